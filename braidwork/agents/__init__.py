@@ -1,0 +1,1 @@
+"""What does the work: the model loop, model clients and coding tools."""

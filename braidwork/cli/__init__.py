@@ -1,0 +1,1 @@
+"""Commands and views. What they do lives in the layers below."""

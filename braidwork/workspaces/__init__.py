@@ -1,0 +1,1 @@
+"""Everything that knows git: the repository, pooled worktrees, merging and the queue."""
