@@ -1,0 +1,147 @@
+"""Ceilings on a subtree of workers, and the accounts that hold them to it."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+
+import anyio
+
+from braidwork.core.errors import LimitReached
+from braidwork.core.usage import Usage
+
+
+def require_positive(limits: dict[str, float | None]) -> None:
+    for name, value in limits.items():
+        if value is not None and not value > 0:
+            raise ValueError(f"{name} must be above zero, not {value!r}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """Ceilings for a worker and all that it starts. Where one is None, those above it hold."""
+
+    tokens: int | None = None
+    """Input and output together, cached input included."""
+    usd: float | None = None
+    turns: int | None = None
+    """Model calls."""
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        require_positive(asdict(self))
+
+    def with_defaults(self) -> "Budget":
+        """The budget for the top of a tree, where only dollars may go without a ceiling."""
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return replace(DEFAULT_BUDGET, **given)
+
+
+DEFAULT_BUDGET = Budget(tokens=200_000_000, turns=100_000, seconds=12 * 3600)
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Bounds on the shape of a run."""
+
+    depth: int = 16
+    """Workers inside workers. A pattern counts as a level."""
+    workers: int = 100_000
+    """Workers started in all."""
+    hops: int = 10
+    """Handoffs in one chain."""
+    calls_per_provider: int = 64
+    """Model calls under way at once."""
+
+    def __post_init__(self) -> None:
+        require_positive(asdict(self))
+
+
+class Account:
+    """What a subtree has spent and reserved. Their sum never passes a ceiling here or above."""
+
+    def __init__(self, budget: Budget | None = None, parent: "Account | None" = None) -> None:
+        self.budget = budget or Budget()
+        self.spent = Usage()
+        self._usd = 0.0  # the known costs, which still count when `spent.cost_usd` is unknown
+        self._held = _Holds()
+        self._chain: tuple[Account, ...] = (self, *parent._chain) if parent else (self,)
+        self._bounded: tuple[Account, ...] = tuple(
+            account
+            for account in self._chain
+            if account.budget.tokens or account.budget.usd or account.budget.turns
+        )
+
+    @property
+    def counts_dollars(self) -> bool:
+        return any(account.budget.usd for account in self._bounded)
+
+    async def reserve(self, worst_case: Callable[[int], Usage], most: int, least: int) -> Usage:
+        """Hold the worst case of a call with as many output tokens as fit, `least` to `most`."""
+        hold = worst_case(most)
+        while tight := self._without_room_for(hold):
+            # A call seldom uses its worst case, so room comes back when others settle.
+            if busy := next((account for account in tight if account._held.calls), None):
+                await busy._held.released()
+                continue
+            sizes = range(min(least, most), most)
+            fitting = bisect_left(
+                sizes, True, key=lambda size: bool(self._without_room_for(worst_case(size)))
+            )
+            if not fitting:
+                smallest = worst_case(sizes.start)
+                raise next(filter(None, (account._refusal(smallest) for account in tight)))
+            hold = worst_case(sizes[fitting - 1])
+        for account in self._bounded:
+            account._held.add(hold)
+        return hold
+
+    def release(self, hold: Usage) -> None:
+        for account in self._bounded:
+            account._held.remove(hold)
+
+    def charge(self, usage: Usage) -> None:
+        for account in self._chain:
+            account.spent += usage
+            account._usd += usage.cost_usd or 0
+
+    def _without_room_for(self, call: Usage) -> list["Account"]:
+        return [account for account in self._bounded if account._refusal(call)]
+
+    def _refusal(self, call: Usage) -> LimitReached | None:
+        budget, spent, held = self.budget, self.spent, self._held
+        if budget.turns and spent.turns + held.calls >= budget.turns:
+            return LimitReached("max_turns", f"The budget of {budget.turns:,} turns is spent.")
+        if budget.tokens and spent.tokens + held.tokens + call.tokens > budget.tokens:
+            limit = f"{budget.tokens:,} tokens"
+        elif budget.usd and self._usd + held.usd + (call.cost_usd or 0) > budget.usd:
+            limit = f"${budget.usd:g}"
+        else:
+            return None
+        return LimitReached("budget", f"The budget of {limit} has no room for another model call.")
+
+
+class _Holds:
+    """The reservations of the calls under way."""
+
+    def __init__(self) -> None:
+        self.calls = 0
+        self.tokens = 0
+        self.usd = 0.0
+        self._changed: anyio.Event | None = None
+
+    def add(self, hold: Usage) -> None:
+        self.calls += 1
+        self.tokens += hold.tokens
+        self.usd += hold.cost_usd or 0
+
+    def remove(self, hold: Usage) -> None:
+        self.calls -= 1
+        self.tokens -= hold.tokens
+        self.usd -= hold.cost_usd or 0
+        if self._changed:
+            self._changed.set()
+            self._changed = None
+
+    async def released(self) -> None:
+        self._changed = self._changed or anyio.Event()
+        await self._changed.wait()

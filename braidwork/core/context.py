@@ -1,0 +1,219 @@
+"""A worker's place in the tree, and the one way to start a child."""
+
+from __future__ import annotations
+
+import logging
+import math
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar, cast
+
+import anyio
+
+from braidwork.core.budget import Account, Budget, Limits
+from braidwork.core.errors import BraidworkError, Stop, UserError, describe, innermost
+from braidwork.core.events import Charged, Event, MessageAdded, Span, SpanEnded, SpanStarted, Turn
+from braidwork.core.messages import Message, ToolCall, answered, last_words
+from braidwork.core.store import MemoryStore, Store
+from braidwork.core.usage import Usage
+from braidwork.core.worker import Handoff, Result, Task, Worker, require_worker
+from braidwork.core.workspace import Workspace
+from braidwork.core.wrapper import Wrapper
+
+T = TypeVar("T")
+Approver = Callable[[ToolCall, "Context"], Awaitable[bool]]
+CLEANUP_SECONDS = 10
+log = logging.getLogger("braidwork")
+
+
+@dataclass
+class Tree:
+    """What all the workers of one run share. Leaving it closes what they opened."""
+
+    on_event: Callable[[Event], None] = lambda event: None
+    """Called in the worker's own task, so it must not block."""
+    limits: Limits = field(default_factory=Limits)
+    store: Store = field(default_factory=MemoryStore)
+    wrappers: Sequence[Wrapper] = ()
+    approver: Approver | None = None
+    deps: Any = None
+    trace_id: str = field(default_factory=lambda: secrets.token_hex(16))
+    workers_started: int = field(default=0, init=False)
+    _shared: dict[str, object] = field(default_factory=dict, init=False)
+    _cleanup: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
+
+    def root(self, workspace: Workspace | None = None) -> Context:
+        """A context that stands outside every span, to delegate from."""
+        return Context(self, Span(self.trace_id, "", None, ""), Account(), workspace)
+
+    def shared(
+        self, key: str, make: Callable[[], T], close: Callable[[T], Awaitable[None]] | None = None
+    ) -> T:
+        """One value for the whole run, such as a connection pool, made on first use."""
+        if key not in self._shared:
+            value = self._shared[key] = make()
+            if close:
+                self._cleanup.push_async_callback(close, value)
+        return cast(T, self._shared[key])
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+            await self._cleanup.aclose()
+
+
+@dataclass(eq=False, slots=True)
+class Context:
+    tree: Tree
+    span: Span
+    account: Account
+    workspace: Workspace | None = None
+    depth: int = 0
+    deadline: float = math.inf
+    """When time is up, here or above, on the clock of `anyio.current_time`."""
+    inbox: list[str] = field(default_factory=list)
+    """Notes for the worker, which an agent reads before its next turn."""
+    history: list[Message] = field(default_factory=list)
+    """The conversation so far: what is left to return if the worker is stopped from outside."""
+    _turns: int = 0
+    _untraced_tokens: int = 0
+
+    @property
+    def deps(self) -> Any:
+        """What the caller of `run` passed for its tools. Models never see it."""
+        return self.tree.deps
+
+    def emit(self, event: Event) -> None:
+        self.tree.on_event(event)
+
+    def remember(self, message: Message) -> None:
+        self.history.append(message)
+        self.emit(MessageAdded(self.span, message))
+
+    def charge(self, usage: Usage) -> None:
+        """Count what a model call used against this budget and all above it."""
+        self.account.charge(usage)
+        self._turns += usage.turns
+        self._untraced_tokens += usage.tokens
+        self.emit(Charged(self.span, usage))
+
+    def trace_turn(
+        self,
+        stop_reason: str,
+        *,
+        tool_name: str | None = None,
+        input: object = None,
+        output: str = "",
+        seconds: float = 0,
+    ) -> None:
+        """Emit a `Turn` that carries the tokens charged since the last one."""
+        tokens, self._untraced_tokens = self._untraced_tokens, 0
+        ms = seconds * 1000
+        self.emit(Turn(self.span, self._turns, tool_name, input, output, ms, tokens, stop_reason))
+
+    async def approve(self, call: ToolCall) -> bool:
+        """Ask whoever started the run whether a tool call may go ahead."""
+        if self.tree.approver is None:
+            raise UserError(
+                f"The tool {call['name']} needs approval, and nobody is there to give it.",
+                hint="Pass `approve=` to `run`, or use `start` and answer its approvals.",
+            )
+        return await self.tree.approver(call, self)
+
+    async def delegate(
+        self,
+        worker: Worker,
+        task: Task | str,
+        *,
+        budget: Budget | None = None,
+        workspace: Workspace | None = None,
+        task_id: str | None = None,
+        inbox: list[str] | None = None,
+        scope: anyio.CancelScope | None = None,
+    ) -> Result:
+        """Run a worker as a child, and whoever it hands off to, under one budget.
+
+        However the child ends, the answer is a result. Cancelling `scope` interrupts this child
+        alone, and still gives its progress.
+        """
+        require_worker(worker)
+        task = Task(task) if isinstance(task, str) else task
+        if self.depth == 0:
+            budget = (budget or Budget()).with_defaults()
+        account = Account(budget, self.account)
+        scope = scope or anyio.CancelScope()
+        if budget and budget.seconds:
+            scope.deadline = anyio.current_time() + budget.seconds
+
+        def new_child() -> Context:
+            self.tree.workers_started += 1
+            span = Span(
+                self.span.trace_id,
+                secrets.token_hex(8),
+                self.span.span_id or None,
+                worker.name,
+                task_id or self.span.task_id,
+            )
+            return Context(
+                self.tree,
+                span,
+                Account(None, account),
+                workspace or self.workspace,
+                self.depth + 1,
+                min(self.deadline, scope.deadline),
+                [] if inbox is None else inbox,
+            )
+
+        with scope:
+            for _ in range(self.tree.limits.hops + 1):
+                child = new_child()
+                result = await child._run(worker, task)
+                if not isinstance(result.output, Handoff):
+                    break
+                worker, task = result.output.worker, result.output.task
+            else:
+                hops = self.tree.limits.hops
+                result = child._stopped("failed", f"The task was handed off over {hops} times.")
+        if scope.cancelled_caught:
+            result = child._cancelled()
+        return replace(result, usage=account.spent, last_worker=result.last_worker or worker)
+
+    async def _run(self, worker: Worker, task: Task) -> Result:
+        """One span: it starts, and whatever happens it ends."""
+        self.emit(SpanStarted(self.span, task.prompt))
+        result = None
+        try:
+            result = self._over_limit() or await worker.run(task, self)
+            if not isinstance(result, Result):
+                raise TypeError(f"{worker.name}.run returned {result!r}, not a Result.")
+        except Exception as raised:
+            error = innermost(raised)
+            log.debug("%s raised", worker.name, exc_info=True)
+            stop = error.stop if isinstance(error, BraidworkError) else "failed"
+            result = self._stopped(stop, describe(error))
+        finally:
+            ended = result or self._cancelled()
+            if self._untraced_tokens:
+                self.trace_turn(ended.stop)
+            self.emit(SpanEnded(self.span, ended.stop, self.account.spent, ended.error))
+        return result
+
+    def _over_limit(self) -> Result | None:
+        limits = self.tree.limits
+        if self.depth > limits.depth:
+            return self._stopped("failed", f"Workers are nested over {limits.depth} deep.")
+        if self.tree.workers_started > limits.workers:
+            return self._stopped("failed", f"The run has started its {limits.workers:,} workers.")
+        return None
+
+    def _cancelled(self) -> Result:
+        if anyio.current_time() >= self.deadline:
+            return self._stopped("timeout", "Time ran out.")
+        return self._stopped("interrupted", "Interrupted.")
+
+    def _stopped(self, stop: Stop, error: str) -> Result:
+        return Result(last_words(self.history), stop, error, history=answered(self.history))

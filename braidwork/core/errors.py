@@ -1,0 +1,82 @@
+"""The four kinds of error, sorted by who can do something about them."""
+
+from typing import Literal
+
+Stop = Literal[
+    "done",
+    "max_turns",
+    "budget",
+    "timeout",
+    "errors",
+    "stuck",
+    "refused",
+    "blocked",
+    "interrupted",
+    "failed",
+]
+"""Why a worker ended."""
+
+
+class BraidworkError(Exception):
+    """A cause, and where there is one, a remedy."""
+
+    stop: Stop = "failed"
+    """How a worker ends when this error reaches it."""
+
+    def __init__(self, cause: str, *, hint: str = "") -> None:
+        super().__init__(f"{cause} {hint}".strip())
+        self.cause = cause
+        self.hint = hint
+
+
+class TransientError(BraidworkError):
+    """Time will mend it: back off and try again."""
+
+    stop: Stop = "errors"
+
+    def __init__(
+        self, cause: str, *, retry_after: float | None = None, shared: bool = False
+    ) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+        self.shared = shared
+        """Whether every worker on the same provider should wait, as after a rate limit."""
+
+
+class ToolError(BraidworkError):
+    """The model's to mend: it goes back as the result of the tool call."""
+
+
+class UserError(BraidworkError):
+    """The user's to mend: stop, and say how."""
+
+    stop: Stop = "blocked"
+
+
+class FatalError(BraidworkError):
+    """Nobody can mend it from here: the worker ends."""
+
+
+class LimitReached(FatalError):
+    """A ceiling leaves no room for the next step."""
+
+    def __init__(self, stop: Stop, cause: str) -> None:
+        super().__init__(cause)
+        self.stop = stop
+
+
+class ContextFull(FatalError):
+    """The conversation does not fit the model's context window."""
+
+
+def innermost(error: BaseException) -> BaseException:
+    """The first real error inside the groups that task groups wrap around it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def describe(error: BaseException) -> str:
+    """Our own errors speak for themselves; any other needs its type to be understood."""
+    error = innermost(error)
+    return str(error) if isinstance(error, BraidworkError) else f"{type(error).__name__}: {error}"

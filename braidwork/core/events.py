@@ -1,0 +1,132 @@
+"""All that a run tells its observers. `Event` is the closed union; `match` on it."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from braidwork.core.errors import Stop
+from braidwork.core.messages import Message
+from braidwork.core.usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """One worker's run on one task, and its place in the trace."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    worker: str
+    task_id: str | None = None
+    """The task of a plan that this span serves."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Event:
+    type: ClassVar[str]
+    span: Span
+    time: float = field(default_factory=time.time, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class SpanStarted(_Event):
+    type: ClassVar[str] = "span_started"
+    prompt: str
+
+
+@dataclass(frozen=True, slots=True)
+class SpanEnded(_Event):
+    type: ClassVar[str] = "span_ended"
+    stop: Stop
+    usage: Usage
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta(_Event):
+    """Text, as the model writes it. A `Turn` that ends in `retry` takes back the call's text."""
+
+    type: ClassVar[str] = "text_delta"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class MessageAdded(_Event):
+    """The worker's conversation grew."""
+
+    type: ClassVar[str] = "message_added"
+    message: Message
+
+
+@dataclass(frozen=True, slots=True)
+class ToolStarted(_Event):
+    type: ClassVar[str] = "tool_started"
+    tool_name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Turn(_Event):
+    """A tool call or a final answer; or a model call that gave neither, such as a retried one."""
+
+    type: ClassVar[str] = "turn"
+    turn_number: int
+    tool_name: str | None
+    input: object
+    output: str
+    latency_ms: float
+    token_delta: int
+    """Tokens charged since this span's last turn. Summed over a trace, they are its usage."""
+    stop_reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Charged(_Event):
+    """A model call was paid for."""
+
+    type: ClassVar[str] = "charged"
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class TaskChanged(_Event):
+    """A task of a plan has a new status."""
+
+    type: ClassVar[str] = "task_changed"
+    task_id: str
+    status: str
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Checked(_Event):
+    """A check ran on a commit."""
+
+    type: ClassVar[str] = "checked"
+    command: str
+    commit: str
+    passed: bool
+    seconds: float
+    output: str
+
+
+@dataclass(frozen=True, slots=True)
+class Notice(_Event):
+    """Something that a person watching should know."""
+
+    type: ClassVar[str] = "notice"
+    text: str
+
+
+Event = (
+    SpanStarted
+    | SpanEnded
+    | TextDelta
+    | MessageAdded
+    | ToolStarted
+    | Turn
+    | Charged
+    | TaskChanged
+    | Checked
+    | Notice
+)

@@ -1,0 +1,53 @@
+"""The seam between the loop and a language model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from braidwork.core.messages import Message
+from braidwork.core.tool import Tool
+from braidwork.core.usage import Usage
+
+StopReason = Literal["end_turn", "tool_use", "max_tokens", "refusal"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[Tool]
+    max_output_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    message: Message
+    stop_reason: StopReason
+    usage: Usage | None
+    """None if the provider did not say; the call is then charged an estimate."""
+
+
+@dataclass(slots=True)
+class Progress:
+    """How far a call has come. A model keeps it up to date, so that a broken call is still paid."""
+
+    on_text: Callable[[str], None]
+    accepted: bool = False
+    """Whether the provider may have begun work that it will bill."""
+    usage: Usage | None = None
+    """The provider's figures so far."""
+    characters: int = 0
+    """Output of any kind so far."""
+
+    def text(self, delta: str) -> None:
+        self.characters += len(delta)
+        self.on_text(delta)
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str:
+        """`PROVIDER:NAME`, by which its price is found."""
+
+    async def respond(self, request: Request, progress: Progress) -> Response:
+        """Make one call, with no retry. Raise `TransientError` where one is worth it."""

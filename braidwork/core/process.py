@@ -1,0 +1,127 @@
+"""The one way to start a child process."""
+
+import math
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+from anyio.abc import ByteReceiveStream, ByteSendStream, Process
+
+GRACE_SECONDS = 1.0
+"""Time to act on SIGTERM. Git needs it to remove its lock files."""
+DRAIN_SECONDS = 0.5
+"""How long to keep reading from a pipe that a runaway descendant still holds open."""
+
+
+@dataclass(frozen=True, slots=True)
+class Completed:
+    code: int
+    stdout: bytes
+    stderr: bytes = b""
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.timed_out
+
+    @property
+    def output(self) -> str:
+        return (self.stdout + self.stderr).decode(errors="replace")
+
+    @property
+    def ending(self) -> str:
+        """How it ended, as the rest of a sentence."""
+        if self.timed_out:
+            return "timed out"
+        return f"was killed by signal {-self.code}" if self.code < 0 else f"exited {self.code}"
+
+
+async def run_process(
+    argv: Sequence[str | Path],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: bytes | None = None,
+    timeout: float | None = None,
+    keep: float = math.inf,
+    merge_output: bool = False,
+) -> Completed:
+    """Run a program to its end, then end whatever it left running in its process group.
+
+    Of each output stream at most `keep` bytes are kept, from its start and its end. The program
+    has no terminal, so it cannot wait for a person.
+    """
+    stdout, stderr = _Ends(keep), _Ends(keep)
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    with anyio.CancelScope(shield=True):  # a process that has started must reach the clean-up
+        process = await anyio.open_process(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+            stderr=subprocess.STDOUT if merge_output else subprocess.PIPE,
+            start_new_session=True,
+        )
+    async with process, anyio.create_task_group() as pipes:
+        if process.stdin and stdin is not None:
+            pipes.start_soon(_feed, process.stdin, stdin)
+        for stream, ends in ((process.stdout, stdout), (process.stderr, stderr)):
+            if stream:
+                pipes.start_soon(ends.read, stream)
+        try:
+            with anyio.move_on_after(timeout) as clock:
+                await process.wait()
+        finally:
+            with anyio.CancelScope(shield=True):
+                code = await _end(process)
+        pipes.cancel_scope.deadline = anyio.current_time() + DRAIN_SECONDS
+    return Completed(code, stdout.value(), stderr.value(), clock.cancelled_caught)
+
+
+async def _end(process: Process) -> int:
+    if process.returncode is None:
+        _signal_group(process, signal.SIGTERM)
+        with anyio.move_on_after(GRACE_SECONDS):
+            await process.wait()
+    _signal_group(process, signal.SIGKILL)
+    return await process.wait()
+
+
+def _signal_group(process: Process, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+        os.killpg(process.pid, number)
+
+
+async def _feed(stream: ByteSendStream, data: bytes) -> None:
+    with suppress(anyio.BrokenResourceError, ConnectionError):  # it need not read all of it
+        await stream.send(data)
+        await stream.aclose()
+
+
+class _Ends:
+    """The start and the end of a stream, in bounded memory."""
+
+    def __init__(self, keep: float) -> None:
+        self._keep = keep
+        self._kept = bytearray()
+        self._dropped = 0
+
+    async def read(self, stream: ByteReceiveStream) -> None:
+        async for chunk in stream:
+            self._kept += chunk
+            if len(self._kept) > self._keep:
+                half, excess = int(self._keep) // 2, len(self._kept) - int(self._keep)
+                del self._kept[half : half + excess]
+                self._dropped += excess
+
+    def value(self) -> bytes:
+        if not self._dropped:
+            return bytes(self._kept)
+        half = int(self._keep) // 2
+        gap = f"\n[... {self._dropped:,} bytes left out ...]\n".encode()
+        return bytes(self._kept[:half] + gap + self._kept[half:])

@@ -1,0 +1,109 @@
+"""Tools: typed functions that a model may call."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import typing
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Annotated, Any
+
+import anyio.to_thread
+import docstring_parser
+import pydantic
+
+from braidwork.core.context import Context
+from braidwork.core.errors import Stop, ToolError
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tool:
+    name: str
+    description: str
+    schema: dict[str, Any] = field(repr=False)
+    """The JSON Schema of its arguments."""
+    call: Callable[[dict[str, Any], Context], Awaitable[object]] = field(repr=False)
+    writes: bool = False
+    """It runs alone, in the order called. Other tools run side by side."""
+    needs_approval: bool = False
+    companions: tuple[Tool, ...] = ()
+    """Tools that a model needs in order to use this one, and gets along with it."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+            raise ValueError(
+                f"{self.name!r} cannot be a tool's name. "
+                "Use up to 64 letters, digits, '_' and '-', as in tool(function, name='look_up')."
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    """As a tool's value: the loop ends here, with this result."""
+
+    output: Any
+    stop: Stop = "done"
+    error: str | None = None
+
+
+def tool(
+    function: Callable[..., object],
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    writes: bool = False,
+    needs_approval: bool = False,
+) -> Tool:
+    """Make a tool of a function, from its annotations and docstring.
+
+    A parameter annotated `Context` is hidden from the model and gets the caller's context.
+    A function that is not async runs in a thread.
+    """
+    described = function.func if isinstance(function, partial) else function
+    already_given = function.keywords if isinstance(function, partial) else {}
+    doc = docstring_parser.parse(inspect.getdoc(described) or "")
+    notes = {parameter.arg_name: parameter.description for parameter in doc.params}
+    name = name or getattr(described, "__name__", type(described).__name__)
+    target = described if inspect.isroutine(described) else type(described).__call__
+    hints = typing.get_type_hints(target, include_extras=True)
+
+    fields: dict[str, Any] = {}
+    context_names = []
+    for key, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"A model passes arguments by name, so {name} cannot take {parameter}.")
+        if key in already_given:
+            continue
+        if hints.get(key) is Context:
+            context_names.append(key)
+            continue
+        note: dict[str, Any] = {"description": notes[key]} if key in notes else {}
+        info = pydantic.Field(alias=key, **note)
+        default = ... if parameter.default is parameter.empty else parameter.default
+        # The prefix keeps names such as `json` and `_id` from meaning something to pydantic.
+        fields[f"arg_{key}"] = (Annotated[hints.get(key, Any), info], default)
+    model = pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
+
+    async def call(arguments: dict[str, Any], ctx: Context) -> object:
+        try:
+            valid = model.model_validate(arguments)
+        except pydantic.ValidationError as error:
+            raise ToolError(f"Invalid arguments: {explain(error)}") from None
+        values = {key.removeprefix("arg_"): value for key, value in valid}
+        bound = partial(function, **values, **dict.fromkeys(context_names, ctx))
+        is_async = inspect.iscoroutinefunction(target)
+        value = bound() if is_async else await anyio.to_thread.run_sync(bound)
+        return await value if inspect.isawaitable(value) else value
+
+    summary = description or (doc.description or "").strip()
+    return Tool(name, summary, model.model_json_schema(), call, writes, needs_approval)
+
+
+def explain(error: pydantic.ValidationError) -> str:
+    """What is wrong and where, without the links and type codes that pydantic adds."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'value'}: {problem['msg']}"
+        for problem in error.errors()[:10]
+    )

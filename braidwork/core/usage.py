@@ -1,0 +1,34 @@
+"""What model calls used."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    """All input, cached or not."""
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    """None when any part of it has no known price."""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    turns: int = 0
+    """Model calls that were answered."""
+    estimated: bool = False
+    """Whether a call ended without its usage, and was charged an estimate."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [part.cost_usd for part in (self, other) if part.tokens or part.cost_usd]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            sum(filter(None, costs), 0.0) if costs and None not in costs else None,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.turns + other.turns,
+            self.estimated or other.estimated,
+        )

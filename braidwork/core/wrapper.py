@@ -1,0 +1,26 @@
+"""The extension point: code that stands around every model call and tool call."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from braidwork.core.messages import ToolCall
+
+if TYPE_CHECKING:
+    from braidwork.core.context import Context
+    from braidwork.core.model import Request, Response
+
+Ask = Callable[["Request"], Awaitable["Response"]]
+Use = Callable[[ToolCall], Awaitable[object]]
+
+
+class Wrapper:
+    """Override either method. Change what goes in or comes out, or do not proceed at all."""
+
+    async def model(self, request: Request, ctx: Context, proceed: Ask) -> Response:
+        return await proceed(request)
+
+    async def tool(self, call: ToolCall, ctx: Context, proceed: Use) -> object:
+        """Give the tool's value. Raise `ToolError` to give the model an error result."""
+        return await proceed(call)
