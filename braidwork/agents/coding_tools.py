@@ -1,0 +1,157 @@
+"""The tools with which a model reads and changes a workspace."""
+
+import os
+import shlex
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from braidwork.core.context import Context
+from braidwork.core.errors import ToolError
+from braidwork.core.text import plural
+from braidwork.core.tool import Finish, tool
+from braidwork.core.workspace import require_workspace
+
+MAX_CHARACTERS = 30_000
+"""Of one tool result."""
+MAX_LINE = 2_000
+MAX_FILE_BYTES = 20_000_000
+Positive = Annotated[int, Field(ge=1)]
+
+
+def read(path: str, ctx: Context, offset: Positive = 1, limit: Positive = 2000) -> str:
+    """Read a text file, with line numbers, or list a folder.
+
+    Args:
+        path: Relative to the repository's root.
+        offset: The first line to show.
+        limit: How many lines to show at most.
+    """
+    file = _inside(ctx, path)
+    if file.is_dir():
+        entries = sorted(entry for entry in file.iterdir() if entry.name != ".git")
+        lines = [entry.name + "/" * entry.is_dir() for entry in entries]
+    else:
+        text = _text_of(file, path).removesuffix("\n")
+        rows = text.split("\n") if text else []
+        lines = [f"{number}\t{row.rstrip(chr(13))}" for number, row in enumerate(rows, 1)]
+    shown, room = [], MAX_CHARACTERS
+    for line in islice(lines, offset - 1, offset - 1 + limit):
+        if (room := room - len(line := _shorten(line)) - 1) < 0:
+            break
+        shown.append(line)
+    if (last := offset - 1 + len(shown)) < len(lines):
+        shown.append(f"[{plural(len(lines) - last, 'more line')}: read on with offset={last + 1}]")
+    return "\n".join(shown) or f"[Nothing to show: {path} has {plural(len(lines), 'line')}.]"
+
+
+def write(path: str, content: str, ctx: Context) -> str:
+    """Create a file, with its folders, or replace all that it holds.
+
+    Args:
+        path: Relative to the repository's root.
+    """
+    file = _inside(ctx, path)
+    if file.exists() and not file.is_file():
+        raise ToolError(f"{path} is not an ordinary file.")
+    data = content.encode()  # before the file is emptied, in case this fails
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(data)
+    return f"Wrote {path}."
+
+
+def edit(path: str, old: str, new: str, ctx: Context, replace_all: bool = False) -> str:
+    """Replace a piece of a file.
+
+    Args:
+        path: Relative to the repository's root.
+        old: The exact text, without line numbers. It must occur once, unless replace_all is set.
+    """
+    file = _inside(ctx, path)
+    text = _text_of(file, path)
+    if "\r\n" in text and "\r" not in old + new and ("\n" not in old or old not in text):
+        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")  # `read` hides the CRs
+    count = text.count(old) if old else 0
+    if count == 0:
+        raise ToolError(f"That text is not in {path}.", hint="Read the file and copy it exactly.")
+    if count > 1 and not replace_all:
+        raise ToolError(
+            f"That text is in {path} {count} times.",
+            hint="Include more of what surrounds it, or set replace_all.",
+        )
+    file.write_bytes(text.replace(old, new).encode(errors="surrogateescape"))
+    return f"Edited {path} in {plural(count, 'place')}."
+
+
+async def search(pattern: str, ctx: Context, glob: str | None = None) -> str:
+    """Find lines in the repository's text files, leaving out those that git ignores.
+
+    Args:
+        pattern: A regular expression.
+        glob: Search only this file or folder, or files that match, as in *.py.
+    """
+    found = await require_workspace(ctx).search(pattern, glob)
+    if found.ok:
+        return "\n".join(_shorten(line, 300) for line in found.output.splitlines())
+    if found.code == 1:
+        return "No matches."
+    raise ToolError(f"The search {found.ending}: {found.output.strip()}")
+
+
+async def bash(
+    command: str, ctx: Context, timeout: Annotated[float, Field(gt=0, le=3600)] = 600
+) -> str:
+    """Run a shell command at the repository's root, with no terminal and no input.
+
+    Each call is a new shell, and what it leaves running in the background ends with it.
+
+    Args:
+        timeout: Seconds.
+    """
+    # Where there is a bash, use it: models write its syntax whatever they are told.
+    script = f'exec "$(command -v bash || echo sh)" -c {shlex.quote(command)}'
+    ran = await require_workspace(ctx).run(script, timeout=timeout)
+    return f"{ran.output.rstrip()}\n[{ran.ending}]".lstrip("\n")
+
+
+def give_up(reason: str) -> Finish:
+    """End the task as failed, because it cannot be done. Your edits are kept but not merged.
+
+    Args:
+        reason: What stands in the way, and what you tried.
+    """
+    return Finish(reason, "failed", f"Gave up: {reason}")
+
+
+def _inside(ctx: Context, path: str) -> Path:
+    root = require_workspace(ctx).root.resolve()
+    if Path(path).is_absolute():
+        raise ToolError(f"{path} is an absolute path.", hint="Give it from the repository's root.")
+    file = Path(os.path.realpath(root / path))
+    if not file.is_relative_to(root):
+        raise ToolError(f"{path} leads out of the repository.")
+    if any(part.lower() == ".git" for part in file.relative_to(root).parts):
+        raise ToolError(f"{path} is git's own, and not for these tools.")
+    return file
+
+
+def _text_of(file: Path, path: str) -> str:
+    """Bytes that are not UTF-8 survive the round trip, so an edit changes only what it names."""
+    if not file.is_file():
+        raise ToolError(f"There is no file {path}.")
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise ToolError(f"{path} is too large for this tool.", hint="Use search.")
+    data = file.read_bytes()
+    if b"\0" in data[:8000]:
+        raise ToolError(f"{path} is a binary file.")
+    return data.decode(errors="surrogateescape")
+
+
+def _shorten(line: str, width: int = MAX_LINE) -> str:
+    return line if len(line) <= width else line[:width] + " [line cut]"
+
+
+READ, SEARCH, GIVE_UP = tool(read), tool(search), tool(give_up)
+WRITE, EDIT, BASH = (tool(function, writes=True) for function in (write, edit, bash))

@@ -1,0 +1,48 @@
+"""The one loop: ask the model, run its tool calls, and go on until there is a reason to stop."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from braidwork.agents.watchdog import Watchdog
+from braidwork.core.context import Context
+from braidwork.core.errors import LimitReached, ToolError
+from braidwork.core.messages import Message, calls_of, text_of, user
+from braidwork.core.model import Response
+from braidwork.core.tool import Finish
+from braidwork.core.toolbox import Toolbox
+
+
+async def run_loop(
+    ctx: Context,
+    ask: Callable[[Sequence[Message]], Awaitable[Response]],
+    tools: Toolbox,
+    read_answer: Callable[[Response], object],
+    max_turns: int,
+) -> Finish:
+    """Continue `ctx.history` to its end.
+
+    Limits raise, and a timeout or an interruption cancels. Either way `Context.delegate` makes a
+    result of the history so far.
+    """
+    watchdog = Watchdog()
+    for _ in range(max_turns):
+        while ctx.inbox:
+            ctx.remember(user(ctx.inbox.pop(0)))
+
+        response = await ask(tuple(ctx.history))
+        ctx.remember(response.message)
+        if response.stop_reason == "refusal":
+            return Finish(text_of(response.message), "refused", "The model refused the task.")
+
+        if calls := calls_of(response.message):
+            results, finish = await tools.run(calls)
+            if finish:
+                return finish
+            nudge = watchdog.after_calls(calls, results)
+        else:
+            try:
+                return Finish(read_answer(response))
+            except ToolError as error:
+                nudge = watchdog.after_bad_answer(str(error))
+        if nudge:
+            ctx.inbox.append(nudge)
+    raise LimitReached("max_turns", f"It was not done after {max_turns:,} turns.")

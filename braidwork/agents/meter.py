@@ -1,0 +1,89 @@
+"""Pays for model calls: reserves the worst case before each, and settles after."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic_core import to_json
+
+from braidwork.agents.prices import Price, cost_of, ensure_priced
+from braidwork.core.context import Context
+from braidwork.core.errors import BraidworkError
+from braidwork.core.events import TextDelta
+from braidwork.core.model import Model, Progress, Request, Response
+from braidwork.core.usage import Usage
+
+LEAST_OUTPUT_TOKENS = 256
+"""A call with less room than this is not worth its input."""
+TOOL_PREAMBLE_TOKENS = 500
+"""Providers add instructions of their own to a request that has tools."""
+BYTES_PER_TOKEN = 3
+"""For estimates only. For a worst case, every byte is a token."""
+
+
+class Meter:
+    """The innermost step of one conversation's model calls."""
+
+    def __init__(self, model: Model, price: Price | None, ctx: Context) -> None:
+        self._model, self._price, self._ctx = model, price, ctx
+        self._in_dollars = ctx.account.counts_dollars
+        if self._in_dollars:
+            ensure_priced(model.name, price)
+        self._last: tuple[Request, int] | None = None
+
+    async def __call__(self, request: Request) -> Response:
+        ctx = self._ctx
+        counted, new_bytes = self._measure(request)
+        hold = await ctx.account.reserve(
+            lambda output: self._worst_case(counted + new_bytes, output),
+            most=request.max_output_tokens,
+            least=LEAST_OUTPUT_TOKENS,
+        )
+        progress = Progress(lambda text: ctx.emit(TextDelta(ctx.span, text)))
+
+        def estimate() -> Usage:
+            so_far = progress.usage or Usage(counted + new_bytes // BYTES_PER_TOKEN)
+            output = max(so_far.output_tokens, progress.characters // BYTES_PER_TOKEN)
+            return replace(so_far, output_tokens=min(output, hold.output_tokens), estimated=True)
+
+        try:
+            allowed = replace(request, max_output_tokens=hold.output_tokens)
+            response = await self._model.respond(allowed, progress)
+        except BaseException as error:
+            turned_away = isinstance(error, BraidworkError) and not progress.accepted
+            if not turned_away:
+                self._charge(estimate(), turns=0)
+            raise
+        finally:
+            ctx.account.release(hold)
+        self._charge(response.usage or estimate(), turns=1)
+        if response.usage:
+            whole = replace(request, messages=(*request.messages, response.message))
+            self._last = whole, response.usage.tokens
+        return response
+
+    def _measure(self, request: Request) -> tuple[int, int]:
+        """The tokens that the provider has already counted in this request, and the bytes left."""
+        if self._last:
+            last, tokens = self._last
+            known = len(last.messages)
+            same = (last.system, last.tools) == (request.system, request.tools)
+            if same and tuple(request.messages[:known]) == last.messages:
+                return tokens, _size(request.messages[known:])
+        tools = [(tool.name, tool.description, tool.schema) for tool in request.tools]
+        preamble = TOOL_PREAMBLE_TOKENS if tools else 0
+        return 0, preamble + _size([request.system, *tools, *request.messages])
+
+    def _worst_case(self, input_tokens: int, output_tokens: int) -> Usage:
+        if not self._in_dollars:
+            return Usage(input_tokens, output_tokens)
+        # Writing to the cache is the dearest thing that input can do.
+        usage = Usage(input_tokens, output_tokens, cache_write_tokens=input_tokens)
+        return replace(usage, cost_usd=cost_of(usage, self._model.name, self._price))
+
+    def _charge(self, usage: Usage, *, turns: int) -> None:
+        cost = cost_of(usage, self._model.name, self._price)
+        self._ctx.charge(replace(usage, cost_usd=cost, turns=turns))
+
+
+def _size(values: Sequence[object]) -> int:
+    return len(to_json(values))

@@ -1,0 +1,67 @@
+"""What tokens cost."""
+
+from dataclasses import dataclass
+
+from braidwork.core.errors import UserError
+from braidwork.core.usage import Usage
+
+LISTED_PROVIDERS = ("anthropic", "openai")
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    """Dollars per million tokens. The prices of cached input default to the high side."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    """By default, the same as `input`."""
+    cache_write: float | None = None
+    """By default, 1.25 times `input`."""
+
+    def __post_init__(self) -> None:
+        rates = (self.input, self.output, self.cache_read or 0, self.cache_write or 0)
+        if not all(rate >= 0 for rate in rates):
+            raise ValueError("a price cannot be below zero")
+
+    def of(self, usage: Usage) -> float:
+        read = self.input if self.cache_read is None else self.cache_read
+        write = self.input * 1.25 if self.cache_write is None else self.cache_write
+        fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+        return (
+            fresh * self.input
+            + usage.cache_read_tokens * read
+            + usage.cache_write_tokens * write
+            + usage.output_tokens * self.output
+        ) / 1e6
+
+
+def cost_of(usage: Usage, model: str, price: Price | None) -> float | None:
+    """By the given price, else by the list that genai-prices ships, else unknown."""
+    if price:
+        return price.of(usage)
+    provider, _, name = model.partition(":")
+    if provider not in LISTED_PROVIDERS:
+        return None
+    import genai_prices  # slow to import
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+    )
+    try:
+        return float(genai_prices.calc_price(tokens, name, provider_id=provider).total_price)
+    except LookupError:
+        return None
+
+
+def ensure_priced(model: str, price: Price | None) -> None:
+    """A dollar limit cannot be held on a model whose cost is unknown."""
+    if cost_of(Usage(), model, price) is None:
+        raise UserError(
+            f"There is a dollar limit, but the price of {model} is not known.",
+            hint="Set `input` and `output`, in dollars per million tokens, under "
+            f'[prices."{model}"] in braidwork.toml; in Python, pass the Agent a `price`.',
+        )

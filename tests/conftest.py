@@ -1,0 +1,52 @@
+"""Every test runs with an empty home, no keys and none of the machine's git configuration."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from braidwork.agents import retry
+from tests.support.anthropic_server import KEY, AnthropicServer
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+KEPT = ("PATH", "LANG", "TMPDIR", "CI", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    for name in os.environ.keys() - set(KEPT):
+        monkeypatch.delenv(name)
+    path = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(path))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    # A test that forgets to start a server must still reach nothing but this machine.
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9")
+    return path
+
+
+@pytest.fixture(params=["trio", "asyncio"])
+def anyio_backend(request):
+    return request.param
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(retry, "FIRST_DELAY", 0.001)
+
+
+@pytest.fixture
+def anthropic(monkeypatch):
+    """A loopback Messages API that the SDK's usual variables point at. Set its `script`."""
+    with AnthropicServer() as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+        yield server

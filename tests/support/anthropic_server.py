@@ -1,0 +1,270 @@
+"""A loopback server for the Messages API. It streams, bills, and is as strict as the real one."""
+
+import hashlib
+import itertools
+import json
+import re
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "sk-ant-dummy-key-for-tests"
+FIELDS = {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream"}
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def use(tool, /, **arguments):
+    return {"type": "tool_use", "name": tool, "json": json.dumps(arguments)}
+
+
+def thinking(words):
+    return {"type": "thinking", "thinking": words, "signature": _sign(words)}
+
+
+@dataclass
+class Reply:
+    blocks: list
+    stop_reason: str | None = None
+    fault: str | None = None
+    """After the blocks: 'error' is an error event, 'cut' a clean end, 'drop' a broken connection,
+    and 'hang' silence."""
+
+
+@dataclass
+class Rejection(Exception):
+    status: int
+    type: str
+    message: str = "scripted"
+    headers: dict = field(default_factory=dict)
+    code: str | None = None
+
+
+def in_order(*replies):
+    remaining = iter(replies)
+    return lambda body: next(remaining)
+
+
+def turn_of(body):
+    """How many times the model has spoken in this conversation."""
+    return sum(message["role"] == "assistant" for message in body["messages"])
+
+
+def prompt_of(body):
+    return body["messages"][0]["content"][0]["text"]
+
+
+def results_of(body):
+    return [block for block in body["messages"][-1]["content"] if block["type"] == "tool_result"]
+
+
+def tools_of(body):
+    return [tool["name"] for tool in body.get("tools", [])]
+
+
+class LoopbackServer(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.lock = threading.Lock()
+        self.closing = threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exc_info):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class AnthropicServer(LoopbackServer):
+    """`script` maps a request's body to text, a block, a list of blocks, a Reply or a Rejection."""
+
+    def __init__(self):
+        super().__init__(_Handler)
+        self.script = lambda body: "Done."
+        self.requests = []
+        self.invalid = []
+        self.input_tokens = self.output_tokens = self.cache_read_tokens = 0
+        self.ids = itertools.count()
+        self._cached = set()
+
+    @property
+    def billed(self):
+        return self.input_tokens + self.output_tokens
+
+    def bill_input(self, body):
+        """Prefixes up to a cache mark are stored, and read back by later requests."""
+        blocks = [*body.get("tools", []), *body.get("system", [])]
+        blocks += [block for message in body["messages"] for block in message["content"]]
+        prefix, total, read, marked = hashlib.sha256(), 0, 0, 0
+        with self.lock:
+            for block in blocks:
+                plain = {key: value for key, value in block.items() if key != "cache_control"}
+                data = json.dumps(plain, ensure_ascii=False)
+                prefix.update(data.encode())
+                total += _tokens(plain)
+                read = total if prefix.digest() in self._cached else read
+                if "cache_control" in block:
+                    self._cached.add(prefix.digest())
+                    marked = total
+            written = max(marked - read, 0)
+            self.input_tokens += total
+            self.cache_read_tokens += read
+        return {
+            "input_tokens": total - read - written,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": written,
+            "output_tokens": 1,
+        }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *args):
+        pass
+
+    def handle(self):
+        try:
+            super().handle()
+        except ConnectionError:  # the client cancelled
+            self.close_connection = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.requests.append(body)
+        if KEY not in (self.headers["x-api-key"], (self.headers["authorization"] or "")[7:]):
+            return self.reject(Rejection(401, "authentication_error", "invalid x-api-key"))
+        if problem := next(_problems(body), None):
+            self.server.invalid.append(problem)
+            return self.reject(Rejection(400, "invalid_request_error", problem))
+        reply = self.server.script(body)
+        if isinstance(reply, Rejection):
+            return self.reject(reply)
+        if not isinstance(reply, Reply):
+            reply = Reply(reply if isinstance(reply, list) else [reply])
+        return self.stream(body, reply)
+
+    def reject(self, rejection):
+        error = {"type": rejection.type, "message": rejection.message}
+        if rejection.code:
+            error["details"] = {"error_code": rejection.code}
+        data = json.dumps({"type": "error", "error": error}).encode()
+        self.send_response(rejection.status)
+        headers = {"content-type": "application/json", "content-length": len(data)}
+        for name, value in (headers | rejection.headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def stream(self, body, reply):
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        blocks = [text(block) if isinstance(block, str) else block for block in reply.blocks]
+        output = 1 if reply.fault else min(sum(map(_tokens, blocks)) + 1, body["max_tokens"])
+        with self.server.lock:
+            self.server.output_tokens += output
+        message = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}
+        usage = self.server.bill_input(body)
+        self.event("message_start", message=message | {"model": body["model"], "usage": usage})
+        self.event("ping")
+        for index, block in enumerate(blocks):
+            self.block(index, block)
+
+        if reply.fault == "error":
+            self.event("error", error={"type": "overloaded_error", "message": "Overloaded"})
+        elif reply.fault == "hang":
+            self.server.closing.wait()
+        elif not reply.fault:
+            called = any(block["type"] == "tool_use" for block in blocks)
+            delta = {"stop_reason": reply.stop_reason or ("tool_use" if called else "end_turn")}
+            self.event("message_delta", delta=delta, usage={"output_tokens": output})
+            self.event("message_stop")
+        if reply.fault in ("drop", "hang"):
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
+
+    def block(self, index, block):
+        start, deltas = block, []
+        if block["type"] == "text":
+            start, deltas = text(""), _pieces("text_delta", "text", block["text"])
+        elif block["type"] == "tool_use":
+            id = f"toolu_{next(self.server.ids)}"
+            start = {"type": "tool_use", "id": id, "name": block["name"], "input": {}}
+            deltas = _pieces("input_json_delta", "partial_json", block["json"])
+        elif block["type"] == "thinking":
+            start = {"type": "thinking", "thinking": "", "signature": ""}
+            deltas = _pieces("thinking_delta", "thinking", block["thinking"])
+            deltas.append({"type": "signature_delta", "signature": block["signature"]})
+        self.event("content_block_start", index=index, content_block=start)
+        for delta in deltas:
+            self.event("content_block_delta", index=index, delta=delta)
+        self.event("content_block_stop", index=index)
+
+    def event(self, type, **fields):
+        data = f"event: {type}\ndata: {json.dumps({'type': type, **fields})}\n\n".encode()
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+
+def _pieces(type, key, whole):
+    size = len(whole) // 3 + 1
+    return [{"type": type, key: whole[at : at + size]} for at in range(0, len(whole), size)]
+
+
+def _tokens(block):
+    content = [value for key, value in block.items() if key not in ("type", "id", "json", "input")]
+    arguments = block.get("json") or json.dumps(block.get("input", ""))
+    return (len(json.dumps(content, ensure_ascii=False)) + len(arguments)) // 4
+
+
+def _sign(words):
+    return hashlib.sha256(words.encode()).hexdigest()
+
+
+def _problems(body):
+    """What the real API answers with status 400."""
+    if extra := body.keys() - FIELDS:
+        yield f"{extra}: Extra inputs are not permitted"
+    if body["max_tokens"] < 1:
+        yield "max_tokens: must be at least 1"
+    names = tools_of(body)
+    if len(set(names)) < len(names) or not all(re.fullmatch(r"[\w-]{1,128}", n) for n in names):
+        yield "tools: names must be unique and match the pattern"
+    if any(tool["input_schema"].get("type") != "object" for tool in body.get("tools", [])):
+        yield "tools.input_schema.type: must be 'object'"
+    messages = body["messages"]
+    if not messages or messages[0]["role"] != "user" or messages[-1]["role"] != "user":
+        yield "messages: must start and end with a user message"
+    blocks = [*body.get("system", []), *(b for message in messages for b in message["content"])]
+    if sum("cache_control" in block for block in blocks) > 4:
+        yield "A maximum of 4 blocks with cache_control may be provided"
+    for block in blocks:
+        if block["type"] == "text" and not block["text"].strip():
+            yield "text content blocks must contain non-whitespace text"
+        if block["type"] == "thinking" and block != thinking(block["thinking"]):
+            yield "thinking blocks cannot be modified"
+        if block["type"] == "tool_result" and block.get("is_error") and not block.get("content"):
+            yield "tool_result content cannot be empty if is_error is true"
+    open_calls = set()
+    for message in messages:
+        content = message["content"]
+        if not content:
+            yield "messages: content must not be empty"
+        results = [block.get("tool_use_id") for block in content if block["type"] == "tool_result"]
+        leading = {block.get("tool_use_id") for block in content[: len(open_calls)]}
+        if leading != open_calls:
+            yield "tool_use ids were found without tool_result blocks immediately after"
+        if len(results) != len(open_calls):
+            yield "unexpected tool_use_id found in tool_result blocks"
+        open_calls = {block["id"] for block in content if block["type"] == "tool_use"}
