@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from braidwork.agents import retry
 from tests.support.anthropic_server import KEY, AnthropicServer
+from tests.support.repos import Repo
 
 settings.register_profile(
     "seeded",
@@ -50,3 +51,8 @@ def anthropic(monkeypatch):
         monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
         yield server
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo.make(tmp_path / "project")

@@ -1,0 +1,186 @@
+"""Tasks side by side, each in its own git worktree, merged back through the queue."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from braidwork.core.budget import Budget, require_positive
+from braidwork.core.context import Context
+from braidwork.core.errors import BraidworkError, describe
+from braidwork.core.events import Checked, TaskChanged
+from braidwork.core.text import clip
+from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
+from braidwork.workspaces.braid import Braid
+from braidwork.workspaces.checks import Verdict
+from braidwork.workspaces.landing import Candidate, Landing
+from braidwork.workspaces.names import clash_among, new_run_id, ref_name
+from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.slot import Slot
+
+SUMMARY_TOKENS = 600
+Tasks = Mapping[str, str | Task | tuple[Worker, str | Task]]
+
+
+@dataclass(frozen=True)
+class Merged:
+    """The output of `worktree`: what landed, and what did not."""
+
+    branch: str
+    base: str
+    head: str
+    landings: dict[str, Landing]
+    refs: dict[str, str]
+    """Where each task's work is, landed or not. A task that wrote nothing has none."""
+    summaries: dict[str, str]
+    """What each worker said."""
+
+
+def worktree(
+    worker: Worker,
+    tasks: Tasks | None = None,
+    *,
+    repo: str | Path | None = None,
+    check: str | None = None,
+    setup: str | None = None,
+    base: str = "HEAD",
+    jobs: int = 4,
+    name: str = "worktree",
+) -> Worker:
+    """A worker that does each task in a worktree of its own, and lands them on a new branch.
+
+    `tasks` maps ids to prompts, or to `(another_worker, prompt)`. Without it, they come from the
+    task's `input`; and without that, the prompt is the one task. Inside another workspace, and
+    with no `repo`, it starts from that workspace's files and brings the result back to them.
+    """
+    require_worker(worker)
+    require_positive({"jobs": jobs})
+    if tasks is not None:
+        _assignments(worker, tasks)
+    return _Worktree(name, worker, tasks, repo, check, setup, base, jobs)
+
+
+@dataclass(frozen=True)
+class _Worktree:
+    name: str
+    worker: Worker
+    tasks: Tasks | None
+    repo: str | Path | None
+    check: str | None
+    setup: str | None
+    base: str
+    jobs: int
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        given = task.input if isinstance(task.input, Mapping) else {"task": task}
+        work = _assignments(self.worker, given if self.tasks is None else self.tasks)
+        outer = ctx.workspace if self.repo is None and isinstance(ctx.workspace, Slot) else None
+        if outer:
+            repo = outer.pool.repo
+            base = await repo.commit(await outer.snapshot(), [outer.base], "Work in progress")
+        else:
+            repo = await Repository.discover(Path(self.repo or "."))
+            base = await repo.require_commit(self.base)
+        braid = await Braid.open(
+            repo, new_run_id(), base, check=self.check, setup=self.setup, on_verdict=announcer(ctx)
+        )
+        results, landings = await self._weave(braid, work, ctx)
+        if outer:
+            await outer.apply(base, braid.queue.head)
+
+        kept = await repo.refs(braid.names.task_refs)
+        merged = Merged(
+            braid.names.branch,
+            base,
+            braid.queue.head,
+            landings={id: landings[id] for id in work},
+            refs={id: ref for id in work if (ref := braid.names.ref(id)) in kept},
+            summaries={id: summary_of(results[id]) for id in work},
+        )
+        if blocked := next((one for one in results.values() if one.stop == "blocked"), None):
+            return Result(merged, "blocked", blocked.error)
+        held = [one for one in merged.landings.values() if one.status not in ("merged", "empty")]
+        if held:
+            return Result(merged, "failed", " ".join(f"{one.id}: {one.reason}" for one in held))
+        return Result(merged)
+
+    async def _weave(
+        self, braid: Braid, work: Mapping[str, tuple[Worker, Task]], ctx: Context
+    ) -> tuple[dict[str, Result], dict[str, Landing]]:
+        results: dict[str, Result] = {}
+        landings: dict[str, Landing] = {}
+        ready: list[Candidate] = []
+        slots, queue_turn = anyio.Semaphore(self.jobs), anyio.Lock()
+
+        def tell(landing: Landing) -> None:
+            landings[landing.id] = landing
+            ctx.emit(TaskChanged(ctx.span, landing.id, landing.status, landing.reason))
+
+        async def do(id: str, worker: Worker, task: Task) -> None:
+            async with slots:
+                result, commit = await attempt(braid, ctx, id, worker, task, braid.queue.head)
+            results[id] = result
+            if not (result.ok and commit):
+                tell(Landing(id, "empty" if result.ok else "failed", reason=result.error or ""))
+                return
+            message = braid.names.message(id, task.prompt, summary_of(result))
+            ready.append(Candidate(id, commit, message))
+            async with queue_turn:  # whoever gets the turn lands all that is ready by then
+                batch, ready[:] = ready[:], []
+                await braid.queue.land(batch, tell)
+
+        async with anyio.create_task_group() as group:
+            for id, (worker, task) in work.items():
+                group.start_soon(do, id, worker, task)
+        return results, landings
+
+
+async def attempt(
+    braid: Braid,
+    ctx: Context,
+    id: str,
+    worker: Worker,
+    task: Task,
+    base: str,
+    *,
+    start: str | None = None,
+    budget: Budget | None = None,
+    inbox: list[str] | None = None,
+    on_slot: Callable[[Slot], None] = lambda slot: None,
+) -> tuple[Result, str | None]:
+    """Run one worker in a slot. Gives its result, and the commit of its work if it changed any.
+
+    That commit is under the task's ref however the attempt ends, even if it is cancelled.
+    """
+    claim = braid.names.claim(id, base)
+    try:
+        async with braid.pool.lease(base, claim=claim, start=start, task=id) as slot:
+            on_slot(slot)
+            result = await ctx.delegate(
+                worker, task, budget=budget, workspace=slot, task_id=id, inbox=inbox
+            )
+    except BraidworkError as error:
+        return Result(stop=error.stop, error=describe(error)), None
+    return result, slot.work
+
+
+def summary_of(result: Result) -> str:
+    return "" if result.output is None else clip(as_text(result.output).strip(), SUMMARY_TOKENS)
+
+
+def announcer(ctx: Context) -> Callable[[Verdict], None]:
+    return lambda v: ctx.emit(Checked(ctx.span, v.command, v.commit, v.passed, v.seconds, v.output))
+
+
+def _assignments(default: Worker, tasks: Tasks) -> dict[str, tuple[Worker, Task]]:
+    if not isinstance(tasks, Mapping):
+        raise TypeError("`tasks` maps ids to prompts, as in {'docs': 'Update the manual.'}.")
+    if clash := clash_among(map(ref_name, tasks)):
+        raise ValueError(f"The tasks' ids clash: {clash}.")
+    work = {}
+    for id, given in tasks.items():
+        worker, task = given if isinstance(given, tuple) else (default, given)
+        require_worker(worker)
+        work[id] = worker, task if isinstance(task, Task) else Task(task)
+    return work

@@ -1,0 +1,51 @@
+"""One run's share of a repository: its names, its pool of worktrees, and its queue."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from braidwork.core.errors import UserError
+from braidwork.workspaces.checks import Checker, Verdict
+from braidwork.workspaces.names import Names
+from braidwork.workspaces.pool import Pool
+from braidwork.workspaces.provision import Provision
+from braidwork.workspaces.queue import MergeQueue
+from braidwork.workspaces.repository import Repository
+
+DEFAULT_CHECK_SECONDS = 1800.0
+
+
+@dataclass(frozen=True)
+class Braid:
+    repo: Repository
+    names: Names
+    pool: Pool
+    queue: MergeQueue
+
+    @classmethod
+    async def open(
+        cls,
+        repo: Repository,
+        run: str,
+        base: str,
+        *,
+        check: str | None,
+        setup: str | None,
+        check_timeout: float = DEFAULT_CHECK_SECONDS,
+        allow_red_base: bool = False,
+        on_verdict: Callable[[Verdict], None] = lambda verdict: None,
+    ) -> "Braid":
+        await ensure_room_for_branches(repo)
+        names = Names(run)
+        pool = Pool(repo, await Provision.read(repo, setup), run)
+        checker = Checker(pool, check_timeout, on_verdict)
+        queue = MergeQueue(pool, checker, names, check, allow_red_base)
+        await queue.open(base)
+        return cls(repo, names, pool, queue)
+
+
+async def ensure_room_for_branches(repo: Repository) -> None:
+    if await repo.resolve("refs/heads/braidwork"):
+        raise UserError(
+            "There is a branch named braidwork, so git cannot make braidwork/<run>.",
+            hint="Rename it: `git branch -m braidwork NEW_NAME`.",
+        )

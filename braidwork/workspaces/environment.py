@@ -1,0 +1,43 @@
+"""The environment of the programs that we start."""
+
+import os
+import re
+
+# Inherited from a hook or an alias, these would point a worker's git at the user's checkout.
+GIT_LOCATION = frozenset(
+    {
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_CONFIG",
+        "GIT_DIR",
+        "GIT_GRAFT_FILE",
+        "GIT_IMPLICIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_INTERNAL_SUPER_PREFIX",
+        "GIT_NAMESPACE",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_PREFIX",
+        "GIT_SHALLOW_FILE",
+        "GIT_WORK_TREE",
+    }
+)
+MODEL_KEY = re.compile(
+    r"(ANTHROPIC|OPENAI|AZURE_OPENAI|CLAUDE_CODE|CODEX)_\w*(KEY|TOKEN|SECRET|HEADERS)"
+)
+NOBODY_IS_THERE = {
+    "EDITOR": "true",
+    "VISUAL": "true",
+    "GIT_EDITOR": "true",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_TERMINAL_PROMPT": "0",
+}
+
+
+def child_environment() -> dict[str, str]:
+    """The user's, less model keys and git's location, and with nothing that waits for a person."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in GIT_LOCATION and name != "BRAIDWORK_TASK" and not MODEL_KEY.fullmatch(name)
+    } | NOBODY_IS_THERE

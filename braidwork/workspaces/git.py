@@ -1,0 +1,105 @@
+"""The one way to run git."""
+
+import math
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from braidwork.core.errors import FatalError
+from braidwork.core.process import Completed, run_process
+from braidwork.core.text import tail
+
+CONFIG = (
+    "core.hooksPath=/dev/null",  # a hook may prompt, hang, or write to the user's checkout
+    "core.fsmonitor=false",  # its daemon would outlive the run
+    "core.splitIndex=false",  # an index must be one file, so that it can be copied
+    "core.safecrlf=false",
+    "core.quotePath=false",
+    "gc.auto=0",  # collecting beside parallel workers fails at random
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+    "log.showSignature=false",
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
+    "color.ui=never",
+)
+WHOLE_TREE = ("core.sparseCheckout=false", "index.sparse=false", "core.ignoreStat=false")
+"""For our own worktrees, which hold every file even when the user's does not."""
+VARIABLES = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
+TIMEOUT_SECONDS = 1800
+
+
+class GitError(FatalError):
+    pass
+
+
+@dataclass(frozen=True)
+class Git:
+    # Both are always named, because a worker can delete or rewrite its `.git` file.
+    git_dir: Path
+    work_tree: Path
+    env: Mapping[str, str]
+    config: tuple[str, ...] = ()
+
+    async def run(
+        self, *args: str | Path, stdin: bytes | None = None, keep: float = math.inf
+    ) -> Completed:
+        options = [word for setting in CONFIG + self.config for word in ("-c", setting)]
+        place = [f"--git-dir={self.git_dir}", f"--work-tree={self.work_tree}"]
+        return await run_process(
+            ["git", *options, *place, *args],
+            cwd=self.work_tree,
+            env={**self.env, **VARIABLES},
+            stdin=stdin,
+            timeout=TIMEOUT_SECONDS,
+            keep=keep,
+        )
+
+    async def read(self, *args: str | Path, stdin: bytes | None = None) -> bytes:
+        """The output of a command that must succeed."""
+        ran = await self.run(*args, stdin=stdin)
+        if not ran.ok:
+            raise failure(args[0], ran)
+        return ran.stdout
+
+    async def __call__(self, *args: str | Path, stdin: bytes | None = None) -> str:
+        return os.fsdecode(await self.read(*args, stdin=stdin)).removesuffix("\n")
+
+    async def records(self, *args: str | Path) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(await self.read(*args)).split("\0")[:-1]
+
+    async def maybe(self, *args: str | Path) -> str | None:
+        """The output of a command for which failure means "there is none"."""
+        ran = await self.run(*args)
+        return os.fsdecode(ran.stdout).removesuffix("\n") if ran.ok else None
+
+    def with_env(self, **variables: str) -> "Git":
+        return replace(self, env={**self.env, **variables})
+
+    def with_config(self, *settings: str) -> "Git":
+        return replace(self, config=self.config + settings)
+
+    @contextmanager
+    def scratch_index(self) -> Iterator[tuple["Git", Path]]:
+        """The same git, with an index of its own that does not exist yet."""
+        with tempfile.TemporaryDirectory(prefix="braidwork-") as folder:
+            index = Path(folder, "index")
+            yield self.with_env(GIT_INDEX_FILE=str(index)), index
+
+
+def failure(command: object, ran: Completed) -> GitError:
+    said = tail(ran.stderr.decode(errors="replace"), 1000)
+    return GitError(f"git {command} {ran.ending}: {said}")
+
+
+def nul_separated(records: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(record) + b"\0" for record in records)
+
+
+def readable(path: str) -> str:
+    """A path that any terminal or JSON file can take. Bytes that are not UTF-8 show as \\xNN."""
+    return os.fsencode(path).decode(errors="backslashreplace")

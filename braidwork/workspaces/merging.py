@@ -1,0 +1,100 @@
+"""Merging in the object store, with no checkout."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from braidwork.workspaces.git import failure, nul_separated, readable
+from braidwork.workspaces.repository import Repository
+
+FILE_MODES = ("100644", "100755")
+MARKER = "^(<{7}|>{7})( |$)"
+
+
+@dataclass(frozen=True)
+class Version:
+    mode: str
+    blob: str
+
+
+@dataclass(frozen=True)
+class Clash:
+    """A path that git could not merge. A side that does not have the file is None."""
+
+    path: str
+    base: Version | None = None
+    ours: Version | None = None
+    theirs: Version | None = None
+
+
+@dataclass(frozen=True)
+class Merge:
+    tree: str
+    """With conflict markers in the files that clash."""
+    clashes: tuple[Clash, ...] = ()
+
+    @property
+    def clean(self) -> bool:
+        return not self.clashes
+
+    @property
+    def paths(self) -> list[str]:
+        return [readable(clash.path) for clash in self.clashes]
+
+
+async def merge(repo: Repository, ours: str, theirs: str) -> Merge:
+    """Git's own merge of two commits."""
+    git = repo.git.with_config("merge.conflictStyle=zdiff3")
+    ran = await git.run("merge-tree", "--write-tree", "-z", "--messages", ours, theirs)
+    tree, *records = os.fsdecode(ran.stdout).split("\0")
+    if not re.fullmatch("[0-9a-f]{40,64}", tree):  # exit code 1 means an error as well
+        raise failure("merge-tree", ran)
+    if ran.ok:
+        return Merge(tree)
+
+    end = records.index("")
+    sides: dict[str, dict[str, Version]] = {}
+    for record in records[:end]:
+        entry, _, path = record.partition("\t")
+        mode, blob, stage = entry.split()
+        sides.setdefault(path, {})[stage] = Version(mode, blob)
+    # A conflict of another kind, as between two renames, is not settled by any file's content.
+    messages = iter(records[end + 1 :])
+    for count in filter(None, messages):
+        paths = [next(messages) for _ in range(int(count))]
+        kind, _ = next(messages), next(messages)
+        if kind.startswith("CONFLICT") and kind != "CONFLICT (contents)":
+            sides |= {path: {} for path in paths}
+    clashes = (Clash(path, *map(side.get, "123")) for path, side in sides.items())
+    return Merge(tree, tuple(clashes) or (Clash("."),))
+
+
+async def replay(repo: Repository, old: str, new: str, *, onto: str) -> Merge:
+    """Apply the change from `old` to `new` to a third tree. Each may be a commit or a tree."""
+    # The oldest git that we support cannot be told a merge base, so it is given commits to find.
+    base = await repo.commit(f"{old}^{{tree}}", [], "base")
+    ours = await repo.commit(f"{onto}^{{tree}}", [base], "ours")
+    return await merge(repo, ours, await repo.commit(f"{new}^{{tree}}", [base], "theirs"))
+
+
+async def with_files(repo: Repository, tree: str, files: Mapping[str, Version]) -> str:
+    """A tree with some of its files replaced."""
+    entries = (f"{version.mode} {version.blob}\t{path}" for path, version in files.items())
+    with repo.git.scratch_index() as (git, _):
+        await git("read-tree", tree)
+        await git("update-index", "-z", "--index-info", stdin=nul_separated(entries))
+        return await git("write-tree")
+
+
+async def files_with_new_markers(repo: Repository, old: str, new: str) -> list[str]:
+    """Files that gained conflict markers. Those that were there before are someone's test data."""
+    suspects = await repo.git.records(
+        "diff-tree", "-r", "-z", "--name-only", f"-G{MARKER}", old, new
+    )
+
+    async def count(tree: str, path: str) -> int:
+        text = await repo.read_file(tree, path) or b""
+        return len(re.findall(MARKER.encode(), text, re.MULTILINE))
+
+    return [readable(p) for p in suspects if await count(new, p) > await count(old, p)]

@@ -1,0 +1,94 @@
+"""The names under which a run keeps things in git."""
+
+import hashlib
+import re
+import secrets
+import time
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from braidwork.core.text import one_line, utf8
+from braidwork.workspaces.slot_files import Claim
+
+RUN_TRAILER, TASK_TRAILER = "Braidwork-Run", "Braidwork-Task"
+LONGEST_NAME = 200
+# The rules of `git check-ref-format`, and characters that no terminal should be sent.
+_NOT_IN_A_REF = re.compile(
+    r"[\x00-\x20\x7f-\xa0~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^/|[/.]$"
+)
+
+
+def new_run_id() -> str:
+    return time.strftime("%y%m%d-%H%M%S-", time.gmtime()) + secrets.token_hex(2)
+
+
+@dataclass(frozen=True)
+class Names:
+    run: str
+
+    @property
+    def branch(self) -> str:
+        return f"braidwork/{self.run}"
+
+    @property
+    def task_refs(self) -> str:
+        return f"refs/braidwork/{self.run}"
+
+    @property
+    def attempt_refs(self) -> str:
+        return f"refs/braidwork-attempts/{self.run}"
+
+    def ref(self, task: str) -> str:
+        return f"{self.task_refs}/{ref_name(task)}"
+
+    def archive(self, task: str) -> str:
+        return f"{self.attempt_refs}/{ref_name(task)}"
+
+    def claim(self, task: str, base: str) -> Claim:
+        return Claim(base=base, ref=self.ref(task), archive=self.archive(task))
+
+    def message(self, task: str, subject: str, body: str) -> str:
+        """A commit message whose trailers are ours, whatever the body holds."""
+        lines = ("".join(c for c in line if c.isprintable()) for line in body.strip().split("\n"))
+        # Git would take a line of dashes for the start of a patch, and look for no trailers after.
+        text = re.sub("^(?=---|Braidwork-)", " ", "\n".join(lines), flags=re.MULTILINE)
+        trailers = f"{RUN_TRAILER}: {self.run}\n{TASK_TRAILER}: {trailer_value(task)}\n"
+        return "\n\n".join(filter(None, [one_line(subject, 72) or task, text, trailers]))
+
+
+def trailer_value(task: str) -> str:
+    return one_line(task, 4096)
+
+
+def ref_name(task: str) -> str:
+    """A task's id, or if git would not take that, a name made from it."""
+    if not fault_in_name(task):
+        return task
+    words = "-".join(re.findall(r"[A-Za-z0-9_]+", task))[-60:]
+    return f"{words}-{hashlib.sha256(utf8(task)).hexdigest()[:6]}".lstrip("-")
+
+
+def fault_in_name(name: str) -> str | None:
+    """Why a name cannot be part of a git ref."""
+    if not name:
+        return "it is empty"
+    if len(utf8(name)) > LONGEST_NAME:
+        return f"it is longer than {LONGEST_NAME} bytes"
+    if found := _NOT_IN_A_REF.search(name):
+        return f"git does not allow {found[0]!r} there"
+    return None if name.isprintable() else "it has a character that does not print"
+
+
+def clash_among(names: Iterable[str]) -> str | None:
+    """Why some different names cannot be refs side by side, on some file system."""
+    seen: dict[str, str] = {}
+    for name in names:
+        other = seen.setdefault(unicodedata.normalize("NFC", name).casefold(), name)
+        if other != name:
+            return f"{other!r} and {name!r} differ only in case or in how accents are written"
+    for key, name in seen.items():
+        for slash in re.finditer("/", key):
+            if other := seen.get(key[: slash.start()], ""):
+                return f"git cannot have both {other!r} and {name!r} as refs"
+    return None

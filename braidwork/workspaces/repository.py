@@ -1,0 +1,141 @@
+"""The user's repository: finding it, reading it, and adding commits and refs to it."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from braidwork.core.errors import UserError
+from braidwork.core.process import run_process
+from braidwork.core.text import one_line, utf8
+from braidwork.workspaces.environment import child_environment
+from braidwork.workspaces.git import VARIABLES, Git, GitError, readable
+
+OLDEST_GIT = (2, 39)
+NOBODY = {"NAME": "braidwork", "EMAIL": "braidwork@localhost"}
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+    """The checkout that the user is in, which may be a linked worktree."""
+    common_dir: Path
+    git: Git
+
+    @classmethod
+    async def discover(cls, start: Path) -> "Repository":
+        """The repository around a folder. Raises UserError unless it is one that we can work in."""
+        env = child_environment()
+        await _ensure_usable(start, env)
+        import git  # GitPython: slow to import, and raises if git is missing
+
+        with git.Repo(start.resolve(), search_parent_directories=True, expand_vars=False) as found:
+            root = Path(found.working_dir).resolve()
+            git_dir, common_dir = Path(found.git_dir).resolve(), Path(found.common_dir).resolve()
+        runner = Git(git_dir, root, env)
+        if not await runner.maybe("rev-parse", "--verify", "--quiet", "HEAD"):
+            raise UserError(f"{root} has no commit yet.", hint="Commit something to start from.")
+        for role in ("AUTHOR", "COMMITTER"):
+            if not await runner.maybe("var", f"GIT_{role}_IDENT"):
+                runner = runner.with_env(**{f"GIT_{role}_{k}": v for k, v in NOBODY.items()})
+        return cls(root, common_dir, runner)
+
+    async def resolve(self, revision: str) -> str | None:
+        """The commit that a name stands for."""
+        return await self.git.maybe(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"
+        )
+
+    async def require_commit(self, revision: str) -> str:
+        if commit := await self.resolve(revision):
+            return commit
+        hint = "Name a branch, a tag or a commit."
+        raise UserError(f"There is no commit {revision!r} in {self.root}.", hint=hint)
+
+    async def branch_named(self, revision: str) -> str | None:
+        """The local branch that a name stands for. HEAD stands for the current one."""
+        ref = await self.git.maybe(
+            "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision
+        )
+        return ref.removeprefix("refs/heads/") if ref and ref.startswith("refs/heads/") else None
+
+    async def tree_of(self, commit: str) -> str:
+        return await self.git("rev-parse", f"{commit}^{{tree}}")
+
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        return (await self.git.run("merge-base", "--is-ancestor", ancestor, commit)).ok
+
+    async def files(self, commit: str) -> list[str]:
+        return await self.git.records("ls-tree", "-r", "-z", "--name-only", commit)
+
+    async def read_file(self, commit: str, path: str) -> bytes | None:
+        shown = await self.git.run("cat-file", "blob", f"{commit}:{path}")
+        return shown.stdout if shown.ok else None
+
+    async def changed(self, old: str, new: str) -> tuple[str, ...]:
+        """The paths that differ between two commits or trees, in a form fit to show."""
+        paths = await self.git.records("diff-tree", "-r", "-z", "--name-only", old, new)
+        return tuple(map(readable, paths))
+
+    async def has_uncommitted_changes(self) -> bool:
+        return bool(await self.git("status", "--porcelain", "--untracked-files=normal"))
+
+    async def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        """A commit by the user. It is not signed: that could ask for a passphrase at night."""
+        flags = [word for parent in parents for word in ("-p", parent)]
+        text = utf8(message).replace(b"\0", b"")
+        return await self.git("commit-tree", "--no-gpg-sign", *flags, tree, stdin=text)
+
+    async def move(self, ref: str, *, old: str | None, new: str) -> None:
+        """Move a ref, unless someone else moved it first. With no old value, create it."""
+        await self.git("update-ref", "-m", "braidwork", ref, new, old or "")
+
+    async def refs(self, prefix: str) -> dict[str, str]:
+        """The refs under a prefix, and their commits."""
+        listed = await self.git("for-each-ref", "--format=%(refname) %(objectname)", prefix)
+        return dict(line.rsplit(" ", 1) for line in listed.split("\n") if line)
+
+    async def keep(self, ref: str, commit: str, *, archive: str) -> None:
+        """Point a ref at a commit. If it held another, that one goes to the archive first."""
+        old = await self.resolve(ref)
+        if old and old != commit:
+            await self.archive(archive, old)
+        await self.move(ref, old=old, new=commit)
+
+    async def archive(self, prefix: str, commit: str) -> str:
+        """Keep a commit under the next free number below a prefix."""
+        number = len(await self.refs(prefix))
+        while True:
+            number += 1
+            ref = f"{prefix}/{number}"
+            try:
+                await self.move(ref, old=None, new=commit)
+                return ref
+            except GitError:
+                if not await self.resolve(ref):  # otherwise a sibling just took the number
+                    raise
+
+
+async def _ensure_usable(start: Path, env: dict[str, str]) -> None:
+    if not start.is_dir():
+        raise UserError(f"There is no folder {start}.", hint="Give -C a git repository.")
+    oldest = ".".join(map(str, OLDEST_GIT))
+    if not shutil.which("git"):
+        raise UserError("git is not installed.", hint=f"Install git {oldest} or newer.")
+    version = (await run_process(["git", "version"], cwd=start, env=env)).output.strip()
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        raise UserError(f"{version} is too old.", hint=f"Install git {oldest} or newer.")
+    # Only a git that finds the repository by itself checks that it is safe to trust its config.
+    found = await run_process(
+        ["git", "rev-parse", "--show-toplevel"], cwd=start, env=env | VARIABLES
+    )
+    if "not a git repository" in found.output:
+        raise UserError(
+            f"{start.resolve()} is not in a git repository.",
+            hint="Go to one, name one with -C, or run `git init` and commit.",
+        )
+    if not found.ok:
+        said = one_line(found.output.removeprefix("fatal:"), 300)
+        hint = "Run `git status` there to see more."
+        raise UserError(f"git cannot work in {start.resolve()}: {said}.", hint=hint)

@@ -1,0 +1,123 @@
+"""A pooled worktree while someone holds it. This is the `Workspace` that workers get."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from braidwork.core.errors import ToolError
+from braidwork.core.process import Completed, run_process
+from braidwork.core.workspace import Workspace
+from braidwork.workspaces.git import WHOLE_TREE, Git
+from braidwork.workspaces.merging import replay
+from braidwork.workspaces.python_env import activated
+from braidwork.workspaces.slot_files import Claim, Record, SlotFiles
+from braidwork.workspaces.snapshot import snapshot
+
+if TYPE_CHECKING:
+    from braidwork.workspaces.pool import Pool
+
+OUTPUT_BYTES = 30_000
+
+
+@dataclass(eq=False)
+class Slot:
+    pool: Pool
+    files: SlotFiles
+    record: Record
+    base: str
+    """The commit that HEAD was put on."""
+    start: str | None = None
+    """The commit or tree whose files it started with, if not those of `base`."""
+    task: str | None = None
+    work: str | None = None
+    """Once it is given back: a commit on `base` of its files, unless they are just those."""
+
+    @property
+    def root(self) -> Path:
+        return self.files.root
+
+    @property
+    def admin(self) -> Path | None:
+        """Its folder in the git directory, unless that has been deleted or pruned."""
+        return self.record.admin if self.files.owns(self.record.admin) else None
+
+    @property
+    def git(self) -> Git:
+        assert self.record.admin
+        return Git(self.record.admin, self.root, self.pool.env, WHOLE_TREE)
+
+    @property
+    def thin_env(self) -> Path:
+        return self.files.side / "python"
+
+    async def run(self, command: str, *, timeout: float | None = None) -> Completed:
+        env = activated(self.pool.env, self.pool.repo.root, self.root, self.thin_env)
+        env |= {"PWD": str(self.root), "BRAIDWORK_SLOT": str(self.files.number)}
+        if self.task:
+            env["BRAIDWORK_TASK"] = self.task
+        return await run_process(
+            ["sh", "-c", command],
+            cwd=self.root,
+            env=env,
+            timeout=timeout,
+            keep=OUTPUT_BYTES,
+            merge_output=True,
+        )
+
+    async def search(self, pattern: str, glob: str | None = None) -> Completed:
+        query = ("--untracked", "--no-color", "-nI", "-e", pattern, "--", glob or ".")
+        found = await self.git.run("grep", "--perl-regexp", *query, keep=OUTPUT_BYTES)
+        if b"USE_LIBPCRE" in found.stderr:  # this git was built without them
+            return await self.git.run("grep", "--extended-regexp", *query, keep=OUTPUT_BYTES)
+        return found
+
+    @asynccontextmanager
+    async def branch(self) -> AsyncIterator[Workspace]:
+        claim = self.record.claim and Claim(base=self.base, archive=self.record.claim.archive)
+        async with self.pool.lease(
+            self.base, claim=claim, start=await self.snapshot(), task=self.task
+        ) as copy:
+            yield copy
+
+    async def adopt(self, branch: Workspace) -> None:
+        assert isinstance(branch, Slot)
+        await self.apply(branch.start or self.base, branch.work or self.base)
+
+    async def apply(self, old: str, new: str) -> None:
+        """Make the change from one commit or tree to another in this slot's files."""
+        now = await self.snapshot(keep_index=True)
+        merged = await replay(self.pool.repo, old, new, onto=now)
+        if not merged.clean:
+            raise ToolError(f"That work conflicts with other changes to {', '.join(merged.paths)}.")
+        await self.git("read-tree", "--reset", "-u", merged.tree)
+
+    async def snapshot(self, *, keep_index: bool = False) -> str:
+        git = replace(self.git, git_dir=self.admin or self.pool.repo.common_dir)
+        index = self.admin and self.admin / "index"
+        return await snapshot(git, self.base, index, self.record.private, keep_index=keep_index)
+
+    async def save(self, claim: Claim) -> None:
+        """Put the slot's files in a commit under a ref. What was at that ref is archived."""
+        repo = self.pool.repo
+        tree = await self.snapshot(keep_index=True)
+        if tree == await repo.tree_of(self.base):
+            return
+        work = await repo.commit(tree, [self.base], f"Work kept for {claim.ref or claim.archive}")
+        if claim.ref:
+            await repo.keep(claim.ref, work, archive=claim.archive)
+        else:
+            await repo.archive(claim.archive, work)
+        self.work = work
+
+    async def check_out(self, commit: str) -> None:
+        await self.git("checkout", "--quiet", "--force", "--detach", commit)
+
+    async def clean(self, keep: Iterable[str]) -> None:
+        """Remove all that is not tracked, ignored files too."""
+        spared = ["--exclude=/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in keep]
+        await self.git("clean", "-ffdxq", *spared)

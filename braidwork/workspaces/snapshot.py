@@ -1,0 +1,82 @@
+"""What is in a worktree right now, as a tree. Its files and its index are left alone."""
+
+import os
+import shutil
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from braidwork.workspaces.git import Git, nul_separated
+
+GITLINK = "160000"
+
+
+async def snapshot(
+    git: Git,
+    base: str,
+    own_index: Path | None,
+    private: Collection[str] = (),
+    *,
+    keep_index: bool = False,
+) -> str:
+    """All that git does not ignore, less the `private` paths that `base` does not track.
+
+    A private path that ends in a slash stands for all below it. With `keep_index`, the worktree's
+    index is replaced after all, by one that matches the snapshot.
+    """
+    with git.scratch_index() as (scratch, index):
+        if own_index and own_index.is_file():
+            shutil.copy2(own_index, index)  # with its times, so that git can trust what it cached
+        if not (index.exists() and (await scratch.run("add", "--update")).ok):
+            index.unlink(missing_ok=True)
+            await scratch("read-tree", base)
+            await scratch("add", "--update")
+
+        if unwanted := await _wrongly_staged(scratch, base, private):
+            await scratch("update-index", "-z", "--force-remove", "--stdin", stdin=unwanted)
+        if new := [path for path in await _untracked(scratch) if not _within(path, private)]:
+            flags = ("--add", "--remove", "--replace")  # a file may vanish while a worker runs
+            await scratch("update-index", "-z", *flags, "--stdin", stdin=nul_separated(new))
+        tree = await scratch("write-tree")
+        if own_index and keep_index:
+            shutil.copy2(index, own_index)
+        return tree
+
+
+async def _wrongly_staged(
+    git: Git, base: str, own_index: Path | None, private: Collection[str]
+) -> bytes:
+    """What a worker's own `git add` took that we would not: private files, nested repositories."""
+    added = await git.records("diff-index", "--cached", "-z", "--diff-filter=A", base)
+    return nul_separated(
+        path
+        for header, path in zip(added[::2], added[1::2], strict=True)
+        if _within(path, private)
+        or (header.split()[1] == GITLINK and not _is_submodule(git.work_tree, path))
+    )
+
+
+def _is_submodule(root: Path, path: str) -> bool:
+    modules = root / ".gitmodules"
+    return modules.is_file() and f"path = {path}\n" in modules.read_text(errors="surrogateescape")
+
+
+async def _untracked(git: Git) -> list[str]:
+    """Git would record a nested repository as a pointer and lose its files, so look inside."""
+    paths = []
+    for path in await git.records("ls-files", "-z", "--others", "--exclude-standard"):
+        if not path.endswith("/"):
+            paths.append(path)
+            continue
+        with replace(git, work_tree=git.work_tree / path).scratch_index() as (nested, _):
+            inside = [path + name for name in await _untracked(nested)]
+        checked = await git.run("check-ignore", "-z", "--stdin", stdin=nul_separated(inside))
+        ignored = set(checked.stdout.split(b"\0"))
+        paths += [name for name in inside if os.fsencode(name) not in ignored]
+    return paths
+
+
+def _within(path: str, private: Collection[str]) -> bool:
+    return bool(private) and (
+        path in private or any(f"{parent}/" in private for parent in PurePosixPath(path).parents)
+    )

@@ -1,0 +1,220 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+import trio
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from braidwork.workspaces.braid import Braid
+from braidwork.workspaces.landing import Candidate
+from braidwork.workspaces.queue import RedBase
+from braidwork.workspaces.repository import Repository
+from tests.support.repos import Repo
+
+pytestmark = pytest.mark.anyio
+
+
+def candidates(repo, braid, changes, **options):
+    return [
+        Candidate(id, repo.branch(id, files), braid.names.message(id, id, ""), **options)
+        for id, files in changes.items()
+    ]
+
+
+async def land(braid, batch):
+    landings = []
+    await braid.queue.land(batch, landings.append)
+    assert sorted(one.id for one in landings) == sorted(one.id for one in batch)
+    return {one.id: one for one in landings}
+
+
+def statuses(landings):
+    return {id: landing.status for id, landing in landings.items()}
+
+
+def check_against(bad, pairs):
+    rules = [f"test ! -e {one}" for one in bad]
+    rules += [f"! (test -e {one} && test -e {other})" for one, other in pairs]
+    return " && ".join(rules) or "true"
+
+
+@pytest.mark.parametrize(
+    ("bad", "pair", "most"),
+    [([], [], 1), *(([f"t{n}"], [], 10) for n in (0, 7, 23)), ([], ["t1", "t20"], 16)],
+)
+async def test_24_branches_take_few_checks(repo, open_braid, bad, pair, most):
+    verdicts = []
+    braid = await open_braid(check_against(bad, [pair] if pair else []), on_verdict=verdicts.append)
+    landings = await land(
+        braid, candidates(repo, braid, {f"t{n}": {f"t{n}": ""} for n in range(24)})
+    )
+
+    held = [landing for landing in landings.values() if landing.status != "merged"]
+    assert [(one.id, one.against) for one in held] == (
+        [(pair[1], (pair[0],))] if pair else [(id, ()) for id in bad]
+    )
+    trees = [repo.git("rev-parse", f"{verdict.commit}^{{tree}}") for verdict in verdicts]
+    assert len(trees) <= most and len(trees) - len(set(trees)) == len(held)
+
+
+IDS = st.sampled_from("abcdefg")
+
+
+@settings(max_examples=12)
+@given(
+    order=st.permutations("abcdefg"),
+    bad=st.sets(IDS, max_size=2),
+    pairs=st.lists(st.lists(IDS, min_size=2, max_size=2, unique=True), max_size=2),
+    split=st.integers(0, 7),
+)
+def test_the_branch_is_never_red_and_every_good_task_lands(order, bad, pairs, split):
+    async def main(repo):
+        found = await Repository.discover(repo.path)
+        check = check_against(bad, pairs)
+        braid = await Braid.open(found, "r", await found.resolve("HEAD"), check=check, setup=None)
+        batch = candidates(repo, braid, {id: {id: ""} for id in order})
+        return await land(braid, batch[:split]) | await land(braid, batch[split:])
+
+    with tempfile.TemporaryDirectory() as folder:
+        repo = Repo.make(Path(folder))
+        landings = trio.run(main, repo)
+        for head in repo.git("reflog", "--format=%H", "braidwork/r").split():
+            files = set(repo.files(head))
+            assert not files & bad and not any(set(pair) <= files for pair in pairs)
+
+    good = []
+    for id in order:
+        if id not in bad and not any(set(pair) <= {*good, id} for pair in pairs):
+            good.append(id)
+    assert [id for id in order if landings[id].status == "merged"] == good
+
+
+async def test_a_conflict_holds_the_later_task_and_names_the_other(repo, open_braid):
+    braid = await open_braid()
+    changes = {"a": {"README.md": "a\n"}, "b": {"b": ""}, "c": {"README.md": "c\n"}}
+    landings = await land(braid, candidates(repo, braid, changes))
+    assert statuses(landings) == {"a": "merged", "b": "merged", "c": "conflict"}
+    assert landings["c"].reason == "It conflicts with a in README.md."
+
+
+async def test_a_conflict_with_a_task_that_is_held_is_no_conflict(repo, open_braid):
+    braid = await open_braid("! grep bad README.md")
+    changes = {"bad": {"README.md": "bad\n"}, "good": {"README.md": "good\n"}}
+    landings = await land(braid, candidates(repo, braid, changes))
+    assert statuses(landings) == {"bad": "check_failed", "good": "merged"}
+    assert landings["bad"].output == "bad"
+
+
+@pytest.mark.parametrize("theirs", [{"f.py": None}, {"f.py": None, "g.py": "x = 1\n" * 9}])
+async def test_conflicts_that_are_not_about_content_are_held(repo, open_braid, theirs):
+    repo.commit({"f.py": "x = 1\n" * 9})
+    braid = await open_braid()
+    ours = {"f.py": None, "h.py": "x = 1\n" * 9}
+    landings = await land(braid, candidates(repo, braid, {"a": ours, "b": theirs}))
+    assert landings["b"].status == "conflict"
+
+
+async def test_additions_at_one_place_are_merged_by_rule(repo, open_braid):
+    repo.commit({"m.py": "import os\n"})
+    braid = await open_braid()
+    changes = {name: {"m.py": f"import os\nimport {name}\n"} for name in ("re", "sys")}
+    landings = await land(braid, candidates(repo, braid, changes))
+    assert repo.read("braidwork/r1", "m.py") == "import os\nimport re\nimport sys"
+    assert [(c.path, c.resolved_by) for c in landings["sys"].conflicts] == [("m.py", "rule")]
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+async def test_a_lock_file_is_made_again_by_its_tool(repo, open_braid):
+    def adding(name):
+        return {
+            "package.json": f'{{\n  "dependencies": {{\n    "{name}": "file:{name}"\n  }}\n}}\n',
+            f"{name}/package.json": f'{{"name": "{name}", "version": "1.0.0"}}',
+            "package-lock.json": f'{{"name": "{name}", "lockfileVersion": 3, "packages": {{}}}}',
+        }
+
+    repo.commit(
+        {
+            "package.json": '{\n  "dependencies": {\n  }\n}\n',
+            "package-lock.json": "{}",
+            ".npmrc": "offline=true\nupdate-notifier=false\n",
+        }
+    )
+    braid = await open_braid()
+    landings = await land(braid, candidates(repo, braid, {"a": adding("a"), "b": adding("b")}))
+    assert {(c.path, c.resolved_by) for c in landings["b"].conflicts} == {
+        ("package.json", "rule"),
+        ("package-lock.json", "tool"),
+    }
+    lock = repo.read("braidwork/r1", "package-lock.json")
+    assert '"node_modules/a"' in lock and '"node_modules/b"' in lock
+
+
+async def test_a_lock_file_with_no_known_tool_is_left_to_the_user(repo, open_braid):
+    braid = await open_braid()
+    landings = await land(braid, candidates(repo, braid, {id: {"x.lock": id} for id in "ab"}))
+    assert (landings["b"].status, landings["b"].repairable) == ("conflict", False)
+
+
+async def test_new_conflict_markers_do_not_land_and_old_ones_do_not_matter(repo, open_braid):
+    marked = "<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n"
+    repo.commit({"sample": marked})
+    braid = await open_braid()
+    changes = {"old": {"sample": marked.replace("ours", "HEAD")}, "new": {"code": marked}}
+    landings = await land(braid, candidates(repo, braid, changes))
+    assert statuses(landings) == {"old": "merged", "new": "conflict"}
+
+
+async def test_a_tasks_own_check_comes_on_top_of_the_runs(repo, open_braid):
+    braid = await open_braid("true")
+    check = 'test -s "$BRAIDWORK_TASK"'
+    batch = candidates(repo, braid, {"a": {"a": "1"}, "b": {"b": ""}, "c": {}}, check=check)
+    landings = await land(braid, batch)
+    assert statuses(landings) == {"a": "merged", "b": "check_failed", "c": "check_failed"}
+
+
+async def test_the_check_does_not_see_ignored_files_that_a_worker_made(repo, open_braid):
+    repo.commit({".gitignore": "deps/\n"})
+    braid = await open_braid("test ! -e a || test -e deps/secret", setup="mkdir deps")
+    async with braid.pool.lease(braid.queue.head) as slot:
+        await slot.run("touch deps/secret")
+    landings = await land(braid, candidates(repo, braid, {"a": {"a": ""}}))
+    assert landings["a"].status == "check_failed"
+
+
+async def test_a_flaky_check_is_run_again_before_blame(repo, open_braid, tmp_path):
+    once = tmp_path / "failed-once"
+    braid = await open_braid(f"test ! -e a || test -e {once} || ! touch {once}")
+    landings = await land(braid, candidates(repo, braid, {"a": {"a": ""}}))
+    assert once.exists() and landings["a"].status == "merged"
+
+
+async def test_a_hanging_check_is_timed_out(repo, open_braid):
+    braid = await open_braid("test ! -e a || sleep 1000", check_timeout=2)
+    landings = await land(braid, candidates(repo, braid, {"a": {"a": ""}}))
+    assert "timed out after 2 s" in landings["a"].reason
+
+
+async def test_a_red_base_blames_nobody(repo, open_braid):
+    braid = await open_braid("no-such-program")
+    with pytest.raises(RedBase, match=r"(?s)not found.*--allow-red-base"):
+        await land(braid, candidates(repo, braid, {"a": {"a": ""}}))
+    assert repo.git("rev-parse", "braidwork/r1") == repo.git("rev-parse", "main")
+
+
+async def test_from_an_allowed_red_base_blame_starts_at_the_first_green(repo, open_braid):
+    braid = await open_braid("test -e one && test -e two && test ! -e bad", allow_red_base=True)
+    seen = []
+    for candidate in candidates(repo, braid, {id: {id: ""} for id in ("one", "two", "bad")}):
+        landings = await land(braid, [candidate])
+        seen.append((landings[candidate.id].status, braid.queue.green))
+    assert seen == [("merged", False), ("merged", True), ("check_failed", True)]
+
+
+async def test_landing_again_after_a_crash_merges_nothing_twice(repo, open_braid):
+    braid = await open_braid()
+    batch = candidates(repo, braid, {"a": {"a": ""}})
+    first = await land(braid, batch)
+    assert await land(await open_braid(), batch) == first
+    assert repo.git("rev-list", "--count", "main..braidwork/r1") == "1"
