@@ -43,9 +43,7 @@ async def snapshot(
         return tree
 
 
-async def _wrongly_staged(
-    git: Git, base: str, own_index: Path | None, private: Collection[str]
-) -> bytes:
+async def _wrongly_staged(git: Git, base: str, private: Collection[str]) -> bytes:
     """What a worker's own `git add` took that we would not: private files, nested repositories."""
     added = await git.records("diff-index", "--cached", "-z", "--diff-filter=A", base)
     return nul_separated(
