@@ -1,0 +1,65 @@
+"""Merging by syntax what git cannot merge by lines. A wrong merge is worse than none.
+
+Each version of a file becomes a `tree`, by `parse` with a table from `languages`, or by
+`changelog`. `merge` walks the three trees: `align` finds what each side did to a list of siblings,
+`additions` decides whether and in what order both sides' new ones can stay, `scopes` watches the
+names, `prose` handles docstrings, and `layout` puts back the commas and the white space.
+"""
+
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+from braidwork.workspaces.syntax.changelog import is_changelog, parse_changelog
+from braidwork.workspaces.syntax.languages import LANGUAGES
+from braidwork.workspaces.syntax.merge import merge_nodes
+from braidwork.workspaces.syntax.scopes import check_doubles
+from braidwork.workspaces.syntax.tree import Conflict, Node
+
+__all__ = ["merge_file"]
+
+MAX_BYTES = 2_000_000
+
+
+def merge_file(
+    path: str, base: bytes, ours: bytes, theirs: bytes, *, statements: bool
+) -> bytes | None:
+    """Merge two versions of a file, or return None if they stay in conflict.
+
+    `base` is empty if both sides added the file. `statements` allows both sides' new statements at
+    one place: only a check can tell whether they work together.
+    """
+    file = PurePosixPath(path)
+    if not _is_plain_text(base, ours, theirs):
+        return None
+    try:
+        if language := LANGUAGES.get(file.suffix.lower()):
+            from braidwork.workspaces.syntax.parse import parser  # Loads tree-sitter.
+
+            merged = _merge(parser(language), base or language.empty, ours, theirs, statements)
+            return merged if language.accepts(merged) else None
+        if is_changelog(file):
+            return _merge(parse_changelog, base, ours, theirs, statements)
+    except (Conflict, RecursionError):
+        pass
+    return None
+
+
+def _is_plain_text(*versions: bytes) -> bool:
+    """Whether all are text of a sane size, with the same line endings."""
+    if any(len(text) > MAX_BYTES or b"\0" in text for text in versions):
+        return False
+    return len({b"\r\n" in text for text in versions if b"\n" in text}) <= 1
+
+
+def _merge(
+    parse: Callable[[bytes], Node], base: bytes, ours: bytes, theirs: bytes, statements: bool
+) -> bytes:
+    trees = parse(base), parse(ours), parse(theirs)
+    merged = merge_nodes(*trees, statements=statements)
+    parsed = parse(merged.text)
+    # Text can parse and still not be what was meant: a comment swallows the rest of its line, an
+    # indent moves a statement into another block, a missing semicolon joins two.
+    if not merged.matches(parsed):
+        raise Conflict("the merged text reads differently from the merged tree")
+    check_doubles(*trees, parsed)
+    return merged.text

@@ -1,0 +1,194 @@
+"""Whether both sides' additions to one list of siblings can stay, and in what order."""
+
+import heapq
+import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise, takewhile
+
+from braidwork.workspaces.syntax.align import Edit, meetings
+from braidwork.workspaces.syntax.layout import Versions
+from braidwork.workspaces.syntax.tree import Body, Child, Conflict, Role
+
+Run = Sequence[Child]
+"""What one side added at one place."""
+
+_STATEMENTS = {Role.STATEMENT, Role.EXIT}
+_JOINED = {Role.IMPORT, Role.SECTION}
+_KEPT_ONCE = {Role.DOCSTRING, Role.KEY, Role.DEFINITION, Role.DIVIDER}
+_SOURCE = re.compile(rb"""['"](.*)['"]""")
+
+
+def check_edits(
+    old: Run, ours: list[Edit[Child]], theirs: list[Edit[Child]], *, statements: bool
+) -> None:
+    """Raise `Conflict` unless the two sides' edits can all be made."""
+    our_added, their_added = _added(ours), _added(theirs)
+    our_removed, their_removed = _removed(old, ours), _removed(old, theirs)
+    if Role.POSITIONAL in _roles(our_added + our_removed) & _roles(their_added + their_removed):
+        raise Conflict("both sides changed what stands at which position")
+    if _keys(our_added) & _keys(their_removed) or _keys(their_added) & _keys(our_removed):
+        raise Conflict("one side moved what the other moved or deleted")
+    twins = _keys(our_added) & _keys(their_added)
+    if _added_under(twins, our_added) != _added_under(twins, their_added):
+        raise Conflict("both sides added the same name with different bodies")
+    for our, their in meetings(ours, theirs):
+        _check_meeting(our, their, statements)
+
+
+def _added_under(twins: set[bytes], added: Run) -> dict[bytes, list[bytes]]:
+    """For each key that both sides added, the bodies on which they must agree."""
+    bodies: dict[bytes, list[bytes]] = {}
+    for child in added:
+        if child.key in twins and child.role not in _JOINED:
+            if child.role not in _KEPT_ONCE:
+                # Two `"-o"` in a command line, two `count += 1`: once or twice?
+                raise Conflict("both sides added the same thing in different company")
+            bodies.setdefault(child.key, []).append(child.node.text)
+    return bodies
+
+
+def _check_meeting(our: Edit[Child], their: Edit[Child], statements: bool) -> None:
+    our_roles, their_roles = _roles(our.added), _roles(their.added)
+    roles = our_roles | their_roles
+    if our.overlaps(their) and roles:
+        inserts = [edit for edit in (our, their) if edit.start == edit.end]
+        replaces = any(edit.added and edit.start < edit.end for edit in (our, their))
+        # A new name can outlive its deleted neighbours; a new statement depends on them.
+        if not inserts or replaces or max(roles) >= Role.STATEMENT:
+            raise Conflict("both sides rewrote the same code")
+    if not (our_roles and their_roles):
+        return
+    if our_roles & _STATEMENTS and their_roles & _STATEMENTS and not statements:
+        raise Conflict("both sides added statements, and there is no check")
+    if (our.start, our.end) == (their.start, their.end):
+        unsafe = Role.POSITIONAL in roles or Role.EXIT in our_roles & their_roles
+    else:
+        first = min(our, their, key=lambda edit: (edit.start, edit.end))
+        unsafe = first.added[-1].role is Role.EXIT
+    if unsafe:
+        raise Conflict("neither side's addition can come first")
+
+
+def interleave(
+    kept: dict[int, Versions],
+    our_edits: list[Edit[Child]],
+    their_edits: list[Edit[Child]],
+    ours: Body,
+    theirs: Body,
+) -> list[Versions]:
+    """Put both sides' additions among the children that both kept."""
+    our_runs = {(edit.start, edit.end): edit.added for edit in our_edits}
+    their_runs = {(edit.start, edit.end): edit.added for edit in their_edits}
+    is_sorted = _is_sorted(ours) and _is_sorted(theirs)
+    from_ours = set(ours.children)
+    places = {(index, index + 1): [row] for index, row in kept.items()}
+    for place in our_runs.keys() | their_runs.keys():
+        run = _order(our_runs.get(place, ()), their_runs.get(place, ()), is_sorted)
+        places[place] = [
+            Versions(None, child, None) if child in from_ours else Versions(None, None, child)
+            for child in run
+        ]
+    return _join_twins(row for place in sorted(places) for row in places[place])
+
+
+def _order(ours: Run, theirs: Run, is_sorted: bool) -> Run:
+    """Both sides' additions at one place. Ours go first, unless there is a reason."""
+    if not (ours and theirs):
+        return ours or theirs
+    if _roles([*ours, *theirs]) <= {Role.KEY, Role.ITEM} and is_sorted:
+        return list(heapq.merge(ours, theirs, key=_alphabetical))
+    (our_header, our_imports, our_rest) = _split(ours)
+    (their_header, their_imports, their_rest) = _split(theirs)
+    said = {child.content for child in our_header}
+    their_header = [c for c in their_header if c.content not in said]
+    imports = heapq.merge(our_imports, their_imports, key=_import_order)
+    first, second = sorted([our_rest, their_rest], key=_rank)
+    return [*our_header, *their_header, *imports, *first, *second]
+
+
+def _split(run: Run) -> tuple[Run, Run, Run]:
+    """A run's opening comments and docstring, the imports after those, and the rest."""
+    size = len(list(takewhile(lambda child: child.role <= Role.DOCSTRING, run)))
+    # A comment right above a definition is about that definition, and stays with it.
+    while size and run[size - 1].role is Role.COMMENT:
+        if size < len(run) and (run[size].role is Role.IMPORT or _opens_paragraph(run[size])):
+            break
+        size -= 1
+    imports = list(takewhile(lambda child: child.role is Role.IMPORT, run[size:]))
+    return run[:size], imports, run[size + len(imports) :]
+
+
+def _rank(run: Run) -> tuple[bool, Role]:
+    """A run that ends in a comment must stay next to what the comment is about."""
+    last = max(_roles(run), default=Role.COMMENT)
+    return last is Role.EXIT or (bool(run) and run[-1].role is Role.COMMENT), last
+
+
+def _import_order(child: Child) -> tuple[bool, bool, bool, bool, bool, bytes]:
+    """The order of isort and its like, so that a check which lints stays green."""
+    text = child.node.text
+    source = _SOURCE.search(text)
+    name = source[1] if source else child.key.removeprefix(b"import ")
+    return (
+        name != b"__future__",
+        _opens_paragraph(child),
+        text.startswith(b"from "),
+        not text.isupper(),
+        not text[:1].isupper(),
+        name.lower().replace(b".", b"~", name.startswith(b".")),
+    )
+
+
+def _join_twins(rows: Iterable[Versions]) -> list[Versions]:
+    """Make one row of what both sides added, at the earlier place."""
+    joined: list[Versions] = []
+    waiting: dict[tuple[bytes, bool], list[int]] = {}
+    for row in rows:
+        child, is_ours = row.either, bool(row.ours)
+        if row.base or child.role not in _JOINED | _KEPT_ONCE:
+            joined.append(row)
+        elif places := waiting.get((child.key, not is_ours)):
+            place = places.pop(0)
+            twin = joined[place]
+            joined[place] = Versions(None, twin.ours or row.ours, twin.theirs or row.theirs)
+            # The comments above it go too, if its twin has the same.
+            while (place := place - 1) >= 0 and _is_same_comment(joined[place], joined[-1]):
+                joined.pop()
+        else:
+            waiting.setdefault((child.key, is_ours), []).append(len(joined))
+            joined.append(row)
+    return joined
+
+
+def _is_same_comment(first: Versions, second: Versions) -> bool:
+    is_new_comment = not second.base and second.either.role is Role.COMMENT
+    return is_new_comment and first.either.content == second.either.content
+
+
+def _is_sorted(body: Body) -> bool:
+    keys = [_alphabetical(child) for child in body.code]
+    return len(keys) > 2 and all(a <= b for a, b in pairwise(keys))
+
+
+def _alphabetical(child: Child) -> bytes:
+    return child.key.lower()
+
+
+def _opens_paragraph(child: Child) -> bool:
+    return child.gap.count(b"\n") > 1
+
+
+def _added(edits: list[Edit[Child]]) -> list[Child]:
+    return [child for edit in edits for child in edit.added]
+
+
+def _removed(old: Run, edits: list[Edit[Child]]) -> list[Child]:
+    return [child for edit in edits for child in old[edit.start : edit.end]]
+
+
+def _roles(children: Run) -> set[Role]:
+    return {child.role for child in children}
+
+
+def _keys(children: Run) -> set[bytes]:
+    return {child.key for child in children if child.role is not Role.COMMENT}

@@ -1,0 +1,102 @@
+"""The white space and the commas between merged children, in the style that the sides used."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from braidwork.workspaces.syntax.tree import Body, Child, Role, pick
+
+
+class Versions(NamedTuple):
+    """One child of a merged node, as each version has it."""
+
+    base: Child | None
+    ours: Child | None
+    theirs: Child | None
+
+    @property
+    def either(self) -> Child:
+        child = self.ours or self.theirs
+        assert child
+        return child
+
+
+def lay_out(merged: Sequence[tuple[Child, Versions]], base: Body, ours: Body, theirs: Body) -> Body:
+    spacing = _Spacing(base, ours, theirs)
+    children: list[Child] = []
+    for child, versions in merged:
+        gap = spacing.between(children[-1], versions) if children else spacing.first
+        children.append(replace(child, gap=gap))
+    if ours.commas:
+        trailing = pick(*(_has_trailing_comma(body) for body in (base, ours, theirs)))
+        children = _with_commas(children, trailing)
+    opening = pick(base.opening, ours.opening, theirs.opening)
+    closing = _roomier(base.closing, ours.closing, theirs.closing)
+    return Body(opening, children, closing, ours.commas)
+
+
+class _Spacing:
+    def __init__(self, base: Body, ours: Body, theirs: Body) -> None:
+        self.ours, self.theirs = ours, theirs
+        self.first = _roomier(_first_gap(base), _first_gap(ours), _first_gap(theirs))
+        """The gap before the first child, which belongs to the place and not to the child."""
+        neighbours = [pair for body in (base, ours, theirs) for pair in pairwise(body.children)]
+        self.before = {second: first for first, second in neighbours}
+        self.after = dict(neighbours)
+
+    def between(self, previous: Child, versions: Versions) -> bytes:
+        base, ours, theirs = (c.gap if c and c in self.before else None for c in versions)
+        if versions.base and ours is not None and theirs is not None:
+            return _roomier(base, ours, theirs)
+        child = versions.either
+        gap = ours if ours is not None else theirs
+        if versions.base:
+            return child.gap if gap is None else gap
+        side = self.ours if versions.ours else self.theirs
+        if side.commas and (b"\n" in _first_gap(side)) != (b"\n" in self.first):
+            # The other side folded or unfolded the list.
+            return previous.gap or b" "
+        if gap is None:
+            gap = self.after[child].gap if child in self.after else self._usual_gap(child)
+        led_imports = child not in self.before or self.before[child].role is not Role.IMPORT
+        if led_imports and previous.role is child.role is Role.IMPORT:
+            return _without_blank_lines(gap)
+        return gap
+
+    def _usual_gap(self, only_child: Child) -> bytes:
+        """The gap for a child that had no neighbour to show one."""
+        if b"\n" in only_child.gap:
+            blank_lines = only_child.role is Role.SECTION
+            return only_child.gap if blank_lines else _without_blank_lines(only_child.gap)
+        if self.ours.commas or self.ours.opening:
+            return b" "
+        newline = b"\r\n" if b"\r\n" in bytes(self.ours) else b"\n"
+        return newline * (3 if b"\n" in only_child.node.text else 1)
+
+
+def _first_gap(body: Body) -> bytes:
+    return body.children[0].gap if body.children else b""
+
+
+def _roomier(base: bytes | None, ours: bytes, theirs: bytes) -> bytes:
+    """White space is never a conflict: if both sides changed it, take the one with more lines."""
+    if base in (ours, theirs):
+        return theirs if ours == base else ours
+    return max(ours, theirs, key=lambda gap: gap.count(b"\n"))
+
+
+def _without_blank_lines(gap: bytes) -> bytes:
+    return gap[max(gap.rfind(b"\r\n" if b"\r\n" in gap else b"\n"), 0) :]
+
+
+def _has_trailing_comma(body: Body) -> bool:
+    return any(child.separator for child in body.code[-1:])
+
+
+def _with_commas(children: list[Child], trailing: bool) -> list[Child]:
+    code = [index for index, child in enumerate(children) if child.role is not Role.COMMENT]
+    for index in code:
+        comma = (children[index].separator or b",") if trailing or index < code[-1] else b""
+        children[index] = replace(children[index], separator=comma)
+    return children

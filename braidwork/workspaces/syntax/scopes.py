@@ -1,0 +1,45 @@
+"""Clashes of names, which need not be anywhere near each other in the text."""
+
+import re
+from collections import Counter
+
+from braidwork.workspaces.syntax.tree import Binding, Conflict, Node
+
+_WORD = re.compile(rb"[\w$]+")
+
+
+def check_scope(base: Node, ours: Node, theirs: Node) -> None:
+    """Raise `Conflict` if the two sides disagree about a name in this scope."""
+    if base.bindings is None:
+        return
+    our_new, their_new = _new_meanings(base, ours), _new_meanings(base, theirs)
+    if any(our_new[name] != their_new[name] for name in our_new.keys() & their_new.keys()):
+        raise Conflict("both sides defined the same name, differently")
+    for remover, user in (ours, theirs), (theirs, ours):
+        if removed := _names(base).keys() - _names(remover).keys():
+            before, left, after = (Counter(_WORD.findall(n.text)) for n in (base, remover, user))
+            if any(not left[name] and after[name] > before[name] for name in removed):
+                raise Conflict("one side removed a name that the other began to use")
+
+
+def check_doubles(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
+    """Raise `Conflict` if what both sides added to a file's top level is in it twice."""
+    in_ours, in_theirs, in_merged = _names(ours), _names(theirs), _names(merged)
+    both = _new_meanings(base, ours).keys() & _new_meanings(base, theirs).keys()
+    if any(in_merged[name] > max(in_ours[name], in_theirs[name]) for name in both):
+        raise Conflict("both sides added the same thing, in different places")
+
+
+def _new_meanings(base: Node, side: Node) -> dict[bytes, set[bytes]]:
+    """The names that a side defines more often than the base, and what it says they are."""
+    gained = _names(side) - _names(base)
+    old: set[Binding] = set(base.bindings or ())
+    meanings: dict[bytes, set[bytes]] = {name: set() for name in gained}
+    for binding in side.bindings or ():
+        if binding.name in gained and binding not in old:
+            meanings[binding.name].add(binding.meaning)
+    return meanings
+
+
+def _names(scope: Node) -> Counter[bytes]:
+    return Counter(binding.name for binding in scope.bindings or ())

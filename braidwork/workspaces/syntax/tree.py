@@ -1,0 +1,128 @@
+"""The tree that is merged. It holds every byte of the file and knows no language."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum, auto
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Conflict(Exception):
+    """The two sides cannot be merged safely."""
+
+
+def pick(base: T, ours: T, theirs: T) -> T:
+    """The version of the side that changed something, provided only one did."""
+    if theirs in (base, ours):
+        return ours
+    if ours == base:
+        return theirs
+    raise Conflict("both sides changed the same thing")
+
+
+class Role(IntEnum):
+    """What a node is among its siblings. Additions at one place are put in this order."""
+
+    COMMENT = auto()
+    DOCSTRING = auto()
+    IMPORT = auto()
+    """An import, or one name in it. Two with the same name are joined."""
+    KEY = auto()
+    ITEM = auto()
+    """A member of a collection, known only by its text."""
+    DEFINITION = auto()
+    """Anything else that is used by name: a function, an attribute, a keyword argument."""
+    SECTION = auto()
+    """A heading with what is under it. Two with the same name are joined."""
+    DIVIDER = auto()
+    """The `*` in a signature, which changes the meaning of what follows."""
+    STATEMENT = auto()
+    EXIT = auto()
+    """A statement after which nothing runs."""
+    POSITIONAL = auto()
+    """Whatever gets its meaning from its place. It is the default, and the most careful."""
+
+
+class Binding(NamedTuple):
+    """A name that a scope defines, and the text that says what it stands for."""
+
+    name: bytes
+    meaning: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Child:
+    """A node with the bytes around it that go where it goes."""
+
+    gap: bytes
+    node: Node
+    separator: bytes = b""
+    remark: bytes = b""
+    """The comment at the end of its line."""
+
+    @property
+    def role(self) -> Role:
+        return self.node.role
+
+    @property
+    def key(self) -> bytes:
+        return self.node.name or self.node.text
+
+    @property
+    def content(self) -> bytes:
+        return self.node.text + self.remark
+
+    def __bytes__(self) -> bytes:
+        return self.gap + self.node.text + self.separator + self.remark
+
+
+@dataclass(frozen=True)
+class Body:
+    """The inside of a node: its children, between brackets if it has any."""
+
+    opening: bytes
+    children: Sequence[Child]
+    closing: bytes
+    commas: bool = False
+
+    @property
+    def code(self) -> list[Child]:
+        return [child for child in self.children if child.role is not Role.COMMENT]
+
+    def __bytes__(self) -> bytes:
+        return self.opening + b"".join(map(bytes, self.children)) + self.closing
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    kind: str
+    text: bytes
+    role: Role = Role.POSITIONAL
+    name: bytes | None = None
+    bindings: Sequence[Binding] | None = None
+    """What it defines, if it is a scope."""
+    read_body: Callable[[], Body] | None = None
+    """None for a leaf. Only the few nodes that both sides changed are ever opened."""
+    rebuilt: bool = False
+
+    @cached_property
+    def body(self) -> Body | None:
+        return self.read_body() if self.read_body else None
+
+    def with_body(self, body: Body) -> Node:
+        return replace(self, text=bytes(body), read_body=lambda: body, rebuilt=True)
+
+    def matches(self, parsed: Node) -> bool:
+        """Whether a parser found in this node's text the structure that was put into it."""
+        if (self.kind, self.text) != (parsed.kind, parsed.text):
+            return False
+        if not (self.rebuilt and self.body and parsed.body):
+            return True
+        meant, found = self.body.code, parsed.body.code
+        return len(meant) == len(found) and all(
+            a.node.matches(b.node) for a, b in zip(meant, found, strict=True)
+        )
