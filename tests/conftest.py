@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from braidwork.agents import retry
 from tests.support.anthropic_server import KEY, AnthropicServer
+from tests.support.openai_server import OpenAIServer
 from tests.support.repos import Repo
 
 settings.register_profile(
@@ -56,3 +57,12 @@ def anthropic(monkeypatch):
 @pytest.fixture
 def repo(tmp_path):
     return Repo.make(tmp_path / "project")
+
+
+@pytest.fixture
+def openai(monkeypatch):
+    """The same for Chat Completions."""
+    with OpenAIServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", server.key)
+        yield server

@@ -5,7 +5,7 @@ from importlib import import_module
 from braidwork.core.context import Tree
 from braidwork.core.model import Model
 
-PROVIDERS = ("anthropic",)
+PROVIDERS = ("anthropic", "openai")
 """Each is a module here, with a function `connect(name, tree) -> Model`."""
 
 

@@ -1,6 +1,7 @@
 """What the providers' failures mean for us. Their APIs differ little in this."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +20,14 @@ SILENCE_SECONDS = 300.0
 
 # These come as 429 or 400, but no wait and no other request will get past them.
 _SPENT = ("spend_limit", "billing", "insufficient_quota", "credit balance", "usage limits")
-_TOO_LONG = ("prompt is too long", "context_length", "context size", "context length")
+_TOO_LONG = (
+    "prompt is too long",
+    "context_length",
+    "context length",
+    "context limit",
+    "context size",
+    "maximum model length",
+)
 
 
 def error_for(
@@ -51,6 +59,11 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         return max(0.0, float(headers["retry-after"]))
     except (KeyError, ValueError):
         return None
+
+
+def tool_name(name: str) -> str:
+    """The nearest name that every provider takes."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 
 def tool_call(id: str, name: str, arguments: str, *, cut: bool) -> ToolCall:
