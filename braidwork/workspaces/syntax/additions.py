@@ -14,7 +14,7 @@ Run = Sequence[Child]
 
 _STATEMENTS = {Role.STATEMENT, Role.EXIT}
 _JOINED = {Role.IMPORT, Role.SECTION}
-_KEPT_ONCE = {Role.DOCSTRING, Role.KEY, Role.DEFINITION, Role.DIVIDER}
+_KEPT_ONCE = {Role.DOCSTRING, Role.KEY, Role.ENTRY, Role.DEFINITION, Role.DIVIDER}
 _SOURCE = re.compile(rb"""['"](.*)['"]""")
 
 
@@ -26,13 +26,17 @@ def check_edits(
     our_removed, their_removed = _removed(old, ours), _removed(old, theirs)
     if Role.POSITIONAL in _roles(our_added + our_removed) & _roles(their_added + their_removed):
         raise Conflict("both sides changed what stands at which position")
-    if _keys(our_added) & _keys(their_removed) or _keys(their_added) & _keys(our_removed):
-        raise Conflict("one side moved what the other moved or deleted")
     twins = _keys(our_added) & _keys(their_added)
     if _added_under(twins, our_added) != _added_under(twins, their_added):
         raise Conflict("both sides added the same name with different bodies")
     for our, their in meetings(ours, theirs):
         _check_meeting(our, their, statements)
+
+
+def check_moves(gone: set[bytes], edits: list[Edit[Child]]) -> None:
+    """A move is a removal and an addition: it must not bring back what both sides removed."""
+    if gone & _keys(_added(edits)):
+        raise Conflict("one side moved what the other moved or deleted")
 
 
 def _added_under(twins: set[bytes], added: Run) -> dict[bytes, list[bytes]]:
@@ -149,6 +153,9 @@ def _join_twins(rows: Iterable[Versions]) -> list[Versions]:
             joined.append(row)
         elif places := waiting.get((child.key, not is_ours)):
             place = places.pop(0)
+            if any(other.either.role in _STATEMENTS for other in joined[place:]):
+                # Such as an import that one side put after a change to `sys.path`.
+                raise Conflict("both sides added the same thing, before and after a statement")
             twin = joined[place]
             joined[place] = Versions(None, twin.ours or row.ours, twin.theirs or row.theirs)
             # The comments above it go too, if its twin has the same.

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import product
 from typing import Generic, TypeVar
 
 from braidwork.workspaces.syntax.tree import Child, Conflict, Node, Role
@@ -17,6 +18,9 @@ Pairs = dict[int, int]
 _WORD = re.compile(rb"\w+")
 _MAX_COMPARISONS = 1_000_000
 _MAX_CANDIDATES = 10_000
+
+# The share of their words that two nodes need in common, to be one node before and after.
+_GROWN = 0.25
 _EDITED = 0.5
 _RENAMED = 0.75
 _RENAMED_LINES = 5
@@ -80,41 +84,48 @@ def pair_children(base: Sequence[Child], side: Sequence[Child]) -> Pairs:
         is_unique = old_keys[child.key] <= 1 and new_keys[child.key] <= 1
         return child.key if is_unique else child.node.text
 
+    def is_mix_up(old: Child, new: Child) -> bool:
+        """Whether two that look alike are different ones, of which one has moved."""
+        return old.key != new.key and (
+            new_keys[old.key] >= old_keys[old.key] or old_keys[new.key] >= new_keys[new.key]
+        )
+
     pairs = pair_equal([identity(c) for c in base], [identity(c) for c in side])
     for old, new in list(_unpaired(pairs, len(base), len(side))):
-        if not 0 < len(old) * len(new) <= _MAX_CANDIDATES:
-            continue
-        old_words = {i: Counter(_WORD.findall(base[i].node.text)) for i in old}
-        new_words = {j: Counter(_WORD.findall(side[j].node.text)) for j in new}
-        candidates = []
-        for i in old:
-            for j in new:
-                name_is_gone = base[i].key not in new_keys and side[j].key not in old_keys
-                needed = _likeness_needed(base[i].node, side[j].node, name_is_gone)
-                if (
-                    needed is not None
-                    and (score := _likeness(old_words[i], new_words[j])) >= needed
-                ):
-                    candidates.append((-score, i, j))
-        found: Pairs = {}
-        for _, i, j in sorted(candidates):
-            if all((i - k) * (j - m) > 0 for k, m in found.items()):
-                found[i] = j
-        pairs |= found
+        if 0 < len(old) * len(new) <= _MAX_CANDIDATES:
+            alike = _pair_alike({i: base[i].node for i in old}, {j: side[j].node for j in new})
+            pairs |= {i: j for i, j in alike.items() if not is_mix_up(base[i], side[j])}
     return pairs
 
 
-def _likeness_needed(old: Node, new: Node, name_is_gone: bool) -> float | None:
+def _pair_alike(old: dict[int, Node], new: dict[int, Node]) -> Pairs:
+    """Pair the most alike first, and never across an earlier pair."""
+    words = {node: Counter(_WORD.findall(node.text)) for node in (*old.values(), *new.values())}
+    candidates = []
+    for (i, before), (j, after) in product(old.items(), new.items()):
+        needed = _likeness_needed(before, after)
+        if needed is not None and (score := _likeness(words[before], words[after])) >= needed:
+            candidates.append((-score, i, j))
+    pairs: Pairs = {}
+    for _, i, j in sorted(candidates):
+        if all((i - k) * (j - m) > 0 for k, m in pairs.items()):
+            pairs[i] = j
+    return pairs
+
+
+def _likeness_needed(old: Node, new: Node) -> float | None:
     """How alike two nodes must be for one to be the other, edited. None if it cannot be."""
     if old.kind != new.kind or old.role != new.role:
         return None
-    if old.name == new.name:
-        return 0 if old.name or old.role is Role.POSITIONAL else _EDITED
-    if old.role is Role.STATEMENT and old.text.count(b"\n"):
-        return _EDITED  # A clause whose condition was edited.
+    if old.role is Role.POSITIONAL or (old.name and old.name == new.name):
+        return 0
+    if old.role in (Role.STATEMENT, Role.COMMENT) and b"\n" in old.text:
+        return _GROWN if old.text.splitlines()[0] == new.text.splitlines()[0] else _EDITED
+    if not (old.name or new.name):
+        return _EDITED
     # Short definitions all look alike.
     is_long = old.role is Role.DEFINITION and old.text.count(b"\n") >= _RENAMED_LINES
-    return _RENAMED if is_long and name_is_gone else None
+    return _RENAMED if is_long else None
 
 
 def _likeness(old: Counter[bytes], new: Counter[bytes]) -> float:

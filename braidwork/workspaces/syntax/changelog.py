@@ -26,7 +26,8 @@ _BLOCK = re.compile(
           (?: (?:\r?\n[ \t]*(?=\r?\n))* \r?\n (?P=indent) [ \t]+ \S %(line)b
             | \r?\n (?! [ \t]*%(bullet)b | %(heading)b | ``` | \[ ) [ \t]* \S %(line)b )* )
       | (?P<link> \[ [^\]\r\n]+ \]: ) %(line)b
-      | [ \t]* \S %(line)b (?: \r?\n (?! [ \t]*%(bullet)b | %(heading)b | ``` ) [ \t]* \S %(line)b )*
+      | [ \t]* \S %(line)b
+          (?: \r?\n (?! [ \t]*%(bullet)b | %(heading)b | ``` ) [ \t]* \S %(line)b )*
     )
     """
     % {b"heading": _HEADING, b"fence": _FENCE, b"bullet": _BULLET, b"line": _LINE},
@@ -69,10 +70,13 @@ def _nest(blocks: list[_Block], outer: list[bytes]) -> list[Child]:
     children = []
     while blocks and not (blocks[-1].kind == "heading" and _style(blocks[-1].text) in outer):
         gap, text, kind, name = blocks.pop()
-        node = Node(kind, text, Role.DEFINITION, name)
+        node = Node(kind, text, Role.ENTRY, name)
         if kind == "heading":
             body = Body(text, _nest(blocks, [*outer, _style(text)]), b"")
-            node = replace(node.with_body(body), role=Role.SECTION)
+            if any(child.node.text.lower() == b"unreleased" for child in body.children):
+                # Once released it is another section, which must not gain the other's entries.
+                name += b" unreleased"
+            node = replace(node.with_body(body), role=Role.SECTION, name=name)
         elif kind == "paragraph":
             # Such as "Released 2024-05-01": two new ones may well contradict each other.
             node = replace(node, role=Role.POSITIONAL, name=None)

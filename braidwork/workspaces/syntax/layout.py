@@ -28,11 +28,13 @@ def lay_out(merged: Sequence[tuple[Child, Versions]], base: Body, ours: Body, th
     for child, versions in merged:
         gap = spacing.between(children[-1], versions) if children else spacing.first
         children.append(replace(child, gap=gap))
-    if ours.commas:
-        trailing = pick(*(_has_trailing_comma(body) for body in (base, ours, theirs)))
-        children = _with_commas(children, trailing)
     opening = pick(base.opening, ours.opening, theirs.opening)
     closing = _roomier(base.closing, ours.closing, theirs.closing)
+    if ours.commas:
+        # A trailing comma goes with the fold: it is for the sides whose brackets close like this.
+        alike = [body for body in (ours, theirs) if body.closing == closing]
+        old, our, their = (_has_trailing_comma(body) for body in (base, alike[0], alike[-1]))
+        children = _with_commas(children, trailing=pick(old, our, their))
     return Body(opening, children, closing, ours.commas)
 
 
@@ -48,7 +50,7 @@ class _Spacing:
     def between(self, previous: Child, versions: Versions) -> bytes:
         base, ours, theirs = (c.gap if c and c in self.before else None for c in versions)
         if versions.base and ours is not None and theirs is not None:
-            return _roomier(base, ours, theirs)
+            return self._kept_gap(previous, versions, _roomier(base, ours, theirs))
         child = versions.either
         gap = ours if ours is not None else theirs
         if versions.base:
@@ -59,10 +61,16 @@ class _Spacing:
             return previous.gap or b" "
         if gap is None:
             gap = self.after[child].gap if child in self.after else self._usual_gap(child)
-        led_imports = child not in self.before or self.before[child].role is not Role.IMPORT
-        if led_imports and previous.role is child.role is Role.IMPORT:
+        led_its_list = child not in self.before or self.before[child].role is not child.role
+        if led_its_list and previous.role is child.role and child.role in (Role.IMPORT, Role.ENTRY):
             return _without_blank_lines(gap)
         return gap
+
+    def _kept_gap(self, previous: Child, versions: Versions, merged: bytes) -> bytes:
+        """The merged gap, unless only one side has these two as neighbours and so knows better."""
+        gaps = [c.gap for c in versions[1:] if c and self.before[c].key == previous.key]
+        has_same_fold = len(gaps) == 1 and (b"\n" in gaps[0]) == (b"\n" in merged)
+        return gaps[0] if has_same_fold else merged
 
     def _usual_gap(self, only_child: Child) -> bytes:
         """The gap for a child that had no neighbour to show one."""

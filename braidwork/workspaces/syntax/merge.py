@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from braidwork.workspaces.syntax.additions import check_edits, interleave
+from braidwork.workspaces.syntax.additions import check_edits, check_moves, interleave
 from braidwork.workspaces.syntax.align import Edit, edits, pair_children
 from braidwork.workspaces.syntax.layout import Versions, lay_out
 from braidwork.workspaces.syntax.prose import merge_text
@@ -43,6 +43,8 @@ def _match_up(base: Body, ours: Body, theirs: Body, statements: bool) -> list[Ve
             raise Conflict("one side deleted what the other changed")
     our_own, their_own = _unshared(our_edits, their_edits), _unshared(their_edits, our_edits)
     check_edits(old, our_own, their_own, statements=statements)
+    gone = {child.key for i, child in enumerate(old) if i not in our_pairs and i not in their_pairs}
+    check_moves(gone, [*our_own, *their_own])
     _check_lines(old, kept, our_own, their_own)
     return interleave(kept, our_edits, their_own, ours, theirs)
 
@@ -51,11 +53,8 @@ def _merge_child(row: Versions, statements: bool) -> Child:
     base, ours, theirs = row
     if not (ours and theirs):
         return row.either
-    if base:
-        node = merge_nodes(base.node, ours.node, theirs.node, statements=statements)
-    else:
-        common = _common_part(ours.node, theirs.node)
-        node = merge_nodes(common, ours.node, theirs.node, statements=statements)
+    origin = base.node if base else _common_part(ours.node, theirs.node)
+    node = merge_nodes(origin, ours.node, theirs.node, statements=statements)
     remark = pick(base.remark if base else b"", ours.remark, theirs.remark)
     return replace(ours, node=node, remark=remark, separator=ours.separator or theirs.separator)
 
@@ -73,8 +72,7 @@ def _common_part(ours: Node, theirs: Node) -> Node:
     ]
     # Where brackets differ, the side that has them must count as the one that changed.
     plainer = min(ours.body, theirs.body, key=lambda body: len(body.opening + body.closing))
-    common = ours.with_body(replace(plainer, children=children))
-    return replace(common, text=b"")
+    return ours.with_body(replace(plainer, children=children))
 
 
 def _unshared(own: list[Edit[Child]], other: list[Edit[Child]]) -> list[Edit[Child]]:
@@ -102,13 +100,14 @@ def _check_lines(
     lines.append(starts[-1])
 
     def rewrites(side: int, own_edits: list[Edit[Child]]) -> dict[int, set[int]]:
+        """For each line, the children that a side changed there. A new child is `-side`."""
         parts: dict[int, set[int]] = {}
         for index, row in kept.items():
             texts = [child.node.text for child in row if child]
-            if old[index].role in (Role.POSITIONAL, Role.ITEM) and texts[0] != texts[side]:
-                if texts[1] != texts[2]:
-                    line = lines[index] + _first_changed_line(texts[0], texts[side])
-                    parts.setdefault(line, set()).add(index)
+            is_own_change = texts[side] != texts[0] and texts[1] != texts[2]
+            if is_own_change and old[index].role in (Role.POSITIONAL, Role.ITEM):
+                line = lines[index] + _first_changed_line(texts[0], texts[side])
+                parts.setdefault(line, set()).add(index)
         for edit in own_edits:
             if any(c.role is Role.POSITIONAL for c in (*old[edit.start : edit.end], *edit.added)):
                 parts.setdefault(lines[edit.start], set()).add(-side)

@@ -34,6 +34,8 @@ class Role(IntEnum):
     KEY = auto()
     ITEM = auto()
     """A member of a collection, known only by its text."""
+    ENTRY = auto()
+    """One change in a changelog."""
     DEFINITION = auto()
     """Anything else that is used by name: a function, an attribute, a keyword argument."""
     SECTION = auto()

@@ -1,0 +1,106 @@
+"""What must hold for every file: exact bytes, no exceptions, bounded time."""
+
+import ast
+import json
+import random
+import subprocess
+import sys
+import time
+
+import pytest
+
+from braidwork.workspaces.syntax import MAX_BYTES, merge_file
+
+SAMPLES = {
+    "a.py": b'"""Doc."""\nfrom m import (a, b)\n\n@d\nclass A:  # c\n    # e\n    x = [1, 2]\n\n'
+    b"    def f(self, k=1):\n        if k:\n            g(k, z={'a': 1})\n        return k\n",
+    "a.tsx": b"import { a } from 'm';\n// c\nclass A {\n  @d\n  f(x) { return <b c='1'>t</b>; }\n"
+    b"  y = [1, 2];\n}\nenum E { A, B }\nconst o = { a, b: 1 };\n",
+    "a.json": b'{\n  "a": [1, 2],\n  "b": {"c": null},\n  "d": "e"\n}\n',
+    "CHANGES.md": b"# Log\n\n## 1.0\n\nHi\n\n- a\n  b\n- c\n\nOld\n---\n\n```\n- x\n```\n[1]: u\n",
+}
+SCRAPS = [b"\n", b" ", b",", b"x", b", y", b"#", b"//", b"\\\n", b"\xff", b"\r", b";", b"()", b""]
+
+
+def mutate(text, rng):
+    if rng.random() < 0.5:
+        at = rng.randrange(len(text))
+        return text[:at] + rng.choice(SCRAPS) + text[at + rng.randrange(2) :]
+    lines = text.splitlines(keepends=True)
+    at = rng.randrange(len(lines))
+    lines[at : at + rng.randrange(2)] = rng.sample(lines, rng.randrange(2))
+    return b"".join(lines)
+
+
+@pytest.mark.parametrize("path", SAMPLES)
+def test_random_damage_never_raises_and_never_gives_broken_text(path):
+    rng, base = random.Random(1), SAMPLES[path]
+    results = [
+        merge_file(path, base, mutate(base, rng), mutate(base, rng), statements=True)
+        for _ in range(400)
+    ]
+    assert any(results)
+    for merged in filter(None, results):
+        if path == "a.py":
+            ast.parse(merged.decode(errors="replace"))
+
+
+def test_json_agrees_with_a_merge_of_the_values():
+    rng = random.Random(2)
+
+    def edit(value):
+        changed = {**value, rng.choice("abcdefgh"): rng.randrange(3)}
+        changed.pop(rng.choice("abcdefgh"), None)
+        return changed
+
+    merges = 0
+    for _ in range(300):
+        base = dict.fromkeys("abcd", 0)
+        ours, theirs = edit(base), edit(base)
+        texts = [json.dumps(v, indent=rng.choice([None, 2])).encode() for v in (base, ours, theirs)]
+        if merged := merge_file("a.json", *texts, statements=False):
+            merges += 1
+            expected = []
+            for key in "abcdefgh":
+                changes = {ours.get(key), theirs.get(key)} - {base.get(key)}
+                (value,) = changes or {base.get(key)}
+                expected += [(key, value)] * (value is not None)
+            assert sorted(json.loads(merged, object_pairs_hook=list)) == expected
+    assert merges > 200
+
+
+@pytest.mark.parametrize(
+    "start",
+    [b"\xef\xbb\xbf", b"# coding: latin-1\ns = '\xe9'  # \xff\n", b"\n\x0c\nq  =  ( 1, )\t\n"],
+)
+def test_bytes_that_were_not_merged_are_untouched(start):
+    base = start + b"a = 1"
+    merged = merge_file("a.py", base, base + b"\nb = 1", base + b"\nc = 1", statements=False)
+    assert merged == base + b"\nb = 1\nc = 1"
+
+
+@pytest.mark.parametrize(
+    ("path", "line"),
+    [
+        ("a.py", b"def f%d(a, b=1): return g(a, k=[b])\n"),
+        ("a.ts", b"export const f%d = (a: A) => g(a, { k: [1] });\n"),
+        ("CHANGES.md", b"- Entry %d.\n"),
+    ],
+)
+def test_ten_thousand_lines_merge_in_seconds(path, line):
+    base = b"".join(line % n for n in range(10_000))
+    ours, theirs = line % 10_001, line % 10_002
+    started = time.process_time()
+    merged = merge_file(path, base, base + ours, base + theirs, statements=False)
+    assert merged == base + ours + theirs
+    assert time.process_time() - started < 20
+
+
+def test_a_huge_file_stays_a_conflict():
+    base = b"- " + b"a" * MAX_BYTES + b"\n"
+    assert merge_file("NEWS", base, base + b"- b\n", base + b"- c\n", statements=True) is None
+
+
+def test_tree_sitter_is_not_loaded_until_it_is_needed():
+    code = "import sys, braidwork.workspaces.syntax; sys.exit('tree_sitter' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,238 @@
+"""Each case is one text, in which `«base¦ours¦theirs¦merged»` marks what differs."""
+
+import re
+
+import pytest
+
+from braidwork.workspaces.syntax import merge_file
+
+
+def versions(case):
+    return [
+        re.sub("«(.*?)»", lambda m, i=i: [*m[1].split("¦"), ""][i], case, flags=re.S).encode()
+        for i in range(4)
+    ]
+
+
+def cases(table):
+    return pytest.mark.parametrize(("path", "case"), table.values(), ids=list(table))
+
+
+MERGED = {
+    "imports, sorted": ("a.py", "import a\n«¦import z\n¦import m\n¦import m\nimport z\n»\nx = 1\n"),
+    "imports at the very top": (
+        "a.py",
+        "«¦import a\n\n¦import b\n\n¦import a\nimport b\n\n»x = 1\n",
+    ),
+    "an import before a definition": (
+        "a.py",
+        "import a\n«¦\nX = 1\n¦import b\n¦import b\n\nX = 1\n»",
+    ),
+    "imported names": ("a.py", "from m import a«¦, c¦, b¦, b, c»\n"),
+    "imported names that one side unfolded": (
+        "a.py",
+        "from m import «a¦(\n    a,\n    b,\n)¦a, c¦(\n    a,\n    b,\n    c,\n)»\n",
+    ),
+    "two new imports from one module": (
+        "a.py",
+        "import a\n«¦from m import x, y\n¦from m import x, z\n¦from m import x, y, z\n»",
+    ),
+    "one new import within the other": (
+        "a.py",
+        "import a\n«¦from m import x, y\n¦from m import x\n¦from m import x, y\n»",
+    ),
+    "functions with their comments": (
+        "a.py",
+        "x = 1\n«¦\n\n# A\ndef a(): ...\n¦\n\n# B\n@d\ndef b(): ...\n"
+        "¦\n\n# A\ndef a(): ...\n\n\n# B\n@d\ndef b(): ...\n»",
+    ),
+    "the same function once": (
+        "a.py",
+        "x = 1\n«¦# H\ndef h(): ...\na = 1\n¦# H\ndef h(): ...\nb = 1\n"
+        "¦# H\ndef h(): ...\na = 1\nb = 1\n»",
+    ),
+    "a comment stays above its subject": (
+        "a.py",
+        "a = 1\n«¦# About z.\n¦b = 1\n¦b = 1\n# About z.\n»z = 1\n",
+    ),
+    "keyword parameters": ("a.py", "def f(a«¦, x=1¦, y: int = 2¦, x=1, y: int = 2», **k): ...\n"),
+    "keyword-only parameters": ("a.py", "def f(a«¦, *, x=1¦, *, y=2¦, *, x=1, y=2»): ...\n"),
+    "a parameter stays before the star": ("a.py", "def f(a«¦, *, x=1¦, y=2¦, y=2, *, x=1»): ...\n"),
+    "arguments with remarks": (
+        "a.py",
+        "f(\n    a«¦,\n    x=1  # X¦,\n    y=2  # Y¦,\n    x=1,  # X\n    y=2  # Y»\n)\n",
+    ),
+    "a keyword beside a changed argument": ("a.py", "f(«a¦b¦a, k=1¦b, k=1»)\n"),
+    "attributes": (
+        "a.py",
+        "class A:\n  def __init__(self):\n    self.a = 1\n"
+        "«¦    self.b = 2\n¦    self.c = 3\n¦    self.b = 2\n    self.c = 3\n»",
+    ),
+    "items": ("a.py", "x = [«¦1¦2¦1, 2»]\n"),
+    "a named tuple of items": ("a.py", "__all__ = ('z',«¦ 'b'¦ 'a'¦ 'b', 'a'»)\n"),
+    "neighbouring lines": ("a.py", "a = «1¦2¦1¦2»\nb = «1¦1¦3¦3»\n"),
+    "docstring parameters before new paragraphs": (
+        "a.py",
+        '"""Do.\n\n:param a: A\n«¦:param b: B\n\nNew.\n¦:param c: C\n'
+        '¦:param b: B\n:param c: C\n\nNew.\n»"""\n',
+    ),
+    "a one-line docstring that grows one heading": (
+        "a.py",
+        '"""Do.«¦\n\nArgs:\n  a: A\n¦\n\nArgs:\n  b: B\n¦\n\nArgs:\n  a: A\n  b: B\n»"""\n',
+    ),
+    "a file that both added": (
+        "a.py",
+        "«¦# Licence\n\nimport a\n\nA = a\n¦# Licence\n\nimport b\n\nB = b\n"
+        "¦# Licence\n\nimport a\nimport b\n\nA = a\n\nB = b\n»",
+    ),
+    "named imports": ("a.js", "import { a«¦, b¦, c¦, b, c» } from 'm';\n"),
+    "two new named imports from one module": (
+        "a.ts",
+        "«¦import { a } from 'm';\n¦import { b } from 'm';\n¦import { a, b } from 'm';\n»f();\n",
+    ),
+    "a type import stays apart": (
+        "a.ts",
+        "«¦import type { A } from 'm';\n¦import { b } from 'm';\n"
+        "¦import type { A } from 'm';\nimport { b } from 'm';\n»f();\n",
+    ),
+    "re-exports": (
+        "a.ts",
+        "«¦export * from 'a';\n¦export { b } from 'b';\n"
+        "¦export * from 'a';\nexport { b } from 'b';\n»f();\n",
+    ),
+    "exports": (
+        "a.mjs",
+        "f();\n«¦export const a = 1;\n¦export function b() {}\n"
+        "¦export const a = 1;\nexport function b() {}\n»",
+    ),
+    "options": ("a.js", "function f({ a«¦, b = 1¦, c¦, b = 1, c» }) {}\n"),
+    "test cases": (
+        "a.js",
+        "describe('x', () => {\n«¦  it('a', f);\n¦  it('b', f);\n"
+        "¦  it('a', f);\n  it('b', f);\n»});",
+    ),
+    "decorated methods": (
+        "a.ts",
+        "class A {\n«¦  @Get() a() {}\n¦  @Get() b() {}\n¦  @Get() a() {}\n  @Get() b() {}\n»"
+        "  @Get() z() {}\n}\n",
+    ),
+    "interface members": ("a.ts", "interface A { a: 1;«¦ b?: 2;¦ c(): 3;¦ b?: 2; c(): 3;» }\n"),
+    "enum members": ("a.ts", "enum E { A = 1«¦, B = 2¦, C = 3¦, B = 2, C = 3» }\n"),
+    "props": ("a.tsx", 'x = <A a«¦ b="1"¦ c={2}¦ b="1" c={2}» />;\n'),
+    "JSDoc": (
+        "a.js",
+        "/**\n * Do.\n«¦ * @param a A\n¦ * @param b B\n¦ * @param a A\n * @param b B\n» */\nf();\n",
+    ),
+    "sorted keys": ("a.json", '{"a": 1, «¦"y": 1, ¦"b": 1, ¦"b": 1, "y": 1, »"z": 1}'),
+    "last keys": ("a.json", '{\n  "z": 1«¦,\n  "b": 2¦,\n  "a": 3¦,\n  "b": 2,\n  "a": 3»\n}\n'),
+    "JSON that both added": ("a.json", '«¦{"a": 1}\n¦{"b": 2}\n¦{"a": 1, "b": 2}\n»'),
+    "entries": ("CHANGELOG.md", "## 1.0\n\n- a\n«¦- b\n  more\n¦- c\n¦- b\n  more\n- c\n»"),
+    "an entry once": ("NEWS", "- a\n«¦- b\n- c\n¦- b\n- d\n¦- b\n- c\n- d\n»"),
+    "headings once": (
+        "docs/changelog.md",
+        "# Log\n\n«¦## Unreleased\n\n### Added\n\n- a\n\n"
+        "¦## Unreleased\n\n### Added\n\n- b\n\n### Fixed\n\n- c\n\n"
+        "¦## Unreleased\n\n### Added\n\n- a\n- b\n\n### Fixed\n\n- c\n\n»## 1.0\n\n- z\n",
+    ),
+    "underlined headings once": (
+        "CHANGES.rst",
+        "«¦2.0\n---\n\nUnreleased\n\n- a\n\n¦2.0\n---\n\nUnreleased\n\n- b\n\n"
+        "¦2.0\n---\n\nUnreleased\n\n- a\n- b\n\n»1.0\n---\n\n- z\n",
+    ),
+    "first entries under a status line": (
+        "CHANGES.rst",
+        "2.0\n---\n\nUnreleased\n«¦\n- a\n¦\n- b\n¦\n- a\n- b\n»",
+    ),
+}
+
+MERGED_WITH_A_CHECK = {
+    "calls": ("a.py", "def f():\n  a()\n«¦  b()\n¦  c()\n¦  b()\n  c()\n»"),
+    "locals": ("a.py", "def f():\n«¦  b = 1\n¦  c = 2\n¦  b = 1\n  c = 2\n»  a()\n"),
+    "a return goes last": ("a.py", "def f():\n  a()\n«¦  return\n¦  c()\n¦  c()\n  return\n»"),
+    "branches": (
+        "a.py",
+        "if a: f()\n«¦elif b: g()\n¦elif c: h()\n¦elif b: g()\nelif c: h()\n»else: i()\n",
+    ),
+    "cases": (
+        "a.js",
+        "switch (x) {\n«¦case 1: a();\n¦case 2: b();\n¦case 1: a();\ncase 2: b();\n»}",
+    ),
+    "elements": ("a.jsx", "x = <p>\n«¦  <A />\n¦  <B />\n¦  <A />\n  <B />\n»</p>;\n"),
+}
+
+CONFLICTS = {
+    "one function, two bodies": ("a.py", "«¦def f(): 1\n¦»x = 1\n«¦¦def f(): 2\n»"),
+    "a function and a variable": ("a.py", "«¦def f(): 1\n¦»x = 1\n«¦¦if x:\n  f = 2\n»"),
+    "one local, two values": ("a.py", "def f():\n«¦  v = 1\n¦»  if a:\n    b()\n«¦¦    v = 2\n»"),
+    "one name from two modules": ("a.py", "import z\n«¦from a import x\n¦from b import x\n»"),
+    "one parameter, two defaults": ("a.py", "def f(«¦x=1, ¦»a=0«¦¦, x=2»): ...\n"),
+    "one key, quoted two ways": ("a.py", "d = {«¦'k': 1, ¦»'a': 0«¦¦, \"k\": 2»}\n"),
+    "one number for two constants": ("a.py", "class E:\n  A = 1\n«¦  B = 2\n¦  C = 2\n»"),
+    "positional parameters": ("a.py", "def f(a«¦, b¦, c»): ...\n"),
+    "positional arguments, apart": ("a.py", "f(\n«¦  b,\n¦»  a,\n«¦¦  c,\n»)\n"),
+    "a record": ("a.py", "def f():\n  return (a, b«¦, c¦, d»)\n"),
+    "two halves of an expression": ("a.py", "x = «a¦c¦a» + «b¦b¦d»\n"),
+    "one item replaced twice": ("a.py", "x = [«'a'¦'b'¦'c'»]\n"),
+    "a shared flag": ("a.py", "x = ['cc'«¦, '-I', 'a'¦, '-I', 'b'»]\n"),
+    "deleted and changed": ("a.py", "a = 1\n«def f(): 1\n¦¦def f(): 2\n»"),
+    "deleted and moved": ("a.py", "«f()\n¦¦»a()\nb()\n«¦¦f()\n»"),
+    "removed and newly used": ("a.py", "«import os\n¦¦import os\n»a = 1\n«¦b = 1\n¦c = os.sep\n»"),
+    "two returns": ("a.py", "def f():\n  a()\n«¦  return 1\n¦  return 2\n»"),
+    "after a new return": ("a.py", "def f():\n  a()\n  «b()¦return b()¦b()\n  c()»\n"),
+    "inside what was deleted": ("a.py", "z()\n«a()\nb()\n¦¦a()\nnew()\nb()\n»"),
+    "an import on both sides of a statement": ("a.py", "«¦import a\n¦»f()\n«¦¦import a\n»"),
+    "another indent": ("a.py", "if a:\n«  b()\n¦    b()\n¦  b()\n  c()\n»"),
+    "one docstring line": ("a.py", '"""«a b¦c b¦a d»"""\n'),
+    "one parameter documented twice": ("a.py", '"""Do.\n«¦:param a: A\n¦:param a: B\n»"""\n'),
+    "lines in a string that is data": ("a.py", 'x = """\na\n«¦b\n¦c\n»"""\n'),
+    "parameters with defaults": ("a.js", "function f(a«¦, b = 1¦, c = 2») {}\n"),
+    "one constant, exported or not": ("a.ts", "«¦const a = 1;\n¦»f();\n«¦¦export let a = 2;\n»"),
+    "two default exports": ("a.js", "f();\n«¦export default a;\n¦export default b;\n»"),
+    "a key beside a spread": ("a.js", "x = { a«¦, ...b¦, c» };\n"),
+    "statements that would run together": ("a.js", "a();\n«¦(b)()\n¦[1].map(c)\n»"),
+    "one key, two objects": ("a.json", '{"a": 1«¦, "k": {"x": 1}¦, "k": {"y": 1}»}'),
+    "two versions": ("package.json", '{"version": "«1¦2¦3»"}'),
+    "two new releases": ("CHANGES.md", "«¦## 1.1\n- a\n\n¦## 2.0\n- b\n\n»## 1.0\n- z\n"),
+    "an entry for what was released": (
+        "CHANGES.md",
+        "## «Unreleased¦1.0¦Unreleased»\n- a\n«¦¦- b\n»",
+    ),
+    "an entry for what was dated": (
+        "NEWS",
+        "1.0\n---\n\n«Unreleased¦Today¦Unreleased»\n\n«¦¦- b\n»",
+    ),
+    "one entry in two sections": ("CHANGES.md", "# A\n- a\n«¦- x\n¦»# B\n- b\n«¦¦- x\n»"),
+    "one entry reworded twice": ("HISTORY.txt", "- «a¦b¦c»\n"),
+    "an unknown language": ("a.rb", "a = 1\n«¦b = 1\n¦c = 1\n»"),
+    "other prose": ("README.md", "- a\n«¦- b\n¦- c\n»"),
+    "a side that does not parse": ("a.py", "a = 1\n«¦b = (\n¦c = 1\n»"),
+    "binary": ("NEWS", "- \0\n«¦- b\n¦- c\n»"),
+    "changed line endings": ("a.py", "a = 1«\n¦\r\nb = 1\r\n¦\nc = 1\n»"),
+    "nesting without end": ("a.json", "[" * 2000 + "«¦1¦2»" + "]" * 2000),
+}
+
+
+@cases(MERGED)
+def test_both_sides_additions_are_kept(path, case):
+    *sides, merged = versions(case)
+    assert merge_file(path, *sides, statements=False) == merged
+
+
+@cases(MERGED_WITH_A_CHECK)
+def test_both_sides_statements_are_kept_only_with_a_check(path, case):
+    *sides, merged = versions(case)
+    assert merge_file(path, *sides, statements=True) == merged
+    assert merge_file(path, *sides, statements=False) is None
+
+
+@cases(MERGED | MERGED_WITH_A_CHECK)
+def test_windows_line_endings_are_kept(path, case):
+    *sides, merged = versions(case.replace("\n", "\r\n"))
+    assert merge_file(path, *sides, statements=True) == merged
+
+
+@cases(CONFLICTS)
+def test_it_stays_a_conflict_whichever_side_landed(path, case):
+    base, ours, theirs, _ = versions(case)
+    assert merge_file(path, base, ours, theirs, statements=True) is None
+    assert merge_file(path, base, theirs, ours, statements=True) is None
