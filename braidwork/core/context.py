@@ -81,6 +81,8 @@ class Context:
     """The conversation so far: what is left to return if the worker is stopped from outside."""
     _turns: int = 0
     _untraced_tokens: int = 0
+    _below: Sequence[Message] = ()
+    """A child's conversation, which is the progress of a worker that has none of its own."""
 
     @property
     def deps(self) -> Any:
@@ -171,7 +173,11 @@ class Context:
         with scope:
             for _ in range(self.tree.limits.hops + 1):
                 child = new_child()
-                result = await child._run(worker, task)
+                try:
+                    result = await child._run(worker, task)
+                finally:
+                    if last_words(child._progress) or not self._below:
+                        self._below = child._progress
                 if not isinstance(result.output, Handoff):
                     break
                 worker, task = result.output.worker, result.output.task
@@ -190,6 +196,8 @@ class Context:
             result = self._over_limit() or await worker.run(task, self)
             if not isinstance(result, Result):
                 raise TypeError(f"{worker.name}.run returned {result!r}, not a Result.")
+            if isinstance(result.output, Handoff):
+                result = replace(result, output=_briefed(result.output, task, result.history))
         except Exception as raised:
             error = innermost(raised)
             log.debug("%s raised", worker.name, exc_info=True)
@@ -210,10 +218,22 @@ class Context:
             return self._stopped("failed", f"The run has started its {limits.workers:,} workers.")
         return None
 
+    @property
+    def _progress(self) -> Sequence[Message]:
+        return self.history or self._below
+
     def _cancelled(self) -> Result:
         if anyio.current_time() >= self.deadline:
             return self._stopped("timeout", "Time ran out.")
         return self._stopped("interrupted", "Interrupted.")
 
     def _stopped(self, stop: Stop, error: str) -> Result:
-        return Result(last_words(self.history), stop, error, history=answered(self.history))
+        return Result(last_words(self._progress), stop, error, history=answered(self._progress))
+
+
+def _briefed(handoff: Handoff, before: Task, history: list[Message]) -> Handoff:
+    """Whoever takes over answers the same caller, so the caller's note goes along."""
+    task = replace(handoff.task, note=handoff.task.note or before.note)
+    if handoff.history:
+        task = replace(task, history=handoff.history(answered(history)))
+    return Handoff(handoff.worker, task)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from braidwork.core.errors import Stop
-from braidwork.core.messages import Message
+from braidwork.core.messages import Message, ToolCall
 from braidwork.core.usage import Usage
 
 
@@ -63,6 +63,14 @@ class ToolStarted(_Event):
     type: ClassVar[str] = "tool_started"
     tool_name: str
     arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalAsked(_Event):
+    """A tool call waits for `Live.approve` or `Live.deny`."""
+
+    type: ClassVar[str] = "approval_asked"
+    call: ToolCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +132,7 @@ Event = (
     | TextDelta
     | MessageAdded
     | ToolStarted
+    | ApprovalAsked
     | Turn
     | Charged
     | TaskChanged

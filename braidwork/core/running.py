@@ -33,9 +33,19 @@ class Options(TypedDict, total=False):
 
 async def run(worker: Worker, task: Task | str, **options: Unpack[Options]) -> Result:
     """Run a worker to its end. A failure is a result too: look at its `stop`."""
-    if unknown := options.keys() - Options.__annotations__.keys():
-        known = ", ".join(Options.__annotations__)
-        raise TypeError(f"run() takes no {', '.join(sorted(unknown))}. It takes: {known}.")
+    require_known(options, "run")
+    return await run_within(anyio.CancelScope(), worker, task, options)
+
+
+def run_sync(worker: Worker, task: Task | str, **options: Unpack[Options]) -> Result:
+    """`run`, for code that has no event loop."""
+    return anyio.run(partial(run, worker, task, **options))
+
+
+async def run_within(
+    scope: anyio.CancelScope, worker: Worker, task: Task | str, options: Options
+) -> Result:
+    """What `run` and `start` share. Cancelling the scope gives an `interrupted` result."""
     task = Task(task) if isinstance(task, str) else task
     if history := options.get("history"):
         task = replace(task, history=history)
@@ -47,9 +57,10 @@ async def run(worker: Worker, task: Task | str, **options: Unpack[Options]) -> R
         approver=options.get("approve"),
         deps=options.get("deps"),
     ) as tree:
-        return await tree.root().delegate(worker, task, budget=options.get("budget"))
+        return await tree.root().delegate(worker, task, budget=options.get("budget"), scope=scope)
 
 
-def run_sync(worker: Worker, task: Task | str, **options: Unpack[Options]) -> Result:
-    """`run`, for code that has no event loop."""
-    return anyio.run(partial(run, worker, task, **options))
+def require_known(options: Options, function: str) -> None:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        known = ", ".join(Options.__annotations__)
+        raise TypeError(f"{function}() takes no {', '.join(sorted(unknown))}. It takes: {known}.")

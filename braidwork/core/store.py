@@ -1,6 +1,9 @@
 """Where text goes that is too long to hand to a model whole."""
 
+from hashlib import sha256
 from typing import Protocol
+
+from braidwork.core.text import utf8
 
 
 class Store(Protocol):
@@ -16,7 +19,8 @@ class MemoryStore:
         self.texts: dict[str, str] = {}
 
     def put(self, text: str) -> str:
-        key = f"text-{len(self.texts) + 1}"
+        # Not a counter: a key from an earlier run of a conversation must not find another text.
+        key = sha256(utf8(text)).hexdigest()[:12]
         self.texts[key] = text
         return key
 

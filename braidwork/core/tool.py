@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 import typing
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any
@@ -99,6 +99,22 @@ def tool(
 
     summary = description or (doc.description or "").strip()
     return Tool(name, summary, model.model_json_schema(), call, writes, needs_approval)
+
+
+def by_name(given: Sequence[Tool | Callable[..., object]]) -> dict[str, Tool]:
+    """Tools and plain functions, with their companions, as a model will call them."""
+    tools: dict[str, Tool] = {}
+    for item in given:
+        if not (isinstance(item, Tool) or callable(item)):
+            raise TypeError(
+                f"{item!r} is not a tool. Pass a function; "
+                "for a worker, pass as_tool(worker) or handoff(worker)."
+            )
+        made = item if isinstance(item, Tool) else tool(item)
+        for one in (made, *made.companions):
+            if tools.setdefault(one.name, one) is not one:
+                raise ValueError(f"Two tools are named {one.name!r}. Give one another name.")
+    return tools
 
 
 def explain(error: pydantic.ValidationError) -> str:

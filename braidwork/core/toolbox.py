@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import anyio
@@ -16,6 +17,15 @@ from braidwork.core.worker import Handoff, as_text
 from braidwork.core.wrapper import Use, Wrapper
 
 MAX_RESULT_TOKENS = 25_000
+OVERTAKEN = "This did not happen: another call in the same turn ended your work first."
+
+
+@dataclass(frozen=True, slots=True)
+class _Outcome:
+    text: str
+    is_error: bool
+    finish: Finish | None
+    seconds: float
 
 
 class Toolbox:
@@ -29,21 +39,34 @@ class Toolbox:
             self._use = partial(wrapper.tool, ctx=ctx, proceed=self._use)
 
     async def run(self, calls: Sequence[ToolCall]) -> tuple[list[ToolResult], Finish | None]:
-        """Add the calls' results to the history. Also give the first call's wish to finish."""
+        """Add the calls' results to the history. Also give the wish to finish that prevails."""
         results = [unfinished(call) for call in calls]
-        finishes: list[Finish | None] = [None] * len(calls)
+        endings: dict[int, _Outcome] = {}
+        stops: dict[int, Finish] = {}
 
         async def answer(index: int) -> None:
-            results[index], finishes[index] = await self._answer(calls[index])
+            outcome = await self._attempt(calls[index])
+            if outcome.finish and not outcome.is_error:
+                endings[index] = outcome  # it is not true until no other call has a prior claim
+                return
+            results[index] = self._record(calls[index], outcome)
+            if outcome.finish:
+                stops[index] = outcome.finish
 
         try:
             for group in self._groups(calls):
                 async with anyio.create_task_group() as side_by_side:
                     for index in group:
                         side_by_side.start_soon(answer, index)
+            finish = stops[min(stops)] if stops else None
+            for index, outcome in sorted(endings.items()):
+                if finish:
+                    outcome = replace(outcome, text=OVERTAKEN, is_error=True)
+                results[index] = self._record(calls[index], outcome)
+                finish = finish or outcome.finish
         finally:
             self._ctx.remember({"role": "user", "parts": list(results)})
-        return results, next(filter(None, finishes), None)
+        return results, finish
 
     def _groups(self, calls: Sequence[ToolCall]) -> list[list[int]]:
         """The calls in order, grouped so that one that writes is alone in its group."""
@@ -55,7 +78,7 @@ class Toolbox:
                 groups[-1].append(index)
         return [group for group in groups if group]
 
-    async def _answer(self, call: ToolCall) -> tuple[ToolResult, Finish | None]:
+    async def _attempt(self, call: ToolCall) -> _Outcome:
         ctx, started, finish = self._ctx, time.monotonic(), None
         ctx.emit(ToolStarted(ctx.span, call["name"], call["arguments"]))
         try:
@@ -71,14 +94,17 @@ class Toolbox:
             if isinstance(error, UserError | FatalError):  # no model can mend these
                 finish = Finish(None, error.stop, text)
         text = clip(text, MAX_RESULT_TOKENS, "\n[The rest was cut. Ask for less at a time.]")
-        ctx.trace_turn(
-            "tool_error" if is_error else "tool_use",
+        return _Outcome(text, is_error, finish, time.monotonic() - started)
+
+    def _record(self, call: ToolCall, outcome: _Outcome) -> ToolResult:
+        self._ctx.trace_turn(
+            "tool_error" if outcome.is_error else "tool_use",
             tool_name=call["name"],
             input=call["arguments"],
-            output=text,
-            seconds=time.monotonic() - started,
+            output=outcome.text,
+            seconds=outcome.seconds,
         )
-        return tool_result(call, text, is_error=is_error), finish
+        return tool_result(call, outcome.text, is_error=outcome.is_error)
 
     async def _call(self, call: ToolCall) -> object:
         if fault := call.get("fault"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -23,13 +23,14 @@ class Task:
     """Typed data to work on. A model sees it as JSON, after the prompt."""
     history: Sequence[Message] = ()
     """A conversation to continue."""
+    note: str = ""
+    """Guidance for a model, such as how long to answer. Other workers ignore it."""
 
     @property
     def text(self) -> str:
-        """The prompt and the input, as a model reads them."""
-        if self.input is None:
-            return self.prompt
-        return f"{self.prompt}\n\n<input>\n{as_text(self.input)}\n</input>"
+        """The prompt, the input and the note, as a model reads them."""
+        data = "" if self.input is None else f"<input>\n{as_text(self.input)}\n</input>"
+        return "\n\n".join(filter(None, (self.prompt, data, self.note)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,8 @@ class Handoff:
 
     worker: Worker
     task: Task
+    history: Callable[[list[Message]], Sequence[Message]] | None = None
+    """Makes the task's history from that of the worker who hands off, once its turn is over."""
 
 
 def require_worker(worker: object) -> None:
@@ -79,4 +82,13 @@ def as_text(value: object) -> str:
     """A value as a model reads it: text as it is, anything else as JSON."""
     if isinstance(value, str):
         return value
-    return to_json(value, fallback=str, bytes_mode="base64").decode()
+    return to_json(_outcomes(value), fallback=str, bytes_mode="base64").decode()
+
+
+def _outcomes(value: object) -> object:
+    """Results without their histories and workers, which are not for another model to read."""
+    if isinstance(value, Result):
+        return {"output": _outcomes(value.output), "stop": value.stop, "error": value.error}
+    if isinstance(value, dict):
+        return {key: _outcomes(item) for key, item in value.items()}
+    return [_outcomes(item) for item in value] if isinstance(value, list) else value

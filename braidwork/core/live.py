@@ -1,0 +1,139 @@
+"""A run that can be watched, answered and cancelled while it goes on."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Self, Unpack
+
+import anyio
+
+from braidwork.core.approvals import Approvals
+from braidwork.core.budget import require_positive
+from braidwork.core.events import ApprovalAsked, Event, SpanStarted, TextDelta
+from braidwork.core.feed import Feed
+from braidwork.core.running import Options, require_known, run_within
+from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
+
+
+def start(
+    worker: Worker, task: Task | str, *, approval_seconds: float = 600, **options: Unpack[Options]
+) -> "Live":
+    """`async with start(worker, task) as live` runs a worker for as long as the block lasts.
+
+    It takes the options of `run`. An approval left unanswered for `approval_seconds` blocks it.
+    """
+    require_worker(worker)
+    require_known(options, "start")
+    require_positive({"approval_seconds": approval_seconds})
+    return Live(worker, task, options, approval_seconds)
+
+
+class Live:
+    """A run under way. Iterate over it, or over its `text()`, to read it: each event comes once."""
+
+    def __init__(
+        self, worker: Worker, task: Task | str, options: Options, approval_seconds: float
+    ) -> None:
+        self._worker, self._task, self._options = worker, task, options
+        self._feed = Feed()
+        self._approvals = Approvals(approval_seconds)
+        self._outcome: Result | Exception | None = None
+
+    async def __aenter__(self) -> Self:
+        self._scope = anyio.CancelScope()
+        self._group = await anyio.create_task_group().__aenter__()
+        self._group.start_soon(self._run)
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *exc_info: object) -> None:
+        self.cancel()
+        # The group is not shown the block's exception, which it would wrap in an ExceptionGroup.
+        await self._group.__aexit__(None, None, None)
+        if kind is None and isinstance(self._outcome, Exception):
+            raise self._outcome
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        self._require_entered()
+        self._approvals.has_reader = True
+        return await self._feed.next()
+
+    def text(self) -> AsyncIterator[str]:
+        """What the top worker and those it hands off to write, piece by piece.
+
+        A worker that streams no text of its own, such as a pattern, gives its output at the end.
+        """
+        self._require_entered()
+        self._approvals.expect_no_reader()
+        return _Text(self, self._feed)
+
+    @property
+    def dropped(self) -> int:
+        """How many events were lost because the reader was too far behind."""
+        return self._feed.dropped
+
+    def approve(self, asked: ApprovalAsked) -> None:
+        self._approvals.answer(asked, True)
+
+    def deny(self, asked: ApprovalAsked) -> None:
+        self._approvals.answer(asked, False)
+
+    def cancel(self) -> None:
+        """Stop the run. Its result is `interrupted`, with the progress so far."""
+        self._require_entered()
+        self._scope.cancel()
+
+    async def result(self) -> Result:
+        """Wait for the end. This also works after the block."""
+        self._require_entered()
+        self._approvals.expect_no_reader()
+        while not self._feed.closed:
+            await self._feed.changed.wait()
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome or Result(None, "interrupted", "Interrupted.")
+
+    async def _run(self) -> None:
+        also = self._options.get("on_event", lambda event: None)
+
+        def on_event(event: Event) -> None:
+            self._feed.put(event)
+            also(event)
+
+        options: Options = {"approve": self._approvals.ask, **self._options, "on_event": on_event}
+        try:
+            self._outcome = await run_within(self._scope, self._worker, self._task, options)
+        except Exception as misuse:  # raised here, it would cancel the block and come out wrapped
+            self._outcome = misuse
+        finally:
+            self._feed.close()
+
+    def _require_entered(self) -> None:
+        if not hasattr(self, "_group"):
+            raise RuntimeError("The run has not begun. Write `async with start(...) as live:`.")
+
+
+@dataclass
+class _Text:
+    live: Live
+    feed: Feed
+    spoken: bool = False
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> str:
+        try:
+            while True:
+                event = await self.feed.next()
+                if event.span.parent_id is None and isinstance(event, SpanStarted | TextDelta):
+                    self.spoken = isinstance(event, TextDelta)
+                    if isinstance(event, TextDelta):
+                        return event.text
+        except StopAsyncIteration:
+            output = (await self.live.result()).output
+            if self.spoken or output is None or not (text := as_text(output)):
+                raise
+            self.spoken = True
+            return text

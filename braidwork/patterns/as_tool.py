@@ -1,0 +1,54 @@
+"""A worker as a tool: the caller keeps control, and gets back a bounded result."""
+
+from dataclasses import replace
+
+from braidwork.core.budget import Budget
+from braidwork.core.context import Context
+from braidwork.core.errors import ToolError, UserError
+from braidwork.core.messages import answered
+from braidwork.core.tool import Tool, tool
+from braidwork.core.toolbox import MAX_RESULT_TOKENS
+from braidwork.core.worker import Task, Worker, as_text, require_worker
+from braidwork.patterns.calling import HistoryFilter, history_filter, tool_description, tool_name
+from braidwork.patterns.paging import DEFAULT_CAP, LEAST_CAP, READ_MORE, first_page, fits
+
+
+def as_tool(
+    worker: Worker,
+    max_return_tokens: int = DEFAULT_CAP,
+    *,
+    name: str | None = None,
+    history: bool | HistoryFilter = False,
+    budget: Budget | None = None,
+) -> Tool:
+    """A tool, named after a worker, that gives it a prompt and returns its output.
+
+    What is over `max_return_tokens` is cut and stored, and the caller can read on page by page.
+    `history` starts the worker from the caller's conversation: all of it, or through a filter.
+    `budget` is for each call.
+    """
+    require_worker(worker)
+    if max_return_tokens < LEAST_CAP:
+        raise ValueError(
+            f"max_return_tokens must be at least {LEAST_CAP}, not {max_return_tokens}: "
+            "the mark that shows a cut needs room too."
+        )
+    cap = min(max_return_tokens, MAX_RESULT_TOKENS)
+    passed_on = history_filter(history)
+    note = f"Keep your final answer within {cap} tokens. The rest is cut."
+
+    async def call(prompt: str, ctx: Context) -> object:
+        task = Task(prompt, history=passed_on(answered(ctx.history)), note=note)
+        result = await ctx.delegate(worker, task, budget=budget)
+        text = "" if result.output is None else as_text(result.output)
+        if result.ok:
+            return result.output if fits(text, cap) else first_page(text, cap, ctx)
+        report = f"{worker.name} stopped ({result.stop}). {result.error or ''}".strip()
+        if result.stop == "blocked":  # only the user can mend it, so a retry would be wasted
+            raise UserError(first_page(report, cap, ctx))
+        raise ToolError(first_page(f"{report}\nSo far: {text}" if text else report, cap, ctx))
+
+    action = f"Give {worker.name} a task and get its answer."
+    description = tool_description(action, worker, sees_history=bool(history))
+    made = tool(call, name=name or tool_name(worker.name), description=description)
+    return replace(made, companions=(READ_MORE,))

@@ -1,0 +1,92 @@
+"""Several workers on one transcript."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from braidwork.core.budget import require_positive
+from braidwork.core.context import Context
+from braidwork.core.messages import answered, text_of, user
+from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
+from braidwork.patterns.calling import description_of
+from braidwork.patterns.deciding import ChildStopped, pick, settled
+from braidwork.patterns.roster import Roster
+
+END = "NOBODY"
+
+
+class Said(NamedTuple):
+    speaker: str
+    output: Any
+
+
+Speaker = Callable[[list[Said]], str | Awaitable[str | None] | None] | Worker
+
+
+def conversation(
+    workers: Sequence[Worker] | Mapping[str, Worker],
+    *,
+    speaker: Speaker | None = None,
+    until: Callable[[list[Said]], bool | Awaitable[bool]] | None = None,
+    max_rounds: int = 10,
+    name: str = "conversation",
+) -> Worker:
+    """A worker in which others speak, one a round, each having read all that was said before.
+
+    They speak in turn, unless `speaker` is a manager worker, or a function from what has been
+    said to a name, or to None to end. It also ends when `until` holds. The output is the last
+    thing said, and the history is the transcript.
+    """
+    require_positive({"max_rounds": max_rounds})
+    if speaker is not None and not callable(speaker):
+        require_worker(speaker)
+    return Conversation(name, Roster(workers), speaker, until, max_rounds)
+
+
+@dataclass(frozen=True, eq=False)
+class Conversation:
+    name: str
+    workers: Roster
+    speaker: Speaker | None
+    until: Callable[[list[Said]], bool | Awaitable[bool]] | None
+    max_rounds: int
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        ctx.history.extend(answered(task.history))
+        ctx.remember(user(task.text))
+        said: list[Said] = []
+        while (name := await self._next(said, ctx)) and len(said) < self.max_rounds:
+            note = f"You are {name}, in a conversation of {', '.join(self.workers)}. Say your part."
+            result = await ctx.delegate(self.workers[name], Task(_transcript(ctx), note=note))
+            if not result.ok:
+                raise ChildStopped(name, result)
+            said.append(Said(name, result.output))
+            words = f"{name}: {as_text(result.output)}"
+            ctx.remember({"role": "assistant", "parts": [{"type": "text", "text": words}]})
+
+        result = Result(said[-1].output if said else None, history=list(ctx.history))
+        if name and (self.speaker or self.until):  # with neither, the rounds are the planned end
+            error = f"The conversation had not ended after {self.max_rounds:,} rounds."
+            return replace(result, stop="max_turns", error=error)
+        return result
+
+    async def _next(self, said: list[Said], ctx: Context) -> str | None:
+        if said and self.until is not None and await settled(self.until(list(said))):
+            return None
+        if self.speaker is None:
+            return list(self.workers)[len(said) % len(self.workers)]
+        if callable(self.speaker):
+            name = await settled(self.speaker(list(said)))
+            return None if name is None else self.workers.require(name)
+        question = f"{_transcript(ctx)}\n\nWho should speak next? {END} if the task is done."
+        about = {name: description_of(worker) for name, worker in self.workers.items()}
+        name = await pick(ctx, self.speaker, Task(question, about), [*self.workers, END])
+        return None if name == END else name
+
+
+def _transcript(ctx: Context) -> str:
+    return "\n\n".join(
+        f"user: {text}" if message["role"] == "user" else text
+        for message in ctx.history
+        if (text := text_of(message))
+    )

@@ -1,0 +1,139 @@
+"""Isolated copies of a worker on one task, and a choice among their results."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import anyio
+
+from braidwork.core.context import Context
+from braidwork.core.errors import BraidworkError, describe, innermost
+from braidwork.core.text import clip
+from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
+from braidwork.core.workspace import Workspace
+from braidwork.patterns.calling import description_of
+from braidwork.patterns.deciding import pick, settled
+
+Choose = Callable[[list[Result]], Result | Awaitable[Result]] | Worker | Literal["first", "all"]
+JUDGED_TOKENS = 8_000
+"""How much of each output a judge reads."""
+
+
+def fork(
+    worker: Worker, n: int = 2, *, choose: Choose | None = None, name: str | None = None
+) -> Worker:
+    """A worker that runs `n` copies of another side by side, and gives the chosen result.
+
+    `choose` is "first" (the default: the first success, which cancels the rest), a function from
+    the list of results to one of them, a worker that judges the successes, or "all", which makes
+    that list the output. In a workspace each copy has a branch, and the chosen one is adopted.
+    """
+    require_worker(worker)
+    if not isinstance(n, int) or n < 1:
+        raise ValueError(f"n is how many copies to run, so it must be 1 or more, not {n!r}.")
+    choose = "first" if choose is None else choose
+    if not (choose in ("first", "all") or callable(choose) or hasattr(choose, "run")):
+        raise TypeError(f'choose must be "first", "all", a function or a worker, not {choose!r}.')
+    return Fork(name or worker.name, description_of(worker), worker, n, choose)
+
+
+@dataclass(frozen=True, eq=False)
+class _Copy:
+    result: Result
+    branch: Workspace | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Fork:
+    name: str
+    description: str
+    worker: Worker
+    n: int
+    choose: Choose
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        copies = await self._race(task, ctx)
+        if not (successes := [copy for copy in copies if copy.result.ok]):
+            chosen = _least_bad(copies)
+        elif self.choose == "all":
+            chosen = _Copy(successes[0].result)  # no one branch holds the work of all
+        else:
+            try:
+                chosen = await self._choose(copies, successes, task, ctx)
+            except Exception as error:  # say so, but do not lose the work along with the choice
+                failure = _failure(error, "No copy was chosen, so this is the first success. ")
+                result = replace(successes[0].result, stop=failure.stop, error=failure.error)
+                chosen = replace(successes[0], result=result)
+        if ctx.workspace and chosen.branch:
+            await ctx.workspace.adopt(chosen.branch)
+
+        result = chosen.result
+        if self.choose == "all":
+            return Result([copy.result for copy in copies], result.stop, result.error)
+        # Unless it was handed off, a conversation goes on with the fork and not with one copy.
+        return replace(result, last_worker=None) if result.last_worker is self.worker else result
+
+    async def _race(self, task: Task, ctx: Context) -> list[_Copy]:
+        """The copies that ended by themselves, in the order started."""
+        ended: dict[int, _Copy] = {}
+
+        async def enter(index: int) -> None:
+            copy = await self._run_copy(task, ctx)
+            if not race.cancel_scope.cancel_called:
+                ended[index] = copy
+                if copy.result.ok and self.choose == "first":
+                    race.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as race:
+            for index in range(self.n):
+                race.start_soon(enter, index)
+        return [ended[index] for index in sorted(ended)]
+
+    async def _run_copy(self, task: Task, ctx: Context) -> _Copy:
+        task = replace(task, history=tuple(task.history))
+        try:
+            async with ctx.workspace.branch() if ctx.workspace else nullcontext() as branch:
+                result = await ctx.delegate(self.worker, task, workspace=branch)
+        except Exception as error:  # its branch would not open or close, which is no other's fault
+            return _Copy(_failure(error))
+        return _Copy(result, branch)
+
+    async def _choose(
+        self, copies: list[_Copy], successes: list[_Copy], task: Task, ctx: Context
+    ) -> _Copy:
+        if isinstance(self.choose, str):
+            return successes[0]
+        if not callable(self.choose):
+            return await _judged(self.choose, successes, task, ctx)
+        result = await settled(self.choose([copy.result for copy in copies]))
+        for copy in copies:
+            if copy.result is result:
+                return copy
+        raise TypeError(f"choose must return one of the results that it gets, not {result!r}.")
+
+
+async def _judged(judge: Worker, copies: list[_Copy], task: Task, ctx: Context) -> _Copy:
+    if len(copies) == 1:
+        return copies[0]
+    numbered = {str(number): copy for number, copy in enumerate(copies, 1)}
+    answers = {n: clip(as_text(copy.result.output), JUDGED_TOKENS) for n, copy in numbered.items()}
+    question = f"Which of the answers in the input does this task best?\n\n{task.text}"
+    return numbered[await pick(ctx, judge, Task(question, answers), list(numbered))]
+
+
+def _least_bad(copies: list[_Copy]) -> _Copy:
+    """A block, since the user must hear of it; else the copy that got furthest."""
+    chosen = max(
+        copies,
+        key=lambda c: (c.result.stop == "blocked", c.branch is not None, c.result.usage.tokens),
+    )
+    causes = dict.fromkeys(c.result.error or f"({c.result.stop})" for c in (chosen, *copies))
+    error = f"No copy of {len(copies)} succeeded. {' | '.join(list(causes)[:3])}"
+    return replace(chosen, result=replace(chosen.result, error=error))
+
+
+def _failure(raised: Exception, preface: str = "") -> Result:
+    error = innermost(raised)
+    stop = error.stop if isinstance(error, BraidworkError) else "failed"
+    return Result(None, stop, preface + describe(error))

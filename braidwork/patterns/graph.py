@@ -1,0 +1,72 @@
+"""Named workers, and edges that say which runs after which."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from braidwork.core.budget import require_positive
+from braidwork.core.context import Context
+from braidwork.core.worker import Result, Task, Worker
+from braidwork.patterns.deciding import settled
+from braidwork.patterns.roster import Roster
+
+Edge = str | Callable[[Result], str | Awaitable[str | None] | None] | None
+
+
+def graph(
+    workers: Sequence[Worker] | Mapping[str, Worker],
+    edges: Mapping[str, Edge],
+    *,
+    answer: str | None = None,
+    max_steps: int = 25,
+    name: str = "graph",
+) -> Worker:
+    """A worker that starts at the first of `workers`, and follows `edges` until there is none.
+
+    An edge is the next name, or a function from the result, done or failed, to a name or None.
+    Every worker gets the task. After the first step its input is a dict of each worker's latest
+    output. The result is that of the last step, or the latest of the worker named by `answer`.
+    """
+    require_positive({"max_steps": max_steps})
+    roster = Roster(workers)
+    if "input" in roster:
+        raise ValueError("A graph keeps the name 'input' for its task's input. Use another.")
+    for named in (*edges, *edges.values(), answer):
+        if named is not None and not callable(named):
+            roster.require(named)
+    return Graph(name, roster, dict(edges), answer, max_steps)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    name: str
+    workers: Roster
+    edges: Mapping[str, Edge]
+    answer: str | None
+    max_steps: int
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        latest: dict[str, Result] = {}
+        given = {} if task.input is None else {"input": task.input}
+        step = task
+        at: str | None = next(iter(self.workers))
+        for _ in range(self.max_steps):
+            assert at is not None
+            last = latest[at] = await ctx.delegate(self.workers[at], step)
+            if (at := await self._after(at, last)) is None:
+                break
+            step = replace(task, input=given | {name: r.output for name, r in latest.items()})
+        else:
+            error = f"The graph had not ended after {self.max_steps:,} steps."
+            last = replace(last, stop="max_turns", error=error)
+        result = latest.get(self.answer or "", last)
+        ending = result if last.ok else last
+        return replace(result, stop=ending.stop, error=ending.error, last_worker=None)
+
+    async def _after(self, name: str, result: Result) -> str | None:
+        edge = self.edges.get(name)
+        if not callable(edge):
+            return edge if result.ok else None
+        if result.stop not in ("done", "failed"):  # no other route would get past a limit or block
+            return None
+        following = await settled(edge(result))
+        return None if following is None else self.workers.require(following)
