@@ -8,9 +8,10 @@ from typing import Any
 
 from braidwork.agents import providers
 from braidwork.agents.answers import Answers
+from braidwork.agents.compaction import DEFAULT_WINDOW, SMALLEST_WINDOW, Compaction
 from braidwork.agents.loop import run_loop
 from braidwork.agents.meter import Meter
-from braidwork.agents.prices import Price
+from braidwork.agents.prices import Price, listed_window
 from braidwork.agents.retry import Retry
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
@@ -18,7 +19,7 @@ from braidwork.core.errors import FatalError
 from braidwork.core.messages import Message, answered, calls_of, last_words, text_of, user
 from braidwork.core.model import Model, Request, Response
 from braidwork.core.text import utf8
-from braidwork.core.tool import Tool, tool
+from braidwork.core.tool import Tool, by_name
 from braidwork.core.toolbox import Toolbox
 from braidwork.core.worker import Result, Task
 from braidwork.core.wrapper import Ask, Wrapper
@@ -45,6 +46,10 @@ class Agent:
     """Any type that pydantic can validate. The result's output is then of that type."""
     max_turns: int = DEFAULT_MAX_TURNS
     max_output_tokens: int = 16_000
+    context_window: int | None = None
+    """In tokens, for a model whose window is not listed, or to use less of it."""
+    compact: bool = True
+    """Whether to shorten what is sent when the conversation outgrows the window."""
     price: Price | None = None
     """For a model whose price is not listed, or is not the one that you pay."""
     wrappers: Sequence[Wrapper] = ()
@@ -53,11 +58,13 @@ class Agent:
 
     def __post_init__(self) -> None:
         require_positive({"max_turns": self.max_turns, "max_output_tokens": self.max_output_tokens})
+        if self.context_window is not None and self.context_window < SMALLEST_WINDOW:
+            raise ValueError(f"context_window must be {SMALLEST_WINDOW:,} tokens or more.")
         if isinstance(self.model, str):
             providers.split_model(self.model)
         answers = Answers(self.output_type)
         object.__setattr__(self, "_answers", answers)
-        object.__setattr__(self, "_tools", _by_name([*self.tools, *answers.tools]))
+        object.__setattr__(self, "_tools", by_name([*self.tools, *answers.tools]))
 
     async def run(self, task: Task, ctx: Context) -> Result:
         ctx.history.extend(answered(task.history))
@@ -69,7 +76,8 @@ class Agent:
         if isinstance(model, str):
             model = providers.connect(model, ctx.tree)
 
-        wrappers = [*ctx.tree.wrappers, *self.wrappers, Retry(model.name)]
+        compaction = [self._compaction(model, task, ctx)] if self.compact else []
+        wrappers = [*ctx.tree.wrappers, *self.wrappers, *compaction, Retry(model.name)]
         call: Ask = Meter(model, self.price, ctx)
         for wrapper in reversed(wrappers):
             call = partial(wrapper.model, ctx=ctx, proceed=call)
@@ -92,21 +100,14 @@ class Agent:
             output = last_words(ctx.history)
         return Result(output, finish.stop, finish.error, history=answered(ctx.history))
 
+    def _compaction(self, model: Model, task: Task, ctx: Context) -> Compaction:
+        meter = Meter(model, self.price, ctx, quiet=True)  # a summary is no part of the answer
+        return Compaction(
+            self.context_window or listed_window(model.name) or DEFAULT_WINDOW,
+            ask_aside=partial(Retry(model.name).model, ctx=ctx, proceed=meter),
+            task=len(ctx.history) - 1 if task.text.strip() else None,
+        )
+
     def _system(self) -> str:
         notes = [self.instructions, self._answers.instructions, self.tools and RESULTS_ARE_DATA]
         return "\n\n".join(str(note) for note in notes if note)
-
-
-def _by_name(given: Sequence[Tool | Callable[..., object]]) -> dict[str, Tool]:
-    tools: dict[str, Tool] = {}
-    for item in given:
-        if not (isinstance(item, Tool) or callable(item)):
-            raise TypeError(
-                f"{item!r} is not a tool. Pass a function; "
-                "for a worker, pass as_tool(worker) or handoff(worker)."
-            )
-        made = item if isinstance(item, Tool) else tool(item)
-        for one in (made, *made.companions):
-            if tools.setdefault(one.name, one) is not one:
-                raise ValueError(f"Two tools are named {one.name!r}. Give one another name.")
-    return tools

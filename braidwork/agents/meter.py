@@ -21,10 +21,12 @@ BYTES_PER_TOKEN = 3
 
 
 class Meter:
-    """The innermost step of one conversation's model calls."""
+    """The innermost step of one conversation's model calls. A quiet one streams no text."""
 
-    def __init__(self, model: Model, price: Price | None, ctx: Context) -> None:
-        self._model, self._price, self._ctx = model, price, ctx
+    def __init__(
+        self, model: Model, price: Price | None, ctx: Context, *, quiet: bool = False
+    ) -> None:
+        self._model, self._price, self._ctx, self._quiet = model, price, ctx, quiet
         self._in_dollars = ctx.account.counts_dollars
         if self._in_dollars:
             ensure_priced(model.name, price)
@@ -38,7 +40,7 @@ class Meter:
             most=request.max_output_tokens,
             least=LEAST_OUTPUT_TOKENS,
         )
-        progress = Progress(lambda text: ctx.emit(TextDelta(ctx.span, text)))
+        progress = Progress(self._stream)
 
         def estimate() -> Usage:
             so_far = progress.usage or Usage(counted + new_bytes // BYTES_PER_TOKEN)
@@ -60,6 +62,10 @@ class Meter:
             whole = replace(request, messages=(*request.messages, response.message))
             self._last = whole, response.usage.tokens
         return response
+
+    def _stream(self, text: str) -> None:
+        if not self._quiet:
+            self._ctx.emit(TextDelta(self._ctx.span, text))
 
     def _measure(self, request: Request) -> tuple[int, int]:
         """The tokens that the provider has already counted in this request, and the bytes left."""

@@ -1,9 +1,13 @@
-"""What tokens cost."""
+"""What tokens cost, and how many a model takes."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from braidwork.core.errors import UserError
 from braidwork.core.usage import Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
 
 LISTED_PROVIDERS = ("anthropic", "openai")
 
@@ -40,6 +44,16 @@ def cost_of(usage: Usage, model: str, price: Price | None) -> float | None:
     """By the given price, else by the list that genai-prices ships, else unknown."""
     if price:
         return price.of(usage)
+    listed = _look_up(model, usage)
+    return float(listed.total_price) if listed else None
+
+
+def listed_window(model: str) -> int | None:
+    listed = _look_up(model, Usage())
+    return listed.model.context_window if listed else None
+
+
+def _look_up(model: str, usage: Usage) -> "PriceCalculation | None":
     provider, _, name = model.partition(":")
     if provider not in LISTED_PROVIDERS:
         return None
@@ -52,7 +66,7 @@ def cost_of(usage: Usage, model: str, price: Price | None) -> float | None:
         cache_write_tokens=usage.cache_write_tokens,
     )
     try:
-        return float(genai_prices.calc_price(tokens, name, provider_id=provider).total_price)
+        return genai_prices.calc_price(tokens, name, provider_id=provider)
     except LookupError:
         return None
 

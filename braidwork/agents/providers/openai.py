@@ -60,15 +60,15 @@ class _Server:
         self._cap = "max_completion_tokens" if is_openai else "max_tokens"
 
     async def stream(self, body: Json, cap: int) -> openai.AsyncStream[ChatCompletionChunk]:
-        capped = {**body, self._cap: cap, "stream_options": {"include_usage": True}}
+        capped: Json = {**body, self._cap: cap, "stream_options": {"include_usage": True}}
+        stream: openai.AsyncStream[ChatCompletionChunk]
         try:
-            stream: openai.AsyncStream[ChatCompletionChunk]
             stream = await self.client.chat.completions.create(stream=True, **capped)
         except openai.BadRequestError as error:
             if "max_tokens" not in capped or "Use 'max_completion_tokens'" not in error.message:
                 raise
             self._cap = "max_completion_tokens"  # it is a gateway to one of those models
-            return await self.stream(body, cap)
+            stream = await self.stream(body, cap)
         return stream
 
 
