@@ -1,0 +1,157 @@
+"""Sends every model call of an SDK run through our retries and our meter."""
+
+import contextvars
+import inspect
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NoReturn
+
+import agents
+import httpx2
+import openai
+from agents.run_config import CallModelData, ModelInputData
+
+from braidwork.agents.bridge import Bridge
+from braidwork.agents.meter import BYTES_PER_TOKEN, Meter
+from braidwork.agents.openai_agents.items import message_of
+from braidwork.agents.prices import Price
+from braidwork.agents.providers.openai import translate
+from braidwork.agents.retry import Retry
+from braidwork.core.context import Context
+from braidwork.core.errors import UserError
+from braidwork.core.messages import user
+from braidwork.core.model import Progress, Request, Response
+from braidwork.core.usage import Usage
+from braidwork.core.worker import as_text
+
+DEFAULT_MAX_OUTPUT_TOKENS = 16_000
+_asking: contextvars.ContextVar[agents.Agent[Any]] = contextvars.ContextVar("asking")
+
+
+@dataclass(frozen=True)
+class Metering(agents.ModelProvider):
+    """Stands in for every agent's model, also after a handoff and inside `Agent.as_tool`."""
+
+    config: agents.RunConfig
+    price: Price | None
+    bridge: Bridge
+    ctx: Context
+
+    def run_config(self) -> agents.RunConfig:
+        # Retries are ours, so that each is reserved for. Zero also turns off the client's own.
+        no_retries = agents.ModelSettings(retry=agents.ModelRetrySettings(max_retries=0))
+        return replace(
+            self.config,
+            model="braidwork/metered",
+            model_provider=self,
+            model_settings=(self.config.model_settings or no_retries).resolve(no_retries),
+            call_model_input_filter=self._note_agent,
+        )
+
+    async def _note_agent(self, data: CallModelData[Any]) -> ModelInputData:
+        """The SDK calls this just before `get_model`, which it does not tell who is asking."""
+        _asking.set(data.agent)
+        theirs = self.config.call_model_input_filter
+        filtered = theirs(data) if theirs else data.model_data
+        return await filtered if inspect.isawaitable(filtered) else filtered
+
+    def get_model(self, model_name: str | None) -> agents.Model:
+        agent = _asking.get()
+        chosen = self.config.model or agent.model
+        if isinstance(chosen, agents.Model):
+            return _MeteredModel(self, chosen, agents.ModelSettings())
+        try:
+            model = self.config.model_provider.get_model(chosen)
+        except openai.OpenAIError as error:  # its own words name the variable to set
+            raise UserError(f"The OpenAI client cannot start: {error}") from error
+        return _MeteredModel(self, model, model.get_default_model_settings())
+
+    async def pay_for(self, call: "_Call", request: Request) -> None:
+        meter = Meter(call, self.price, self.ctx)
+        await Retry(call.name).model(request, self.ctx, meter)
+
+
+@dataclass(eq=False)
+class _MeteredModel(agents.Model):
+    metering: Metering
+    inner: agents.Model
+    defaults: agents.ModelSettings | None
+
+    def get_default_model_settings(self) -> agents.ModelSettings | None:
+        return self.defaults
+
+    def _get_request_settings(self, *args: Any, **kwargs: Any) -> agents.ModelSettings:
+        return self.inner._get_request_settings(*args, **kwargs)
+
+    async def get_response(self, *args: Any, **kwargs: Any) -> agents.ModelResponse:
+        settings: agents.ModelSettings = kwargs["model_settings"]
+        # The SDK's clients outlive the bridge's loop, and a connection kept open would not.
+        headers = {"Connection": "close", **(settings.extra_headers or {})}
+
+        async def send(max_tokens: int) -> agents.ModelResponse:
+            capped = replace(settings, max_tokens=max_tokens, extra_headers=headers)
+            return await self.inner.get_response(*args, **{**kwargs, "model_settings": capped})
+
+        bridge = self.metering.bridge
+        call = _Call(_name(self.inner), send, bridge, contextvars.copy_context())
+        most = settings.max_tokens or DEFAULT_MAX_OUTPUT_TOKENS
+        request = Request("", (user(_everything_sent(**kwargs)),), (), most)
+        await bridge.here(partial(self.metering.pay_for, call, request))
+        assert call.response
+        return call.response
+
+    def stream_response(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise agents.UserError("braidwork cannot meter a streamed run. Leave out `on_stream`.")
+
+
+@dataclass
+class _Call:
+    """One of the SDK's model calls, as a `Model` that the meter can call."""
+
+    name: str
+    send: Callable[[int], Coroutine[Any, Any, agents.ModelResponse]]
+    bridge: Bridge
+    context: contextvars.Context
+    response: agents.ModelResponse | None = None
+
+    async def respond(self, request: Request, progress: Progress) -> Response:
+        try:
+            sending = self.send(request.max_output_tokens)
+            self.response = await self.bridge.there(sending, self.context)
+        except openai.APIError as error:
+            unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            progress.accepted = isinstance(error, openai.APIConnectionError) and not unsent
+            raise translate(error) from error
+        except agents.ModelBehaviorError:  # such as a cut answer, so charge for the longest
+            progress.characters = request.max_output_tokens * BYTES_PER_TOKEN
+            raise
+        used, details = self.response.usage, self.response.usage.input_tokens_details
+        usage = Usage(
+            used.input_tokens,
+            used.output_tokens,
+            cache_read_tokens=details.cached_tokens,
+            cache_write_tokens=details.cache_write_tokens or 0,
+        )
+        message = message_of(self.response)
+        progress.characters = len(as_text(message["parts"]))
+        return Response(message, "end_turn", usage if usage.tokens else None)
+
+
+def _name(model: agents.Model) -> str:
+    is_openai = isinstance(model, agents.OpenAIResponsesModel | agents.OpenAIChatCompletionsModel)
+    name = getattr(model, "model", type(model).__name__)
+    return f"{'openai' if is_openai else 'openai-agents'}:{name}"
+
+
+def _everything_sent(**call: Any) -> str:
+    """As much text as the request will hold, for the meter to size it by."""
+    fields = ("name", "description", "params_json_schema")
+    fields_of_handoffs = ("tool_name", "tool_description", "input_json_schema")
+    offered = [
+        [getattr(item, field, "") for field in (*fields, *fields_of_handoffs)]
+        for item in (*call["tools"], *call["handoffs"])
+    ]
+    schema = call["output_schema"]
+    shape = schema.json_schema() if schema and not schema.is_plain_text() else None
+    return as_text([call["system_instructions"], call["input"], offered, shape])

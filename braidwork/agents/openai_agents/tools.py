@@ -1,0 +1,83 @@
+"""Our tools, and through `as_tool` our workers, as tools of the SDK."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import agents
+from agents.tool_context import ToolContext
+
+from braidwork.agents.bridge import Bridge
+from braidwork.agents.providers import faults
+from braidwork.core.budget import Budget
+from braidwork.core.context import Context
+from braidwork.core.errors import BraidworkError
+from braidwork.core.running import run
+from braidwork.core.store import MemoryStore
+from braidwork.core.tool import Tool
+from braidwork.core.toolbox import Toolbox
+from braidwork.core.worker import Result, Task
+
+enclosing: ContextVar[tuple[Bridge, Context] | None] = ContextVar("enclosing", default=None)
+"""The worker that the SDK's run belongs to, if it belongs to one."""
+
+
+def function_tools(*tools: Tool, budget: Budget | None = None) -> list[agents.Tool]:
+    """Tools for an SDK agent, with those that come along, such as the reader of cut results.
+
+    `budget` is for each call. Inside an `OpenAIAgent`, that worker's budget holds as well.
+    """
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            raise TypeError(f"{tool!r} is not a tool. Pass as_tool(worker) or tool(function).")
+    store, limit = MemoryStore(), budget or Budget()
+
+    async def invoke(tool: Tool, context: ToolContext[Any], arguments: str) -> object:
+        worker, task = _ToolCall(tool, context.tool_call_id), Task(arguments)
+        if inside := enclosing.get():
+            bridge, ctx = inside
+            result = await bridge.here(partial(ctx.delegate, worker, task, budget=limit))
+        else:
+            result = await run(worker, task, budget=limit, store=store, deps=context.context)
+        if result.stop == "blocked":
+            raise Blocked(result.error or "")
+        return result.output if result.ok else f"Error: {result.error}"
+
+    every = dict.fromkeys(one for tool in tools for one in (tool, *tool.companions))
+    return [
+        agents.FunctionTool(
+            one.name, one.description, one.schema, partial(invoke, one), strict_json_schema=False
+        )
+        for one in every
+    ]
+
+
+class Blocked(BraidworkError, agents.UserError):
+    """The user's to mend. Being the SDK's error too, it leaves the SDK's run as it is."""
+
+    stop = "blocked"
+
+
+@dataclass(frozen=True)
+class _ToolCall:
+    """One call as a worker, so that it is bounded, approved and wrapped like any other."""
+
+    tool: Tool
+    id: str
+
+    @property
+    def name(self) -> str:
+        return self.tool.name
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        enclosing.set(None)  # it came along over the bridge, and is not true on this side
+        call = faults.tool_call(self.id, self.name, task.prompt, cut=False)
+        ctx.remember({"role": "assistant", "parts": [call]})
+        toolbox = Toolbox({self.name: self.tool}, ctx.tree.wrappers, ctx)
+        (result,), finish = await toolbox.run([call])
+        if finish:  # such as a handoff, which `delegate` follows
+            return Result(finish.output, finish.stop, finish.error)
+        if result["is_error"]:
+            return Result(None, "failed", result["text"])
+        return Result(result["text"])
