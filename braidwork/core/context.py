@@ -185,7 +185,7 @@ class Context:
                 hops = self.tree.limits.hops
                 result = child._stopped("failed", f"The task was handed off over {hops} times.")
         if scope.cancelled_caught:
-            result = child._cancelled()
+            result = child.cancelled()
         return replace(result, usage=account.spent, last_worker=result.last_worker or worker)
 
     async def _run(self, worker: Worker, task: Task) -> Result:
@@ -204,7 +204,7 @@ class Context:
             stop = error.stop if isinstance(error, BraidworkError) else "failed"
             result = self._stopped(stop, describe(error))
         finally:
-            ended = result or self._cancelled()
+            ended = result or self.cancelled()
             if self._untraced_tokens:
                 self.trace_turn(ended.stop)
             self.emit(SpanEnded(self.span, ended.stop, self.account.spent, ended.error))
@@ -222,7 +222,8 @@ class Context:
     def _progress(self) -> Sequence[Message]:
         return self.history or self._below
 
-    def _cancelled(self) -> Result:
+    def cancelled(self) -> Result:
+        """The result of work that was cancelled here or above."""
         if anyio.current_time() >= self.deadline:
             return self._stopped("timeout", "Time ran out.")
         return self._stopped("interrupted", "Interrupted.")

@@ -1,6 +1,7 @@
 """Measuring and cutting text without a tokenizer."""
 
 import re
+from collections.abc import Sequence
 from itertools import islice
 
 # Up to three letters count as one token, and so does every other byte. That errs on the high side
@@ -50,3 +51,8 @@ def one_line(text: str, width: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def few(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(names[:3]) + more

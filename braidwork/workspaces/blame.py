@@ -1,5 +1,6 @@
 """Finding out which change is behind a conflict or a red check."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from braidwork.workspaces.merging import merge
@@ -49,6 +50,24 @@ async def was_squashed(repo: Repository, commit: str, head: str) -> bool:
         if merged.clean and merged.tree == await repo.tree_of(earlier):
             return True
     return False
+
+
+async def files_undone(repo: Repository, work: str, head: str, repair: str) -> tuple[str, ...]:
+    """Files in which a repair of some work takes back lines that the head has changed since."""
+    start = await repo.git("merge-base", head, work)
+    undone = []
+    for path in sorted(
+        set(await repo.changed(start, head)) & set(await repo.changed(head, repair))
+    ):
+        then, theirs, now, ours = [
+            Counter(map(bytes.strip, (await repo.read_file(commit, path) or b"").splitlines()))
+            for commit in (start, head, repair, work)
+        ]
+        dropped = (theirs - then) & (theirs - now)
+        revived = (then - theirs) & (now - theirs - (ours - then))
+        if any(dropped + revived):  # blank lines do not count
+            undone.append(path)
+    return tuple(undone)
 
 
 async def _landed_since(

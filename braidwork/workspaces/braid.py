@@ -19,6 +19,7 @@ class Braid:
     repo: Repository
     names: Names
     pool: Pool
+    checker: Checker
     queue: MergeQueue
 
     @classmethod
@@ -40,7 +41,7 @@ class Braid:
         checker = Checker(pool, check_timeout, on_verdict)
         queue = MergeQueue(pool, checker, names, check, allow_red_base)
         await queue.open(base)
-        return cls(repo, names, pool, queue)
+        return cls(repo, names, pool, checker, queue)
 
 
 async def ensure_room_for_branches(repo: Repository) -> None:

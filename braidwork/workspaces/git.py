@@ -15,7 +15,6 @@ from braidwork.core.text import tail
 CONFIG = (
     "core.hooksPath=/dev/null",  # a hook may prompt, hang, or write to the user's checkout
     "core.fsmonitor=false",  # its daemon would outlive the run
-    "core.splitIndex=false",  # an index must be one file, so that it can be copied
     "core.safecrlf=false",
     "core.quotePath=false",
     "gc.auto=0",  # collecting beside parallel workers fails at random
@@ -26,8 +25,13 @@ CONFIG = (
     "i18n.logOutputEncoding=UTF-8",
     "color.ui=never",
 )
-WHOLE_TREE = ("core.sparseCheckout=false", "index.sparse=false", "core.ignoreStat=false")
-"""For our own worktrees, which hold every file even when the user's does not."""
+WHOLE_TREE = (
+    "core.sparseCheckout=false",
+    "index.sparse=false",
+    "core.splitIndex=false",
+    "core.ignoreStat=false",
+)
+"""For our own worktrees, which hold every file and one plain index, whatever the user's does."""
 VARIABLES = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
 TIMEOUT_SECONDS = 1800
 

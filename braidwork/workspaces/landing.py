@@ -49,4 +49,4 @@ async def landed_on(repo: Repository, run: str, base: str, head: str) -> dict[st
         head, f"^{base}",
     )  # fmt: skip
     rows = (row.split("\0") for row in log.split("\n") if row)
-    return {task: commit for commit, of_run, task in rows if of_run == run}
+    return {task: commit for commit, of_run, task in rows if task and of_run == run}

@@ -54,28 +54,28 @@ async def merge(repo: Repository, ours: str, theirs: str) -> Merge:
         return Merge(tree)
 
     end = records.index("")
-    sides: dict[str, dict[str, Version]] = {}
+    stages: dict[str, dict[str, Version]] = {}
     for record in records[:end]:
         entry, _, path = record.partition("\t")
         mode, blob, stage = entry.split()
-        sides.setdefault(path, {})[stage] = Version(mode, blob)
+        stages.setdefault(path, {})[stage] = Version(mode, blob)
     # A conflict of another kind, as between two renames, is not settled by any file's content.
     messages = iter(records[end + 1 :])
     for count in filter(None, messages):
         paths = [next(messages) for _ in range(int(count))]
         kind, _ = next(messages), next(messages)
         if kind.startswith("CONFLICT") and kind != "CONFLICT (contents)":
-            sides |= {path: {} for path in paths}
-    clashes = (Clash(path, *map(side.get, "123")) for path, side in sides.items())
+            stages |= {path: {} for path in paths}
+    clashes = (Clash(path, *map(side.get, "123")) for path, side in stages.items())
     return Merge(tree, tuple(clashes) or (Clash("."),))
 
 
-async def replay(repo: Repository, old: str, new: str, *, onto: str) -> Merge:
-    """Apply the change from `old` to `new` to a third tree. Each may be a commit or a tree."""
+async def sides(repo: Repository, old: str, new: str, *, onto: str) -> tuple[str, str]:
+    """Two commits whose merge applies the change from one tree to another to a third."""
     # The oldest git that we support cannot be told a merge base, so it is given commits to find.
     base = await repo.commit(f"{old}^{{tree}}", [], "base")
     ours = await repo.commit(f"{onto}^{{tree}}", [base], "ours")
-    return await merge(repo, ours, await repo.commit(f"{new}^{{tree}}", [base], "theirs"))
+    return ours, await repo.commit(f"{new}^{{tree}}", [base], "theirs")
 
 
 async def with_files(repo: Repository, tree: str, files: Mapping[str, Version]) -> str:

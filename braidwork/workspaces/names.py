@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import secrets
 import time
 import unicodedata
 from collections.abc import Iterable
@@ -20,7 +19,9 @@ _NOT_IN_A_REF = re.compile(
 
 
 def new_run_id() -> str:
-    return time.strftime("%y%m%d-%H%M%S-", time.gmtime()) + secrets.token_hex(2)
+    """The time in UTC, down to a hexadecimal fraction of a second, so that ids sort by age."""
+    seconds, fraction = divmod(time.time(), 1)
+    return time.strftime("%y%m%d-%H%M%S-", time.gmtime(seconds)) + f"{int(fraction * 2**20):05x}"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Names:
     def attempt_refs(self) -> str:
         return f"refs/braidwork-attempts/{self.run}"
 
+    @property
+    def discarded(self) -> str:
+        return f"refs/braidwork-discarded/{self.run}"
+
     def ref(self, task: str) -> str:
         return f"{self.task_refs}/{ref_name(task)}"
 
@@ -48,12 +53,14 @@ class Names:
     def claim(self, task: str, base: str) -> Claim:
         return Claim(base=base, ref=self.ref(task), archive=self.archive(task))
 
-    def message(self, task: str, subject: str, body: str) -> str:
+    def message(self, task: str | None, subject: str, body: str) -> str:
         """A commit message whose trailers are ours, whatever the body holds."""
         lines = ("".join(c for c in line if c.isprintable()) for line in body.strip().split("\n"))
         # Git would take a line of dashes for the start of a patch, and look for no trailers after.
         text = re.sub("^(?=---|Braidwork-)", " ", "\n".join(lines), flags=re.MULTILINE)
-        trailers = f"{RUN_TRAILER}: {self.run}\n{TASK_TRAILER}: {trailer_value(task)}\n"
+        trailers = f"{RUN_TRAILER}: {self.run}\n"
+        if task:
+            trailers += f"{TASK_TRAILER}: {trailer_value(task)}\n"
         return "\n\n".join(filter(None, [one_line(subject, 72) or task, text, trailers]))
 
 

@@ -65,17 +65,7 @@ class Provision:
 
     @classmethod
     async def read(cls, repo: Repository, setup: str | None) -> Provision:
-        included = []
-        if (repo.root / INCLUDE_FILE).is_file():
-            listed = await repo.git.records(
-                "ls-files", "-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}"
-            )
-            # A copy of a Python environment would still point at the checkout.
-            included = [
-                path
-                for path in listed
-                if not path.endswith("/") and path.partition("/")[0] not in USUAL_NAMES
-            ]
+        included = await included_files(repo)
         return cls(repo.root, setup, included, PythonEnv.find(repo.root, repo.git.env))
 
     async def apply(self, slot: Slot) -> None:
@@ -141,6 +131,17 @@ class Provision:
         )
         slot.record.kept = [path for path in by_folder if not path.endswith(f"{COMPILED}/")]
         slot.record.private = {line[3:] for line in status if line.startswith(("??", "!!"))}
+
+
+async def included_files(repo: Repository) -> list[str]:
+    """The untracked files of a checkout that its `.worktreeinclude` lists."""
+    if not (repo.root / INCLUDE_FILE).is_file():
+        return []
+    listed = await repo.git.records(
+        "ls-files", "-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}"
+    )
+    # A copy of a Python environment would still point at the checkout.
+    return [p for p in listed if not p.endswith("/") and p.partition("/")[0] not in USUAL_NAMES]
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:

@@ -39,6 +39,9 @@ class PythonEnv:
         """Changes when a package is installed or removed."""
         return f"{self.path} {[site.stat().st_mtime_ns for site in _site_packages(self.path)]}"
 
+    def has(self, package: str) -> bool:
+        return any((site / package).is_dir() for site in _site_packages(self.path))
+
     def mirror(self, target: Path, slot: Path) -> None:
         """Make the thin environment at `target`, for the worktree at `slot`."""
         moves = {self.checkout: slot, self.path: self.path}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import anyio
 
 from braidwork.core.errors import FatalError, UserError
+from braidwork.core.text import few
 from braidwork.workspaces import blame
 from braidwork.workspaces.checks import Checker, Verdict
 from braidwork.workspaces.conflicts import Conflict, combine
@@ -40,6 +41,8 @@ class MergeQueue:
         self.head = ""
         self.green = False
         """Whether the check is known to pass on the head."""
+        self.checked = False
+        """Whether it has been run there at all."""
         self._pool, self._repo, self._checker, self._names = pool, pool.repo, checker, names
         self._check, self._allow_red_base = check, allow_red_base
         self._ref = f"refs/heads/{names.branch}"
@@ -60,7 +63,7 @@ class MergeQueue:
         async with self._checking_head:
             if self._check and not self.green:
                 verdict = await self._checker.run(self._check, self.head, confirm=True)
-                self.green = verdict.passed
+                self.checked, self.green = True, verdict.passed
                 if not (verdict.passed or self._allow_red_base):
                     self._red_base = _red_base(verdict)
                     raise self._red_base
@@ -119,7 +122,7 @@ class MergeQueue:
             if self._red_base:
                 raise self._red_base
         if verdict.passed:
-            self.green = True
+            self.checked = self.green = True
             return True
         await self.check_head()
         return not self.green  # from a red start, no task is blamed until the first green
@@ -148,19 +151,15 @@ class MergeQueue:
                 return Landing(id, "empty")
             others = await blame.who_changed(repo, self._landed, candidate.commit, paths)
             who = ", ".join(others) or "the branch"
-            return replace(
-                held, against=others, reason=f"It conflicts with {who} in {_few(paths)}."
-            )
+            return replace(held, against=others, reason=f"It conflicts with {who} in {few(paths)}.")
         tree = combined.tree
         if paths := await files_with_new_markers(repo, onto, tree):
-            return replace(held, reason=f"It leaves conflict markers in {_few(paths)}.")
+            return replace(held, reason=f"It leaves conflict markers in {few(paths)}.")
         if lock_files := sorted({*combined.lock_files, *candidate.lock_files}):
             try:
                 tree = await relock(self._pool, onto, tree, lock_files)
             except LockFailed as error:
-                reason = (
-                    f"Its lock file conflicts, and could not be made again: {_few(lock_files)}."
-                )
+                reason = f"Its lock file conflicts, and could not be made again: {few(lock_files)}."
                 return replace(held, reason=reason, output=str(error), repairable=False)
 
         commit = onto
@@ -204,8 +203,3 @@ def _red_base(verdict: Verdict) -> RedBase:
         f"{verdict.output}\n",
         hint="Mend the check or the setup. If the goal is to make it pass, add --allow-red-base.",
     )
-
-
-def _few(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-    return ", ".join(paths[:3]) + more

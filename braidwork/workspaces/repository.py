@@ -1,5 +1,6 @@
 """The user's repository: finding it, reading it, and adding commits and refs to it."""
 
+import os
 import re
 import shutil
 from collections.abc import Sequence
@@ -36,10 +37,18 @@ class Repository:
         runner = Git(git_dir, root, env)
         if not await runner.maybe("rev-parse", "--verify", "--quiet", "HEAD"):
             raise UserError(f"{root} has no commit yet.", hint="Commit something to start from.")
-        for role in ("AUTHOR", "COMMITTER"):
-            if not await runner.maybe("var", f"GIT_{role}_IDENT"):
-                runner = runner.with_env(**{f"GIT_{role}_{k}": v for k, v in NOBODY.items()})
-        return cls(root, common_dir, runner)
+        return cls(root, common_dir, await _with_identity(runner))
+
+    @classmethod
+    async def create(cls, root: Path, message: str) -> "Repository":
+        """A new repository, whose first commit has the files that are in a folder."""
+        env = child_environment()
+        await _ensure_git(root, env)
+        git = await _with_identity(Git(root / ".git", root, env))
+        await git("init", "--quiet", "--initial-branch=main")
+        await git("add", "--all")
+        await git("commit", "--quiet", "--no-gpg-sign", "--message", message)
+        return await cls.discover(root)
 
     async def resolve(self, revision: str) -> str | None:
         """The commit that a name stands for."""
@@ -66,8 +75,11 @@ class Repository:
     async def contains(self, commit: str, ancestor: str) -> bool:
         return (await self.git.run("merge-base", "--is-ancestor", ancestor, commit)).ok
 
-    async def files(self, commit: str) -> list[str]:
-        return await self.git.records("ls-tree", "-r", "-z", "--name-only", commit)
+    async def files(self, commit: str, glob: str = "**") -> list[str]:
+        nothing = await self.git("hash-object", "-t", "tree", "--stdin", stdin=b"")
+        listing = ("diff-tree", "-r", "-z", "--name-only", nothing, commit)
+        listed = await self.git.run(*listing, "--", f":(glob){glob}")
+        return os.fsdecode(listed.stdout).split("\0")[:-1]
 
     async def read_file(self, commit: str, path: str) -> bytes | None:
         shown = await self.git.run("cat-file", "blob", f"{commit}:{path}")
@@ -78,14 +90,25 @@ class Repository:
         paths = await self.git.records("diff-tree", "-r", "-z", "--name-only", old, new)
         return tuple(map(readable, paths))
 
-    async def has_uncommitted_changes(self) -> bool:
-        return bool(await self.git("status", "--porcelain", "--untracked-files=normal"))
+    async def diff(self, old: str, new: str, paths: Sequence[str] = (), context: int = 3) -> str:
+        """A patch to read. No program of the user's has a say in it."""
+        options = ("-r", "-p", "-M", f"-U{context}", "--no-ext-diff", "--no-textconv")
+        specs = [f":(literal){path}" for path in paths]
+        patch = await self.git.read("diff-tree", *options, old, new, "--", *specs)
+        return patch.decode(errors="replace")
 
-    async def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        """A commit by the user. It is not signed: that could ask for a passphrase at night."""
+    async def uncommitted(self) -> list[str]:
+        """The paths in the checkout that are changed or untracked."""
+        status = await self.git.records("status", "--porcelain", "-z", "--no-renames", "-uall")
+        return [line[3:] for line in status]
+
+    async def commit(
+        self, tree: str, parents: Sequence[str], message: str, *, sign: bool = False
+    ) -> str:
+        """A commit by the user. Signing could ask for a passphrase, so a run never does it."""
         flags = [word for parent in parents for word in ("-p", parent)]
-        text = utf8(message).replace(b"\0", b"")
-        return await self.git("commit-tree", "--no-gpg-sign", *flags, tree, stdin=text)
+        flags.append("--gpg-sign" if sign else "--no-gpg-sign")
+        return await self.git("commit-tree", *flags, tree, stdin=utf8(message).replace(b"\0", b""))
 
     async def move(self, ref: str, *, old: str | None, new: str) -> None:
         """Move a ref, unless someone else moved it first. With no old value, create it."""
@@ -117,15 +140,26 @@ class Repository:
                     raise
 
 
-async def _ensure_usable(start: Path, env: dict[str, str]) -> None:
-    if not start.is_dir():
-        raise UserError(f"There is no folder {start}.", hint="Give -C a git repository.")
+async def _with_identity(git: Git) -> Git:
+    for role in ("AUTHOR", "COMMITTER"):
+        if not await git.maybe("var", f"GIT_{role}_IDENT"):
+            git = git.with_env(**{f"GIT_{role}_{key}": value for key, value in NOBODY.items()})
+    return git
+
+
+async def _ensure_git(start: Path, env: dict[str, str]) -> None:
     oldest = ".".join(map(str, OLDEST_GIT))
     if not shutil.which("git"):
         raise UserError("git is not installed.", hint=f"Install git {oldest} or newer.")
     version = (await run_process(["git", "version"], cwd=start, env=env)).output.strip()
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
         raise UserError(f"{version} is too old.", hint=f"Install git {oldest} or newer.")
+
+
+async def _ensure_usable(start: Path, env: dict[str, str]) -> None:
+    if not start.is_dir():
+        raise UserError(f"There is no folder {start}.", hint="Give -C a git repository.")
+    await _ensure_git(start, env)
     # Only a git that finds the repository by itself checks that it is safe to trust its config.
     found = await run_process(
         ["git", "rev-parse", "--show-toplevel"], cwd=start, env=env | VARIABLES

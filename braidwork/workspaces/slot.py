@@ -13,7 +13,7 @@ from braidwork.core.errors import ToolError
 from braidwork.core.process import Completed, run_process
 from braidwork.core.workspace import Workspace
 from braidwork.workspaces.git import WHOLE_TREE, Git
-from braidwork.workspaces.merging import replay
+from braidwork.workspaces.merging import merge, sides
 from braidwork.workspaces.python_env import activated
 from braidwork.workspaces.slot_files import Claim, Record, SlotFiles
 from braidwork.workspaces.snapshot import snapshot
@@ -91,7 +91,7 @@ class Slot:
     async def apply(self, old: str, new: str) -> None:
         """Make the change from one commit or tree to another in this slot's files."""
         now = await self.snapshot(keep_index=True)
-        merged = await replay(self.pool.repo, old, new, onto=now)
+        merged = await merge(self.pool.repo, *await sides(self.pool.repo, old, new, onto=now))
         if not merged.clean:
             raise ToolError(f"That work conflicts with other changes to {', '.join(merged.paths)}.")
         await self.git("read-tree", "--reset", "-u", merged.tree)

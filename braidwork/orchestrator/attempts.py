@@ -1,0 +1,137 @@
+"""One attempt at a task: a first try, a repair, or either of those taken up after a stop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import anyio
+
+from braidwork.agents.command import Command
+from braidwork.core.budget import Budget
+from braidwork.core.context import Context
+from braidwork.core.worker import Result, Task, Worker
+from braidwork.orchestrator import briefs
+from braidwork.orchestrator.facts import Attempted, Begun, Fact
+from braidwork.orchestrator.journal import Journal
+from braidwork.orchestrator.lookout import Lookout
+from braidwork.orchestrator.race import Race
+from braidwork.orchestrator.recorder import Recorder
+from braidwork.orchestrator.roster import Roster
+from braidwork.orchestrator.state import State, TaskState
+from braidwork.patterns.worktree import attempt, summary_of
+from braidwork.workspaces.blame import files_undone
+from braidwork.workspaces.braid import Braid
+from braidwork.workspaces.conflicts import combine
+from braidwork.workspaces.slot import Slot
+
+
+@dataclass(frozen=True)
+class _Assignment:
+    begun: Begun
+    worker: Worker
+    task: Task
+
+
+@dataclass(frozen=True)
+class Attempts:
+    braid: Braid
+    roster: Roster
+    journal: Journal
+    recorder: Recorder
+    lookout: Lookout
+    goal: str
+
+    async def run(self, state: State, id: str, ctx: Context, tell: Callable[[Fact], None]) -> None:
+        """Tells `Begun`, and then, even if it is cancelled, `Attempted`."""
+        task = state.tasks[id]
+        job = await self._resumed(task) or await self._assign(state, id)
+        seconds = task.spec.timeout or self.roster.settings.task_timeout
+        talks = not isinstance(job.worker, Command | Race)
+        self.recorder.follow(id, ctx, job.worker.name, job.task if talks else None)
+        tell(job.begun)
+
+        result = None
+        with self.lookout.watching(id) as watched:
+
+            def on_slot(slot: Slot) -> None:
+                watched.slot = slot
+
+            try:
+                result, _ = await attempt(
+                    self.braid, ctx, id, job.worker, job.task, job.begun.base,
+                    start=job.begun.start, budget=Budget(seconds=seconds),
+                    inbox=watched.inbox, on_slot=on_slot,
+                )  # fmt: skip
+                if result.stop == "timeout":
+                    result = replace(result, error=f"It timed out after {seconds:g} s.")
+            finally:
+                work = watched.slot.work if watched.slot else None
+                watched.slot = None
+                with anyio.CancelScope(shield=True):
+                    tell(await self._outcome(task, job.begun, result, work, ctx))
+
+    async def _assign(self, state: State, id: str) -> _Assignment:
+        task, braid, check = state.tasks[id], self.braid, self.roster.settings.check
+        spec, head = task.spec, braid.queue.head
+        begun = Begun(id, head, None, await braid.repo.resolve(braid.names.ref(id)))
+        brief = briefs.task_brief(self.goal, state, id)
+        if task.repair != "coder":
+            worker: Worker = Command() if spec.command else self.roster.coder(spec)
+            if spec.attempts > 1:
+                worker = Race(worker, spec, braid, check)
+            return _Assignment(begun, worker, Task(spec.command or brief))
+
+        work = task.work.commit if task.work else None
+        combined = await combine(braid.repo, head, work or head, checked=bool(check))
+        conflicts = [replace(c, resolved_by=c.resolved_by or "repair") for c in combined.conflicts]
+        begun = replace(
+            begun, start=combined.tree, conflicts=tuple(conflicts), lock_files=combined.lock_files
+        )
+        speaker, history = self.journal.conversation(id)
+        trouble = briefs.repair_brief(state, id, combined.unresolved, combined.lock_files)
+        prompt = trouble if history else f"{brief}\n\n{trouble}"
+        return _Assignment(begun, self.roster.coder(spec, speaker), Task(prompt, history=history))
+
+    async def _resumed(self, task: TaskState) -> _Assignment | None:
+        """A coder that was cut off goes on from its last turn, with its files."""
+        if not task.begun:
+            return None
+        speaker, history = self.journal.conversation(task.spec.id)
+        if not history:
+            return None
+        saved = await self.braid.repo.resolve(self.braid.names.ref(task.spec.id))
+        begun = task.begun
+        if saved != begun.ref_was:
+            begun = replace(begun, start=saved, ref_was=saved)
+        coder = self.roster.coder(task.spec, speaker)
+        return _Assignment(begun, coder, Task(briefs.RESUMED, history=history))
+
+    async def _outcome(
+        self, task: TaskState, begun: Begun, result: Result | None, work: str | None, ctx: Context
+    ) -> Attempted:
+        id, ended = task.spec.id, result or ctx.cancelled()
+        if ended.history and ended.last_worker:  # a race's winner is only known now
+            self.journal.start_conversation(id, ended.last_worker.name, ended.history)
+        files = await self.braid.repo.changed(begun.base, work) if work else ()
+        said, error = summary_of(ended), ended.error or ""
+        fact = Attempted(id, ended.stop, begun.base, work, said, error, files, cut_off=not result)
+        if task.repair and task.work and task.work.commit and not fact.stopped:
+            return await self._repaired(task, task.work, task.work.commit, fact)
+        return fact
+
+    async def _repaired(
+        self, task: TaskState, first: Attempted, before: str, fact: Attempted
+    ) -> Attempted:
+        repo, names, id = self.braid.repo, self.braid.names, fact.id
+        if fact.stop != "done" or not fact.commit:
+            if task.landing:  # the work as it was is of more use than a repair that failed
+                await repo.keep(names.ref(id), before, archive=names.archive(id))
+            return fact
+        work = fact.commit
+        if task.brought:  # the commits that were brought stay in its history
+            work = await repo.commit(f"{work}^{{tree}}", [fact.base, before], f"Repair {id}")
+            await repo.move(names.ref(id), old=fact.commit, new=work)
+        summary = fact.summary
+        if task.repair == "coder" and not task.spec.command:
+            summary = f"{first.summary}\n\nRepair: {summary}".strip()
+        undone = await files_undone(repo, before, fact.base, work)
+        return replace(fact, commit=work, summary=summary, undone=undone)

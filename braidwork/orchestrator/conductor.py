@@ -1,0 +1,165 @@
+"""A run from start to end: opens its workspace, puts the three tiers together, and closes it."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import anyio
+
+from braidwork.core.budget import Account
+from braidwork.core.context import Context, Tree
+from braidwork.core.events import Event
+from braidwork.core.model import Model
+from braidwork.core.tool import Finish
+from braidwork.core.usage import Usage
+from braidwork.core.worker import Result, Task
+from braidwork.orchestrator.attempts import Attempts
+from braidwork.orchestrator.briefs import run_summary
+from braidwork.orchestrator.facts import Opened, Planned
+from braidwork.orchestrator.host import LocalHost
+from braidwork.orchestrator.journal import PLANNER
+from braidwork.orchestrator.lookout import Lookout
+from braidwork.orchestrator.orchestrator import Orchestrator
+from braidwork.orchestrator.plan import PlanTask
+from braidwork.orchestrator.planner import Planner
+from braidwork.orchestrator.recorder import Recorder
+from braidwork.orchestrator.roster import Roster
+from braidwork.orchestrator.runs import Run
+from braidwork.orchestrator.state import State
+from braidwork.patterns.worktree import announcer
+from braidwork.workspaces.braid import Braid
+
+DECLINED = "The plan was declined."
+
+
+async def _yes(tasks: tuple[PlanTask, ...]) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class Observer:
+    """Whoever started the run."""
+
+    on_event: Callable[[Event], None] = lambda event: None
+    confirm: Callable[[tuple[PlanTask, ...]], Awaitable[bool]] = _yes
+    """Is asked about the planner's first plan."""
+    interrupt: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    """Cancel it to stop the run and save its work."""
+
+
+async def conduct(
+    run: Run, observer: Observer, *, retry_failed: bool = False, stand_in: Model | None = None
+) -> None:
+    """Take a run on from where its journal ends. A new run is one with a short journal."""
+    journal, settings = run.journal, run.journal.header.settings
+    recorder = Recorder(journal)
+
+    def on_event(event: Event) -> None:
+        recorder(event)
+        observer.on_event(event)
+
+    journal.update(ended=None, stopped=False, reason="")
+    conductor = _Conductor(run, Roster(settings, stand_in), recorder, observer, retry_failed)
+    async with Tree(on_event=on_event) as tree:
+        root = tree.root()
+        root.account = Account(settings.budget)
+        root.account.charge(sum(journal.spend().values(), Usage()))
+        task = Task(journal.header.goal)
+        result = await root.delegate(
+            conductor, task, budget=settings.budget, scope=observer.interrupt
+        )
+
+    state, reason = run.state(), result.error or ""
+    if result.stop == "timeout":
+        reason = f"The run's time limit of {settings.timeout:g} s ran out."
+    # A run whose tasks have all ended is judged on them, even if the planner had no last word.
+    stopped = state.unfinished or (not result.ok and not conductor.settled)
+    journal.update(ended=time.time(), stopped=stopped, reason=reason, check=conductor.check)
+
+
+@dataclass
+class _Conductor:
+    run_: Run
+    roster: Roster
+    recorder: Recorder
+    observer: Observer
+    retry_failed: bool
+    name: str = "run"
+    settled: bool = False
+    """Whether the run has come to an end that resuming would not change."""
+    braid: Braid | None = None
+
+    @property
+    def check(self) -> str:
+        if self.braid and self.braid.queue.checked:
+            return "passed" if self.braid.queue.green else "failed"
+        return self.run_.journal.header.check
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        run, settings, header = self.run_, self.roster.settings, self.run_.journal.header
+        self.braid = braid = await open_braid(run, header.base, ctx)
+        await braid.pool.rescue()
+        lookout = Lookout(run.repo, checked=bool(settings.check))
+        attempts = Attempts(braid, self.roster, run.journal, self.recorder, lookout, header.goal)
+        orchestrator = Orchestrator(
+            LocalHost(braid, attempts), run.journal, run.state(), check_base=header.kind != "merge"
+        )
+        opened = Opened(
+            settings.jobs, settings.max_repairs, bool(settings.model), self.retry_failed
+        )
+        result = await orchestrator.carry_out(ctx, opened)
+        if result.ok and header.kind == "goal" and header.answer is None:
+            return await self._plan(task, orchestrator, braid, ctx)
+        return result
+
+    async def _plan(
+        self, task: Task, orchestrator: Orchestrator, braid: Braid, ctx: Context
+    ) -> Result:
+        def summary(state: State) -> str:
+            spent = state.rounds > self.roster.settings.max_replans
+            return run_summary(state, "You cannot plan again: answer with a summary." * spent)
+
+        async def on_plan(tasks: tuple[PlanTask, ...], ctx: Context) -> object:
+            if not orchestrator.state.rounds and not await self.observer.confirm(tasks):
+                return Finish(None, "failed", DECLINED)
+            self.settled = False
+            result = await orchestrator.carry_out(ctx, Planned(tasks))
+            if not result.ok:
+                return Finish(None, result.stop, result.error)
+            self.settled = orchestrator.state.all_done
+            await slot.check_out(braid.queue.head)
+            return summary(orchestrator.state)
+
+        _, history = self.run_.journal.conversation(PLANNER)
+        if orchestrator.state.rounds:
+            self.settled = orchestrator.state.all_done
+            news = f"The run was stopped, and has been resumed. {summary(orchestrator.state)}"
+            task = Task(news, history=history)
+        async with braid.pool.lease(braid.queue.head, role="bare") as slot:
+            agent = await Planner(self.roster, slot, lambda: orchestrator.state, on_plan).agent()
+            self.recorder.follow(PLANNER, ctx, agent.name, task)
+            result = await ctx.delegate(agent, task, workspace=slot)
+
+        if result.ok:
+            self.run_.journal.update(answer=result.output)
+            if not orchestrator.state.tasks:
+                self.settled = True
+                return Result(stop="failed", error="The planner made no plan.")
+        elif not orchestrator.state.halted and result.error != DECLINED:
+            self.settled |= result.stop not in ("blocked", "budget", "errors")
+            return Result(stop=result.stop, error=f"The planner stopped: {result.error}")
+        return result
+
+
+async def open_braid(run: Run, base: str, ctx: Context) -> Braid:
+    settings = run.journal.header.settings
+    return await Braid.open(
+        run.repo,
+        run.id,
+        base,
+        check=settings.check,
+        setup=settings.setup,
+        check_timeout=settings.check_timeout,
+        allow_red_base=settings.allow_red_base,
+        on_verdict=announcer(ctx),
+    )

@@ -1,0 +1,45 @@
+"""Planning alone: the planner's first valid plan is handed back, and nothing is run."""
+
+from dataclasses import dataclass
+
+from braidwork.core.context import Context, Tree
+from braidwork.core.tool import Finish
+from braidwork.core.worker import Result, Task
+from braidwork.orchestrator.conductor import Observer
+from braidwork.orchestrator.launch import Launch
+from braidwork.orchestrator.plan import PlanTask
+from braidwork.orchestrator.planner import Planner
+from braidwork.orchestrator.roster import Roster
+from braidwork.orchestrator.state import State
+from braidwork.workspaces.pool import Pool
+from braidwork.workspaces.provision import Provision
+
+
+async def draft(launch: Launch, observer: Observer) -> Result:
+    """If it ends `done`, its output is the tasks."""
+    header = launch.header
+    async with Tree(on_event=observer.on_event) as tree:
+        return await tree.root().delegate(
+            _Drafter(launch), header.goal, budget=header.settings.budget, scope=observer.interrupt
+        )
+
+
+@dataclass(frozen=True)
+class _Drafter:
+    launch: Launch
+    name: str = "plan"
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        async def on_plan(tasks: tuple[PlanTask, ...], ctx: Context) -> Finish:
+            return Finish(tasks)
+
+        repo, header = self.launch.repo, self.launch.header
+        pool = Pool(repo, await Provision.read(repo, None), "plan")
+        async with pool.lease(header.base, role="bare") as slot:
+            agent = await Planner(Roster(header.settings), slot, State, on_plan).agent()
+            result = await ctx.delegate(agent, task, workspace=slot)
+        if result.ok and isinstance(result.output, str):
+            return Result(
+                stop="failed", error=f"The planner made no plan. It said: {result.output}"
+            )
+        return result

@@ -1,0 +1,160 @@
+"""A run's SQLite file: the truth for its plan, facts, spend and conversations.
+
+One process writes it, and any other may read it meanwhile.
+"""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+
+from braidwork.core.errors import FatalError, UserError
+from braidwork.core.messages import Message
+from braidwork.core.usage import Usage
+from braidwork.orchestrator.facts import Fact
+from braidwork.orchestrator.settings import Settings
+
+FORMAT = 1
+PLANNER = ""
+"""In place of a task's id, for what is the planner's."""
+SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE header (body TEXT NOT NULL);
+CREATE TABLE facts (number INTEGER PRIMARY KEY, time REAL NOT NULL, body TEXT NOT NULL);
+CREATE TABLE spend (task TEXT NOT NULL, body TEXT NOT NULL);
+CREATE TABLE speakers (task TEXT PRIMARY KEY, worker TEXT NOT NULL);
+CREATE TABLE messages (number INTEGER PRIMARY KEY, task TEXT NOT NULL, body TEXT NOT NULL);
+CREATE INDEX messages_by_task ON messages (task);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_FACT: pydantic.TypeAdapter[Fact] = pydantic.TypeAdapter(Fact)
+
+
+class Header(pydantic.BaseModel, frozen=True):
+    """What is true of a run as a whole."""
+
+    kind: Literal["goal", "plan", "merge"]
+    goal: str = ""
+    base: str
+    target: str | None
+    """The branch that `accept` brings the work into. None if HEAD was detached."""
+    settings: Settings
+    started: float = pydantic.Field(default_factory=time.time)
+    ended: float | None = None
+    """None while it runs, and after a crash."""
+    stopped: bool = False
+    reason: str = ""
+    """Why it stopped, or what else went wrong that is no one task's."""
+    check: Literal["passed", "failed", "unchecked"] = "unchecked"
+    """On the branch's head."""
+    answer: str | None = None
+    """The planner's last word, once it has finished."""
+    accepted: str | None = None
+    """The commit that `accept` put on the target."""
+    discarded: bool = False
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._errors():
+            self._db = sqlite3.connect(path, timeout=30)
+            self._db.execute("PRAGMA synchronous = NORMAL")  # with WAL, a crash still tears nothing
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            self.close()
+            raise UserError(
+                f"{path} has format {version}, and this braidwork reads up to format {FORMAT}.",
+                hint="Upgrade braidwork.",
+            )
+
+    @classmethod
+    def create(cls, path: Path, header: Header) -> "Journal":
+        journal = cls(path)
+        with journal._errors():
+            journal._db.executescript(SCHEMA)
+        journal._write("INSERT INTO header VALUES (?)", [(_header_json(header),)])
+        return journal
+
+    def close(self) -> None:
+        self._db.close()
+
+    @property
+    def header(self) -> Header:
+        rows = self._read("SELECT body FROM header")
+        if not rows:
+            raise FatalError(f"The journal {self._path} is empty: its run never started.")
+        return Header.model_validate(json.loads(rows[0][0]))
+
+    def update(self, **changes: Any) -> None:
+        header = self.header.model_copy(update=changes)
+        self._write("UPDATE header SET body = ?", [(_header_json(header),)])
+
+    def append(self, fact: Fact) -> None:
+        body = json.dumps(_FACT.dump_python(fact))
+        self._write("INSERT INTO facts (time, body) VALUES (?, ?)", [(time.time(), body)])
+
+    def facts(self) -> list[Fact]:
+        rows = self._read("SELECT body FROM facts ORDER BY number")
+        return [_FACT.validate_python(json.loads(body)) for (body,) in rows]
+
+    def charge(self, task: str, usage: Usage) -> None:
+        self._write("INSERT INTO spend VALUES (?, ?)", [(task, json.dumps(asdict(usage)))])
+
+    def spend(self) -> dict[str, Usage]:
+        totals: dict[str, Usage] = {}
+        for task, body in self._read("SELECT task, body FROM spend"):
+            totals[task] = totals.get(task, Usage()) + Usage(**json.loads(body))
+        return totals
+
+    def start_conversation(self, task: str, worker: str, messages: Sequence[Message]) -> None:
+        """Replace a task's conversation, and say which worker is to continue it."""
+        with self._errors(), self._db:
+            self._db.execute("DELETE FROM messages WHERE task = ?", (task,))
+            self._db.execute("INSERT OR REPLACE INTO speakers VALUES (?, ?)", (task, worker))
+            self.add_messages(task, messages)
+
+    def add_messages(self, task: str, messages: Iterable[Message]) -> None:
+        rows = [(task, json.dumps(message)) for message in messages]
+        self._write("INSERT INTO messages (task, body) VALUES (?, ?)", rows)
+
+    def conversation(self, task: str) -> tuple[str | None, list[Message]]:
+        speakers = self._read("SELECT worker FROM speakers WHERE task = ?", task)
+        rows = self._read("SELECT body FROM messages WHERE task = ? ORDER BY number", task)
+        return speakers[0][0] if speakers else None, [json.loads(body) for (body,) in rows]
+
+    def _read(self, query: str, *values: object) -> list[Any]:
+        with self._errors():
+            return self._db.execute(query, values).fetchall()
+
+    def _write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._errors(), self._db:
+            self._db.executemany(statement, rows)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise JournalError(
+                f"The journal {self._path} cannot be used: {error}.",
+                hint="If the disk is full, make room, then run `braidwork resume`.",
+            ) from error
+
+
+class JournalError(UserError):
+    pass
+
+
+def _header_json(header: Header) -> str:
+    # The standard library's encoder, because pydantic's refuses names that are not UTF-8.
+    settings = header.settings.model_dump(exclude_unset=True)
+    return json.dumps(header.model_dump() | {"settings": settings})

@@ -1,0 +1,142 @@
+"""What is settled before a run starts. All that can be refused is, before anything is made."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from braidwork.core.errors import UserError
+from braidwork.core.text import few
+from braidwork.orchestrator.documents import nearest
+from braidwork.orchestrator.facts import Attempted, Planned
+from braidwork.orchestrator.journal import Header
+from braidwork.orchestrator.plan import Plan, PlanTask, ensure_sound, expand, read_plan
+from braidwork.orchestrator.roster import Roster
+from braidwork.orchestrator.runs import Run
+from braidwork.orchestrator.settings import Settings, from_environment, from_file, settle
+from braidwork.workspaces.braid import ensure_room_for_branches
+from braidwork.workspaces.checkouts import holder_of
+from braidwork.workspaces.elsewhere import Source, gather
+from braidwork.workspaces.git import readable
+from braidwork.workspaces.project import propose
+from braidwork.workspaces.repository import Repository
+
+
+@dataclass(frozen=True)
+class Launch:
+    repo: Repository
+    header: Header
+    tasks: tuple[PlanTask, ...] = ()
+    sources: tuple[Source, ...] = ()
+    """For `merge`: the work behind each task."""
+    proposed: tuple[str, ...] = ()
+    """The settings that nobody gave, and that come from the project's files."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def planned(self) -> Planned | None:
+        brought = (
+            Attempted(s.name, "done", s.start, s.commit, s.log, files=s.files) for s in self.sources
+        )
+        return Planned(self.tasks, tuple(brought)) if self.tasks else None
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(goal=self.header.goal or None, tasks=self.tasks, **self.header.settings.given())
+
+
+async def for_goal(repo: Repository, goal: str, flags: Settings, base: str | None) -> Launch:
+    if not goal.strip():
+        raise UserError("The goal is empty.", hint="Say in a sentence or two what you want done.")
+    header = await _header(repo, "goal", goal, settle(repo.root, flags), base)
+    return await _with_proposal(Launch(repo, header, warnings=await _warnings(repo)))
+
+
+async def for_plan(
+    repo: Repository, path: Path, flags: Settings, base: str | None, only: Sequence[str] = ()
+) -> Launch:
+    plan = read_plan(path)
+    header = await _header(repo, "plan", plan.goal or "", settle(repo.root, flags, plan), base)
+    Roster(header.settings).ensure_known(plan.tasks, str(path))
+    tasks = await expand(plan.tasks, repo, header.base, str(path))
+    ensure_sound(tasks, str(path))
+    return Launch(repo, header, _with_needs(tasks, only), warnings=await _warnings(repo))
+
+
+async def for_merge(
+    repo: Repository, names: Mapping[str, Path], flags: Settings, base: str | None
+) -> Launch:
+    header = await _header(repo, "merge", "", settle(repo.root, flags), base)
+    sources = await gather(repo, names, header.base, header.target)
+    tasks = (PlanTask(id=s.name, title=f"Merge {s.name}", prompt=s.log or s.name) for s in sources)
+    return await _with_proposal(Launch(repo, header, tuple(tasks), sources))
+
+
+async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:
+    """Get a run ready to resume. It keeps its settings, but for those given anew, and prices."""
+    header, state, branch = run.journal.header, run.state(), run.names.branch
+    if header.discarded or any(task.status == "merged" for task in state.tasks.values()):
+        await run.head()
+    if holder := await holder_of(run.repo, branch):
+        cause = f"{branch} is checked out in {holder.path}, and must not move under you."
+        raise UserError(cause, hint="Switch to another branch there first.")
+    priced = Settings(prices=from_file(run.repo.root).prices)
+    settings = header.settings.under(priced).under(from_environment()).under(flags)
+    left = [t.spec for t in state.tasks.values() if not t.done and (retry_failed or not t.failed)]
+    kind = "plan" if header.kind == "goal" and header.answer is not None else header.kind
+    await ensure_ready(header.model_copy(update={"settings": settings, "kind": kind}), left)
+    run.journal.update(settings=settings, discarded=False, accepted=None)
+
+
+async def ensure_ready(header: Header, tasks: Sequence[PlanTask]) -> None:
+    """Raises UserError unless each model that the run may call has a key, and any price needed."""
+    settings = header.settings
+    roster = Roster(settings)
+    roster.ensure_known(tasks, "The plan")
+    models = [roster.model_for(task) for task in tasks if task.prompt and header.kind != "merge"]
+    if header.kind == "goal":
+        models += [roster.planner_model, roster.model_for(PlanTask(id="any", prompt="Any."))]
+    if settings.model and (models or settings.max_repairs):
+        models.append(settings.model)
+    if models:  # any coder may hand off to these
+        models += [worker.model for worker in settings.workers.values() if worker.model]
+    await roster.ensure_usable(models)
+
+
+async def _header(
+    repo: Repository, kind: str, goal: str, settings: Settings, base: str | None
+) -> Header:
+    await ensure_room_for_branches(repo)
+    commit = await repo.require_commit(base or "HEAD")
+    target = await repo.branch_named(base or "HEAD") or await repo.branch_named("HEAD")
+    values = {"kind": kind, "goal": goal, "base": commit, "target": target, "settings": settings}
+    return Header.model_validate(values)
+
+
+async def _with_proposal(launch: Launch) -> Launch:
+    settings = launch.header.settings
+    if settings.check is not None:
+        return launch
+    proposal = await propose(launch.repo, launch.header.base)
+    offered = {"check": proposal.check, "setup": proposal.setup if settings.setup is None else None}
+    taken = {name: value for name, value in offered.items() if value}
+    header = launch.header.model_copy(update={"settings": Settings(**settings.given() | taken)})
+    return replace(launch, header=header, proposed=tuple(taken))
+
+
+async def _warnings(repo: Repository) -> tuple[str, ...]:
+    if not (files := [readable(path) for path in await repo.uncommitted()]):
+        return ()
+    return (f"Workers will not see your uncommitted changes to {few(files)}.",)
+
+
+def _with_needs(tasks: Sequence[PlanTask], only: Sequence[str]) -> tuple[PlanTask, ...]:
+    """The tasks named and all that they need. With none named, all."""
+    by_id = {task.id: task for task in tasks}
+    wanted, waiting = set(), list(only or by_id)
+    while waiting:
+        if (id := waiting.pop()) not in by_id:
+            raise UserError(f"--only: there is no task {id!r}.", hint=nearest(id, by_id, "ids"))
+        if id not in wanted:
+            wanted.add(id)
+            waiting += by_id[id].needs
+    return tuple(task for task in tasks if task.id in wanted)

@@ -1,0 +1,61 @@
+"""The middle tier, which is code and no model: feeds the scheduler facts, starts its actions."""
+
+from collections.abc import Sequence
+from typing import assert_never
+
+import anyio
+
+from braidwork.core.context import Context
+from braidwork.core.events import TaskChanged
+from braidwork.core.worker import Result, Task
+from braidwork.orchestrator.facts import Fact, Halted
+from braidwork.orchestrator.host import Host
+from braidwork.orchestrator.journal import Journal
+from braidwork.orchestrator.scheduler import Announce, Attempt, Land, step
+from braidwork.orchestrator.state import State
+
+
+class Orchestrator:
+    """A worker whose input is facts, such as a new plan. It runs until nothing is left to do."""
+
+    name = "orchestrator"
+
+    def __init__(self, host: Host, journal: Journal, state: State, *, check_base: bool) -> None:
+        self.state = state
+        self._host, self._journal, self._check_base = host, journal, check_base
+
+    async def carry_out(self, ctx: Context, *facts: Fact) -> Result:
+        result = await ctx.delegate(self, Task("Run the plan.", input=facts))
+        if not result.ok:
+            self.state, _ = step(self.state, Halted(result.error or result.stop))
+        return result
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        async with anyio.create_task_group() as beside:
+            beside.start_soon(self._host.keep_watch, ctx)
+            await self._work(task.input, ctx)
+            beside.cancel_scope.cancel()
+        if self.state.halted and self.state.unfinished:
+            return Result(stop="blocked", error=self.state.halted)
+        return Result()
+
+    async def _work(self, facts: Sequence[Fact], ctx: Context) -> None:
+        def tell(fact: Fact) -> None:
+            self._journal.append(fact)
+            self.state, actions = step(self.state, fact)
+            for action in actions:
+                match action:
+                    case Attempt(id):
+                        work.start_soon(self._host.attempt, self.state, id, ctx, tell)
+                    case Land(ids):
+                        work.start_soon(self._host.land, [self.state.tasks[i] for i in ids], tell)
+                    case Announce(id, status, reason):
+                        ctx.emit(TaskChanged(ctx.span, id, status, reason))
+                    case _:
+                        assert_never(action)
+
+        async with anyio.create_task_group() as work:
+            for fact in facts:
+                tell(fact)
+            if self._check_base and self.state.tasks:
+                work.start_soon(self._host.check_base)

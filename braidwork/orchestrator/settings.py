@@ -1,0 +1,112 @@
+"""A run's settings. A flag beats the environment, then come the plan and braidwork.toml."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from braidwork.agents.agent import DEFAULT_MAX_TURNS
+from braidwork.agents.prices import Price
+from braidwork.agents.providers import split_model
+from braidwork.core.budget import DEFAULT_BUDGET, Budget
+from braidwork.orchestrator.documents import Strict, read_document, validate
+from braidwork.workspaces.braid import DEFAULT_CHECK_SECONDS
+
+FILE_NAME = "braidwork.toml"
+DEFAULT_MODEL = "anthropic:claude-sonnet-5-5"
+"""The newest Sonnet whose price is listed, so that cost and dollar limits need no settings."""
+DEFAULT_WORKER = "coder"
+MAX_MODEL_CALLS = 10_000_000
+
+
+def _model_name(spec: str) -> str:
+    split_model(spec)
+    return spec
+
+
+def _shell_command(command: str) -> str:
+    if "\0" in command:
+        raise ValueError("a command cannot hold a NUL character")
+    return command if command.strip() else ""
+
+
+ModelName = Annotated[str, AfterValidator(_model_name)]
+ShellCommand = Annotated[str, AfterValidator(_shell_command)]
+
+
+class NamedWorker(Strict):
+    """A coder with instructions of its own, for tasks to name and other coders to hand off to."""
+
+    description: str = ""
+    instructions: str = ""
+    model: ModelName | None = None
+    max_turns: PositiveInt | None = None
+
+
+class Settings(Strict):
+    check: ShellCommand | None = None
+    """Must pass before the branch moves. Empty means none, and that none is proposed."""
+    quick_check: ShellCommand | None = None
+    """What workers are told to run, where the check is slow."""
+    check_timeout: PositiveFloat = DEFAULT_CHECK_SECONDS
+    allow_red_base: bool = False
+    setup: ShellCommand | None = None
+    jobs: Annotated[int, Field(ge=1, le=1024)] = 4
+    model: ModelName | None = None
+    planner_model: ModelName | None = None
+    worker: str = DEFAULT_WORKER
+    max_turns: PositiveInt = DEFAULT_MAX_TURNS
+    """For each agent."""
+    max_tokens: PositiveInt | None = DEFAULT_BUDGET.tokens
+    max_budget_usd: PositiveFloat | None = None
+    timeout: PositiveFloat | None = DEFAULT_BUDGET.seconds
+    task_timeout: PositiveFloat = 3600
+    """For a task that names none."""
+    max_replans: NonNegativeInt = 2
+    max_repairs: NonNegativeInt = 2
+    prices: dict[str, Price] = Field(default_factory=dict)
+    workers: dict[str, NamedWorker] = Field(default_factory=dict)
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.max_tokens, self.max_budget_usd, MAX_MODEL_CALLS, self.timeout)
+
+    def given(self) -> dict[str, Any]:
+        """The settings that someone set, as opposed to defaults."""
+        names = [name for name in Settings.model_fields if name in self.model_fields_set]
+        return {name: getattr(self, name) for name in names}
+
+    def under(self, above: "Settings") -> "Settings":
+        """These, where `above` has nothing to say. Tables are merged by entry."""
+        mine, theirs = self.given(), above.given()
+        tables = {name: mine[name] | theirs[name] for name in TABLES & mine.keys() & theirs.keys()}
+        return Settings(**(mine | theirs | tables))
+
+
+TABLES = {"prices", "workers"}
+
+
+def from_file(root: Path) -> Settings:
+    path = root / FILE_NAME
+    return validate(Settings, read_document(path), str(path)) if path.exists() else Settings()
+
+
+def from_environment(environment: Mapping[str, str] = os.environ) -> Settings:
+    settings = Settings()
+    for name in Settings.model_fields.keys() - TABLES:
+        if value := environment.get(variable := f"BRAIDWORK_{name.upper()}"):
+            settings = settings.under(validate(Settings, {name: value}, variable))
+    return settings
+
+
+def from_flags(flags: Mapping[str, Any]) -> Settings:
+    settings = Settings()
+    for name, value in flags.items():
+        settings = settings.under(validate(Settings, {name: value}, f"--{name.replace('_', '-')}"))
+    return settings
+
+
+def settle(root: Path, flags: Settings, plan: Settings | None = None) -> Settings:
+    return from_file(root).under(plan or Settings()).under(from_environment()).under(flags)

@@ -1,0 +1,90 @@
+"""The user's own worktrees: reading the work in them, and the one way that we change one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from braidwork.core.errors import UserError
+from braidwork.core.text import few
+from braidwork.workspaces.git import readable
+from braidwork.workspaces.pool import pool_folder
+from braidwork.workspaces.provision import included_files
+from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.snapshot import snapshot
+
+HOLDS_A_BRANCH = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+"""While git does one of these, HEAD is detached, but the branch named here is still in use."""
+
+
+@dataclass(frozen=True)
+class Checkout:
+    path: Path
+    branch: str | None
+
+
+async def checkouts(repo: Repository) -> list[Checkout]:
+    listed = await repo.git("worktree", "list", "--porcelain", "-z")
+    found = []
+    for entry in filter(None, listed.split("\0\0")):
+        fields = dict(line.partition(" ")[::2] for line in entry.split("\0"))
+        path = Path(fields["worktree"]).resolve()
+        if path == repo.common_dir:  # how git lists a main worktree whose git folder is elsewhere
+            path = repo.root if repo.git.git_dir == repo.common_dir else path
+        if (path / ".git").exists() and not path.is_relative_to(pool_folder(repo).parent):
+            found.append(
+                Checkout(path, fields.get("branch", "").removeprefix("refs/heads/") or None)
+            )
+    return found
+
+
+async def holder_of(repo: Repository, branch: str) -> Checkout | None:
+    return next((one for one in await checkouts(repo) if one.branch == branch), None)
+
+
+async def work_in(repo: Repository, checkout: Checkout) -> tuple[str, tuple[str, ...]]:
+    """A commit of all that is in a worktree, and the files that were not yet committed."""
+    there = await Repository.discover(checkout.path)
+    head = await there.require_commit("HEAD")
+    nested = (one.path for one in await checkouts(repo) if checkout.path in one.path.parents)
+    private = {f"{path.relative_to(checkout.path)}/" for path in nested}
+    private.update(await included_files(there))
+    tree = await snapshot(there.git, head, there.git.git_dir / "index", private)
+    if not (files := await repo.changed(head, tree)):
+        return head, ()
+    return await there.commit(tree, [head], f"Uncommitted work in {checkout.path.name}"), files
+
+
+def ensure_at_rest(repo: Repository, branch: str | None) -> None:
+    """Raises UserError if git is in the middle of something on a branch, or on a detached HEAD."""
+    folders = (
+        [repo.common_dir, *repo.common_dir.glob("worktrees/*")] if branch else [repo.git.git_dir]
+    )
+    for marker in (folder / name for folder in folders for name in HOLDS_A_BRANCH):
+        if marker.is_file():
+            held = marker.read_text(errors="surrogateescape").strip().removeprefix("refs/heads/")
+            if branch in (held, None):
+                cause = f"{branch or 'HEAD'} is in the middle of a rebase or a bisection."
+                raise UserError(cause, hint="Finish or abort that first.")
+
+
+async def ensure_out_of_the_way(there: Repository, old: str, new: str) -> None:
+    """Raises UserError if a file that would change has changes of the user's."""
+    touched = set(await there.changed(old, new))
+    if dirty := [path for path in map(readable, await there.uncommitted()) if path in touched]:
+        raise UserError(
+            f"The run changes {few(dirty)}, where you have uncommitted work in {there.root}.",
+            hint="Commit it, stash it or move it, then accept again.",
+        )
+
+
+async def fast_forward(there: Repository, commit: str) -> None:
+    """Move a checkout's branch and files together, or neither."""
+    careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-squash", "--quiet")
+    with anyio.CancelScope(shield=True):
+        moved = await there.git.with_env(GIT_REFLOG_ACTION="braidwork accept").run(
+            "merge", *careful, commit
+        )
+    if not moved.ok:
+        cause = f"git would not update {there.root}:\n{moved.output.strip()}\n"
+        raise UserError(cause, hint="Nothing was changed. Clear the way, then accept again.")

@@ -1,0 +1,78 @@
+"""Work that was made outside a run, on branches or in worktrees, gathered for the queue."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from braidwork.core.errors import UserError
+from braidwork.workspaces.checkouts import Checkout, checkouts, work_in
+from braidwork.workspaces.names import clash_among, ref_name
+from braidwork.workspaces.repository import Repository
+
+LOGGED_COMMITS = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    commit: str
+    """With any uncommitted work on top."""
+    start: str
+    """Where it left the base's history."""
+    files: tuple[str, ...]
+    uncommitted: tuple[str, ...]
+    log: str
+    """The subjects of its commits."""
+
+
+async def gather(
+    repo: Repository, names: Mapping[str, Path], base: str, target: str | None
+) -> tuple[Source, ...]:
+    """The named work. With no names, that of every other worktree that has some of its own.
+
+    Each name comes with the place that it means if it is a path.
+    """
+    places = await checkouts(repo)
+    if names:
+        found = [await _named(repo, name, path, places, base) for name, path in names.items()]
+    else:
+        others = (p for p in places if (p.branch != target if target else p.path != repo.root))
+        every = [await _source(repo, p.branch or str(p.path), p, base) for p in others]
+        found = [source for source in every if source.files]
+    if not found:
+        raise UserError(
+            "No other worktree has work of its own.", hint="Name the branches to merge."
+        )
+    if clash := clash_among(ref_name(source.name) for source in found):
+        raise UserError(f"Two names clash: {clash}.", hint="Write one of them another way.")
+    return tuple(found)
+
+
+async def _named(
+    repo: Repository, name: str, path: Path, places: Sequence[Checkout], base: str
+) -> Source:
+    place = next((place for place in places if place.path == path.resolve()), None)
+    if branch := await repo.branch_named(name):
+        place = next((place for place in places if place.branch == branch), None)
+    if not (place or await repo.resolve(name)):
+        branches = [ref.removeprefix("refs/heads/") for ref in await repo.refs("refs/heads")]
+        close = difflib.get_close_matches(name, branches, n=1)
+        raise UserError(
+            f"{name!r} is neither a branch nor a worktree of this repository.",
+            hint=f"Did you mean {close[0]!r}?" if close else "See `git worktree list`.",
+        )
+    return await _source(repo, name, place, base)
+
+
+async def _source(repo: Repository, name: str, place: Checkout | None, base: str) -> Source:
+    commit, uncommitted = (
+        await work_in(repo, place) if place else (await repo.require_commit(name), ())
+    )
+    if not (start := await repo.git.maybe("merge-base", base, commit)):
+        hint = "If this clone is shallow, run `git fetch --unshallow`."
+        raise UserError(f"{name} has no history in common with the base.", hint=hint)
+    listing = ("--reverse", f"--max-count={LOGGED_COMMITS}", "--no-commit-header", "--format=%s")
+    log = await repo.git.read("rev-list", *listing, commit, f"^{base}")
+    files = await repo.changed(start, commit)
+    return Source(name, commit, start, files, uncommitted, log.decode(errors="replace").strip())
