@@ -1,0 +1,5 @@
+import sys
+
+from braidwork.cli.app import main
+
+sys.exit(main())

@@ -1,0 +1,78 @@
+"""The options that several commands share."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from braidwork.orchestrator.settings import Settings, from_flags
+from braidwork.workspaces.repository import Repository
+
+Cmd = Annotated[str | None, Parameter(metavar="CMD", allow_leading_hyphen=True)]
+Count = Annotated[int | None, Parameter(metavar="N")]
+Seconds = Annotated[float | None, Parameter(metavar="SECONDS")]
+Model = Annotated[str | None, Parameter(metavar="PROVIDER:NAME")]
+RunName = Annotated[str | None, Parameter(help="Its id, or a part of that. Default: the latest.")]
+Base = Annotated[str | None, Parameter(metavar="REF", help="Where to start. Default: HEAD.")]
+
+
+@Parameter(name="*", group=Group("Place and output", sort_key=3))
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    directory: Annotated[Path, Parameter(name="-C", metavar="DIR")] = Path()
+    """Act on the repository around this folder."""
+    output_format: Literal["text", "json", "stream-json"] = "text"
+    """How to print the result."""
+    json: bool = False
+    """Short for --output-format json."""
+
+    @property
+    def as_json(self) -> bool:
+        return self.json or self.output_format != "text"
+
+    async def repository(self) -> Repository:
+        return await Repository.discover(self.directory)
+
+    def locate(self, path: str | Path) -> Path:
+        """A path that was typed: from the current folder, or failing that, from -C."""
+        return Path(path) if Path(path).exists() else self.directory / path
+
+
+@Parameter(name="*", group=Group("Settings", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    check: Cmd = None
+    """Must pass before the branch moves. "" means none."""
+    quick_check: Cmd = None
+    """What workers are told to run, where the check is slow."""
+    check_timeout: Seconds = None
+    """How long a check may take."""
+    allow_red_base: bool | None = None
+    """Start even though the check fails, because the goal is to mend that."""
+    setup: Cmd = None
+    """Prepares a worktree."""
+    jobs: Count = None
+    """How many tasks run at once."""
+    model: Model = None
+    """The workers' model, and by default the planner's."""
+    planner_model: Model = None
+    """The planner's model."""
+    worker: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """Who does a task that names nobody."""
+    max_turns: Count = None
+    """For each agent."""
+    max_tokens: Count = None
+    """For the whole run."""
+    max_budget_usd: Annotated[float | None, Parameter(metavar="DOLLARS")] = None
+    """For the whole run."""
+    timeout: Seconds = None
+    """For the whole run."""
+
+    def settings(self) -> Settings:
+        return from_flags(
+            {name: value for name, value in asdict(self).items() if value is not None}
+        )
+
+
+COMMON, FLAGS = Common(), Flags()

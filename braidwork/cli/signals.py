@@ -1,0 +1,43 @@
+"""The first Ctrl-C stops a run and saves its work. The second leaves at once."""
+
+import os
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+from anyio.abc import TaskStatus
+
+from braidwork.cli.terminal import Exit, show
+
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Interrupt:
+    def __init__(self) -> None:
+        self.scope = anyio.CancelScope()
+        self.happened = False
+
+    async def listen(self, task_status: TaskStatus[None]) -> None:
+        # Under nohup a hang-up is ignored, and must stay so.
+        heeded = [
+            n for n in STOPPING if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
+        ]
+        with anyio.open_signal_receiver(*heeded) as signals:
+            task_status.started()
+            async for number in signals:
+                if not self.happened:
+                    show("Stopping, and saving the work. Ctrl-C again leaves at once.", stderr=True)
+                    self.happened = True
+                    self.scope.cancel()
+                elif number == signal.SIGINT:
+                    os._exit(Exit.INTERRUPTED)
+
+
+@asynccontextmanager
+async def interruptible() -> AsyncIterator[Interrupt]:
+    interrupt = Interrupt()
+    async with anyio.create_task_group() as group:
+        await group.start(interrupt.listen)
+        yield interrupt
+        group.cancel_scope.cancel()

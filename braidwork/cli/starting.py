@@ -1,0 +1,209 @@
+"""The commands that set workers going."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from braidwork.cli.options import COMMON, FLAGS, Base, Common, Flags, RunName
+from braidwork.cli.progress import Progress
+from braidwork.cli.signals import interruptible
+from braidwork.cli.terminal import Exit, agree, complain, is_attended, show, show_json
+from braidwork.cli.views import plan_lines, settings_lines, show_report, source_lines
+from braidwork.cli.wording import cost
+from braidwork.core.errors import UserError
+from braidwork.core.model import Model
+from braidwork.orchestrator.conductor import Observer, conduct
+from braidwork.orchestrator.documents import format_of
+from braidwork.orchestrator.drafting import draft
+from braidwork.orchestrator.launch import (
+    Launch,
+    ensure_ready,
+    for_goal,
+    for_merge,
+    for_plan,
+    reopen,
+)
+from braidwork.orchestrator.plan import PlanTask, write_plan
+from braidwork.orchestrator.report import report_of
+from braidwork.orchestrator.runs import Run, new_run, open_run
+
+File = Parameter(metavar="FILE")
+Yes = Annotated[bool, Parameter(alias="-y", help="Do not ask before starting.")]
+EXITS = {"done": Exit.DONE, "waiting": Exit.WAITING}
+
+
+async def run(
+    goal: str | None = None,
+    /,
+    *,
+    plan: Annotated[Path | None, File] = None,
+    only: Annotated[tuple[str, ...], Parameter(metavar="ID")] = (),
+    base: Base = None,
+    dry_run: bool = False,
+    yes: Yes = False,
+    flags: Flags = FLAGS,
+    common: Common = COMMON,
+) -> Exit:
+    """Plan a goal, work on it in parallel, and merge it into one checked branch.
+
+    Example: `braidwork run "Retry failed requests" --max-budget-usd 5`
+
+    Args:
+        goal: What you want done.
+        plan: Run this plan (TOML, JSON or YAML) in place of a goal.
+        only: Run just this task of the plan, and those it needs. May be repeated.
+        dry_run: Only validate and print. Needs no key.
+    """
+    if (goal is None) == (plan is None) or (only and not plan):
+        raise UserError(
+            "`run` takes either a goal or a plan, and --only goes with a plan.",
+            hint='Write `braidwork run "GOAL"` or `braidwork run --plan FILE`.',
+        )
+    repo = await common.repository()
+    if plan:
+        launch = await for_plan(repo, common.locate(plan), flags.settings(), base, only)
+    else:
+        launch = await for_goal(repo, goal or "", flags.settings(), base)
+    if dry_run:
+        if common.as_json:
+            show_json(launch.plan.as_document())
+        else:
+            show(*settings_lines(launch), *plan_lines(launch.tasks, whole=True))
+        return Exit.DONE
+    await ensure_ready(launch.header, launch.tasks)
+    show(*settings_lines(launch), *plan_lines(launch.tasks), stderr=True)
+    return await start(launch, common, ask=not yes and is_attended())
+
+
+async def plan(
+    goal: str,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o"), File],
+    base: Base = None,
+    flags: Flags = FLAGS,
+    common: Common = COMMON,
+) -> Exit:
+    """Only write a plan, for you to edit and run.
+
+    Example: `braidwork plan "Retry failed requests" -o plan.toml`
+
+    Args:
+        goal: What you want done.
+        output: Where to write it, as TOML, JSON or YAML.
+    """
+    format_of(output)
+    if not output.parent.is_dir() or output.is_dir():
+        raise UserError(f"Cannot write {output}.", hint="Name a file in a folder that exists.")
+    launch = await for_goal(await common.repository(), goal, flags.settings(), base)
+    await ensure_ready(launch.header, ())
+    show(*settings_lines(launch), stderr=True)
+    async with interruptible() as interrupt:
+        result = await draft(launch, Observer(Progress(), interrupt=interrupt.scope))
+    show(f"Cost    {cost(result.usage)}", stderr=True)
+    if not result.ok:
+        complain(result.error or result.stop)
+        return Exit.INTERRUPTED if interrupt.happened else Exit.NOT_DONE
+    made = replace(launch, tasks=result.output).plan
+    write_plan(made, output)
+    if common.as_json:
+        show_json(made.as_document())
+    else:
+        show(*plan_lines(made.tasks), f"Next    braidwork run --plan {output}")
+    return Exit.DONE
+
+
+async def merge(
+    *names: str,
+    base: Base = None,
+    dry_run: bool = False,
+    yes: Yes = False,
+    flags: Flags = FLAGS,
+    common: Common = COMMON,
+) -> Exit:
+    """Put branches or worktrees through the merge queue. Needs no model.
+
+    Example: `braidwork merge fix-login ../wt-search --check "make test"`
+
+    Args:
+        names: Branches or worktrees, with any uncommitted work. Default: every other worktree.
+        dry_run: Only list what it would take.
+    """
+    places = {name: common.locate(name) for name in names}
+    launch = await for_merge(await common.repository(), places, flags.settings(), base)
+    if dry_run and common.as_json:
+        tasks = [
+            {"id": s.name, "files": s.files, "uncommitted": s.uncommitted} for s in launch.sources
+        ]
+        show_json(launch.plan.as_document() | {"tasks": tasks})
+    elif dry_run:
+        show(*settings_lines(launch), *source_lines(launch))
+    if dry_run:
+        return Exit.DONE
+    await ensure_ready(launch.header, launch.tasks)
+    show(*settings_lines(launch), *plan_lines(launch.tasks), stderr=True)
+    # Nobody has yet seen a proposed command, or which worktrees were picked.
+    if (
+        (launch.proposed or not names)
+        and not yes
+        and is_attended()
+        and not await agree("Go ahead?")
+    ):
+        return Exit.NOT_DONE
+    return await start(launch, common)
+
+
+async def resume(
+    run: RunName = None,
+    /,
+    *,
+    retry_failed: bool = False,
+    flags: Flags = FLAGS,
+    common: Common = COMMON,
+) -> Exit:
+    """Go on with a run that was stopped. Flags change its settings.
+
+    Example: `braidwork resume --max-budget-usd 30`
+
+    Args:
+        retry_failed: Also run again the tasks that failed or were held.
+    """
+    with open_run(await common.repository(), run) as opened:
+        async with opened.held():
+            await reopen(opened, flags.settings(), retry_failed=retry_failed)
+            interrupted = await _attend(opened, retry_failed=retry_failed)
+        return await _conclude(opened, common, interrupted)
+
+
+async def start(
+    launch: Launch, common: Common, *, ask: bool = False, stand_in: Model | None = None
+) -> Exit:
+    with new_run(launch.repo, launch.header, launch.planned) as made:
+        async with made.held():
+            interrupted = await _attend(made, ask=ask, stand_in=stand_in)
+        return await _conclude(made, common, interrupted)
+
+
+async def _attend(
+    run: Run, *, ask: bool = False, retry_failed: bool = False, stand_in: Model | None = None
+) -> bool:
+    """Show a run's progress until it ends, and say whether it was interrupted."""
+
+    async def confirm(tasks: tuple[PlanTask, ...]) -> bool:
+        show("", *plan_lines(tasks, whole=ask), "", stderr=True)
+        return not ask or await agree("Run this plan?")
+
+    show("", stderr=True)
+    async with interruptible() as interrupt:
+        observer = Observer(Progress(), confirm, interrupt.scope)
+        await conduct(run, observer, retry_failed=retry_failed, stand_in=stand_in)
+    show("", stderr=True)
+    return interrupt.happened
+
+
+async def _conclude(run: Run, common: Common, interrupted: bool) -> Exit:
+    report = await report_of(run)
+    show_report(report, common)
+    return Exit.INTERRUPTED if interrupted else EXITS.get(report.status, Exit.NOT_DONE)

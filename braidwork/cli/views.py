@@ -1,0 +1,136 @@
+"""A plan before it runs, and a report after, as text."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from rich.text import Text
+
+from braidwork.cli.options import Common
+from braidwork.cli.terminal import line, show, show_json
+from braidwork.cli.wording import STYLES, cost, dollars, duration
+from braidwork.core.text import few, one_line, plural
+from braidwork.orchestrator.launch import Launch
+from braidwork.orchestrator.plan import PlanTask
+from braidwork.orchestrator.report import Report, TaskReport
+from braidwork.orchestrator.settings import DEFAULT_MODEL
+
+LISTED = 40
+"""Tasks of one kind, after which the rest are counted."""
+OUTPUT_LINES = 8
+
+
+def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
+    header, settings = launch.header, launch.header.settings
+
+    def command(name: str, value: str | None, otherwise: str) -> Text:
+        note = "  (proposed)" * (name in launch.proposed)
+        return _field(name.title(), value or otherwise) + line((note, "dim"))
+
+    if header.goal:
+        yield _field("Goal", one_line(header.goal, 200))
+    yield _field("Base", f"{header.base[:8]}, for {header.target or 'a detached HEAD'}")
+    yield command("check", settings.check, "none, so the branch will be unchecked")
+    if settings.setup:
+        yield command("setup", settings.setup, "")
+    limits = [plural(settings.jobs, "job"), duration(settings.timeout or 0)]
+    prompted = header.kind != "merge" and any(task.prompt for task in launch.tasks)
+    if header.kind == "goal" or prompted or settings.model:
+        planner = f", planned by {settings.planner_model}" * bool(settings.planner_model)
+        yield _field("Model", (model or settings.model or DEFAULT_MODEL) + planner)
+        usd = settings.max_budget_usd
+        limits += [f"{settings.max_turns} turns an agent", f"{settings.max_tokens:,} tokens"]
+        limits.append(dollars(usd) if usd else "no dollar limit")
+    yield _field("Limits", ", ".join(limits))
+    for warning in launch.warnings:
+        yield line((warning, "yellow"))
+
+
+def plan_lines(tasks: Sequence[PlanTask], *, whole: bool = False) -> Iterator[Text]:
+    """With `whole`, every task and all of its prompt: for someone who is to judge the plan."""
+    shown = tasks if whole else tasks[:LISTED]
+    width = max((len(task.id) for task in shown), default=0)
+    for task in shown:
+        needs = f"  (needs {few(task.needs)})" * bool(task.needs)
+        yield line("  ", (task.id.ljust(width), "bold"), f"  {task.headline}", (needs, "dim"))
+        if whole and task.text.strip() != task.headline:
+            yield line((textwrap.indent(task.text.strip(), " " * 6), "dim"))
+    if rest := len(tasks) - len(shown):
+        yield line(f"  and {rest:,} more")
+
+
+def source_lines(launch: Launch) -> Iterator[Text]:
+    for source in launch.sources:
+        yield line("  ", (source.name, "bold"), f"  {plural(len(source.files), 'file')}")
+        for path in source.files:
+            yield line(f"      {path}", (" (not committed)" * (path in source.uncommitted), "dim"))
+
+
+def show_report(report: Report, common: Common) -> None:
+    if common.as_json:
+        show_json(asdict(report), indent=None if common.output_format == "stream-json" else 2)
+    else:
+        show(*report_lines(report, common))
+
+
+def report_lines(report: Report, common: Common) -> Iterator[Text]:
+    done = [task for task in report.tasks if task.done]
+    others = [task for task in report.tasks if not task.done]
+    tally = f"{len(done):,} of {plural(len(report.tasks), 'task')} done"
+    yield line(
+        f"Run {report.run}: ", (report.status, f"bold {STYLES[report.status]}"), f", {tally}"
+    )
+    width = max((len(task.id) for task in done[:LISTED] + others[:LISTED]), default=0)
+    for tasks, kind in ((done, "done"), (others, "not done")):
+        for task in tasks[:LISTED]:
+            yield from _task_lines(task, width)
+        if len(tasks) > LISTED:
+            yield line(f"  and {len(tasks) - LISTED:,} more {kind}")
+    for task in report.tasks:
+        if task.undone and task.done:
+            warning = f"The repair of {task.id} took back others' lines in {few(task.undone)}."
+            yield line((warning, "yellow"))
+    if report.summary:
+        yield _field("Planner", report.summary.strip())
+    if report.reason:
+        yield _field(
+            "Stopped" if report.status == "stopped" else "Note", report.reason.replace("\n ", "\n")
+        )
+    verdict = "unchecked" if report.check == "unchecked" else f"the check {report.check}"
+    yield _field("Branch", f"{report.branch} at {report.head[:8]}, {verdict}")
+    yield _field("Cost", cost(report.usage))
+    for number, (command, purpose) in enumerate(_next_steps(report)):
+        place = f" -C {shlex.quote(str(common.directory))}" * bool(common.directory.parts)
+        typed = f"braidwork {command} {report.run}{place}"
+        yield _field("" if number else "Next", typed) + line((f"  # {purpose}", "dim"))
+
+
+def _task_lines(task: TaskReport, width: int) -> Iterator[Text]:
+    status = (task.status.ljust(12), "green" if task.done else STYLES[task.status])
+    detail = task.title if task.done else one_line(task.reason, 300) or task.title
+    yield line("  ", status, " ", (task.id.ljust(width), "bold"), f"  {detail}")
+    said = task.summary if task.status in ("failed", "empty") else task.check_output
+    if (not task.done or not task.files) and said.strip() not in task.reason:
+        ending = "\n".join(row[:200] for row in said.strip().split("\n")[-OUTPUT_LINES:])
+        yield line((textwrap.indent(ending, " " * 6), "dim"))
+    if task.ref and task.status != "merged":
+        yield line((f"      its work: {task.ref}", "dim"))
+
+
+def _next_steps(report: Report) -> Iterator[tuple[str, str]]:
+    if report.discarded:
+        return
+    if report.status == "running":
+        yield "status", "see how it is going"
+        return
+    if report.head != report.base and not report.accepted:
+        yield "accept", f"bring it into {report.target or 'HEAD'}"
+    if report.status in ("stopped", "waiting"):
+        yield "resume", "go on from here"
+    elif any(not task.done for task in report.tasks):
+        yield "resume --retry-failed", "try the others again"
+
+
+def _field(name: str, value: str) -> Text:
+    return line((f"{name:<8}", "bold"), value.replace("\n", "\n" + " " * 8))

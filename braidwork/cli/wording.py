@@ -1,0 +1,31 @@
+"""How statuses, times and costs are put, the same in every view."""
+
+from braidwork.core.usage import Usage
+
+STYLES = {
+    **dict.fromkeys(("merged", "done"), "green"),
+    **dict.fromkeys(("failed", "conflict", "check_failed"), "red"),
+    **dict.fromkeys(("empty", "skipped", "stopped", "partial", "waiting", "pending"), "yellow"),
+    **dict.fromkeys(("running", "queued"), "cyan"),
+}
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= size:
+            return f"{round(seconds / size, 1):g} {unit}"
+    return f"{round(seconds, 1):g} s"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
+
+
+def cost(usage: Usage) -> str:
+    if not usage.tokens:
+        return "no model was used"
+    price = "price unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
+    cached = f", {usage.cache_read_tokens / usage.tokens:.0%} from cache" * bool(
+        usage.cache_read_tokens
+    )
+    return f"{price} ({usage.tokens:,} tokens{cached}{', partly estimated' * usage.estimated})"
