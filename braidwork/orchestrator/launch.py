@@ -119,7 +119,9 @@ async def _with_proposal(launch: Launch) -> Launch:
     proposal = await propose(launch.repo, launch.header.base)
     offered = {"check": proposal.check, "setup": proposal.setup if settings.setup is None else None}
     taken = {name: value for name, value in offered.items() if value}
-    header = launch.header.model_copy(update={"settings": Settings(**settings.given() | taken)})
+    header = launch.header.model_copy(
+        update={"settings": settings.under(Settings.model_validate(taken))}
+    )
     return replace(launch, header=header, proposed=tuple(taken))
 
 
