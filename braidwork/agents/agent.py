@@ -16,7 +16,7 @@ from braidwork.agents.retry import Retry
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
 from braidwork.core.errors import FatalError
-from braidwork.core.messages import Message, answered, calls_of, last_words, text_of, user
+from braidwork.core.messages import Message, answered, calls_of, text_of, user
 from braidwork.core.model import Model, Request, Response
 from braidwork.core.text import utf8
 from braidwork.core.tool import Tool, by_name
@@ -97,7 +97,7 @@ class Agent:
         finish = await run_loop(ctx, ask, tools, self._answers.read, self.max_turns)
         output = finish.output
         if output is None and finish.stop != "done":
-            output = last_words(ctx.history)
+            output = ctx.last_words
         return Result(output, finish.stop, finish.error, history=answered(ctx.history))
 
     def _compaction(self, model: Model, task: Task, ctx: Context) -> Compaction:

@@ -81,6 +81,7 @@ class Context:
     """The conversation so far: what is left to return if the worker is stopped from outside."""
     _turns: int = 0
     _untraced_tokens: int = 0
+    _inherited: Sequence[Message] = ()
     _below: Sequence[Message] = ()
     """A child's conversation, which is the progress of a worker that has none of its own."""
 
@@ -88,6 +89,12 @@ class Context:
     def deps(self) -> Any:
         """What the caller of `run` passed for its tools. Models never see it."""
         return self.tree.deps
+
+    @property
+    def last_words(self) -> str:
+        """The last thing said on this task. What was said in its history is no progress."""
+        inherited = set(map(id, self._inherited))
+        return last_words([message for message in self._progress if id(message) not in inherited])
 
     def emit(self, event: Event) -> None:
         self.tree.on_event(event)
@@ -176,7 +183,7 @@ class Context:
                 try:
                     result = await child._run(worker, task)
                 finally:
-                    if last_words(child._progress) or not self._below:
+                    if child.last_words or not self._below:
                         self._below = child._progress
                 if not isinstance(result.output, Handoff):
                     break
@@ -190,6 +197,7 @@ class Context:
 
     async def _run(self, worker: Worker, task: Task) -> Result:
         """One span: it starts, and whatever happens it ends."""
+        self._inherited = task.history
         self.emit(SpanStarted(self.span, task.prompt))
         result = None
         try:
@@ -220,7 +228,7 @@ class Context:
 
     @property
     def _progress(self) -> Sequence[Message]:
-        return self.history or self._below
+        return self.history or self._below or self._inherited
 
     def cancelled(self) -> Result:
         """The result of work that was cancelled here or above."""
@@ -229,7 +237,7 @@ class Context:
         return self._stopped("interrupted", "Interrupted.")
 
     def _stopped(self, stop: Stop, error: str) -> Result:
-        return Result(last_words(self._progress), stop, error, history=answered(self._progress))
+        return Result(self.last_words, stop, error, history=answered(self._progress))
 
 
 def _briefed(handoff: Handoff, before: Task, history: list[Message]) -> Handoff:

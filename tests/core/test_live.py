@@ -1,7 +1,7 @@
 import anyio
 import pytest
 
-from braidwork import Agent, Result, as_tool, events, fork, handoff, start, tool
+from braidwork import Agent, Result, as_tool, events, fork, handoff, run, start, tool
 from braidwork.core.feed import MAX_UNREAD
 from braidwork.testing import ScriptedModel, call
 from tests.support.workers import Function, every_call_is_answered, results_in
@@ -65,6 +65,15 @@ async def test_cancelling_gives_an_interrupted_result_with_the_progress(pattern)
         result = await live.result()
     assert (result.stop, result.output) == ("interrupted", "So far.")
     assert result.usage.tokens > 0 and every_call_is_answered(result.history)
+
+
+@pytest.mark.parametrize("pattern", [lambda worker: worker, fork])
+async def test_a_turn_that_says_nothing_keeps_the_history_and_repeats_no_old_answer(pattern):
+    first = await run(agent(["Old."]), "Go.")
+    async with start(pattern(agent([])), "Again.", history=first.history) as live:
+        assert [piece async for piece in live.text()] == []
+    second = await live.result()
+    assert (second.stop, second.output, second.history[:2]) == ("failed", "", first.history)
 
 
 async def test_leaving_early_cancels_the_run():
