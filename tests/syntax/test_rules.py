@@ -68,6 +68,14 @@ MERGED = {
         "class A:\n  def __init__(self):\n    self.a = 1\n"
         "«¦    self.b = 2\n¦    self.c = 3\n¦    self.b = 2\n    self.c = 3\n»",
     ),
+    "fields with docstrings": (
+        "a.py",
+        'class A:\n  z: T\n«¦  a: T\n  "A"\n¦  b: T\n  "B"\n¦  a: T\n  "A"\n  b: T\n  "B"\n»',
+    ),
+    "an edit in a long function that was renamed": (
+        "a.py",
+        "def «f¦g¦f¦g»():\n  «a¦a¦z¦z»()\n  b()\n  c()\n  d()\n  e()\n",
+    ),
     "items": ("a.py", "x = [«¦1¦2¦1, 2»]\n"),
     "a named tuple of items": ("a.py", "__all__ = ('z',«¦ 'b'¦ 'a'¦ 'b', 'a'»)\n"),
     "neighbouring lines": ("a.py", "a = «1¦2¦1¦2»\nb = «1¦1¦3¦3»\n"),
@@ -139,6 +147,10 @@ MERGED = {
         "«¦2.0\n---\n\nUnreleased\n\n- a\n\n¦2.0\n---\n\nUnreleased\n\n- b\n\n"
         "¦2.0\n---\n\nUnreleased\n\n- a\n- b\n\n»1.0\n---\n\n- z\n",
     ),
+    "an entry that outlives those above it": (
+        "CHANGES.rst",
+        "2.0\n---\n\nSoon\n«\n- a\n¦¦\n- a\n- b\n¦\n- b\n»",
+    ),
     "first entries under a status line": (
         "CHANGES.rst",
         "2.0\n---\n\nUnreleased\n«¦\n- a\n¦\n- b\n¦\n- a\n- b\n»",
@@ -175,6 +187,8 @@ CONFLICTS = {
     "one item replaced twice": ("a.py", "x = [«'a'¦'b'¦'c'»]\n"),
     "a shared flag": ("a.py", "x = ['cc'«¦, '-I', 'a'¦, '-I', 'b'»]\n"),
     "deleted and changed": ("a.py", "a = 1\n«def f(): 1\n¦¦def f(): 2\n»"),
+    "replaced and changed": ("a.py", "def «f¦g¦f»():\n  return «1¦1¦2»\n"),
+    "two docstrings": ("a.py", 'def f():\n«¦  "A"\n¦  "B"\n»  g()\n'),
     "deleted and moved": ("a.py", "«f()\n¦¦»a()\nb()\n«¦¦f()\n»"),
     "removed and newly used": ("a.py", "«import os\n¦¦import os\n»a = 1\n«¦b = 1\n¦c = os.sep\n»"),
     "two returns": ("a.py", "def f():\n  a()\n«¦  return 1\n¦  return 2\n»"),

@@ -147,13 +147,16 @@ def _join_twins(rows: Iterable[Versions]) -> list[Versions]:
     """Make one row of what both sides added, at the earlier place."""
     joined: list[Versions] = []
     waiting: dict[tuple[bytes, bool], list[int]] = {}
+    last_statement = -1
     for row in rows:
         child, is_ours = row.either, bool(row.ours)
+        if child.role in _STATEMENTS:
+            last_statement = len(joined)
         if row.base or child.role not in _JOINED | _KEPT_ONCE:
             joined.append(row)
         elif places := waiting.get((child.key, not is_ours)):
             place = places.pop(0)
-            if any(other.either.role in _STATEMENTS for other in joined[place:]):
+            if place < last_statement:
                 # Such as an import that one side put after a change to `sys.path`.
                 raise Conflict("both sides added the same thing, before and after a statement")
             twin = joined[place]

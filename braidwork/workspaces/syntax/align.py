@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import product
@@ -64,16 +64,23 @@ def pair_equal(base: Sequence[Hashable], side: Sequence[Hashable]) -> Pairs:
     head = next((i for i in range(shortest) if base[i] != side[i]), shortest)
     tail = next((i for i in range(shortest - head) if base[~i] != side[~i]), shortest - head)
     old, new = base[head : len(base) - tail], side[head : len(side) - tail]
-    counts = Counter(new)
-    if sum(counts[key] for key in old) > _MAX_COMPARISONS:
+    return {
+        **{i: i for i in range(head)},
+        **{head + i: head + j for i, j in _pair_middle(old, new)},
+        **{len(base) - n: len(side) - n for n in range(1, tail + 1)},
+    }
+
+
+def _pair_middle(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterable[tuple[int, int]]:
+    in_old, in_new = Counter(old), Counter(new)
+    left = [i for i, key in enumerate(old) if key in in_new]
+    right = [j for j, key in enumerate(new) if key in in_old]
+    if [old[i] for i in left] == [new[j] for j in right]:
+        return zip(left, right, strict=True)  # Nothing moved.
+    if sum(in_new[key] for key in old) > _MAX_COMPARISONS:
         raise Conflict("too much repetition to tell what changed")
-    middle = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
-    blocks = [
-        (0, 0, head),
-        *((head + i, head + j, size) for i, j, size in middle),
-        (len(base) - tail, len(side) - tail, tail),
-    ]
-    return {i + n: j + n for i, j, size in blocks for n in range(size)}
+    blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+    return [(i + n, j + n) for i, j, size in blocks for n in range(size)]
 
 
 def pair_children(base: Sequence[Child], side: Sequence[Child]) -> Pairs:

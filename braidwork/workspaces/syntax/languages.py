@@ -114,6 +114,7 @@ _DECLARATIONS = """
       name: (object_pattern [(shorthand_property_identifier_pattern) @binds (_ value: (_) @binds)])
       value: (_) @to)
     (method_definition name: (_) @name) @definition
+    (class_body (method_definition name: (_) @binds) @to)
     (method_definition
       name: (_) @_method (#eq? @_method "constructor")
       body: (_ (expression_statement

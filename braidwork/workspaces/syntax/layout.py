@@ -61,10 +61,19 @@ class _Spacing:
             return previous.gap or b" "
         if gap is None:
             gap = self.after[child].gap if child in self.after else self._usual_gap(child)
-        led_its_list = child not in self.before or self.before[child].role is not child.role
-        if led_its_list and previous.role is child.role and child.role in (Role.IMPORT, Role.ENTRY):
-            return _without_blank_lines(gap)
-        return gap
+        is_stacked = child.role in (Role.IMPORT, Role.ENTRY)
+        return self._stacked_gap(previous, child, gap) if is_stacked else gap
+
+    def _stacked_gap(self, previous: Child, child: Child, gap: bytes) -> bytes:
+        """Imports and entries come in stacks, whose top alone stands apart from what is above."""
+        if previous.role is child.role:
+            return gap if self._is_under_its_like(child) else _without_blank_lines(gap)
+        while self._is_under_its_like(child):
+            child = self.before[child]
+        return child.gap if child in self.before else gap
+
+    def _is_under_its_like(self, child: Child) -> bool:
+        return child in self.before and self.before[child].role is child.role
 
     def _kept_gap(self, previous: Child, versions: Versions, merged: bytes) -> bytes:
         """The merged gap, unless only one side has these two as neighbours and so knows better."""

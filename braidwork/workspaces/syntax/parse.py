@@ -17,6 +17,8 @@ _ROLES = {role.name.lower(): role for role in Role}
 _BRACKETS = {("(", ")"), ("[", "]"), ("{", "}")}
 _LEAVES = {"string", "template_string", "regex", "comment"}
 _OPTIONAL_SEPARATORS = {"class_body", "interface_body", "object_type"}
+# A query's time grows with the square of the depth. What lies deeper keeps the most careful role.
+_MAX_DEPTH = 100
 
 Captures = dict[str, list[tree_sitter.Node]]
 
@@ -31,7 +33,9 @@ def parser(language: Language) -> Callable[[bytes], Node]:
         root = tree_sitter.Parser(grammar).parse(source).root_node
         if root.has_error:
             raise Conflict("the text does not parse")
-        matches = sorted(tree_sitter.QueryCursor(table).matches(root), key=lambda match: match[0])
+        cursor = tree_sitter.QueryCursor(table)
+        cursor.set_max_start_depth(_MAX_DEPTH)
+        matches = sorted(cursor.matches(root), key=lambda match: match[0])
         reader = _Reader(source, language, root, [captures for _, captures in matches])
         return reader.node(_Span(root.type, 0, len(source), root.id, root.children))
 
@@ -65,8 +69,6 @@ class _Reader:
         role, name = self.roles.get(span.id, (Role.POSITIONAL, None))
         if span.kind == "comment":
             role = Role.COMMENT
-        elif role is Role.DOCSTRING:
-            name = b"__doc__"
         is_leaf = span.kind in _LEAVES or role is Role.DOCSTRING
         has_body = span.id in self.bindings or (span.children and not is_leaf)
         return Node(
@@ -100,7 +102,10 @@ class _Reader:
                     raise Conflict("a separator stands apart from what it follows")
                 children[-1] = replace(last, separator=text)
             else:
-                children.append(Child(gap, self.node(inner)))
+                node = self.node(inner)
+                if node.role is Role.DOCSTRING and all(c.role is Role.COMMENT for c in children):
+                    node = replace(node, name=b"__doc__")  # Later ones are about attributes.
+                children.append(Child(gap, node))
         return Body(opening, children, self.source[position : span.end], commas)
 
     def _regroup(self, parent: _Span) -> list[_Span]:
@@ -108,8 +113,8 @@ class _Reader:
         spans: list[_Span] = []
         for index, node in enumerate(parent.children):
             span = self._span(node)
-            if span.kind == "line_continuation":
-                continue
+            if span.kind == "line_continuation" or not self.source[span.start : span.end].strip():
+                continue  # White space, which goes into the next gap.
             if span.kind == "block":
                 # Python: the first statement's indent and comments, like any other's.
                 while spans[-1].kind == "comment" and b"\n" in self._between(spans[-2], spans[-1]):
@@ -155,9 +160,7 @@ class _Reader:
             if scope := captures.get("scope"):
                 found.append((scope[0].start_byte, scope[0]))
             elif meaning := captures.get("to"):
-                name = self._words(captures.get("binds", ())) or b"=" + self._words(
-                    captures["takes"]
-                )
+                name = self._words(captures.get("binds") or captures["takes"])
                 found.append((meaning[0].start_byte, Binding(name, self._words(meaning))))
         # A function's name starts where its scope does, and belongs to the scope around it.
         found.sort(key=lambda entry: (entry[0], not isinstance(entry[1], Binding)))
