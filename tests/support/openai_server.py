@@ -14,7 +14,7 @@ from tests.support.anthropic_server import LoopbackServer, Rejection, Reply, tex
 KEY = "sk-dummy-key-for-tests"
 CAPS = {"max_tokens", "max_completion_tokens"}
 FIELDS = {"model", "messages", "tools", "tool_choice", "response_format", "stream"}
-FIELDS |= {"stream_options", "parallel_tool_calls", *CAPS}
+FIELDS |= {"stream_options", "parallel_tool_calls", "reasoning_effort", "verbosity", *CAPS}
 OLD_CAP = "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
 
 

@@ -65,7 +65,8 @@ class _Server:
         try:
             stream = await self.client.chat.completions.create(stream=True, **capped)
         except openai.BadRequestError as error:
-            if "max_tokens" not in capped or "Use 'max_completion_tokens'" not in error.message:
+            renamed = "not supported" in error.message and "max_completion_tokens" in error.message
+            if not (renamed and "max_tokens" in capped):
                 raise
             self._cap = "max_completion_tokens"  # it is a gateway to one of those models
             stream = await self.stream(body, cap)
