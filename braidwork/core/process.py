@@ -5,15 +5,15 @@ import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
-GRACE_SECONDS = 1.0
-"""Time to act on SIGTERM. Git needs it to remove its lock files."""
+from braidwork.core.leash import Guarded, Tethered
+
 DRAIN_SECONDS = 0.5
 """How long to keep reading from a pipe that a runaway descendant still holds open."""
 
@@ -50,23 +50,40 @@ async def run_process(
     timeout: float | None = None,
     keep: float = math.inf,
     merge_output: bool = False,
+    tame: bool = False,
+    ruleset: int | None = None,
 ) -> Completed:
-    """Run a program to its end, then end whatever it left running in its process group.
+    """Run a program to its end, then end whatever it left running. If we die, all of it does.
 
     Of each output stream at most `keep` bytes are kept, from its start and its end. The program
-    has no terminal, so it cannot wait for a person.
+    has no terminal, so it cannot wait for a person. A `tame` one, which keeps to its process group,
+    is spared the cost of a guard. `ruleset` is the descriptor of Landlock rules to hold it to.
     """
-    stdout, stderr = _Ends(keep), _Ends(keep)
     await anyio.lowlevel.checkpoint_if_cancelled()
-    with anyio.CancelScope(shield=True):  # a process that has started must reach the clean-up
-        process = await anyio.open_process(
-            argv,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-            stderr=subprocess.STDOUT if merge_output else subprocess.PIPE,
-            start_new_session=True,
-        )
+    leash = Tethered(argv) if tame and ruleset is None else Guarded(argv, cwd, env, ruleset)
+    with closing(leash):
+        with anyio.CancelScope(shield=True):  # a process that has started must reach the clean-up
+            process = await anyio.open_process(
+                leash.argv,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+                stderr=subprocess.STDOUT if merge_output else subprocess.PIPE,
+                start_new_session=True,
+                pass_fds=leash.fds,
+            )
+        leash.attach(process.pid)
+        return await _attend(process, leash, stdin, timeout, keep)
+
+
+async def _attend(
+    process: Process,
+    leash: Guarded | Tethered,
+    stdin: bytes | None,
+    timeout: float | None,
+    keep: float,
+) -> Completed:
+    stdout, stderr = _Ends(keep), _Ends(keep)
     async with process, anyio.create_task_group() as pipes:
         if process.stdin and stdin is not None:
             pipes.start_soon(_feed, process.stdin, stdin)
@@ -78,15 +95,15 @@ async def run_process(
                 await process.wait()
         finally:
             with anyio.CancelScope(shield=True):
-                code = await _end(process)
+                code = leash.exit_code(await _end(process, leash.patience))
         pipes.cancel_scope.deadline = anyio.current_time() + DRAIN_SECONDS
     return Completed(code, stdout.value(), stderr.value(), clock.cancelled_caught)
 
 
-async def _end(process: Process) -> int:
+async def _end(process: Process, patience: float) -> int:
     if process.returncode is None:
         _signal_group(process, signal.SIGTERM)
-        with anyio.move_on_after(GRACE_SECONDS):
+        with anyio.move_on_after(patience):
             await process.wait()
     _signal_group(process, signal.SIGKILL)
     return await process.wait()

@@ -20,6 +20,7 @@ CONFIG = (
     "gc.auto=0",  # collecting beside parallel workers fails at random
     "maintenance.auto=false",
     "submodule.recurse=false",
+    "lfs.skipDownloadErrors=true",  # what cannot be fetched stays a pointer, as in the checkout
     "log.showSignature=false",
     "i18n.commitEncoding=UTF-8",
     "i18n.logOutputEncoding=UTF-8",
@@ -60,6 +61,7 @@ class Git:
             stdin=stdin,
             timeout=TIMEOUT_SECONDS,
             keep=keep,
+            tame=True,
         )
 
     async def read(self, *args: str | Path, stdin: bytes | None = None) -> bytes:

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import anyio
 import pytest
@@ -57,3 +58,32 @@ async def test_cancelling_sends_sigterm_first_and_leaves_no_child(sh, tmp_path):
         group.cancel_scope.cancel()
     assert (tmp_path / "tidied").exists()
     eventually(lambda: not is_alive(int((tmp_path / "pid").read_text())))
+
+
+@pytest.mark.parametrize(
+    ("script", "ending"),
+    [("kill -SEGV $$", "was killed by signal 11"), ("trap 'exit 5' TERM; kill 0", "exited 5")],
+)
+async def test_the_ending_is_the_commands_and_not_the_guards(sh, script, ending):
+    assert (await sh(f"ulimit -c 0; {script}")).ending == ending
+
+
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}])
+async def test_the_guard_leaves_no_mark_on_the_environment(tmp_path, locale):
+    env = {"PATH": os.defpath, "odd.name": "1", **locale}
+    ran = await run_process(["env"], cwd=tmp_path, env=env)
+    assert dict(line.split("=") for line in ran.output.split()) == env
+
+
+async def test_a_closed_pipe_ends_its_writer_quietly(sh):
+    assert (await sh("yes | head -1")).output == "y\n"
+
+
+@pytest.mark.parametrize("tame", [False, True])
+async def test_a_missing_program_raises_and_leaks_no_descriptor(sh, tmp_path, tame):
+    await sh("true")
+    before = len(list(Path("/dev/fd").iterdir()))
+    with pytest.raises(FileNotFoundError, match="no-such-program"):
+        await run_process(["no-such-program"], cwd=tmp_path, env=os.environ, tame=tame)
+    await sh("true", tame=tame)
+    assert len(list(Path("/dev/fd").iterdir())) == before
