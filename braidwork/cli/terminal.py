@@ -4,8 +4,9 @@ import json
 import os
 import re
 import sys
-from contextlib import suppress
 from enum import IntEnum
+from pathlib import Path
+from typing import IO
 
 import anyio
 from rich.console import Console
@@ -28,7 +29,13 @@ class Exit(IntEnum):
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        self.quiet = True  # the reader has gone, which is no reason for a run to end
+        _hush(self.file)
+
+
+def _hush(stream: IO[str]) -> None:
+    """The reader has gone, which is no reason for a run to end."""
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def console(*, stderr: bool) -> Console:
@@ -50,13 +57,17 @@ def show(*lines: Text | str, stderr: bool = False) -> None:
     for one in lines:
         text = line(one) if isinstance(one, str) else one
         text.plain = text.plain.encode(stream.encoding, "replace").decode(stream.encoding)
-        with suppress(OSError):  # a terminal that has hung up
+        try:
             stream.print(text)
+        except OSError:  # as from a terminal that has hung up
+            _hush(stream.file)
 
 
 def show_json(value: object, *, indent: int | None = 2) -> None:
-    with suppress(OSError):
+    try:
         print(json.dumps(value, indent=indent), flush=True)
+    except BrokenPipeError:
+        _hush(sys.stdout)
 
 
 def complain(message: str) -> None:

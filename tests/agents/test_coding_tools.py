@@ -1,0 +1,110 @@
+import os
+
+import pytest
+
+from braidwork import Agent, Coder, run_sync, worktree
+from braidwork.testing import ScriptedModel, call
+from tests.support.workers import results_in
+
+
+@pytest.fixture
+def use(repo):
+    """Make calls as a coder does, in a real worktree. Gives their results and the task's ref."""
+
+    def use(*calls):
+        model = ScriptedModel([list(calls), "Done."])
+        coder = Coder(Agent("coder", model=model))
+        merged = run_sync(worktree(coder, repo=repo.path), "Work.").output
+        use.system, use.work = model.requests[0].system, merged.refs.get("task")
+        results = results_in(model.requests[-1].messages)
+        return [("ERROR " if result["is_error"] else "") + result["text"] for result in results]
+
+    return use
+
+
+def test_write_edit_read_search_and_list(use):
+    assert use(
+        call("write", path="src/a.py", content="x = 1\ny = 1\n"),
+        call("edit", path="src/a.py", old="= 1", new="= 2"),
+        call("edit", path="src/a.py", old="z", new=""),
+        call("edit", path="src/a.py", old="= 1", new="= 22", replace_all=True),
+        call("read", path="src/a.py", limit=1),
+        call("search", pattern=r"^y = \d+", glob="*.py"),
+        call("search", pattern="nowhere"),
+        call("read", path="."),
+        call("read", path="b.py"),
+    ) == [
+        "Wrote src/a.py.",
+        "ERROR That text is in src/a.py 2 times. "
+        "Include more of what surrounds it, or set replace_all.",
+        "ERROR That text is not in src/a.py. Read the file and copy it exactly.",
+        "Edited src/a.py in 2 places.",
+        "1\tx = 22\n[1 more line: read on with offset=2]",
+        "src/a.py:2:y = 22",
+        "No matches.",
+        "README.md\nsrc/",
+        "ERROR There is no file b.py.",
+    ]
+
+
+def test_an_edit_keeps_line_endings_and_bytes_that_are_not_utf8(use, repo):
+    repo.commit({"old.txt": os.fsdecode(b"caf\xe9\r\none\r\ntwo\r\n")})
+    use(call("edit", path="old.txt", old="one\ntwo", new="1\n2\n3"))
+    assert os.fsencode(repo.read(use.work, "old.txt")) == b"caf\xe9\r\n1\r\n2\r\n3\r"
+
+
+def test_file_tools_stay_inside_the_worktree(use, repo, tmp_path):
+    outside = tmp_path / "outside"
+    outside.write_text("private")
+    for name, target in {
+        "link": outside,
+        "folder": tmp_path,
+        "AGENTS.md": outside,
+        "g": ".git",
+    }.items():
+        (repo.path / name).symlink_to(target)
+    repo.commit({})
+    paths = [
+        str(outside),
+        "../x",
+        "a/../../x",
+        "link",
+        "folder/new",
+        ".git",
+        "sub/.GIT/config",
+        "g",
+    ]
+    calls = [call("read", path=path) for path in paths]
+    calls += [call("write", path=path, content="x") for path in paths]
+    calls += [call("edit", path=path, old="private", new="x") for path in paths]
+    calls += [call("search", pattern="private", glob=glob) for glob in ("..", str(tmp_path))]
+
+    assert all(result.startswith("ERROR") for result in use(*calls))
+    assert use(call("search", pattern="private")) == ["No matches."]
+    assert outside.read_text() == "private" and not (tmp_path / "new").exists()
+    assert use.work is None and "private" not in use.system
+
+
+def test_output_is_bounded(use, repo):
+    repo.commit({"long": "some words here\n" * 50_000, "wide": "w" * 10**6})
+    results = use(
+        call("read", path="long"),
+        call("read", path="wide"),
+        call("search", pattern="w"),
+        call("bash", command="echo start; cat long; echo end"),
+    )
+    assert all(len(result) < 31_000 for result in results)
+    assert results[3].startswith("start") and results[3].endswith("end\n[exited 0]")
+
+
+def test_bash_tells_how_a_command_ended(use):
+    assert use(
+        call("bash", command="[[ -e README.md ]] && echo no >&2; exit 4"),
+        call("bash", command="echo begun; sleep 1000", timeout=1),
+    ) == ["no\n[exited 4]", "begun\n[timed out]"]
+
+
+def test_claude_md_is_read_where_there_is_no_agents_md(use, repo):
+    repo.commit({"CLAUDE.md": "Prefer tabs."})
+    use(call("read", path="."))
+    assert "Prefer tabs." in use.system
