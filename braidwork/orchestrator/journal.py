@@ -1,14 +1,14 @@
 """A run's SQLite file: the truth for its plan, facts, spend and conversations.
 
-One process writes it, and any other may read it meanwhile.
+One process runs it. Others read it meanwhile, and write only answers and requests to stop.
 """
 
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,9 +32,16 @@ CREATE TABLE spend (task TEXT NOT NULL, body TEXT NOT NULL);
 CREATE TABLE speakers (task TEXT PRIMARY KEY, worker TEXT NOT NULL);
 CREATE TABLE messages (number INTEGER PRIMARY KEY, task TEXT NOT NULL, body TEXT NOT NULL);
 CREATE INDEX messages_by_task ON messages (task);
+CREATE TABLE holds (span TEXT PRIMARY KEY, task TEXT NOT NULL, body TEXT NOT NULL);
+CREATE TABLE questions (
+    number INTEGER PRIMARY KEY, task TEXT NOT NULL, command TEXT NOT NULL,
+    answer INTEGER, taken INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE stops (task TEXT);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+_ADD_MESSAGE = "INSERT INTO messages (task, body) VALUES (?, ?)"
 _FACT: pydantic.TypeAdapter[Fact] = pydantic.TypeAdapter(Fact)
 
 
@@ -59,7 +66,19 @@ class Header(pydantic.BaseModel, frozen=True):
     """The planner's last word, once it has finished."""
     accepted: str | None = None
     """The commit that `accept` put on the target."""
+    accepted_head: str | None = None
+    """Where the run's branch was then."""
+    left_out: tuple[str, ...] = ()
     discarded: bool = False
+    warnings: tuple[str, ...] = ()
+    """What changed of the user's while it ran with no sandbox."""
+
+
+@dataclass(frozen=True)
+class Question:
+    number: int
+    task: str
+    command: str
 
 
 class Journal:
@@ -106,8 +125,22 @@ class Journal:
         rows = self._read("SELECT body FROM facts ORDER BY number")
         return [_FACT.validate_python(json.loads(body)) for (body,) in rows]
 
-    def charge(self, task: str, usage: Usage) -> None:
-        self._write("INSERT INTO spend VALUES (?, ?)", [(task, json.dumps(asdict(usage)))])
+    def hold(self, span: str, task: str, usage: Usage) -> None:
+        """Note the worst case of a model call that is about to be sent."""
+        row = (span, task, json.dumps(asdict(usage)))
+        self._write("INSERT OR REPLACE INTO holds VALUES (?, ?, ?)", [row])
+
+    def settle(self, span: str, task: str, usage: Usage) -> None:
+        with self._errors(), self._db:
+            self._db.execute("DELETE FROM holds WHERE span = ?", (span,))
+            self._db.execute("INSERT INTO spend VALUES (?, ?)", (task, json.dumps(asdict(usage))))
+
+    def recover(self) -> None:
+        """After a crash: charge the calls that were under way, and forget requests to stop."""
+        with self._errors(), self._db:
+            self._db.execute("INSERT INTO spend SELECT task, body FROM holds")
+            self._db.execute("DELETE FROM holds")
+            self._db.execute("DELETE FROM stops")
 
     def spend(self) -> dict[str, Usage]:
         totals: dict[str, Usage] = {}
@@ -120,24 +153,62 @@ class Journal:
         with self._errors(), self._db:
             self._db.execute("DELETE FROM messages WHERE task = ?", (task,))
             self._db.execute("INSERT OR REPLACE INTO speakers VALUES (?, ?)", (task, worker))
-            self.add_messages(task, messages)
+            self._db.executemany(_ADD_MESSAGE, [(task, json.dumps(one)) for one in messages])
 
-    def add_messages(self, task: str, messages: Iterable[Message]) -> None:
-        rows = [(task, json.dumps(message)) for message in messages]
-        self._write("INSERT INTO messages (task, body) VALUES (?, ?)", rows)
+    def add_message(self, task: str, message: Message) -> None:
+        self._write(_ADD_MESSAGE, [(task, json.dumps(message))])
 
     def conversation(self, task: str) -> tuple[str | None, list[Message]]:
         speakers = self._read("SELECT worker FROM speakers WHERE task = ?", task)
         rows = self._read("SELECT body FROM messages WHERE task = ? ORDER BY number", task)
         return speakers[0][0] if speakers else None, [json.loads(body) for (body,) in rows]
 
+    def ask(self, task: str, command: str) -> int:
+        """The number of a question: a new one, unless it was asked before the run stopped."""
+        query = "SELECT number FROM questions WHERE task = ? AND command = ? AND NOT taken"
+        if not self._read(query, task, command):
+            self._write("INSERT INTO questions (task, command) VALUES (?, ?)", [(task, command)])
+        return int(self._read(query, task, command)[0][0])
+
+    def has_asked(self, task: str) -> bool:
+        return bool(self._read("SELECT 1 FROM questions WHERE task = ? AND NOT taken", task))
+
+    def open_questions(self) -> list[Question]:
+        query = "SELECT number, task, command FROM questions WHERE answer IS NULL AND NOT taken"
+        return [Question(*row) for row in self._read(query)]
+
+    def answer(self, number: int, approved: bool) -> None:
+        statement = "UPDATE questions SET answer = ? WHERE number = ? AND answer IS NULL"
+        self._write(statement, [(approved, number)])
+
+    def take_answer(self, number: int) -> bool | None:
+        """An answer holds for one call: the same command later is a new question."""
+        ((answer,),) = self._read("SELECT answer FROM questions WHERE number = ?", number)
+        if answer is None:
+            return None
+        self._write("UPDATE questions SET taken = 1 WHERE number = ?", [(number,)])
+        return bool(answer)
+
+    def withdraw_questions(self, task: str) -> None:
+        self._write("UPDATE questions SET taken = 1 WHERE task = ?", [(task,)])
+
+    def request_stop(self, task: str | None) -> None:
+        """Of one task, or of the run."""
+        self._write("INSERT INTO stops VALUES (?)", [(task,)])
+
+    def take_stops(self) -> list[str | None]:
+        rows = self._read("SELECT rowid, task FROM stops")
+        self._write("DELETE FROM stops WHERE rowid = ?", [row[:1] for row in rows])
+        return [task for _, task in rows]
+
     def _read(self, query: str, *values: object) -> list[Any]:
         with self._errors():
             return self._db.execute(query, values).fetchall()
 
-    def _write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        with self._errors(), self._db:
-            self._db.executemany(statement, rows)
+    def _write(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        if rows:
+            with self._errors(), self._db:
+                self._db.executemany(statement, rows)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
