@@ -125,6 +125,11 @@ class Journal:
         rows = self._read("SELECT body FROM facts ORDER BY number")
         return [_FACT.validate_python(json.loads(body)) for (body,) in rows]
 
+    def timeline(self) -> list[tuple[float, Fact]]:
+        """The facts, each with the time at which it was written."""
+        rows = self._read("SELECT time, body FROM facts ORDER BY number")
+        return [(when, _FACT.validate_python(json.loads(body))) for when, body in rows]
+
     def hold(self, span: str, task: str, usage: Usage) -> None:
         """Note the worst case of a model call that is about to be sent."""
         row = (span, task, json.dumps(asdict(usage)))
