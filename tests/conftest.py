@@ -22,6 +22,10 @@ settings.load_profile("seeded")
 KEPT = ("PATH", "LANG", "TMPDIR", "CI", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=8, help="how often the crash test kills a run")
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     for name in os.environ.keys() - set(KEPT):
@@ -29,6 +33,7 @@ def home(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(path))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("BRAIDWORK_SANDBOX", "off")  # many commands leave a mark outside their slot
     # A test that forgets to start a server must still reach nothing but this machine.
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9")

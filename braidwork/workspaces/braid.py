@@ -1,6 +1,7 @@
 """One run's share of a repository: its names, its pool of worktrees, and its queue."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 from braidwork.core.errors import UserError
@@ -10,6 +11,8 @@ from braidwork.workspaces.pool import Pool
 from braidwork.workspaces.provision import Provision
 from braidwork.workspaces.queue import MergeQueue
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.sandbox.policy import Sandbox
+from braidwork.workspaces.slot import Slot
 
 DEFAULT_CHECK_SECONDS = 1800.0
 
@@ -33,15 +36,22 @@ class Braid:
         setup: str | None,
         check_timeout: float = DEFAULT_CHECK_SECONDS,
         allow_red_base: bool = False,
+        sandbox: Sandbox | None = None,
         on_verdict: Callable[[Verdict], None] = lambda verdict: None,
     ) -> "Braid":
         await ensure_room_for_branches(repo)
         names = Names(run)
-        pool = Pool(repo, await Provision.read(repo, setup), run)
+        pool = Pool(repo, await Provision.read(repo, setup), run, sandbox)
         checker = Checker(pool, check_timeout, on_verdict)
         queue = MergeQueue(pool, checker, names, check, allow_red_base)
         await queue.open(base)
         return cls(repo, names, pool, checker, queue)
+
+    def slot_for(
+        self, task: str, base: str, start: str | None = None
+    ) -> AbstractAsyncContextManager[Slot]:
+        """A worktree whose files go to the task's ref on the way out, even if it is cancelled."""
+        return self.pool.lease(base, claim=self.names.claim(task, base), start=start, task=task)
 
 
 async def ensure_room_for_branches(repo: Repository) -> None:

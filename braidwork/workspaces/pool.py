@@ -6,28 +6,35 @@ Runs in the same repository share a pool: a slot belongs to whoever holds its lo
 import hashlib
 import itertools
 import os
+import tempfile
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import anyio
-import platformdirs
 
 from braidwork.core.errors import FatalError, describe
 from braidwork.core.files import locked, try_lock
+from braidwork.workspaces import admin
 from braidwork.workspaces.environment import child_environment
 from braidwork.workspaces.git import WHOLE_TREE, GitError
 from braidwork.workspaces.provision import Provision
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.sandbox.policy import Sandbox
 from braidwork.workspaces.slot import Slot
-from braidwork.workspaces.slot_files import Claim, Record, Role, SlotFiles, remove
+from braidwork.workspaces.slot_files import Claim, Record, Role, SlotFiles, remove, slots_folder
 
 SAVE_SECONDS = 120
+LONGEST_TMPDIR = 40
+"""The path of a Unix socket has room for about a hundred bytes."""
 
 
 class Pool:
-    def __init__(self, repo: Repository, provision: Provision, run: str) -> None:
+    def __init__(
+        self, repo: Repository, provision: Provision, run: str, sandbox: Sandbox | None = None
+    ) -> None:
         self.repo = repo
+        self.sandbox = sandbox or Sandbox()
         self.env = child_environment() | {"BRAIDWORK_RUN": run}
         self._provision = provision
         self._home = pool_folder(repo)
@@ -54,19 +61,17 @@ class Pool:
                     continue
                 slot = await self._open(files, record, base)
                 slot.task = task
-                if role == "bare":
-                    await slot.clean(keep=[])
-                else:
-                    await self._provision.apply(slot)
-                if start:  # after setup, which conflict markers in a manifest would break
-                    await slot.git("read-tree", "--reset", "-u", start)
-                    slot.start = start
-                slot.record.claim = claim
-                files.store(slot.record)
-                try:
-                    yield slot
-                finally:
-                    await self._settle(slot)
+                with self._temporary_folder(slot):
+                    await self._prepare(slot, start)
+                    slot.record.claim = claim
+                    files.store(slot.record)
+                    try:
+                        yield slot
+                    finally:
+                        await self._settle(slot)
+                if slot.stranded:
+                    hint = "Make that change in the submodule's own repository."
+                    raise FatalError(" ".join(slot.stranded), hint=hint)
                 return
 
     async def rescue(self) -> None:
@@ -74,7 +79,30 @@ class Pool:
         for side in sorted(self._home.glob("*.side")):
             with self._hold(int(side.stem)) as files:
                 if files:
-                    await self._vacate(files, "work")
+                    await self._vacate(files)
+
+    async def empty(self) -> tuple[int, dict[str, str]]:
+        """Remove the slots that are free. Gives how many, and the others with the reason."""
+        removed, kept = 0, {}
+        for side in sorted(self._home.glob("*.side")):
+            with self._hold(int(side.stem)) as files:
+                if not files:
+                    kept[str(side.with_suffix(""))] = "a run is using it"
+                elif not (record := await self._vacate(files)):
+                    kept[str(files.root)] = "it holds work that could not be put in a commit"
+                elif files.root.parent.exists():
+                    await self._remove(files, record)
+                    removed += 1
+        return removed, kept
+
+    async def _remove(self, files: SlotFiles, record: Record) -> None:
+        await anyio.to_thread.run_sync(remove, files.root.parent)
+        async with self._worktree_turn, locked(self._home / "worktrees.lock"):
+            if record.admin and files.owns(record.admin):
+                remove(record.admin)
+        for entry in files.side.iterdir():
+            if entry.name != "lock":  # another process may have it open, and be about to take it
+                remove(entry)
 
     @contextmanager
     def _hold(self, number: int) -> Iterator[SlotFiles | None]:
@@ -90,10 +118,37 @@ class Pool:
             self._held.remove(number)
             lock.release()
 
-    async def _vacate(self, files: SlotFiles, role: Role) -> Record | None:
-        """The slot's record, if it has this role and holds nobody's work any longer."""
+    @contextmanager
+    def _temporary_folder(self, slot: Slot) -> Iterator[None]:
+        """In a sandbox, the only one that commands can write to."""
+        if self.sandbox.backend:
+            parent = (
+                tempfile.gettempdir() if len(tempfile.gettempdir()) < LONGEST_TMPDIR else "/tmp"
+            )
+            slot.record.temporary = Path(
+                tempfile.mkdtemp(prefix="braidwork-", dir=parent)
+            ).resolve()
+            slot.files.store(slot.record)  # so that it is found after a crash
         try:
-            record = files.load() or Record(role=role)
+            yield
+        finally:
+            _drop_temporary_folder(slot.files, slot.record)
+
+    async def _prepare(self, slot: Slot, start: str | None) -> None:
+        if slot.record.role == "bare":
+            await slot.clean(keep=[])
+        else:
+            await self._provision.apply(slot)
+        if start:  # after setup, which conflict markers in a manifest would break
+            await slot.take_files(start)
+            slot.start = start
+
+    async def _vacate(self, files: SlotFiles, role: Role | None = None) -> Record | None:
+        """The slot's record, if it has this role, or any, and holds nobody's work any longer."""
+        try:
+            record = files.load() or Record(role=role or "work")
+            role = role or record.role
+            _drop_temporary_folder(files, record)
             if record.role == role and record.claim:
                 await self._settle(Slot(self, files, record, record.claim.base))
                 record.prepared = None
@@ -114,6 +169,8 @@ class Pool:
             raise FatalError(cause, hint=f"Its files are kept in {slot.root}.") from error
         slot.record.claim = None
         slot.files.store(slot.record)
+        if slot.stranded:  # cleaning does not reach into every submodule
+            remove(slot.root)
 
     async def _open(self, files: SlotFiles, record: Record, base: str) -> Slot:
         if files.is_reusable(record.admin):
@@ -122,6 +179,7 @@ class Pool:
                 link = files.root / ".git"
                 remove(link)
                 link.write_bytes(b"gitdir: %s\n" % os.fsencode(slot.git.git_dir))
+                admin.restore(slot.git.git_dir, files.root)
                 await slot.check_out(base)
                 return slot
             except (GitError, OSError):
@@ -141,9 +199,19 @@ class Pool:
                 git = self.repo.git.with_config(*WHOLE_TREE)
                 await git("worktree", "add", "-ff", "--no-checkout", "--detach", files.root, base)
         link = (files.root / ".git").read_bytes().removeprefix(b"gitdir: ").removesuffix(b"\n")
-        record = Record(role=old.role, admin=(files.root / os.fsdecode(link)).resolve())
+        folder = (files.root / os.fsdecode(link)).resolve()
+        admin.restore(folder, files.root)  # git copies in the config of a sparse checkout
+        record = Record(role=old.role, admin=folder)
         files.store(record)
         return record
+
+
+def _drop_temporary_folder(files: SlotFiles, record: Record) -> None:
+    if record.temporary:
+        with suppress(OSError):
+            remove(record.temporary)
+        record.temporary = None
+        files.store(record)
 
 
 def project_name(repo: Repository) -> str:
@@ -153,4 +221,4 @@ def project_name(repo: Repository) -> str:
 
 def pool_folder(repo: Repository) -> Path:
     digest = hashlib.sha256(os.fsencode(repo.common_dir)).hexdigest()[:10]
-    return platformdirs.user_cache_path("braidwork").resolve() / digest
+    return slots_folder() / digest

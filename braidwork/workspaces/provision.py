@@ -13,6 +13,7 @@ import anyio.to_thread
 
 from braidwork.core.errors import UserError
 from braidwork.core.text import tail
+from braidwork.workspaces import submodules
 from braidwork.workspaces.python_env import USUAL_NAMES, PythonEnv, alias
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slot_files import remove
@@ -122,15 +123,19 @@ class Provision:
                 hint="Mend it, or give another with --setup.",
             )
         # What it did to tracked files, such as a lock file, is nobody's work.
-        await slot.git("checkout-index", "--all", "--force", "--index")
+        for git in slot.trees.values():
+            await git("checkout-index", "--all", "--force", "--index")
+        await submodules.note_what_setup_fetched(slot)
 
     async def _note_what_was_made(self, slot: Slot) -> None:
-        by_folder = await slot.git.records("ls-files", "-z", "--others", "--directory")
-        status = await slot.git.records(
-            "status", "--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching"
-        )
-        slot.record.kept = [path for path in by_folder if not path.endswith(f"{COMPILED}/")]
-        slot.record.private = {line[3:] for line in status if line.startswith(("??", "!!"))}
+        kept, private = list[str](), set[str]()
+        every = ("--no-renames", "-uall", "--ignored=matching", "--ignore-submodules")
+        for folder, git in slot.trees.items():
+            by_folder = await git.records("ls-files", "-z", "--others", "--directory")
+            status = await git.records("status", "--porcelain", "-z", *every)
+            kept += [folder + path for path in by_folder if not path.endswith(f"{COMPILED}/")]
+            private |= {folder + line[3:] for line in status if line.startswith(("??", "!!"))}
+        slot.record.kept, slot.record.private = kept, private
 
 
 async def included_files(repo: Repository) -> list[str]:

@@ -37,18 +37,23 @@ class Repository:
         runner = Git(git_dir, root, env)
         if not await runner.maybe("rev-parse", "--verify", "--quiet", "HEAD"):
             raise UserError(f"{root} has no commit yet.", hint="Commit something to start from.")
-        return cls(root, common_dir, await _with_identity(runner))
+        return cls(root, common_dir, await with_identity(runner))
 
     @classmethod
     async def create(cls, root: Path, message: str) -> "Repository":
         """A new repository, whose first commit has the files that are in a folder."""
         env = child_environment()
         await _ensure_git(root, env)
-        git = await _with_identity(Git(root / ".git", root, env))
+        git = await with_identity(Git(root / ".git", root, env))
         await git("init", "--quiet", "--initial-branch=main")
         await git("add", "--all")
         await git("commit", "--quiet", "--no-gpg-sign", "--message", message)
         return await cls.discover(root)
+
+    @property
+    def anonymous(self) -> bool:
+        """Whether the user has told git no name to commit under."""
+        return self.git.env.get("GIT_COMMITTER_EMAIL") == NOBODY["EMAIL"]
 
     async def resolve(self, revision: str) -> str | None:
         """The commit that a name stands for."""
@@ -114,6 +119,23 @@ class Repository:
         """Move a ref, unless someone else moved it first. With no old value, create it."""
         await self.git("update-ref", "-m", "braidwork", ref, new, old or "")
 
+    def unlock(self, prefixes: Sequence[str]) -> None:
+        """Remove locks that a crash left on refs. Only for refs that nobody else may be moving."""
+        for place in (self.common_dir / prefix for prefix in prefixes):
+            for lock in (place.with_name(f"{place.name}.lock"), *place.glob("**/*.lock")):
+                lock.unlink(missing_ok=True)
+
+    async def delete(self, refs: Sequence[str]) -> None:
+        commands = "".join(f"delete {ref}\n" for ref in refs)
+        await self.git("update-ref", "--stdin", stdin=os.fsencode(commands))
+
+    async def is_on_a_branch(self, commit: str) -> bool:
+        """Whether a branch of the user's, and not just one of ours, has a commit."""
+        listed = await self.git.maybe(
+            "for-each-ref", "--format=%(refname)", "--contains", commit, "refs/heads"
+        )
+        return any(not ref.startswith("refs/heads/braidwork/") for ref in (listed or "").split())
+
     async def refs(self, prefix: str) -> dict[str, str]:
         """The refs under a prefix, and their commits."""
         listed = await self.git("for-each-ref", "--format=%(refname) %(objectname)", prefix)
@@ -140,7 +162,7 @@ class Repository:
                     raise
 
 
-async def _with_identity(git: Git) -> Git:
+async def with_identity(git: Git) -> Git:
     for role in ("AUTHOR", "COMMITTER"):
         if not await git.maybe("var", f"GIT_{role}_IDENT"):
             git = git.with_env(**{f"GIT_{role}_{key}": value for key, value in NOBODY.items()})

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from braidwork.core.errors import ToolError
-from braidwork.core.process import Completed, run_process
+from braidwork.core.process import Completed
 from braidwork.core.workspace import Workspace
+from braidwork.workspaces import submodules
 from braidwork.workspaces.git import WHOLE_TREE, Git
 from braidwork.workspaces.merging import merge, sides
-from braidwork.workspaces.python_env import activated
+from braidwork.workspaces.shell import OUTPUT_BYTES, run_shell
 from braidwork.workspaces.slot_files import Claim, Record, SlotFiles
 from braidwork.workspaces.snapshot import snapshot
 
 if TYPE_CHECKING:
     from braidwork.workspaces.pool import Pool
-
-OUTPUT_BYTES = 30_000
 
 
 @dataclass(eq=False)
@@ -36,6 +35,8 @@ class Slot:
     task: str | None = None
     work: str | None = None
     """Once it is given back: a commit on `base` of its files, unless they are just those."""
+    stranded: list[str] = field(default_factory=list)
+    """Once it is given back: a sentence for each change that `work` cannot carry."""
 
     @property
     def root(self) -> Path:
@@ -52,28 +53,30 @@ class Slot:
         return Git(self.record.admin, self.root, self.pool.env, WHOLE_TREE)
 
     @property
+    def _aloof_git(self) -> Git:
+        """Safe while a command runs, as it takes nothing from the admin folder but the index."""
+        git = replace(self.git, git_dir=self.pool.repo.common_dir)
+        return git.with_env(GIT_INDEX_FILE=str(self.git.git_dir / "index"))
+
+    @property
+    def trees(self) -> dict[str, Git]:
+        """Its own and its submodules', by what their paths start with."""
+        filled = (module for module in self.record.submodules if module.source)
+        return {"": self.git} | {f"{one.path}/": submodules.git_in(self, one) for one in filled}
+
+    @property
     def thin_env(self) -> Path:
         return self.files.side / "python"
 
     async def run(self, command: str, *, timeout: float | None = None) -> Completed:
-        env = activated(self.pool.env, self.pool.repo.root, self.root, self.thin_env)
-        env |= {"PWD": str(self.root), "BRAIDWORK_SLOT": str(self.files.number)}
-        if self.task:
-            env["BRAIDWORK_TASK"] = self.task
-        return await run_process(
-            ["sh", "-c", command],
-            cwd=self.root,
-            env=env,
-            timeout=timeout,
-            keep=OUTPUT_BYTES,
-            merge_output=True,
-        )
+        return await run_shell(self, command, timeout)
 
     async def search(self, pattern: str, glob: str | None = None) -> Completed:
         query = ("--untracked", "--no-color", "-nI", "-e", pattern, "--", glob or ".")
-        found = await self.git.run("grep", "--perl-regexp", *query, keep=OUTPUT_BYTES)
+        git = self._aloof_git
+        found = await git.run("grep", "--perl-regexp", *query, keep=OUTPUT_BYTES)
         if b"USE_LIBPCRE" in found.stderr:  # this git was built without them
-            return await self.git.run("grep", "--extended-regexp", *query, keep=OUTPUT_BYTES)
+            return await git.run("grep", "--extended-regexp", *query, keep=OUTPUT_BYTES)
         return found
 
     @asynccontextmanager
@@ -94,17 +97,22 @@ class Slot:
         merged = await merge(self.pool.repo, *await sides(self.pool.repo, old, new, onto=now))
         if not merged.clean:
             raise ToolError(f"That work conflicts with other changes to {', '.join(merged.paths)}.")
-        await self.git("read-tree", "--reset", "-u", merged.tree)
+        await self.take_files(merged.tree)
+
+    async def take_files(self, tree: str) -> None:
+        """Have the files of a commit or tree, and leave HEAD where it is."""
+        await self._aloof_git("read-tree", "--reset", "-u", tree)
+        await submodules.fill(self, tree)
 
     async def snapshot(self, *, keep_index: bool = False) -> str:
-        git = replace(self.git, git_dir=self.admin or self.pool.repo.common_dir)
-        index = self.admin and self.admin / "index"
+        git, index = self._aloof_git, self.admin and self.admin / "index"
         return await snapshot(git, self.base, index, self.record.private, keep_index=keep_index)
 
     async def save(self, claim: Claim) -> None:
         """Put the slot's files in a commit under a ref. What was at that ref is archived."""
         repo = self.pool.repo
         tree = await self.snapshot(keep_index=True)
+        tree, self.stranded = await submodules.set_aside(self, tree, claim.archive)
         if tree == await repo.tree_of(self.base):
             return
         work = await repo.commit(tree, [self.base], f"Work kept for {claim.ref or claim.archive}")
@@ -116,8 +124,10 @@ class Slot:
 
     async def check_out(self, commit: str) -> None:
         await self.git("checkout", "--quiet", "--force", "--detach", commit)
+        await submodules.fill(self, commit, afresh=True)
 
-    async def clean(self, keep: Iterable[str]) -> None:
+    async def clean(self, keep: Collection[str]) -> None:
         """Remove all that is not tracked, ignored files too."""
-        spared = ["--exclude=/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in keep]
-        await self.git("clean", "-ffdxq", *spared)
+        for folder, git in self.trees.items():
+            spared = (re.sub(r"([\\*?\[ ])", r"\\\1", p) for p in submodules.inside(folder, keep))
+            await git("clean", "-ffdxq", *(f"--exclude=/{path}" for path in spared))

@@ -1,5 +1,6 @@
 """A slot on disk: a linked worktree, and beside it a record of its state."""
 
+import json
 import os
 import shutil
 import stat
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import platformdirs
 import pydantic
 
 from braidwork.core.files import write_atomically
@@ -30,6 +32,15 @@ class Claim(pydantic.BaseModel):
     """Without one, the work goes straight to the archive."""
 
 
+class Submodule(pydantic.BaseModel):
+    path: str
+    commit: str
+    source: Path | None = None
+    """The user's git directory for it, unless they have none with that commit."""
+    fetched: str | None = None
+    """With no source: a tree of what setup put there."""
+
+
 class Record(pydantic.BaseModel):
     role: Role
     admin: Path | None = None
@@ -41,6 +52,9 @@ class Record(pydantic.BaseModel):
     """What setup made, by whole folders, to survive cleaning."""
     private: set[str] = set()
     """The same in detail, to stay out of snapshots."""
+    submodules: list[Submodule] = []
+    temporary: Path | None = None
+    """Its holder's TMPDIR. It is not beside the slot, as a long path breaks Unix sockets."""
 
 
 @dataclass(frozen=True)
@@ -53,12 +67,14 @@ class SlotFiles:
     def load(self) -> Record | None:
         """Raises ValueError if the record is damaged."""
         try:
-            return Record.model_validate_json((self.side / "record.json").read_bytes())
+            return Record.model_validate(json.loads((self.side / "record.json").read_bytes()))
         except FileNotFoundError:
             return None
 
     def store(self, record: Record) -> None:
-        write_atomically(self.side / "record.json", record.model_dump_json().encode())
+        # The standard library's encoder, because pydantic's refuses names that are not UTF-8.
+        text = json.dumps(record.model_dump(), default=_plain)
+        write_atomically(self.side / "record.json", text.encode())
 
     def owns(self, admin: Path | None) -> bool:
         """Git gives a pruned worktree's admin folder to the next one that is added."""
@@ -72,6 +88,15 @@ class SlotFiles:
         if not (admin and self.owns(admin) and self.root.is_dir()):
             return False
         return not any((admin / name).exists() for name in UNFINISHED)
+
+
+def _plain(value: Path | set[str]) -> str | list[str]:
+    return sorted(value) if isinstance(value, set) else str(value)
+
+
+def slots_folder() -> Path:
+    """Holds the pool of every repository."""
+    return platformdirs.user_cache_path("braidwork").resolve()
 
 
 def remove(path: Path) -> None:

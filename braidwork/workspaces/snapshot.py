@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from braidwork.workspaces.git import Git, nul_separated
+from braidwork.workspaces.git import Git, GitError, nul_separated
 
 GITLINK = "160000"
 
@@ -27,10 +27,11 @@ async def snapshot(
     with git.scratch_index() as (scratch, index):
         if own_index and own_index.is_file():
             shutil.copy2(own_index, index)  # with its times, so that git can trust what it cached
-        if not (index.exists() and (await scratch.run("add", "--update")).ok):
+        try:
+            await _update(scratch, None if index.exists() else base)
+        except GitError:  # the worker damaged its index
             index.unlink(missing_ok=True)
-            await scratch("read-tree", base)
-            await scratch("add", "--update")
+            await _update(scratch, base)
 
         if unwanted := await _wrongly_staged(scratch, base, private):
             await scratch("update-index", "-z", "--force-remove", "--stdin", stdin=unwanted)
@@ -39,8 +40,21 @@ async def snapshot(
             await scratch("update-index", "-z", *flags, "--stdin", stdin=nul_separated(new))
         tree = await scratch("write-tree")
         if own_index and keep_index:
+            own_index.unlink(missing_ok=True)  # or a link there would be followed
             shutil.copy2(index, own_index)
         return tree
+
+
+async def _update(git: Git, base: str | None) -> None:
+    """Bring what the index tracks up to date, starting anew from `base` if that is given."""
+    if base:
+        await git("read-tree", base)
+    entries = await git.records("ls-files", "-z", "--stage")
+    links = [entry.partition("\t")[2] for entry in entries if entry.startswith(GITLINK)]
+    # `add` would run git inside each, under a config that the worker may have written.
+    await git("add", "--update", "--", *(f":(exclude,literal){path}" for path in links))
+    if links:
+        await git("update-index", "-z", "--remove", "--stdin", stdin=nul_separated(links))
 
 
 async def _wrongly_staged(git: Git, base: str, private: Collection[str]) -> bytes:

@@ -1,0 +1,50 @@
+"""The first choice: a read-only view of the machine, with processes of its own."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from braidwork.core.process import run_process
+from braidwork.core.text import one_line
+from braidwork.workspaces.sandbox.backend import Confinement, Rules
+
+# Root could mount things writable again if it kept its capabilities. There is no --die-with-parent,
+# which would send SIGKILL where the guard sends SIGTERM first.
+ALWAYS = "--ro-bind / / --dev /dev --proc /proc --unshare-pid --cap-drop ALL"
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+
+    def __init__(self) -> None:
+        # Found now: the PATH of a command starts with a folder that a worker can write to.
+        found = shutil.which("bwrap")
+        self._program = found and Path(found).absolute()
+
+    async def fault(self, *, network: bool) -> str | None:
+        if sys.platform != "linux":
+            return "it needs Linux"
+        if not self._program:
+            return "bwrap is not installed (its package is bubblewrap)"
+        with self.confine(Rules((), network=network)) as confined:
+            trial = [*confined.prefix, "/bin/sh", "-c", ":"]
+            ran = await run_process(trial, cwd=Path("/"), env={}, timeout=30, tame=True)
+        return None if ran.ok else f"bwrap {ran.ending} ({one_line(ran.output, 200)})"
+
+    @contextmanager
+    def confine(self, rules: Rules) -> Iterator[Confinement]:
+        assert self._program
+        prefix: list[str | Path] = [self._program, *ALWAYS.split()]
+        for path in rules.writable:
+            prefix += [
+                "--dev-bind-try" if path.is_relative_to("/dev") else "--bind-try",
+                path,
+                path,
+            ]
+        for path in rules.frozen:
+            prefix += ["--ro-bind-try", path, path]
+        if not rules.network:
+            prefix.append("--unshare-net")
+        yield Confinement([*prefix, "--"])

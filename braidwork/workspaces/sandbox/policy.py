@@ -1,0 +1,136 @@
+"""What the user asks of the sandbox, and what that comes to in one repository on this machine."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, get_args
+
+from braidwork.core.errors import UserError
+from braidwork.core.process import Completed
+from braidwork.workspaces.environment import child_environment
+from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.sandbox.backend import Backend, Confinement, Rules
+from braidwork.workspaces.sandbox.caches import caches
+from braidwork.workspaces.sandbox.machine import survey
+from braidwork.workspaces.slot_files import slots_folder
+
+Mode = Literal["auto", "on", "off"]
+SHARED_MEMORY = Path("/dev/shm")
+DENIED = re.compile(rb"(?i)[:\]] (read-only file system|permission denied)|\b(EROFS|EACCES)\b")
+OFFLINE = re.compile(rb"(?i)unreachable|resol(ve|ution)|connect|EAI_AGAIN|ENOTFOUND|denied")
+
+
+@dataclass(frozen=True)
+class Policy:
+    mode: Mode = "auto"
+    writable: Sequence[str | Path] = ()
+    """On top of the worktree, its temporary folder and the package caches."""
+    network: bool = True
+
+    def __post_init__(self) -> None:
+        if self.mode not in get_args(Mode):
+            raise ValueError(f"The sandbox is 'auto', 'on' or 'off', and not {self.mode!r}.")
+        if isinstance(self.writable, str):
+            raise TypeError(f"`writable` is a list of paths, as in [{self.writable!r}].")
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    policy: Policy = Policy("off")
+    backend: Backend | None = None
+    why_not: str = ""
+    """Why there is no back end, though one was wanted."""
+    extra: tuple[Path, ...] = ()
+    protected: tuple[Path, ...] = ()
+
+    @classmethod
+    async def choose(cls, repo: Repository, policy: Policy) -> "Sandbox":
+        """Raises UserError if the policy cannot be kept. Nothing is made."""
+        if policy.mode == "off":
+            if not policy.network:
+                cause = "Only the sandbox can turn the network off, and it is off itself."
+                raise UserError(cause, hint="Set sandbox to auto, or sandbox_network to true.")
+            return cls(policy)
+        protected = await _protected(repo)
+        extra = tuple(_require_harmless(path, protected) for path in policy.writable)
+        found = await survey(network=policy.network)
+        if not found.backend and (policy.mode == "on" or not policy.network):
+            setting = "sandbox is on" if policy.mode == "on" else "sandbox_network is false"
+            raise UserError(
+                f"The setting {setting}, and this machine has no sandbox. {found.why_not}.",
+                hint="Mend one of those, or change the setting to run without.",
+            )
+        return cls(policy, found.backend, "" if found.backend else found.why_not, extra, protected)
+
+    @property
+    def summary(self) -> str:
+        if not self.backend:
+            return f"none on this machine ({self.why_not})" if self.why_not else "off"
+        parts = [self.backend.name, f"network {'on' if self.policy.network else 'off'}"]
+        return ", ".join([*parts, *(f"may write to {path}" for path in self.extra)])
+
+    def confine(
+        self, own: Sequence[Path], frozen: Sequence[Path]
+    ) -> AbstractContextManager[Confinement]:
+        """Let a command write to these paths of its own, and to those that all commands share."""
+        assert self.backend
+        # A command may have put a link where one of them was, to have its target opened.
+        paths = [path for path in (*self._shared, *own) if path.resolve() == path]
+        return self.backend.confine(Rules(paths, frozen, self.policy.network))
+
+    @cached_property
+    def _shared(self) -> list[Path]:
+        wanted = {path.resolve() for path in (*caches(child_environment()), SHARED_MEMORY)}
+        harmless = sorted(path for path in wanted if not _overlap(path, self.protected))
+        for path in harmless:
+            with suppress(OSError):  # then its tool cannot use it without a sandbox either
+                path.mkdir(parents=True, exist_ok=True)
+        return [*harmless, *self.extra]
+
+    def explain(self, command: str, ran: Completed) -> str:
+        """What to add to the output of a command that the sandbox seems to have stopped."""
+        notes = []
+        if not ran.ok and re.search(r"\bgit stash\b", command):  # it can fail without a word
+            notes.append("`git stash` is refused, because all worktrees share the stash.")
+        if DENIED.search(ran.stdout):
+            notes.append(
+                "Commands may write only to their worktree, $TMPDIR and package caches. "
+                "The setting sandbox_writable allows more, but never the user's checkout or "
+                "the repository's refs, hooks and config."
+            )
+        if not (ran.ok or self.policy.network) and OFFLINE.search(ran.stdout):
+            notes.append("The network is off. The setting sandbox_network turns it on.")
+        return "".join(f"\n[sandbox] {note}" for note in notes)
+
+
+async def _protected(repo: Repository) -> tuple[Path, ...]:
+    """What no setting opens. Our own git runs outside the sandbox, so that includes its config."""
+    listed = await repo.git.records("worktree", "list", "--porcelain", "-z")
+    checkouts = [line.removeprefix("worktree ") for line in listed if line.startswith("worktree ")]
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/config")
+    configs = (config, os.environ.get("GIT_CONFIG_GLOBAL") or Path.home() / ".gitconfig")
+    paths = (repo.root, repo.common_dir, slots_folder(), *checkouts, *configs)
+    return tuple(Path(path).resolve() for path in paths)
+
+
+def _overlap(path: Path, protected: Sequence[Path]) -> Path | None:
+    return next((p for p in protected if p.is_relative_to(path) or path.is_relative_to(p)), None)
+
+
+def _require_harmless(given: str | Path, protected: Sequence[Path]) -> Path:
+    path = Path(os.path.expanduser(given))  # noqa: PTH111 (pathlib's raises for an unknown user)
+    if not path.is_absolute():
+        cause = f"sandbox_writable: {str(given)!r} is not an absolute path."
+        raise UserError(cause, hint="Start it with / or ~. The worktree is writable already.")
+    if other := _overlap(Path(os.path.realpath(path)), protected):
+        raise UserError(
+            f"sandbox_writable: {given} would let commands change {other}.",
+            hint="Name a narrower folder, outside the checkout and its git directory.",
+        )
+    if not path.exists():
+        raise UserError(f"sandbox_writable: there is no {given}.", hint="Make it first.")
+    return path.resolve()

@@ -1,0 +1,91 @@
+"""Running a shell command in a slot: its environment, and the sandbox around it."""
+
+from __future__ import annotations
+
+import re
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from braidwork.core.files import write_atomically
+from braidwork.core.process import Completed, run_process
+from braidwork.workspaces import admin
+from braidwork.workspaces.python_env import activated
+from braidwork.workspaces.sandbox.backend import Confinement
+from braidwork.workspaces.sandbox.caches import cache_settings
+
+if TYPE_CHECKING:
+    from braidwork.workspaces.slot import Slot
+
+OUTPUT_BYTES = 30_000
+GIT_CONFIG = """\
+[commit]
+gpgSign = false
+[gc]
+auto = 0
+[maintenance]
+auto = false
+"""
+"""For a worker's own git: signing may ask for a passphrase, and collecting disturbs the others."""
+NO_IDENTITY = "[user]\nname = braidwork\nemail = braidwork@localhost\n"
+
+
+async def run_shell(slot: Slot, command: str, timeout: float | None) -> Completed:
+    sandbox, own_admin = slot.pool.sandbox, slot.admin
+    try:
+        with _confinement(slot) as confined:
+            ran = await run_process(
+                [*confined.prefix, "/bin/sh", "-c", command],
+                cwd=slot.root,
+                env=_environment(slot),
+                timeout=timeout,
+                keep=OUTPUT_BYTES,
+                merge_output=True,
+                ruleset=confined.ruleset,
+            )
+    finally:
+        if sandbox.backend and own_admin:
+            admin.restore(own_admin, slot.root)
+    if sandbox.backend:
+        return replace(ran, stdout=ran.stdout + sandbox.explain(command, ran).encode())
+    return ran
+
+
+def _confinement(slot: Slot) -> AbstractContextManager[Confinement]:
+    if not slot.pool.sandbox.backend:
+        return nullcontext(Confinement())
+    shared = slot.pool.repo.common_dir
+    objects, large_files = (shared / "objects").resolve(), (shared / "lfs").resolve()
+    own = [slot.root, slot.thin_env, objects, large_files, slot.record.temporary, slot.admin]
+    frozen = [objects / "info", objects / "pack"]
+    if slot.admin:
+        frozen += [slot.admin / "commondir", slot.admin / "gitdir"]
+    return slot.pool.sandbox.confine([path for path in own if path], frozen)
+
+
+def _environment(slot: Slot) -> dict[str, str]:
+    env = activated(slot.pool.env, slot.pool.repo.root, slot.root, slot.thin_env)
+    env |= {"PWD": str(slot.root), "BRAIDWORK_SLOT": str(slot.files.number)}
+    env |= _git_settings(slot)
+    if slot.task:
+        env["BRAIDWORK_TASK"] = slot.task
+    if slot.record.temporary:
+        env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(slot.record.temporary))
+    if slot.pool.sandbox.backend:
+        env = cache_settings(env, slot.root) | env
+    return env
+
+
+def _git_settings(slot: Slot) -> dict[str, str]:
+    """For this worktree alone, so that they do not reach repositories that the tests make."""
+    file = slot.files.side / "gitconfig"
+    text = (GIT_CONFIG + NO_IDENTITY * slot.pool.repo.anonymous).encode()
+    if not file.exists() or file.read_bytes() != text:
+        write_atomically(file, text)
+    pattern = re.sub(r"([\\*?\[])", r"\\\1", str(slot.record.admin)).replace("\n", "?")
+    count = int(slot.pool.env.get("GIT_CONFIG_COUNT") or 0)
+    return {
+        "GIT_CONFIG_COUNT": str(count + 1),
+        f"GIT_CONFIG_KEY_{count}": f"includeIf.gitdir:{pattern}.path",
+        f"GIT_CONFIG_VALUE_{count}": str(file),
+    }
