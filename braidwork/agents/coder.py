@@ -1,5 +1,6 @@
 """The built-in coding worker: an agent, the coding tools and a short prompt."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -34,6 +35,8 @@ class Coder:
     check: str | None = None
     """The command that it is told to run."""
     read_only: bool = False
+    tools: Collection[str] | None = None
+    """Which of read, write, edit, search and bash it has. By default, all."""
 
     @property
     def name(self) -> str:
@@ -50,11 +53,12 @@ class Coder:
             read_guide(require_workspace(ctx).root),
             READ_ONLY if self.read_only else self.check and CHECK.format(check=self.check),
         ]
-        editing = [] if self.read_only else [WRITE, EDIT]
+        own = [READ, SEARCH, BASH] if self.read_only else [READ, WRITE, EDIT, SEARCH, BASH]
+        allowed = [one for one in own if self.tools is None or one.name in self.tools]
         agent = replace(
             self.agent,
             instructions="\n\n".join(filter(None, parts)),
-            tools=[READ, *editing, SEARCH, BASH, GIVE_UP, *self.agent.tools],
+            tools=[*allowed, GIVE_UP, *self.agent.tools],
         )
         return await agent.run(task, ctx)
 

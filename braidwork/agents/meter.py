@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from braidwork.agents.prices import Price, cost_of, ensure_priced
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError
-from braidwork.core.events import TextDelta
+from braidwork.core.events import Reserved, TextDelta
 from braidwork.core.model import Model, Progress, Request, Response
 from braidwork.core.usage import Usage
 
@@ -48,16 +48,16 @@ class Meter:
             return replace(so_far, output_tokens=min(output, hold.output_tokens), estimated=True)
 
         try:
+            ctx.emit(Reserved(ctx.span, self._priced(replace(hold, estimated=True))))
             allowed = replace(request, max_output_tokens=hold.output_tokens)
             response = await self._model.respond(allowed, progress)
         except BaseException as error:
             turned_away = isinstance(error, BraidworkError) and not progress.accepted
-            if not turned_away:
-                self._charge(estimate(), turns=0)
+            ctx.charge(Usage() if turned_away else self._priced(estimate()))
             raise
         finally:
             ctx.account.release(hold)
-        self._charge(response.usage or estimate(), turns=1)
+        ctx.charge(self._priced(replace(response.usage or estimate(), turns=1)))
         if response.usage:
             whole = replace(request, messages=(*request.messages, response.message))
             self._last = whole, response.usage.tokens
@@ -83,12 +83,10 @@ class Meter:
         if not self._in_dollars:
             return Usage(input_tokens, output_tokens)
         # Writing to the cache is the dearest thing that input can do.
-        usage = Usage(input_tokens, output_tokens, cache_write_tokens=input_tokens)
-        return replace(usage, cost_usd=cost_of(usage, self._model.name, self._price))
+        return self._priced(Usage(input_tokens, output_tokens, cache_write_tokens=input_tokens))
 
-    def _charge(self, usage: Usage, *, turns: int) -> None:
-        cost = cost_of(usage, self._model.name, self._price)
-        self._ctx.charge(replace(usage, cost_usd=cost, turns=turns))
+    def _priced(self, usage: Usage) -> Usage:
+        return replace(usage, cost_usd=cost_of(usage, self._model.name, self._price))
 
 
 def _size(values: Sequence[object]) -> int:

@@ -9,14 +9,16 @@ from importlib.metadata import version
 import cyclopts
 import trio
 
-from braidwork.cli import demo, finishing, following, starting
+from braidwork.cli import demo, finishing, following, starting, steering, upkeep
+from braidwork.cli.review.command import review
 from braidwork.cli.terminal import Exit, complain
 from braidwork.core.errors import BraidworkError, UserError, innermost
 
 COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Start": [starting.run, starting.plan, starting.merge, demo.demo],
-    "Follow": [following.status, starting.resume],
-    "Finish": [finishing.accept, finishing.discard],
+    "Follow": [following.status, steering.stop, steering.approve, steering.deny, starting.resume],
+    "Finish": [review, finishing.accept, finishing.discard],
+    "Look after": [upkeep.clean, upkeep.doctor],
 }
 
 

@@ -68,6 +68,8 @@ class Flags:
     """For the whole run."""
     timeout: Seconds = None
     """For the whole run."""
+    sandbox: Literal["auto", "on", "off"] | None = None
+    """Keep commands' writes to their worktree. `on` refuses to start without a sandbox."""
 
     def settings(self) -> Settings:
         return from_flags(

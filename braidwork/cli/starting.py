@@ -4,10 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
+import anyio
 from cyclopts import Parameter
 
 from braidwork.cli.options import COMMON, FLAGS, Base, Common, Flags, RunName
 from braidwork.cli.progress import Progress
+from braidwork.cli.questions import put_questions
 from braidwork.cli.signals import interruptible
 from braidwork.cli.terminal import Exit, agree, complain, is_attended, show, show_json
 from braidwork.cli.views import plan_lines, settings_lines, show_report, source_lines
@@ -196,11 +198,14 @@ async def _attend(
         return not ask or await agree("Run this plan?")
 
     show("", stderr=True)
-    async with interruptible() as interrupt:
-        observer = Observer(Progress(), confirm, interrupt.scope)
-        await conduct(run, observer, retry_failed=retry_failed, stand_in=stand_in)
+    async with interruptible() as interrupt, anyio.create_task_group() as beside:
+        observer = Observer(Progress(), confirm, interrupt.scope, is_attended())
+        if observer.attended:
+            beside.start_soon(put_questions, run.journal)
+        interrupted = await conduct(run, observer, retry_failed=retry_failed, stand_in=stand_in)
+        beside.cancel_scope.cancel()
     show("", stderr=True)
-    return interrupt.happened
+    return interrupted
 
 
 async def _conclude(run: Run, common: Common, interrupted: bool) -> Exit:

@@ -43,6 +43,8 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
         limits += [f"{settings.max_turns} turns an agent", f"{settings.max_tokens:,} tokens"]
         limits.append(dollars(usd) if usd else "no dollar limit")
     yield _field("Limits", ", ".join(limits))
+    if launch.sandbox:
+        yield _field("Sandbox", launch.sandbox.summary)
     for warning in launch.warnings:
         yield line((warning, "yellow"))
 
@@ -91,6 +93,10 @@ def report_lines(report: Report, common: Common) -> Iterator[Text]:
         if task.undone and task.done:
             warning = f"The repair of {task.id} took back others' lines in {few(task.undone)}."
             yield line((warning, "yellow"))
+    for question in report.questions:
+        yield _field("Asks", f"{question.task}: {question.command}")
+    for warning in report.warnings:
+        yield line((warning, "yellow"))
     if report.summary:
         yield _field("Planner", report.summary.strip())
     if report.reason:
@@ -121,9 +127,13 @@ def _task_lines(task: TaskReport, width: int) -> Iterator[Text]:
 def _next_steps(report: Report) -> Iterator[tuple[str, str]]:
     if report.discarded:
         return
-    if report.status == "running":
+    if report.questions:
+        yield "approve", "or deny"
+    if report.seconds is None and report.status != "stopped":
         yield "status", "see how it is going"
         return
+    if report.tasks and not report.accepted:
+        yield "review", "see what it did"
     if report.head != report.base and not report.accepted:
         yield "accept", f"bring it into {report.target or 'HEAD'}"
     if report.status in ("stopped", "waiting"):

@@ -89,8 +89,16 @@ class Turn(_Event):
 
 
 @dataclass(frozen=True, slots=True)
+class Reserved(_Event):
+    """A model call is about to be sent. This is the most that it can use."""
+
+    type: ClassVar[str] = "reserved"
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
 class Charged(_Event):
-    """A model call was paid for."""
+    """A model call has ended, and was paid for. One that was turned away used nothing."""
 
     type: ClassVar[str] = "charged"
     usage: Usage
@@ -134,6 +142,7 @@ Event = (
     | ToolStarted
     | ApprovalAsked
     | Turn
+    | Reserved
     | Charged
     | TaskChanged
     | Checked

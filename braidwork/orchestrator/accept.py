@@ -7,6 +7,7 @@ from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few
 from braidwork.orchestrator.documents import nearest
 from braidwork.orchestrator.runs import Run
+from braidwork.orchestrator.settings import from_environment
 from braidwork.workspaces import checkouts
 from braidwork.workspaces.checks import Checker, Verdict
 from braidwork.workspaces.landing import landed_on
@@ -14,6 +15,7 @@ from braidwork.workspaces.pool import Pool
 from braidwork.workspaces.provision import Provision
 from braidwork.workspaces.rebuild import Rebuilder
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.sandbox.policy import Sandbox
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ async def accept(
         if await repo.contains(old, head):
             return Accepted(target, old, old, (), ())
 
-        pool = Pool(repo, await Provision.read(repo, settings.setup), run.id)
+        sandbox = await Sandbox.choose(repo, settings.under(from_environment()).policy)
+        pool = Pool(repo, await Provision.read(repo, settings.setup), run.id, sandbox)
         rebuilder = await Rebuilder.of(pool, checked=bool(settings.check))
         new = await rebuilder.without(header.base, head, {landed[id]: id for id in left_out})
         new = await rebuilder.onto(old, new, _message(run, kept, squash), squash=squash)
@@ -70,7 +73,7 @@ async def accept(
             await checkouts.fast_forward(there, new)
         else:
             await repo.move(f"refs/heads/{target}", old=old, new=new)
-        run.journal.update(accepted=new, discarded=False)
+        run.journal.update(accepted=new, accepted_head=head, left_out=left_out, discarded=False)
         return Accepted(target, old, new, kept, left_out, unseen)
 
 
@@ -82,7 +85,7 @@ async def discard(run: Run) -> str:
             cause = f"{names.branch} is checked out in {holder.path}."
             raise UserError(cause, hint="Switch to another branch there first.")
         await repo.move(names.discarded, old=await repo.resolve(names.discarded), new=head)
-        await repo.git("update-ref", "-d", f"refs/heads/{names.branch}", head)
+        await repo.delete([f"refs/heads/{names.branch}"])
         run.journal.update(discarded=True)
         return head
 

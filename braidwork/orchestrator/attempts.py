@@ -1,27 +1,31 @@
 """One attempt at a task: a first try, a repair, or either of those taken up after a stop."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 import anyio
 
 from braidwork.agents.command import Command
+from braidwork.agents.reentry import Reentry
 from braidwork.core.budget import Budget
 from braidwork.core.context import Context
+from braidwork.core.errors import BraidworkError
 from braidwork.core.worker import Result, Task, Worker
 from braidwork.orchestrator import briefs
-from braidwork.orchestrator.facts import Attempted, Begun, Fact
+from braidwork.orchestrator.facts import Attempted, Begun, Fact, Paused
 from braidwork.orchestrator.journal import Journal
 from braidwork.orchestrator.lookout import Lookout
 from braidwork.orchestrator.race import Race
 from braidwork.orchestrator.recorder import Recorder
 from braidwork.orchestrator.roster import Roster
 from braidwork.orchestrator.state import State, TaskState
-from braidwork.patterns.worktree import attempt, summary_of
+from braidwork.patterns.worktree import summary_of
 from braidwork.workspaces.blame import files_undone
 from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.conflicts import combine
-from braidwork.workspaces.slot import Slot
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,16 @@ class _Assignment:
     begun: Begun
     worker: Worker
     task: Task
+
+
+@dataclass
+class _Control:
+    """A handle on an attempt, which may be interrupted before it has had a turn to start."""
+
+    tell: Callable[[Fact], None] = lambda fact: None
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    questions: int = 0
+    time_left: float = 0
 
 
 @dataclass(frozen=True)
@@ -39,10 +53,33 @@ class Attempts:
     recorder: Recorder
     lookout: Lookout
     goal: str
+    _controls: dict[str, _Control] = field(default_factory=lambda: defaultdict(_Control))
+
+    def interrupt(self, id: str) -> None:
+        self._controls[id].scope.cancel()
+
+    @contextmanager
+    def paused(self, id: str, reason: str) -> Iterator[None]:
+        """While a task waits for a person, its time does not run. Its forks may each be asking."""
+        control = self._controls[id]
+        if not control.questions:
+            control.time_left = control.scope.deadline - anyio.current_time()
+            control.scope.deadline = math.inf
+        control.questions += 1
+        control.tell(Paused(id, reason))
+        try:
+            yield
+        finally:
+            control.questions -= 1
+            if not control.questions:
+                control.scope.deadline = anyio.current_time() + control.time_left
+        if not control.questions:
+            control.tell(Paused(id, None))
 
     async def run(self, state: State, id: str, ctx: Context, tell: Callable[[Fact], None]) -> None:
         """Tells `Begun`, and then, even if it is cancelled, `Attempted`."""
-        task = state.tasks[id]
+        task, control = state.tasks[id], self._controls[id]
+        control.tell = tell
         job = await self._resumed(task) or await self._assign(state, id)
         seconds = task.spec.timeout or self.roster.settings.task_timeout
         talks = not isinstance(job.worker, Command | Race)
@@ -51,23 +88,37 @@ class Attempts:
 
         result = None
         with self.lookout.watching(id) as watched:
-
-            def on_slot(slot: Slot) -> None:
-                watched.slot = slot
-
             try:
-                result, _ = await attempt(
-                    self.braid, ctx, id, job.worker, job.task, job.begun.base,
-                    start=job.begun.start, budget=Budget(seconds=seconds),
-                    inbox=watched.inbox, on_slot=on_slot,
-                )  # fmt: skip
-                if result.stop == "timeout":
-                    result = replace(result, error=f"It timed out after {seconds:g} s.")
+                async with self.braid.slot_for(id, job.begun.base, job.begun.start) as slot:
+                    watched.slot = slot
+                    result = await ctx.delegate(
+                        job.worker,
+                        job.task,
+                        budget=Budget(seconds=seconds),
+                        workspace=slot,
+                        task_id=id,
+                        inbox=watched.inbox,
+                        scope=control.scope,
+                    )
+            except BraidworkError as error:
+                result = Result(stop=error.stop, error=str(error))
             finally:
-                work = watched.slot.work if watched.slot else None
-                watched.slot = None
+                work, watched.slot = watched.slot.work if watched.slot else None, None
+                if result and result.stop in ("timeout", "interrupted"):
+                    result = self._explained(result, id, control.scope, seconds)
                 with anyio.CancelScope(shield=True):
-                    tell(await self._outcome(task, job.begun, result, work, ctx))
+                    fact = await self._outcome(task, job.begun, result, work, ctx)
+                del self._controls[id]
+                tell(fact)
+
+    def _explained(
+        self, result: Result, id: str, scope: anyio.CancelScope, seconds: float
+    ) -> Result:
+        if self.journal.has_asked(id):
+            return replace(result, stop="blocked", error="It was waiting for approval.")
+        if anyio.current_time() >= scope.deadline:
+            return replace(result, stop="timeout", error=f"It timed out after {seconds:g} s.")
+        return replace(result, stop="interrupted", error="It was stopped.")
 
     async def _assign(self, state: State, id: str) -> _Assignment:
         task, braid, check = state.tasks[id], self.braid, self.roster.settings.check
@@ -102,6 +153,9 @@ class Attempts:
         begun = task.begun
         if saved != begun.ref_was:
             begun = replace(begun, start=saved, ref_was=saved)
+        if self.journal.has_asked(task.spec.id) and (reentry := Reentry.into(history)):
+            coder = self.roster.coder(task.spec, speaker, reentry)
+            return _Assignment(begun, coder, Task("", history=reentry.history))
         coder = self.roster.coder(task.spec, speaker)
         return _Assignment(begun, coder, Task(briefs.RESUMED, history=history))
 
@@ -114,7 +168,10 @@ class Attempts:
         files = await self.braid.repo.changed(begun.base, work) if work else ()
         said, error = summary_of(ended), ended.error or ""
         fact = Attempted(id, ended.stop, begun.base, work, said, error, files, cut_off=not result)
-        if task.repair and task.work and task.work.commit and not fact.stopped:
+        if fact.stopped:
+            return fact
+        self.journal.withdraw_questions(id)
+        if task.repair and task.work and task.work.commit:
             return await self._repaired(task, task.work, task.work.commit, fact)
         return fact
 

@@ -13,6 +13,7 @@ from braidwork.core.model import Model
 from braidwork.core.tool import Finish
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result, Task
+from braidwork.orchestrator.approvals import POLL_SECONDS, Approvals
 from braidwork.orchestrator.attempts import Attempts
 from braidwork.orchestrator.briefs import run_summary
 from braidwork.orchestrator.facts import Opened, Planned
@@ -28,8 +29,11 @@ from braidwork.orchestrator.runs import Run
 from braidwork.orchestrator.state import State
 from braidwork.patterns.worktree import announcer
 from braidwork.workspaces.braid import Braid
+from braidwork.workspaces.sandbox.policy import Sandbox
+from braidwork.workspaces.tampering import changes_since, note_how_things_are
 
 DECLINED = "The plan was declined."
+BEFORE = "before.json"
 
 
 async def _yes(tasks: tuple[PlanTask, ...]) -> bool:
@@ -45,12 +49,17 @@ class Observer:
     """Is asked about the planner's first plan."""
     interrupt: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     """Cancel it to stop the run and save its work."""
+    attended: bool = False
+    """Whether someone will answer questions. If not, a run that can only wait ends."""
 
 
 async def conduct(
     run: Run, observer: Observer, *, retry_failed: bool = False, stand_in: Model | None = None
-) -> None:
-    """Take a run on from where its journal ends. A new run is one with a short journal."""
+) -> bool:
+    """Take a run on from where its journal ends, and say whether it was interrupted.
+
+    There is no other way to start one: a new run is one with a short journal.
+    """
     journal, settings = run.journal, run.journal.header.settings
     recorder = Recorder(journal)
 
@@ -58,9 +67,12 @@ async def conduct(
         recorder(event)
         observer.on_event(event)
 
+    journal.recover()
+    run.repo.unlock(run.names.prefixes)
     journal.update(ended=None, stopped=False, reason="")
     conductor = _Conductor(run, Roster(settings, stand_in), recorder, observer, retry_failed)
-    async with Tree(on_event=on_event) as tree:
+    async with Tree(on_event=on_event) as tree, anyio.create_task_group() as beside:
+        beside.start_soon(conductor.heed_stops)
         root = tree.root()
         root.account = Account(settings.budget)
         root.account.charge(sum(journal.spend().values(), Usage()))
@@ -68,13 +80,17 @@ async def conduct(
         result = await root.delegate(
             conductor, task, budget=settings.budget, scope=observer.interrupt
         )
+        beside.cancel_scope.cancel()
 
+    if changes := await changes_since(run.repo, run.folder / BEFORE):
+        journal.update(warnings=journal.header.warnings + changes)
     state, reason = run.state(), result.error or ""
     if result.stop == "timeout":
         reason = f"The run's time limit of {settings.timeout:g} s ran out."
     # A run whose tasks have all ended is judged on them, even if the planner had no last word.
     stopped = state.unfinished or (not result.ok and not conductor.settled)
     journal.update(ended=time.time(), stopped=stopped, reason=reason, check=conductor.check)
+    return result.stop == "interrupted"
 
 
 @dataclass
@@ -88,6 +104,17 @@ class _Conductor:
     settled: bool = False
     """Whether the run has come to an end that resuming would not change."""
     braid: Braid | None = None
+    orchestrator: Orchestrator | None = None
+
+    async def heed_stops(self) -> None:
+        """Carry out what `braidwork stop` asks for from another process."""
+        while True:
+            await anyio.sleep(POLL_SECONDS)
+            for id in self.run_.journal.take_stops():
+                if id is None:
+                    self.observer.interrupt.cancel()
+                elif self.orchestrator:
+                    self.orchestrator.dismiss(id)
 
     @property
     def check(self) -> str:
@@ -98,14 +125,22 @@ class _Conductor:
     async def run(self, task: Task, ctx: Context) -> Result:
         run, settings, header = self.run_, self.roster.settings, self.run_.journal.header
         self.braid = braid = await open_braid(run, header.base, ctx)
+        if not braid.pool.sandbox.backend:
+            await note_how_things_are(run.repo, run.folder / BEFORE)
         await braid.pool.rescue()
+        await _keep_what_was_brought(run)
         lookout = Lookout(run.repo, checked=bool(settings.check))
         attempts = Attempts(braid, self.roster, run.journal, self.recorder, lookout, header.goal)
-        orchestrator = Orchestrator(
+        ctx.tree.approver = Approvals(run.journal, attempts.paused)
+        self.orchestrator = orchestrator = Orchestrator(
             LocalHost(braid, attempts), run.journal, run.state(), check_base=header.kind != "merge"
         )
         opened = Opened(
-            settings.jobs, settings.max_repairs, bool(settings.model), self.retry_failed
+            settings.jobs,
+            settings.max_repairs,
+            bool(settings.model),
+            self.retry_failed,
+            self.observer.attended,
         )
         result = await orchestrator.carry_out(ctx, opened)
         if result.ok and header.kind == "goal" and header.answer is None:
@@ -151,6 +186,14 @@ class _Conductor:
         return result
 
 
+async def _keep_what_was_brought(run: Run) -> None:
+    """Work from elsewhere gets a ref like any other: its branch may move, or it may have none."""
+    kept = await run.repo.refs(run.names.task_refs)
+    for id, task in run.state().tasks.items():
+        if task.brought and task.work and task.work.commit and run.names.ref(id) not in kept:
+            await run.repo.move(run.names.ref(id), old=None, new=task.work.commit)
+
+
 async def open_braid(run: Run, base: str, ctx: Context) -> Braid:
     settings = run.journal.header.settings
     return await Braid.open(
@@ -161,5 +204,6 @@ async def open_braid(run: Run, base: str, ctx: Context) -> Braid:
         setup=settings.setup,
         check_timeout=settings.check_timeout,
         allow_red_base=settings.allow_red_base,
+        sandbox=await Sandbox.choose(run.repo, settings.policy),
         on_verdict=announcer(ctx),
     )

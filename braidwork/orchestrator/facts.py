@@ -20,6 +20,8 @@ class Opened:
     has_model: bool
     """Whether a coder may repair work that was not a coder's."""
     retry_failed: bool = False
+    attended: bool = False
+    """Whether someone is there to answer questions."""
     kind: Literal["opened"] = "opened"
 
 
@@ -71,6 +73,23 @@ class Planned:
 
 
 @dataclass(frozen=True)
+class Paused:
+    """A task waits for a person; or with no reason, has its answer and goes on."""
+
+    id: str
+    reason: str | None
+    kind: Literal["paused"] = "paused"
+
+
+@dataclass(frozen=True)
+class Dismissed:
+    """The user has stopped one task."""
+
+    id: str
+    kind: Literal["dismissed"] = "dismissed"
+
+
+@dataclass(frozen=True)
 class Landed:
     landing: Landing
     kind: Literal["landed"] = "landed"
@@ -94,5 +113,6 @@ class Halted:
 
 
 Fact = Annotated[
-    Opened | Planned | Begun | Attempted | Landed | SentBack | Halted, Field(discriminator="kind")
+    Opened | Planned | Begun | Attempted | Paused | Dismissed | Landed | SentBack | Halted,
+    Field(discriminator="kind"),
 ]

@@ -21,6 +21,8 @@ class Host(Protocol):
 
     async def land(self, tasks: Sequence[TaskState], tell: Tell) -> None: ...
 
+    def interrupt(self, id: str) -> None: ...
+
     async def check_base(self) -> None:
         """Raises UserError if the check is red before any task can be to blame."""
 
@@ -39,6 +41,9 @@ class LocalHost:
     async def land(self, tasks: Sequence[TaskState], tell: Tell) -> None:
         batch = [self._candidate(task) for task in tasks]
         await self.braid.queue.land(batch, lambda landing: tell(Landed(landing)))
+
+    def interrupt(self, id: str) -> None:
+        self.attempts.interrupt(id)
 
     async def check_base(self) -> None:
         await self.braid.queue.check_head()

@@ -19,6 +19,8 @@ from braidwork.workspaces.elsewhere import Source, gather
 from braidwork.workspaces.git import readable
 from braidwork.workspaces.project import propose
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.sandbox.policy import Sandbox
+from braidwork.workspaces.submodules import submodules_of
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Launch:
     proposed: tuple[str, ...] = ()
     """The settings that nobody gave, and that come from the project's files."""
     warnings: tuple[str, ...] = ()
+    sandbox: Sandbox | None = None
 
     @property
     def planned(self) -> Planned | None:
@@ -41,14 +44,17 @@ class Launch:
 
     @property
     def plan(self) -> Plan:
-        return Plan(goal=self.header.goal or None, tasks=self.tasks, **self.header.settings.given())
+        settings = self.header.settings.given()
+        if settings.get("sandbox") == "off":  # a plan gets passed on, and that choice must not be
+            del settings["sandbox"]
+        return Plan(goal=self.header.goal or None, tasks=self.tasks, **settings)
 
 
 async def for_goal(repo: Repository, goal: str, flags: Settings, base: str | None) -> Launch:
     if not goal.strip():
         raise UserError("The goal is empty.", hint="Say in a sentence or two what you want done.")
     header = await _header(repo, "goal", goal, settle(repo.root, flags), base)
-    return await _with_proposal(Launch(repo, header, warnings=await _warnings(repo)))
+    return await _with_proposal(await _launch(repo, header))
 
 
 async def for_plan(
@@ -59,7 +65,7 @@ async def for_plan(
     Roster(header.settings).ensure_known(plan.tasks, str(path))
     tasks = await expand(plan.tasks, repo, header.base, str(path))
     ensure_sound(tasks, str(path))
-    return Launch(repo, header, _with_needs(tasks, only), warnings=await _warnings(repo))
+    return replace(await _launch(repo, header), tasks=_with_needs(tasks, only))
 
 
 async def for_merge(
@@ -68,7 +74,8 @@ async def for_merge(
     header = await _header(repo, "merge", "", settle(repo.root, flags), base)
     sources = await gather(repo, names, header.base, header.target)
     tasks = (PlanTask(id=s.name, title=f"Merge {s.name}", prompt=s.log or s.name) for s in sources)
-    return await _with_proposal(Launch(repo, header, tuple(tasks), sources))
+    launch = replace(await _launch(repo, header), tasks=tuple(tasks), sources=sources)
+    return await _with_proposal(launch)
 
 
 async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:
@@ -81,10 +88,11 @@ async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:
         raise UserError(cause, hint="Switch to another branch there first.")
     priced = Settings(prices=from_file(run.repo.root).prices)
     settings = header.settings.under(priced).under(from_environment()).under(flags)
+    await Sandbox.choose(run.repo, settings.policy)
     left = [t.spec for t in state.tasks.values() if not t.done and (retry_failed or not t.failed)]
     kind = "plan" if header.kind == "goal" and header.answer is not None else header.kind
     await ensure_ready(header.model_copy(update={"settings": settings, "kind": kind}), left)
-    run.journal.update(settings=settings, discarded=False, accepted=None)
+    run.journal.update(settings=settings, discarded=False)
 
 
 async def ensure_ready(header: Header, tasks: Sequence[PlanTask]) -> None:
@@ -125,10 +133,16 @@ async def _with_proposal(launch: Launch) -> Launch:
     return replace(launch, header=header, proposed=tuple(taken))
 
 
-async def _warnings(repo: Repository) -> tuple[str, ...]:
-    if not (files := [readable(path) for path in await repo.uncommitted()]):
-        return ()
-    return (f"Workers will not see your uncommitted changes to {few(files)}.",)
+async def _launch(repo: Repository, header: Header) -> Launch:
+    sandbox, warnings = await Sandbox.choose(repo, header.settings.policy), []
+    if header.kind != "merge" and (files := [readable(path) for path in await repo.uncommitted()]):
+        warnings.append(f"Workers will not see your uncommitted changes to {few(files)}.")
+    if empty := [readable(m.path) for m in await submodules_of(repo, header.base) if not m.source]:
+        warnings.append(
+            f"Workers will find {few(empty)} empty. To fill submodules, first run "
+            "`git submodule update --init --recursive`."
+        )
+    return Launch(repo, header, warnings=tuple(warnings), sandbox=sandbox)
 
 
 def _with_needs(tasks: Sequence[PlanTask], only: Sequence[str]) -> tuple[PlanTask, ...]:

@@ -7,11 +7,12 @@ import anyio
 
 from braidwork.core.context import Context
 from braidwork.core.events import TaskChanged
+from braidwork.core.text import few
 from braidwork.core.worker import Result, Task
-from braidwork.orchestrator.facts import Fact, Halted
-from braidwork.orchestrator.host import Host
+from braidwork.orchestrator.facts import Dismissed, Fact, Halted
+from braidwork.orchestrator.host import Host, Tell
 from braidwork.orchestrator.journal import Journal
-from braidwork.orchestrator.scheduler import Announce, Attempt, Land, step
+from braidwork.orchestrator.scheduler import Announce, Attempt, Interrupt, Land, step
 from braidwork.orchestrator.state import State
 
 
@@ -23,6 +24,11 @@ class Orchestrator:
     def __init__(self, host: Host, journal: Journal, state: State, *, check_base: bool) -> None:
         self.state = state
         self._host, self._journal, self._check_base = host, journal, check_base
+        self._tell: Tell | None = None
+
+    def dismiss(self, id: str) -> None:
+        if self._tell and (self.state.running or self.state.landing):
+            self._tell(Dismissed(id))
 
     async def carry_out(self, ctx: Context, *facts: Fact) -> Result:
         result = await ctx.delegate(self, Task("Run the plan.", input=facts))
@@ -35,8 +41,11 @@ class Orchestrator:
             beside.start_soon(self._host.keep_watch, ctx)
             await self._work(task.input, ctx)
             beside.cancel_scope.cancel()
-        if self.state.halted and self.state.unfinished:
-            return Result(stop="blocked", error=self.state.halted)
+        if self.state.unfinished:
+            stopped = [id for id, task in self.state.tasks.items() if task.status == "stopped"]
+            asked = self._journal.open_questions()
+            cause = f"{few(stopped)} {'needs an answer' if asked else 'did not finish'}."
+            return Result(stop="blocked", error=self.state.halted or cause)
         return Result()
 
     async def _work(self, facts: Sequence[Fact], ctx: Context) -> None:
@@ -49,11 +58,14 @@ class Orchestrator:
                         work.start_soon(self._host.attempt, self.state, id, ctx, tell)
                     case Land(ids):
                         work.start_soon(self._host.land, [self.state.tasks[i] for i in ids], tell)
+                    case Interrupt(id):
+                        self._host.interrupt(id)
                     case Announce(id, status, reason):
                         ctx.emit(TaskChanged(ctx.span, id, status, reason))
                     case _:
                         assert_never(action)
 
+        self._tell = tell
         async with anyio.create_task_group() as work:
             for fact in facts:
                 tell(fact)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from braidwork.core.context import Context
-from braidwork.core.events import Charged, Event, MessageAdded, SpanStarted
+from braidwork.core.events import Charged, Event, MessageAdded, Reserved, SpanStarted
 from braidwork.core.messages import Message, answered, user
 from braidwork.core.worker import Task
 from braidwork.orchestrator.journal import PLANNER, Journal
@@ -20,16 +20,19 @@ class Recorder:
         self._parents[id] = parent.span.span_id or None
         self._openings[id] = opening = answered(task.history) if task else []
         # Written now, so that a crash before the worker starts does not lose its prompt.
-        self._journal.start_conversation(id, worker, [*opening, user(task.text)] if task else [])
+        prompt = [user(task.text)] if task and task.text else []
+        self._journal.start_conversation(id, worker, [*opening, *prompt])
 
     def __call__(self, event: Event) -> None:
         task = event.span.task_id or PLANNER
-        if isinstance(event, Charged):
-            self._journal.charge(task, event.usage)
+        if isinstance(event, Reserved):
+            self._journal.hold(event.span.span_id, task, event.usage)
+        elif isinstance(event, Charged):
+            self._journal.settle(event.span.span_id, task, event.usage)
         elif task not in self._parents or self._parents[task] != event.span.parent_id:
             return
         elif isinstance(event, SpanStarted):  # the second time, it is a handoff, and starts afresh
             opening = self._openings.pop(task, ())
             self._journal.start_conversation(task, event.span.worker, opening)
         elif isinstance(event, MessageAdded):
-            self._journal.add_messages(task, [event.message])
+            self._journal.add_message(task, event.message)

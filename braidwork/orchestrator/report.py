@@ -5,7 +5,7 @@ from typing import Literal
 
 from braidwork.core.errors import Stop
 from braidwork.core.usage import Usage
-from braidwork.orchestrator.journal import Header
+from braidwork.orchestrator.journal import Header, Question
 from braidwork.orchestrator.runs import Run
 from braidwork.orchestrator.state import UNENDED, State, Status, TaskState
 from braidwork.workspaces.conflicts import Conflict
@@ -58,6 +58,10 @@ class Report:
     check: Literal["passed", "failed", "unchecked"]
     """On the head."""
     check_command: str | None
+    warnings: tuple[str, ...]
+    """What changed of the user's while it ran with no sandbox."""
+    questions: tuple[Question, ...]
+    """Commands that wait for `approve` or `deny`."""
     target: str | None
     """The branch that `accept` brings it into."""
     accepted: str | None
@@ -78,12 +82,15 @@ async def report_of(run: Run) -> Report:
         )
         for id, task in state.tasks.items()
     )
+    questions = tuple(run.journal.open_questions())
     crashed = not live and header.ended is None
     gated = header.settings.check and not header.settings.allow_red_base
     landed_green = gated and any(task.status == "merged" for task in state.tasks.values())
     return Report(
         run=run.id,
-        status="running" if going else _status(header, state),
+        status="waiting"
+        if questions and (state.idle or not going)
+        else _status(header, state, going),
         base=header.base,
         head=head or await run.repo.resolve(run.names.discarded) or header.base,
         branch=run.names.branch,
@@ -94,14 +101,18 @@ async def report_of(run: Run) -> Report:
         reason="Its process died." if crashed else header.reason,
         check="passed" if landed_green else header.check,
         check_command=header.settings.check or None,
+        questions=questions,
+        warnings=header.warnings,
         target=header.target,
-        accepted=header.accepted,
+        accepted=header.accepted if header.accepted_head == head else None,
         discarded=header.discarded and not head,
         seconds=header.ended and round(header.ended - header.started, 3),
     )
 
 
-def _status(header: Header, state: State) -> RunStatus:
+def _status(header: Header, state: State, going: bool) -> RunStatus:
+    if going:
+        return "running"
     if header.ended is None or header.stopped or state.unfinished:
         return "stopped"
     if header.check == "failed":  # only from a red base, where the last check decides

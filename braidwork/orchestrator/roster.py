@@ -7,11 +7,13 @@ from typing import Any
 from braidwork.agents import providers
 from braidwork.agents.agent import Agent
 from braidwork.agents.coder import Coder
+from braidwork.agents.permissions import Permissions
 from braidwork.agents.prices import ensure_priced
 from braidwork.core.context import Context, Tree
 from braidwork.core.errors import UserError
 from braidwork.core.model import Model
 from braidwork.core.worker import Result, Task
+from braidwork.core.wrapper import Wrapper
 from braidwork.orchestrator.documents import nearest
 from braidwork.orchestrator.plan import PlanTask
 from braidwork.orchestrator.settings import DEFAULT_MODEL, DEFAULT_WORKER, NamedWorker, Settings
@@ -42,10 +44,10 @@ class Roster:
         price = self.settings.prices.get(model)
         return Agent(name, model=self.stand_in or model, price=price, **options)
 
-    def coder(self, task: PlanTask, name: str | None = None) -> "_Coder":
+    def coder(self, task: PlanTask, name: str | None = None, *wrappers: Wrapper) -> "_Coder":
         """The task's own worker, or the one named if there is such."""
         own = task.worker or self.settings.worker
-        return _Coder(name if name and name in self.workers else own, self, task)
+        return _Coder(name if name and name in self.workers else own, self, task, wrappers)
 
     def ensure_known(self, tasks: Iterable[PlanTask], source: str) -> None:
         wanted = [("the `worker` setting", self.settings.worker)]
@@ -71,6 +73,7 @@ class _Coder:
     name: str
     roster: Roster
     spec: PlanTask
+    wrappers: tuple[Wrapper, ...] = ()
 
     @property
     def description(self) -> str:
@@ -86,6 +89,8 @@ class _Coder:
             instructions=named.instructions,
             max_turns=named.max_turns or settings.max_turns,
             tools=[handoff(other) for other in others],
+            wrappers=[*self.wrappers, Permissions(named.allow, named.ask, named.deny)],
         )
         checks = filter(None, [settings.quick_check or settings.check, self.spec.check])
-        return await Coder(agent, "\n".join(checks), self.spec.read_only).run(task, ctx)
+        coder = Coder(agent, "\n".join(checks), self.spec.read_only, named.tools)
+        return await coder.run(task, ctx)

@@ -9,10 +9,12 @@ from typing import Any, assert_never
 from braidwork.orchestrator.facts import (
     Attempted,
     Begun,
+    Dismissed,
     Fact,
     Halted,
     Landed,
     Opened,
+    Paused,
     Planned,
     SentBack,
 )
@@ -31,13 +33,18 @@ class Land:
 
 
 @dataclass(frozen=True)
+class Interrupt:
+    id: str
+
+
+@dataclass(frozen=True)
 class Announce:
     id: str
     status: Status
     reason: str
 
 
-Action = Attempt | Land | Announce
+Action = Attempt | Land | Interrupt | Announce
 
 
 def step(state: State, fact: Fact) -> tuple[State, list[Action]]:
@@ -70,6 +77,10 @@ class _Change:
                 self._update(fact.id, begun=fact)
             case Attempted():
                 self._attempted(fact)
+            case Paused():
+                self._set(fact.id, "waiting" if fact.reason else "running", fact.reason or "")
+            case Dismissed():
+                self._dismiss(fact.id)
             case Landed():
                 self._landed(fact.landing)
             case SentBack():
@@ -84,7 +95,7 @@ class _Change:
     def dispatch(self) -> None:
         state = self.state
         if not state.halted:
-            free = max(state.options.jobs - len(state.running), 0)
+            free = max(state.options.jobs - state.working, 0)
             starting, state.ready = state.ready[:free], state.ready[free:]
             state.running += starting
             for id in starting:
@@ -94,12 +105,14 @@ class _Change:
         if state.queued and not state.landing:
             self.actions.append(Land(state.queued))
             state.landing, state.queued = frozenset(state.queued), ()
+        if state.idle and not state.options.attended:  # save those that wait, so the run can end
+            self.actions += map(Interrupt, state.running)
 
     def _open(self, fact: Opened) -> None:
         state = self.state
         state.options, state.halted, state.running, state.landing = fact, None, (), frozenset()
         for id, task in list(state.tasks.items()):
-            if task.status in ("running", "stopped"):
+            if task.status in ("running", "waiting", "stopped"):
                 self._update(id, status="pending", reason=task.reason if task.repair else "")
             elif task.failed and fact.retry_failed:
                 kept = task.work if task.brought else None
@@ -123,10 +136,12 @@ class _Change:
         task = state.tasks[id]
         state.running = tuple(other for other in state.running if other != id)
         if fact.stopped:
-            if fact.cut_off or fact.stop != "interrupted":  # these would stop every other task too
+            asked = task.status == "waiting"
+            # A spent budget or a wrong key would stop every other task too.
+            if fact.cut_off or not (asked or fact.stop == "interrupted"):
                 state.halted = state.halted or fact.error
             self._update(id, work=task.work if task.repair else fact)
-            self._set(id, "stopped", task.reason if task.repair else fact.error)
+            self._set(id, "stopped", task.reason if task.repair or asked else fact.error)
             return
 
         self._update(id, begun=None, repair=None)
@@ -145,6 +160,14 @@ class _Change:
             self._queue(id)
         else:
             self._end(id, "empty")
+
+    def _dismiss(self, id: str) -> None:
+        state = self.state
+        if id in state.running:
+            self.actions.append(Interrupt(id))
+        elif state.tasks[id].status == "pending":
+            state.ready = tuple(other for other in state.ready if other != id)
+            self._set(id, "stopped", "It was stopped before it started.")
 
     def _landed(self, landing: Landing) -> None:
         self.state.landing -= {landing.id}

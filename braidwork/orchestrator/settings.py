@@ -3,16 +3,25 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from braidwork.agents.agent import DEFAULT_MAX_TURNS
 from braidwork.agents.prices import Price
 from braidwork.agents.providers import split_model
 from braidwork.core.budget import DEFAULT_BUDGET, Budget
+from braidwork.core.errors import UserError
 from braidwork.orchestrator.documents import Strict, read_document, validate
 from braidwork.workspaces.braid import DEFAULT_CHECK_SECONDS
+from braidwork.workspaces.sandbox.policy import Mode, Policy
 
 FILE_NAME = "braidwork.toml"
 DEFAULT_MODEL = "anthropic:claude-sonnet-5-5"
@@ -34,6 +43,10 @@ def _shell_command(command: str) -> str:
 
 ModelName = Annotated[str, AfterValidator(_model_name)]
 ShellCommand = Annotated[str, AfterValidator(_shell_command)]
+Rules = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Paths = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: v.split(os.pathsep) if isinstance(v, str) else v)
+]
 
 
 class NamedWorker(Strict):
@@ -43,6 +56,10 @@ class NamedWorker(Strict):
     instructions: str = ""
     model: ModelName | None = None
     max_turns: PositiveInt | None = None
+    tools: tuple[Literal["read", "write", "edit", "search", "bash"], ...] | None = None
+    allow: Rules = ()
+    ask: Rules = ()
+    deny: Rules = ()
 
 
 class Settings(Strict):
@@ -66,12 +83,20 @@ class Settings(Strict):
     """For a task that names none."""
     max_replans: NonNegativeInt = 2
     max_repairs: NonNegativeInt = 2
+    sandbox: Mode = "auto"
+    sandbox_writable: Paths = ()
+    """On top of the worktree, its temporary folder and the package caches."""
+    sandbox_network: bool = True
     prices: dict[str, Price] = Field(default_factory=dict)
     workers: dict[str, NamedWorker] = Field(default_factory=dict)
 
     @property
     def budget(self) -> Budget:
         return Budget(self.max_tokens, self.max_budget_usd, MAX_MODEL_CALLS, self.timeout)
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.sandbox, self.sandbox_writable, self.sandbox_network)
 
     def given(self) -> dict[str, Any]:
         """The settings that someone set, as opposed to defaults."""
@@ -109,4 +134,10 @@ def from_flags(flags: Mapping[str, Any]) -> Settings:
 
 
 def settle(root: Path, flags: Settings, plan: Settings | None = None) -> Settings:
-    return from_file(root).under(plan or Settings()).under(from_environment()).under(flags)
+    file, users = from_file(root), (plan or Settings()).under(from_environment()).under(flags)
+    if file.sandbox == "off" and "sandbox" not in users.given():
+        raise UserError(
+            f"{root / FILE_NAME} turns the sandbox off, and a repository cannot decide that.",
+            hint="If you agree, pass `--sandbox off` or set BRAIDWORK_SANDBOX=off.",
+        )
+    return file.under(users)

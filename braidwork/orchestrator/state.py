@@ -9,9 +9,9 @@ from braidwork.orchestrator.plan import PlanTask
 from braidwork.workspaces.conflicts import Conflict
 from braidwork.workspaces.landing import Landing, Outcome
 
-Status = Literal["pending", "running", "queued", "skipped"] | Outcome
+Status = Literal["pending", "running", "waiting", "queued", "skipped"] | Outcome
 Repair = Literal["rerun", "coder"]
-UNENDED = ("pending", "running", "queued")
+UNENDED = ("pending", "running", "waiting", "queued")
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class State:
     ready: tuple[str, ...] = ()
     """Pending tasks whose needs are done, the most urgent first."""
     running: tuple[str, ...] = ()
+    """Those that wait for a person included, though they do not count against the jobs."""
     queued: tuple[str, ...] = ()
     landing: frozenset[str] = frozenset()
     """The batch that the merge queue has now."""
@@ -64,8 +65,13 @@ class State:
     rank: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
     @property
+    def working(self) -> int:
+        return sum(self.tasks[id].status == "running" for id in self.running)
+
+    @property
     def idle(self) -> bool:
-        return not (self.running or self.landing)
+        """Whether nothing can happen without a person."""
+        return not (self.working or self.landing)
 
     @property
     def all_done(self) -> bool:

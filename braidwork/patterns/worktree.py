@@ -1,15 +1,17 @@
 """Tasks side by side, each in its own git worktree, merged back through the queue."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import anyio
 
-from braidwork.core.budget import Budget, require_positive
+from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
-from braidwork.core.errors import BraidworkError, describe
-from braidwork.core.events import Checked, TaskChanged
+from braidwork.core.errors import BraidworkError
+from braidwork.core.events import Checked, Notice, TaskChanged
 from braidwork.core.text import clip
 from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
 from braidwork.workspaces.braid import Braid
@@ -17,6 +19,7 @@ from braidwork.workspaces.checks import Verdict
 from braidwork.workspaces.landing import Candidate, Landing
 from braidwork.workspaces.names import clash_among, new_run_id, ref_name
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.sandbox.policy import Mode, Policy, Sandbox
 from braidwork.workspaces.slot import Slot
 
 SUMMARY_TOKENS = 600
@@ -46,6 +49,7 @@ def worktree(
     setup: str | None = None,
     base: str = "HEAD",
     jobs: int = 4,
+    sandbox: Mode | Policy | None = None,
     name: str = "worktree",
 ) -> Worker:
     """A worker that does each task in a worktree of its own, and lands them on a new branch.
@@ -53,12 +57,14 @@ def worktree(
     `tasks` maps ids to prompts, or to `(another_worker, prompt)`. Without it, they come from the
     task's `input`; and without that, the prompt is the one task. Inside another workspace, and
     with no `repo`, it starts from that workspace's files and brings the result back to them.
+    `sandbox` defaults to that workspace's, or else to BRAIDWORK_SANDBOX, or else to "auto".
     """
     require_worker(worker)
     require_positive({"jobs": jobs})
     if tasks is not None:
         _assignments(worker, tasks)
-    return _Worktree(name, worker, tasks, repo, check, setup, base, jobs)
+    policy = Policy(sandbox) if isinstance(sandbox, str) else sandbox
+    return _Worktree(name, worker, tasks, repo, check, setup, base, jobs, policy)
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,7 @@ class _Worktree:
     setup: str | None
     base: str
     jobs: int
+    policy: Policy | None
 
     async def run(self, task: Task, ctx: Context) -> Result:
         given = task.input if isinstance(task.input, Mapping) else {"task": task}
@@ -83,7 +90,13 @@ class _Worktree:
             repo = await Repository.discover(Path(self.repo or "."))
             base = await repo.require_commit(self.base)
         braid = await Braid.open(
-            repo, new_run_id(), base, check=self.check, setup=self.setup, on_verdict=announcer(ctx)
+            repo,
+            new_run_id(),
+            base,
+            check=self.check,
+            setup=self.setup,
+            sandbox=await self._sandbox(repo, ctx),
+            on_verdict=announcer(ctx),
         )
         results, landings = await self._weave(braid, work, ctx)
         if outer:
@@ -105,6 +118,16 @@ class _Worktree:
             return Result(merged, "failed", " ".join(f"{one.id}: {one.reason}" for one in held))
         return Result(merged)
 
+    async def _sandbox(self, repo: Repository, ctx: Context) -> Sandbox:
+        policy = self.policy
+        if not policy and isinstance(ctx.workspace, Slot):
+            policy = ctx.workspace.pool.sandbox.policy
+        mode = cast(Mode, os.environ.get("BRAIDWORK_SANDBOX") or "auto")
+        sandbox = await Sandbox.choose(repo, policy or Policy(mode))
+        if sandbox.why_not:
+            ctx.emit(Notice(ctx.span, f"Commands run with no sandbox. {sandbox.why_not}."))
+        return sandbox
+
     async def _weave(
         self, braid: Braid, work: Mapping[str, tuple[Worker, Task]], ctx: Context
     ) -> tuple[dict[str, Result], dict[str, Landing]]:
@@ -119,7 +142,7 @@ class _Worktree:
 
         async def do(id: str, worker: Worker, task: Task) -> None:
             async with slots:
-                result, commit = await attempt(braid, ctx, id, worker, task, braid.queue.head)
+                result, commit = await _attempt(braid, ctx, id, worker, task)
             results[id] = result
             if not (result.ok and commit):
                 tell(Landing(id, "empty" if result.ok else "failed", reason=result.error or ""))
@@ -136,32 +159,15 @@ class _Worktree:
         return results, landings
 
 
-async def attempt(
-    braid: Braid,
-    ctx: Context,
-    id: str,
-    worker: Worker,
-    task: Task,
-    base: str,
-    *,
-    start: str | None = None,
-    budget: Budget | None = None,
-    inbox: list[str] | None = None,
-    on_slot: Callable[[Slot], None] = lambda slot: None,
+async def _attempt(
+    braid: Braid, ctx: Context, id: str, worker: Worker, task: Task
 ) -> tuple[Result, str | None]:
-    """Run one worker in a slot. Gives its result, and the commit of its work if it changed any.
-
-    That commit is under the task's ref however the attempt ends, even if it is cancelled.
-    """
-    claim = braid.names.claim(id, base)
+    """A worker's result, and the commit of its work if it changed anything."""
     try:
-        async with braid.pool.lease(base, claim=claim, start=start, task=id) as slot:
-            on_slot(slot)
-            result = await ctx.delegate(
-                worker, task, budget=budget, workspace=slot, task_id=id, inbox=inbox
-            )
+        async with braid.slot_for(id, braid.queue.head) as slot:
+            result = await ctx.delegate(worker, task, workspace=slot, task_id=id)
     except BraidworkError as error:
-        return Result(stop=error.stop, error=describe(error)), None
+        return Result(stop=error.stop, error=str(error)), None
     return result, slot.work
 
 

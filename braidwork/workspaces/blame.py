@@ -80,8 +80,12 @@ async def _landed_since(
 
 
 async def _touching(repo: Repository, head: str, commit: str, paths: Sequence[str]) -> list[str]:
-    specs = [f":(literal){path}" for path in paths[:100]]
-    listed = await repo.git(
-        "rev-list", "--first-parent", "--reverse", head, f"^{commit}", "--", *specs
+    """The head's first-parent commits that `commit` lacks and that change any of the paths."""
+    line = await repo.git(
+        "rev-list", "--first-parent", "--parents", "--reverse", head, f"^{commit}"
     )
+    # Not rev-list's own path filter, which passes over merges once a first parent is excluded.
+    pairs = "".join(" ".join(row.split()[:2]) + "\n" for row in line.split("\n") if row)
+    specs = [f":(literal){path}" for path in paths[:100]]
+    listed = await repo.git("diff-tree", "--stdin", "-r", "-s", "--", *specs, stdin=pairs.encode())
     return listed.split()

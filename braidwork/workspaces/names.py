@@ -44,6 +44,11 @@ class Names:
     def discarded(self) -> str:
         return f"refs/braidwork-discarded/{self.run}"
 
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        """Every ref of the run is one of these, or below one."""
+        return f"refs/heads/{self.branch}", self.task_refs, self.attempt_refs, self.discarded
+
     def ref(self, task: str) -> str:
         return f"{self.task_refs}/{ref_name(task)}"
 

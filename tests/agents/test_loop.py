@@ -35,8 +35,8 @@ async def test_a_whole_run_in_events():
     assert (result.stop, result.output, result.usage.turns) == ("done", "It is 3.", 2)
     assert " ".join(event.type for event in events) == (
         "span_started message_added "
-        "text_delta charged message_added tool_started turn message_added "
-        "text_delta charged turn message_added span_ended"
+        "reserved text_delta charged message_added tool_started turn message_added "
+        "reserved text_delta charged turn message_added span_ended"
     )
     assert [e.text for e in events if isinstance(e, TextDelta)] == ["Adding.", "It is 3."]
     turns = [event for event in events if isinstance(event, Turn)]

@@ -1,4 +1,3 @@
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.landing import Candidate
 from braidwork.workspaces.queue import RedBase
 from braidwork.workspaces.repository import Repository
+from tests.support.programs import require
 from tests.support.repos import Repo
 
 pytestmark = pytest.mark.anyio
@@ -125,8 +125,9 @@ async def test_additions_at_one_place_are_merged_by_rule(repo, open_braid):
     assert [(c.path, c.resolved_by) for c in landings["sys"].conflicts] == [("m.py", "rule")]
 
 
-@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
 async def test_a_lock_file_is_made_again_by_its_tool(repo, open_braid):
+    require("npm")
+
     def adding(name):
         return {
             "package.json": f'{{\n  "dependencies": {{\n    "{name}": "file:{name}"\n  }}\n}}\n',

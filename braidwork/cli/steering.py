@@ -1,0 +1,86 @@
+"""The commands that act on a run from another terminal."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import anyio
+from cyclopts import Parameter
+
+from braidwork.cli.options import COMMON, Common, RunName
+from braidwork.cli.terminal import show, show_json
+from braidwork.cli.views import show_report
+from braidwork.core.errors import UserError
+from braidwork.orchestrator.approvals import POLL_SECONDS, answer
+from braidwork.orchestrator.documents import nearest
+from braidwork.orchestrator.report import report_of
+from braidwork.orchestrator.runs import Run, open_run
+
+TaskId = Annotated[str | None, Parameter(metavar="ID")]
+All = Annotated[bool, Parameter(name="--all", help="Answer every question.")]
+
+
+async def stop(run: RunName = None, /, *, task: TaskId = None, common: Common = COMMON) -> None:
+    """Stop a run and save its work, as Ctrl-C does.
+
+    Example: `braidwork stop`
+
+    Args:
+        task: Stop only this task, and let the run go on.
+    """
+    with open_run(await common.repository(), run) as opened:
+        if task and task not in (ids := opened.state().tasks):
+            raise UserError(f"The run has no task {task!r}.", hint=nearest(task, ids, "ids"))
+        if opened.live:
+            opened.journal.request_stop(task)
+        else:
+            show(f"Run {opened.id} is not running.", stderr=True)
+        while _is_going(opened, task):
+            await anyio.sleep(POLL_SECONDS)
+        show_report(await report_of(opened), common)
+
+
+def _is_going(run: Run, task: str | None) -> bool:
+    if not run.live or run.journal.header.ended:
+        return False
+    return not task or run.state().tasks[task].status in ("pending", "running", "waiting")
+
+
+async def approve(
+    run: RunName = None, /, *, task: TaskId = None, every: All = False, common: Common = COMMON
+) -> None:
+    """Let a task run the command that it asked about.
+
+    Example: `braidwork approve --task migrate`
+
+    Args:
+        task: Whose question, if several wait.
+    """
+    await _answer(run, task, every, common, approved=True)
+
+
+async def deny(
+    run: RunName = None, /, *, task: TaskId = None, every: All = False, common: Common = COMMON
+) -> None:
+    """Refuse the command that a task asked about. The task goes on without it.
+
+    Example: `braidwork deny --all`
+
+    Args:
+        task: Whose question, if several wait.
+    """
+    await _answer(run, task, every, common, approved=False)
+
+
+async def _answer(
+    run: str | None, task: str | None, every: bool, common: Common, *, approved: bool
+) -> None:
+    with open_run(await common.repository(), run) as opened:
+        questions = answer(opened.journal, task, approved=approved, every=every)
+        if common.as_json:
+            answered = [asdict(question) for question in questions]
+            show_json({"run": opened.id, "approved": approved, "questions": answered})
+            return
+        verb = "Approved" if approved else "Denied"
+        show(*(f"{verb} for {question.task}: {question.command}" for question in questions))
+        if not opened.live:
+            show(f"Next    braidwork resume {opened.id}")

@@ -1,0 +1,79 @@
+"""Freeing the disk of worktrees and finished runs. Unmerged work stays unless the user insists."""
+
+from dataclasses import dataclass, field
+
+from braidwork.core.errors import BraidworkError
+from braidwork.core.text import few
+from braidwork.orchestrator.report import report_of
+from braidwork.orchestrator.runs import Run, open_run, run_ids
+from braidwork.workspaces.checkouts import checkouts, holder_of
+from braidwork.workspaces.pool import Pool
+from braidwork.workspaces.provision import Provision
+from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.slot_files import remove
+
+
+@dataclass
+class Cleaned:
+    worktrees: int = 0
+    runs: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)
+    """What was left alone, and why."""
+
+
+async def clean(repo: Repository, only: str | None, *, force: bool) -> Cleaned:
+    cleaned = Cleaned()
+    if only:
+        with open_run(repo, only) as run:
+            only = run.id
+    pool = Pool(repo, await Provision.read(repo, None), "clean")
+    await pool.rescue()  # first, for what a dead run left in a slot is that run's unmerged work
+    if not only:
+        cleaned.worktrees, cleaned.kept = await pool.empty()
+        for checkout in (await checkouts(repo))[1:]:
+            cleaned.kept[str(checkout.path)] = "it is your own worktree"
+    for id in [only] if only else run_ids(repo):
+        try:
+            with open_run(repo, id) as run:
+                reason = await _remove_unless_needed(run, force)
+        except BraidworkError as error:
+            reason = error.cause
+        if reason:
+            cleaned.kept[id] = reason
+        else:
+            cleaned.runs.append(id)
+    return cleaned
+
+
+async def _remove_unless_needed(run: Run, force: bool) -> str | None:
+    repo, names = run.repo, run.names
+    if run.live:
+        return "it is still running"
+    if holder := await holder_of(repo, names.branch):
+        return f"its branch is checked out in {holder.path}"
+    if not force and (reason := await _unmerged(run)):
+        return f"{reason}; `braidwork clean {run.id} --force` removes it"
+    async with run.held():
+        await repo.delete([ref for place in names.prefixes for ref in await repo.refs(place)])
+        remove(run.folder)
+    return None
+
+
+async def _unmerged(run: Run) -> str | None:
+    report, header = await report_of(run), run.journal.header
+    if report.status in ("stopped", "waiting") and report.tasks and not report.discarded:
+        return "it can be resumed"
+    refs = await run.repo.refs(run.names.attempt_refs)
+    unmerged = [
+        task.id
+        for task in report.tasks
+        if task.id in header.left_out
+        or (not task.done and any(ref.startswith(f"{run.names.archive(task.id)}/") for ref in refs))
+        or (task.status != "merged" and task.ref)
+    ]
+    if unmerged:
+        return f"it has the unmerged work of {few(unmerged)}"
+    tip = report.accepted or report.head
+    if report.head != report.base and not await run.repo.is_on_a_branch(tip):
+        return "it has not been accepted"
+    return None

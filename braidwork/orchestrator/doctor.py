@@ -1,0 +1,81 @@
+"""Whether this machine and repository are ready for a run, and how to mend what is not."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+
+from braidwork.core.errors import UserError
+from braidwork.orchestrator.roster import Roster
+from braidwork.orchestrator.settings import DEFAULT_MODEL, Settings, from_environment, settle
+from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.sandbox.machine import survey
+
+LOW_DISK = 2 * 2**30
+AGENTS = {"claude-code": "claude", "codex": "codex", "opencode": "opencode"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    state: Literal["ok", "warning", "problem"]
+    detail: str
+    remedy: str = ""
+
+
+async def examine(folder: Path) -> list[Finding]:
+    findings, settings = [], Settings()
+    places = [platformdirs.user_cache_path("braidwork")]
+    try:
+        repo = await Repository.discover(folder)
+        findings.append(Finding("git", "ok", f"{await repo.git('version')}, in {repo.root}"))
+        places.append(repo.common_dir)
+    except UserError as error:
+        repo = None
+        findings.append(Finding("git", "problem", error.cause, error.hint))
+    try:
+        settings = settle(repo.root, Settings()) if repo else from_environment()
+        findings.append(Finding("settings", "ok", ", ".join(settings.given()) or "the defaults"))
+    except UserError as error:
+        findings.append(Finding("settings", "problem", error.cause, error.hint))
+    return [*findings, await _keys(settings), await _sandbox(), _agents(), _disk(places)]
+
+
+async def _keys(settings: Settings) -> Finding:
+    roster = Roster(settings)
+    models = list(dict.fromkeys([settings.model or DEFAULT_MODEL, roster.planner_model]))
+    try:
+        await roster.ensure_usable(models)
+    except UserError as error:
+        return Finding(
+            "keys", "warning", error.cause, f"{error.hint} `merge` and commands need none."
+        )
+    return Finding(
+        "keys", "ok", f"set for {', '.join(models)}; not tried, as that would cost money"
+    )
+
+
+async def _sandbox() -> Finding:
+    found = await survey()
+    if found.backend:
+        return Finding(
+            "sandbox", "ok", found.backend.name + f" ({found.why_not})" * bool(found.faults)
+        )
+    detail = f"none, so commands can write anywhere ({found.why_not})"
+    return Finding("sandbox", "warning", detail, "On Linux, install bubblewrap.")
+
+
+def _agents() -> Finding:
+    found = [name for name, program in AGENTS.items() if shutil.which(program)]
+    return Finding("agents", "ok", f"on PATH: {', '.join(found) or 'none'}")
+
+
+def _disk(places: list[Path]) -> Finding:
+    existing = (next(one for one in (place, *place.parents) if one.exists()) for place in places)
+    free, place = min((shutil.disk_usage(place).free, place) for place in existing)
+    detail = f"{free / 2**30:.1f} GB free at {place}"
+    if free < LOW_DISK:
+        return Finding("disk", "warning", detail, "Make room; `braidwork clean` frees worktrees.")
+    return Finding("disk", "ok", detail)
