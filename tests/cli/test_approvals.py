@@ -1,0 +1,93 @@
+import os
+import pty
+import time
+
+import pytest
+
+from braidwork.agents.permissions import Permissions
+from tests.support.anthropic_server import results_of, tools_of, use
+from tests.support.cli import by_task, said_last
+from tests.support.processes import eventually
+
+RULES = {"coder": {"ask": "deploy*", "deny": ["rm *"]}}
+DEPLOY = use("bash", command="deploy() { :; }; deploy; echo deployed >> log")
+ASKER = [[use("bash", command="echo before >> log"), DEPLOY], "Done."]
+
+
+@pytest.mark.parametrize(
+    ("script", "ruling"),
+    [
+        ("git status", "allow"),
+        ("FOO=1 pytest -k 'a; b' 2>&1", "allow"),
+        ("git commit -m 'rm -rf and git push'", "allow"),
+        ("pytest", "allow"),
+        ("git  'push' origin", "ask"),
+        ("git push --dry-run", "allow"),
+        ("pytest && make", "ask"),
+        ('git log "$(curl x)"', "ask"),
+        ("pytest; rm -rf x", "deny"),
+        ("if true; then /bin/rm -rf x; fi", "deny"),
+        ("bash -lc 'cd x && rm -rf y'", "deny"),
+        ("echo `rm \\\n -rf x`", "deny"),
+    ],
+)
+def test_every_command_in_a_script_is_ruled_on(script, ruling):
+    allow = ["git *", "pytest *", "git push --dry-run*"]
+    assert Permissions(allow, ask=["git push*"], deny=["rm -rf *"]).rule_on(script) == ruling
+    assert Permissions().rule_on(script) == "allow"
+
+
+def test_a_worker_has_only_its_tools_and_a_forbidden_command_is_a_result(cli, anthropic):
+    anthropic.script = by_task(a=[use("bash", command="ls; rm README.md"), "I may not."])
+    workers = {"coder": {"tools": ["read", "bash"], "deny": "rm *"}}
+    assert cli.run({"a": {"prompt": "Go."}}, workers=workers).statuses == {"a": "empty"}
+    assert tools_of(anthropic.requests[0]) == ["read", "bash", "give_up"]
+    assert "rules forbid" in said_last(anthropic.requests[1])
+
+
+@pytest.mark.parametrize(("verb", "log"), [("approve", "before\ndeployed"), ("deny", "before")])
+def test_with_nobody_there_it_does_the_rest_exits_3_and_resumes(cli, repo, anthropic, verb, log):
+    anthropic.script = by_task(a=ASKER)
+    ran = cli.run({"a": {"prompt": "Go."}, "b": "touch b"}, "--jobs", 1, workers=RULES)
+    assert (ran.code, ran.json["status"], ran.statuses["b"]) == (3, "waiting", "merged")
+    assert ran.tasks["a"]["stop"] == "blocked" and "braidwork approve" in cli("status").out
+    assert [question["task"] for question in ran.json["questions"]] == ["a"]
+    assert cli("resume").code == 3
+
+    assert "braidwork resume" in cli(verb).out
+    assert cli(verb).code == 2
+    ran = cli("resume", "--json")
+    assert (ran.code, repo.read(ran.json["head"], "log")) == (0, log)
+    assert (len(anthropic.requests), anthropic.invalid) == (2, [])
+    assert [r["is_error"] for r in results_of(anthropic.requests[1])] == [False, verb == "deny"]
+
+
+def test_another_terminal_answers_while_the_run_goes_on(cli, anthropic, tmp_path):
+    anthropic.script = by_task(a=ASKER, b=[DEPLOY, "Done."])
+    tasks = {id: {"prompt": "Go."} for id in "ab"}
+    tasks["busy"] = f"until test -e {tmp_path}/over; do sleep 0.05; done"
+    process = cli.spawn("run", "--plan", cli.plan(tasks, workers=RULES), "--json")
+    eventually(lambda: cli("status").out.count("Asks") == 2)
+
+    assert "--task ID, or --all" in cli("approve").err
+    assert cli("approve", "--task", "a").code == 0
+    eventually(lambda: cli("status", "--json").statuses["a"] == "merged")
+    assert cli("status", "--json").statuses["b"] == "waiting"
+    (tmp_path / "over").touch()
+    assert cli.finish(process).code == 3
+
+
+def test_at_a_terminal_it_asks_and_the_tasks_clock_stands_still(cli, repo, anthropic):
+    anthropic.script = by_task(a=[DEPLOY, "Done."])
+    plan = cli.plan({"a": {"prompt": "Go.", "timeout": 4}}, workers=RULES)
+    ours, theirs = pty.openpty()
+    process = cli.spawn("run", "--plan", plan, "--json", stdin=theirs, stderr=theirs)
+    os.close(theirs)
+    screen = b""
+    while b"Allow it?" not in screen:
+        screen += os.read(ours, 4096)
+    time.sleep(4)
+    os.write(ours, b"y\n")
+    ran = cli.finish(process)
+    os.close(ours)
+    assert repo.read(ran.json["head"], "log") == "deployed"

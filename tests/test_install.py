@@ -1,0 +1,45 @@
+"""Installed away from the checkout. Dependencies are borrowed, so no network is needed."""
+
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+OFFLINE = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation"]
+
+
+def output(*argv, cwd):
+    ran = subprocess.run(argv, cwd=cwd, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_works_and_agents_is_still_openai_agents(tmp_path, source):
+    if source == "git" and not (ROOT / ".git").exists():
+        pytest.skip("needs a git clone")
+    python = tmp_path / "venv/bin/python"
+    output(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
+    (site,) = tmp_path.glob("venv/lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    package = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        output(python, "-m", "pip", "wheel", *OFFLINE, ROOT, cwd=tmp_path)
+        (package,) = tmp_path.glob("braidwork-*.whl")
+    output(python, "-m", "pip", "install", "--ignore-installed", *OFFLINE, package, cwd=tmp_path)
+
+    assert {path.name.partition("-")[0] for path in site.iterdir()} == {"borrowed.pth", "braidwork"}
+    demo = output(tmp_path / "venv/bin/braidwork", "demo", "-C", tmp_path, cwd=tmp_path)
+    assert "done, 4 of 4 tasks done" in demo
+    probe = "import agents, braidwork; print(agents.Runner.__module__, braidwork.__file__)"
+    found = output(python, "-c", probe, cwd=tmp_path).split()
+    assert found == ["agents.run", str(site / "braidwork/__init__.py")]
+
+
+def test_starting_imports_no_sdk(tmp_path):
+    heavy = "{'anthropic', 'openai', 'agents', 'mcp', 'genai_prices', 'git', 'tree_sitter'}"
+    probe = f"import sys, braidwork.cli.app; print(sorted({heavy} & set(sys.modules)))"
+    assert output(sys.executable, "-c", probe, cwd=tmp_path) == "[]\n"
