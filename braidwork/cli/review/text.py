@@ -1,0 +1,105 @@
+"""A review for a terminal."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from braidwork.cli.options import Common
+from braidwork.cli.review import wording
+from braidwork.cli.terminal import line
+from braidwork.cli.views import LISTED, OUTPUT_LINES
+from braidwork.cli.wording import STYLES, cost
+from braidwork.core.text import few, plural
+from braidwork.orchestrator.review.attention import Concern
+from braidwork.orchestrator.review.reading import Review, TaskReview
+from braidwork.workspaces.patches import Patch
+
+SIGNS = {"+": "green", "-": "red", "\\": "dim"}
+
+
+def review_lines(review: Review, common: Common) -> Iterator[Text]:
+    report = review.report
+    status = (report.status, f"bold {STYLES[report.status]}")
+    yield line(f"Run {report.run}: ", status, f", {wording.tally(report)}")
+    if report.goal:
+        yield line(report.goal.strip())
+    yield line()
+    yield from _attention_lines(review.attention)
+    for task in review.tasks.values():
+        yield Text("\n").join([line(), *_summary_lines(task, review, OUTPUT_LINES)])
+
+    files, added, removed = wording.extent(review)
+    yield line()
+    yield line(
+        ("Branch  ", "bold"), f"{report.branch} at {report.head[:8]}, {wording.verdict(report)}"
+    )
+    yield line(("Merged  ", "bold"), f"{plural(files, 'file')}, +{added:,} -{removed:,}")
+    yield line(("Cost    ", "bold"), cost(report.usage))
+    where = report.run + f" -C {shlex.quote(str(common.directory))}" * bool(common.directory.parts)
+    yield line(
+        ("Next    ", "bold"),
+        f"braidwork review {where} --serve",
+        ("  # read the diffs, accept, or send a task back", "dim"),
+    )
+
+
+def task_lines(review: Review, id: str) -> Iterator[Text]:
+    task = review.tasks[id]
+    yield from _summary_lines(task, review)
+    if concerns := [concern for concern in review.attention if concern.task == id]:
+        yield line()
+        yield from _attention_lines(concerns)
+    for patch in task.patches:
+        yield Text("\n").join([line(), *_patch_lines(patch)])
+    yield line("\n", ("Log", "bold"))
+    for happening in task.history:
+        yield line((f"{wording.clock(happening.seconds):>7} ", "dim"), happening.text)
+        if happening.output:
+            yield _indented(happening.output, 8, "dim")
+    for remark in task.conversation:
+        yield line("\n  ", (remark.by, "cyan"), "\n") + _indented(remark.text, 4)
+
+
+def _attention_lines(concerns: Sequence[Concern]) -> Iterator[Text]:
+    if not concerns:
+        yield line(("Nothing needs your attention.", "green"))
+    for kind, group in wording.by_kind(concerns).items():
+        yield line((wording.HEADINGS[kind], "bold red" if kind in wording.GRAVE else "bold yellow"))
+        for concern in group[:LISTED]:
+            who = f"{concern.task}  " if concern.task else ""
+            where = f"{wording.place(concern)}  " if concern.path else ""
+            yield line("  ", (who, "bold"), (where, "cyan"), concern.text.replace("\n", "\n    "))
+        if len(group) > LISTED:
+            yield line(f"  and {len(group) - LISTED:,} more, which --json lists")
+
+
+def _summary_lines(task: TaskReview, review: Review, limit: int | None = None) -> Iterator[Text]:
+    """With a limit, only so many lines from the end of its summary and of the check's output."""
+    report = task.report
+    status = (report.status, "green" if report.done else STYLES[report.status])
+    yield line((report.id, "bold"), "  ", status, f"  {report.title}")
+    for said, style in ((report.summary, ""), (report.check_output, "dim")):
+        if said.strip():
+            rows = said.strip().split("\n")
+            if limit:
+                rows = ["..."] * (len(rows) > limit) + [row[:400] for row in rows[-limit:]]
+            yield _indented("\n".join(rows), 4, style)
+    if task.patches:
+        files = few([patch.path for patch in task.patches])
+        yield line(f"    {files}  ", (f"+{task.added:,}", "green"), (f" -{task.removed:,}", "red"))
+    yield line((f"    {wording.check_result(report, review.report)}; {cost(report.usage)}", "dim"))
+
+
+def _patch_lines(patch: Patch) -> Iterator[Text]:
+    note = wording.note(patch)
+    yield line((patch.path, "bold"), (f"  ({note})" * bool(note), "dim"))
+    for hunk in patch.hunks:
+        yield line((f"@@ -{hunk.old} +{hunk.new} @@ {hunk.heading}".rstrip(), "cyan"))
+        for row in hunk.text.split("\n"):
+            yield line((row.removesuffix("\r"), SIGNS.get(row[:1], "")))
+
+
+def _indented(text: str, width: int, style: str = "") -> Text:
+    return line((textwrap.indent(text.strip("\n"), " " * width), style))

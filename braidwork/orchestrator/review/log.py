@@ -1,0 +1,66 @@
+"""A task's story: what happened to it and when, and what its worker was told and did."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from braidwork.core.messages import Message
+from braidwork.core.text import few, plural
+from braidwork.orchestrator.facts import Attempted, Begun, Dismissed, Fact, Landed, Paused, SentBack
+from braidwork.orchestrator.journal import Journal
+
+
+@dataclass(frozen=True)
+class Happening:
+    seconds: float
+    """Since the run started."""
+    text: str
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class Remark:
+    by: str
+    """"prompt", "model", a tool's name, "result" or "error"."""
+    text: str
+
+
+def histories(journal: Journal) -> dict[str, list[Happening]]:
+    started = journal.header.started
+    told: dict[str, list[Happening]] = {}
+    for time, fact in journal.timeline():
+        if said := _tell(fact):
+            id, text, output = said
+            told.setdefault(id, []).append(Happening(round(time - started, 3), text, output))
+    return told
+
+
+def _tell(fact: Fact) -> tuple[str, str, str] | None:
+    match fact:
+        case Begun(id=id, base=base, conflicts=conflicts):
+            clashes = f", with conflicts in {few([c.path for c in conflicts])}" * bool(conflicts)
+            return id, f"Started on {base[:8]}{clashes}.", ""
+        case Attempted(id=id, stop=stop, files=files, error=error):
+            return id, f"Ended ({stop}) with {plural(len(files), 'file')} changed.", error
+        case Landed(landing=landing) if landing.commit:
+            return landing.id, f"Merged as {landing.commit[:8]}.", ""
+        case Landed(landing=landing):
+            return landing.id, landing.reason or "It had nothing to merge.", landing.output
+        case Paused(id=id, reason=reason):
+            return id, "It waited for a person." if reason else "It went on.", reason or ""
+        case Dismissed(id=id):
+            return id, "The user stopped it.", ""
+        case SentBack(id=id, comment=comment):
+            return id, "A reviewer sent it back.", comment
+    return None
+
+
+def remarks(conversation: Sequence[Message]) -> Iterator[Remark]:
+    for message in conversation:
+        for part in message["parts"]:
+            if part["type"] == "text":
+                yield Remark("prompt" if message["role"] == "user" else "model", part["text"])
+            elif part["type"] == "tool_call":
+                arguments = (f"{name}: {value}" for name, value in part["arguments"].items())
+                yield Remark(part["name"], "\n".join(arguments))
+            elif part["type"] == "tool_result":
+                yield Remark("error" if part["is_error"] else "result", part["text"])

@@ -1,0 +1,74 @@
+"""Finding what looks like a secret, and keeping it out of all that a review shows."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+
+HIDDEN = "[hidden]"
+KINDS = {
+    "a private key": r"PRIVATE KEY(?: BLOCK)?-----(?P<value>(?s:.{0,8000}?)(?=-----END|\Z))",
+    "an AWS access key": r"(?P<value>A[KS]IA[0-9A-Z]{16})\b",
+    "a GitHub token": r"(?P<value>g(?:h[pousr]_[A-Za-z0-9]{36,}|ithub_pat_\w{40,}))",
+    "a GitLab token": r"(?P<value>glpat-[\w-]{20,})",
+    "a Slack token": r"(?P<value>xox[abeprs]-[0-9][A-Za-z0-9-]{15,})",
+    "a Google API key": r"(?P<value>AIza[\w-]{35})",
+    "an API key": r"(?P<value>sk(?<![\w-]sk)(?:-(?=[\w-]*\d)[\w-]{24,}|_live_\w{16,}))",
+    "a package registry's token": r"(?P<value>npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{40,})",
+    "a signed token": r"(?P<value>eyJ(?<![\w-]eyJ)[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,})",
+    "a password in a URL": r"://[^\s/:@]{1,64}:(?P<value>(?=[^\s@]{0,128}\d)[^\s/@${<]{8,128})@",
+    "a password or key": (
+        r"(?i:secret|passw(?:or)?d|token|api[_-]?key|access[_-]?key)(?i:_?key)?[\"']?"
+        r"[ \t]*(?::[ \t]*\w+[ \t]*=|:=|=>|[:=])[ \t]*"
+        r"(?P<value>(?<=[ =:>])[\w+/=-]{16,200}(?=\s|$)"
+        r"|(?P<quote>[\"'])[^\s\"'{}<>]{8,200}(?P=quote))"
+    ),
+}
+_PATTERNS = {kind: re.compile(pattern) for kind, pattern in KINDS.items()}
+_KEY_MATERIAL = re.compile(r"(?<![\w+/])[A-Za-z0-9/][A-Za-z0-9+/=]{15,}|(?<=\+)[\w+/=]{16,}")
+_NAMES = {"id", "task", "needs", "against", "ref"}
+"""Fields by which one record finds another, and which must stay as they are."""
+
+
+def find(text: str) -> Iterator[tuple[str, int, str]]:
+    """Each likely secret's kind, offset and value. A key of many lines is a value for each."""
+    for kind, pattern in _PATTERNS.items():
+        for match in pattern.finditer(text):
+            value = match["value"].strip("\"'")
+            if kind == "a private key":
+                yield from ((kind, match.start(), part) for part in _KEY_MATERIAL.findall(value))
+            elif kind != "a password or key" or _looks_random(value):
+                yield kind, match.start(), value
+
+
+def _looks_random(value: str) -> bool:
+    """Unlike a name, a word or a placeholder."""
+    mixed = re.search(r"\d.*[A-Za-z]|[A-Za-z].*\d.*\d", value)
+    return bool(mixed) and len(set(value)) > 6 and not re.search("(?i)example|dummy|^test", value)
+
+
+class Censor:
+    """Hides what looks like a secret, and the values known from a run's diffs wherever they are."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._known = set(known)
+
+    def text(self, text: str) -> str:
+        values = self._known.union(value for _, _, value in find(text))
+        for value in sorted((value for value in values if value in text), key=len, reverse=True):
+            text = text.replace(value, HIDDEN)
+        return text
+
+    def __call__(self, record: T) -> T:
+        """A copy of a text, or of tuples and dataclasses of them to any depth."""
+        value: Any = record
+        if isinstance(value, str):
+            value = self.text(value)
+        elif isinstance(value, tuple):
+            value = tuple(map(self, value))
+        elif is_dataclass(value) and not isinstance(value, type):
+            names = (field.name for field in fields(value) if field.name not in _NAMES)
+            value = replace(value, **{name: self(getattr(value, name)) for name in names})
+        return cast(T, value)

@@ -1,0 +1,147 @@
+import signal
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.anthropic_server import text, use
+from tests.support.cli import by_task, said_last
+
+MARKUP = "<img/src=x/onerror=alert(1)>"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def open_page(cli, page, tmp_path):
+    def write_and_open():
+        assert cli("review", "--html", tmp_path / "page.html").code == 0
+        page.goto((tmp_path / "page.html").as_uri())
+
+    return write_and_open
+
+
+def task(page, id):
+    return page.locator(".task", has=page.locator("h3 code").get_by_text(id, exact=True))
+
+
+def send_back(page, id, comment):
+    task(page, id).get_by_text("Send back with a comment").click()
+    task(page, id).get_by_role("textbox").fill(comment)
+    task(page, id).get_by_role("button", name="Send back").click()
+
+
+def test_markup_stays_text_and_nothing_is_loaded(cli, repo, page, open_page):
+    script = "</script></style><script>alert(1)</script>"
+    repo.branch(f"\"'{MARKUP}", {f"{MARKUP}.html": f"{script}\n", "plain": f"{script}\n"})
+    repo.git("switch", "-q", f"\"'{MARKUP}")
+    repo.commit({}, f"Say {script}")
+    repo.git("switch", "-q", "main")
+    cli("merge", f"\"'{MARKUP}", "--check", "true")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    open_page()
+
+    assert page.locator("h3 code").inner_text() == f"\"'{MARKUP}"
+    assert page.locator(".file summary code").all_text_contents() == [f"{MARKUP}.html", "plain"]
+    assert page.locator(".diff ins").all_text_contents() == [script, script]
+    assert script in page.locator(".summary").inner_text()
+    assert [page.locator(tag).count() for tag in ("img", "script", "button")] == [0, 1, 0]
+    assert requests == [page.url]
+
+
+def test_both_sides_of_a_conflict_stand_beside_its_resolution(cli, repo, page, open_page):
+    code = "import os\n{}\n\ndef f():\n    return {}\n"
+    repo.commit({"m.py": code.format("", 0)})
+    repo.branch("a", {"m.py": code.format("import a\n", 1)})
+    repo.branch("b", {"m.py": code.format("import b\n", 0)})
+    repo.branch("held", {"m.py": code.format("", 2)})
+    repo.branch("deletes", {"m.py": None})
+    cli("merge", "a", "b", "held", "deletes", "--check", "true")
+    open_page()
+
+    def sides(id):
+        figures = task(page, id).locator("figure").all()
+        return [figure.locator(".own").all_text_contents() for figure in figures]
+
+    assert sides("b") == [["import a"], ["import b"], ["import a", "import b"]]
+    assert sides("held") == [["    return 1"], ["    return 2"]]
+    expect(task(page, "deletes")).to_contain_text("There are no lines to compare")
+    assert page.locator("#shared .chip").all_text_contents() == ["a", "b", "held", "deletes"]
+    assert task(page, "b").locator(".diff ins .k").text_content() == "import"
+
+
+def test_the_page_works_by_keyboard_in_the_dark_and_when_narrow(cli, page, open_page):
+    cli.run({"a": "echo 1 > a", "b": {"command": "seq 400 > b", "needs": "a"}})
+    open_page()
+    assert page.locator("#graph .edge").count() == 1
+    expect(task(page, "b").locator("ins").first).to_be_hidden()
+    for key in "jjo":
+        page.keyboard.press(key)
+    expect(task(page, "b").locator("ins").first).to_be_visible()
+    page.keyboard.press("k")
+    expect(task(page, "a")).to_be_focused()
+
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(18, 20, 23)")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_accept_shows_a_refusal_and_then_brings_in_what_was_not_left_out(cli, repo, page, serve):
+    tasks = {"a": "touch a", "b": "touch b", "c": {"command": "touch c", "needs": "b"}}
+    base = cli.run(tasks, check="true").json["base"]
+    page.goto(serve()[1])
+    task(page, "b").get_by_label("Leave out").check()
+    expect(page.locator("footer")).to_contain_text("leaving out b, c")
+    page.get_by_label("As one commit").check()
+
+    repo.write({"a": "mine\n"})
+    page.get_by_role("button", name="Accept into main").click()
+    expect(page.locator("#notice.red")).to_be_visible()
+    assert repo.git("rev-parse", "main") == base
+
+    repo.write({"a": None})
+    page.get_by_role("button", name="Accept into main").click()
+    expect(page.locator("footer")).to_contain_text("Accepted into main")
+    expect(page.locator("#notice")).to_contain_text("Left out: b, c.")
+    assert repo.files("main") == ["README.md", "a"]
+    assert repo.git("rev-parse", "main^") == base
+
+
+def test_a_held_task_that_is_sent_back_runs_again_with_the_comment(cli, anthropic, page, serve):
+    seen, may_go_on = [], threading.Event()
+
+    def mend(body):
+        seen.append(said_last(body))
+        may_go_on.wait(60)
+        return [use("bash", command="mv bad good")]
+
+    anthropic.script = by_task(a=[mend, [text("Renamed it.")]])
+    cli.run({"a": "touch bad"}, check="test ! -e bad", max_repairs=0)
+    page.goto(serve()[1])
+    send_back(page, "a", "Call it good.")
+    expect(page.locator("#status")).to_have_text("running")
+    may_go_on.set()
+    expect(page.locator("#status")).to_have_text("done")
+    assert "A reviewer sent it back: Call it good." in seen[0]
+    assert page.locator(".file summary code").all_text_contents() == ["good"]
+
+
+def test_with_no_key_a_follow_up_waits_for_resume(cli, repo, page, serve, request):
+    run = cli.run({"a": "echo 1 > a"}).json
+    server, url = serve()
+    page.goto(url)
+    send_back(page, "a", "Make it 2.")
+    expect(page.locator("#notice")).to_contain_text(f"braidwork resume {run['run']}")
+    expect(page.locator("#notice")).to_contain_text("ANTHROPIC_API_KEY")
+    server.send_signal(signal.SIGINT)
+    assert cli.finish(server).code == 0
+
+    def follow_up(body):
+        assert "Make it 2.\n\nThat task was:\necho 1 > a" in said_last(body)
+        return [use("bash", command="echo 2 > a")]
+
+    script = by_task(**{"a-follow-up": [follow_up, [text("It is 2.")]]})
+    request.getfixturevalue("anthropic").script = script
+    assert cli("resume", "--json").statuses == {"a": "merged", "a-follow-up": "merged"}
+    assert repo.read(run["branch"], "a") == "2"
