@@ -65,6 +65,7 @@ async def conduct(
 
     def on_event(event: Event) -> None:
         recorder(event)
+        run.trace(event)
         observer.on_event(event)
 
     journal.recover()

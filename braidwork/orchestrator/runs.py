@@ -3,12 +3,15 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import anyio
 
 from braidwork.core.errors import UserError
 from braidwork.core.files import try_lock
+from braidwork.core.trace import Record
+from braidwork.core.trace_folder import Trace
 from braidwork.orchestrator.documents import nearest
 from braidwork.orchestrator.facts import Planned
 from braidwork.orchestrator.journal import Header, Journal
@@ -40,6 +43,14 @@ class Run:
         if lock := try_lock(self.folder / "lock"):
             lock.release()
         return lock is None
+
+    @cached_property
+    def trace(self) -> Trace:
+        return Trace(self.folder)
+
+    def events(self, after: int = 0) -> list[Record]:
+        """Its stored records, less the first `after`. Asking again for what is new is cheap."""
+        return self.trace.events(after)
 
     def state(self) -> State:
         return replay(self.journal.facts())

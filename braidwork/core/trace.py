@@ -1,0 +1,77 @@
+"""An event as it is stored and exported: flat JSON, with a hash in place of all content."""
+
+import json
+from dataclasses import asdict
+from hashlib import sha256
+from typing import Any, assert_never
+
+from braidwork.core import events
+from braidwork.core.events import Event
+
+Record = dict[str, Any]
+
+
+def record(event: Event) -> Record | None:
+    """None for a text delta, whose text comes again in a message."""
+    if isinstance(event, events.TextDelta):
+        return None
+    facts, content = split(event)
+    return facts | {f"{name}_hash": digest(encode(value)) for name, value in content.items()}
+
+
+def split(event: Event) -> tuple[Record, dict[str, object]]:
+    """What anyone may see of an event, and what is for its owner alone."""
+    facts, content = _own_fields(event)
+    span = event.span
+    place = {
+        "type": event.type,
+        "trace_id": span.trace_id,
+        "span_id": span.span_id,
+        "parent_id": span.parent_id,
+        "time": event.time,
+        "worker": span.worker,
+        "task_id": span.task_id,
+    }
+    return place | facts, content
+
+
+def encode(value: object) -> str:
+    return json.dumps(value, default=repr)
+
+
+def digest(encoded: str) -> str | None:
+    return None if encoded == "null" else sha256(encoded.encode()).hexdigest()[:16]
+
+
+def _own_fields(event: Event) -> tuple[Record, dict[str, object]]:
+    # Each field is named, so that a new one is never made public by default.
+    match event:
+        case events.SpanStarted():
+            return {}, {"prompt": event.prompt}
+        case events.SpanEnded():
+            return {"stop": event.stop, **asdict(event.usage)}, {"error": event.error}
+        case events.MessageAdded():
+            return {"role": event.message["role"]}, {"message": event.message}
+        case events.ToolStarted():
+            return {"tool_name": event.tool_name}, {"input": event.arguments}
+        case events.ApprovalAsked():
+            return {"tool_name": event.call["name"]}, {"input": event.call["arguments"]}
+        case events.Turn():
+            return {
+                "turn_number": event.turn_number,
+                "tool_name": event.tool_name,
+                "latency_ms": round(event.latency_ms, 3),
+                "token_delta": event.token_delta,
+                "stop_reason": event.stop_reason,
+            }, {"input": "" if event.input is None else event.input, "output": event.output}
+        case events.Reserved() | events.Charged():
+            return asdict(event.usage), {}
+        case events.TaskChanged():
+            return {"task_id": event.task_id, "status": event.status}, {"detail": event.detail}
+        case events.Checked():
+            facts = {"commit": event.commit, "passed": event.passed, "seconds": event.seconds}
+            return facts, {"command": event.command, "output": event.output}
+        case events.Notice() | events.TextDelta():
+            return {}, {"text": event.text}
+        case _:
+            assert_never(event)
