@@ -37,7 +37,7 @@ async def run_shell(slot: Slot, command: str, timeout: float | None) -> Complete
             ran = await run_process(
                 [*confined.prefix, "/bin/sh", "-c", command],
                 cwd=slot.root,
-                env=_environment(slot),
+                env=_environment(slot, command),
                 timeout=timeout,
                 keep=OUTPUT_BYTES,
                 merge_output=True,
@@ -63,7 +63,7 @@ def _confinement(slot: Slot) -> AbstractContextManager[Confinement]:
     return slot.pool.sandbox.confine([path for path in own if path], frozen)
 
 
-def _environment(slot: Slot) -> dict[str, str]:
+def _environment(slot: Slot, command: str) -> dict[str, str]:
     env = activated(slot.pool.env, slot.pool.repo.root, slot.root, slot.thin_env)
     env |= {"PWD": str(slot.root), "BRAIDWORK_SLOT": str(slot.files.number)}
     env |= _git_settings(slot)
@@ -72,7 +72,7 @@ def _environment(slot: Slot) -> dict[str, str]:
     if slot.record.temporary:
         env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(slot.record.temporary))
     if slot.pool.sandbox.backend:
-        env = cache_settings(env, slot.root) | env
+        env = cache_settings(env, slot.root, command) | env
     return env
 
 

@@ -1,5 +1,6 @@
 """The package caches that stay writable, and what their tools must be told."""
 
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -48,21 +49,18 @@ def caches(env: Mapping[str, str]) -> Iterator[Path]:
         yield from (entry for entry in places["cache"].iterdir() if entry.is_dir())
 
 
-def cache_settings(env: Mapping[str, str], root: Path) -> dict[str, str]:
+def cache_settings(env: Mapping[str, str], root: Path, command: str) -> dict[str, str]:
     """With hard links, an edit to a package in a slot would change the user's copy too."""
     settings = {"UV_LINK_MODE": "copy"}
     # Unable to link to its store, pnpm would start another, inside the worktree.
     pnpm = {"store_dir": str(_places(env)["pnpm"]), "package_import_method": "clone-or-copy"}
     settings |= {f"pnpm_config_{name}": value for name, value in pnpm.items()}
     # Before version 11 it reads only npm's variables, and npm warns of those it does not know.
-    installed = shutil.which("pnpm", path=env.get("PATH"))
-    if (root / "pnpm-lock.yaml").exists() or (installed and not _uses_npm(root)):
+    uses_pnpm = "pnpm" in command or (root / "pnpm-lock.yaml").exists()
+    uses_npm = re.search(r"\bnp[mx]\b", command) or (root / "package-lock.json").exists()
+    if uses_pnpm or not uses_npm:
         settings |= {f"npm_config_{name}": value for name, value in pnpm.items()}
     return settings
-
-
-def _uses_npm(root: Path) -> bool:
-    return (root / "package-lock.json").exists()
 
 
 def _places(env: Mapping[str, str]) -> dict[str, Path]:
