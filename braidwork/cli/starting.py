@@ -7,6 +7,7 @@ from typing import Annotated
 import anyio
 from cyclopts import Parameter
 
+from braidwork.cli.consent import confirm_commands, confirm_plan, interview
 from braidwork.cli.options import COMMON, FLAGS, Base, Common, Flags, RunName
 from braidwork.cli.progress import Progress
 from braidwork.cli.questions import put_questions
@@ -17,7 +18,6 @@ from braidwork.cli.wording import cost
 from braidwork.core.errors import UserError
 from braidwork.core.model import Model
 from braidwork.orchestrator.conductor import Observer, conduct
-from braidwork.orchestrator.documents import format_of
 from braidwork.orchestrator.drafting import draft
 from braidwork.orchestrator.launch import (
     Launch,
@@ -27,7 +27,7 @@ from braidwork.orchestrator.launch import (
     for_plan,
     reopen,
 )
-from braidwork.orchestrator.plan import PlanTask, write_plan
+from braidwork.orchestrator.plan import PlanTask, ensure_writable, write_plan
 from braidwork.orchestrator.report import report_of
 from braidwork.orchestrator.runs import Run, new_run, open_run
 
@@ -54,7 +54,7 @@ async def run(
 
     Args:
         goal: What you want done.
-        plan: Run this plan (TOML, JSON or YAML) in place of a goal.
+        plan: Run this plan (TOML, JSON, YAML or a Markdown checklist) in place of a goal.
         only: Run just this task of the plan, and those it needs. May be repeated.
         dry_run: Only validate and print. Needs no key.
     """
@@ -75,6 +75,7 @@ async def run(
             show(*settings_lines(launch), *plan_lines(launch.tasks, whole=True))
         return Exit.DONE
     await ensure_ready(launch.header, launch.tasks)
+    await confirm_commands(launch, asking=not yes and is_attended())
     show(*settings_lines(launch), *plan_lines(launch.tasks), stderr=True)
     return await start(launch, common, ask=not yes and is_attended())
 
@@ -96,14 +97,15 @@ async def plan(
         goal: What you want done.
         output: Where to write it, as TOML, JSON or YAML.
     """
-    format_of(output)
-    if not output.parent.is_dir() or output.is_dir():
-        raise UserError(f"Cannot write {output}.", hint="Name a file in a folder that exists.")
+    ensure_writable(output)
     launch = await for_goal(await common.repository(), goal, flags.settings(), base)
     await ensure_ready(launch.header, ())
     show(*settings_lines(launch), stderr=True)
     async with interruptible() as interrupt:
-        result = await draft(launch, Observer(Progress(), interrupt=interrupt.scope))
+        asking = interview if is_attended() else None
+        result = await draft(
+            launch, Observer(Progress(), interrupt=interrupt.scope, interview=asking)
+        )
     show(f"Cost    {cost(result.usage)}", stderr=True)
     if not result.ok:
         complain(result.error or result.stop)
@@ -145,6 +147,7 @@ async def merge(
     if dry_run:
         return Exit.DONE
     await ensure_ready(launch.header, launch.tasks)
+    await confirm_commands(launch, asking=not yes and is_attended())
     show(*settings_lines(launch), *plan_lines(launch.tasks), stderr=True)
     # Nobody has yet seen a proposed command, or which worktrees were picked.
     if (
@@ -193,13 +196,17 @@ async def _attend(
 ) -> bool:
     """Show a run's progress until it ends, and say whether it was interrupted."""
 
-    async def confirm(tasks: tuple[PlanTask, ...]) -> bool:
-        show("", *plan_lines(tasks, whole=ask), "", stderr=True)
-        return not ask or await agree("Run this plan?")
+    async def confirm(tasks: tuple[PlanTask, ...]) -> tuple[PlanTask, ...] | None:
+        if ask:
+            return await confirm_plan(run, tasks)
+        show("", *plan_lines(tasks), "", stderr=True)
+        return tasks
 
     show("", stderr=True)
     async with interruptible() as interrupt, anyio.create_task_group() as beside:
-        observer = Observer(Progress(), confirm, interrupt.scope, is_attended())
+        observer = Observer(
+            Progress(), confirm, interrupt.scope, is_attended(), interview if ask else None
+        )
         if observer.attended:
             beside.start_soon(put_questions, run.journal)
         interrupted = await conduct(run, observer, retry_failed=retry_failed, stand_in=stand_in)

@@ -36,8 +36,8 @@ DECLINED = "The plan was declined."
 BEFORE = "before.json"
 
 
-async def _yes(tasks: tuple[PlanTask, ...]) -> bool:
-    return True
+async def _as_it_is(tasks: tuple[PlanTask, ...]) -> tuple[PlanTask, ...]:
+    return tasks
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,14 @@ class Observer:
     """Whoever started the run."""
 
     on_event: Callable[[Event], None] = lambda event: None
-    confirm: Callable[[tuple[PlanTask, ...]], Awaitable[bool]] = _yes
-    """Is asked about the planner's first plan."""
+    confirm: Callable[[tuple[PlanTask, ...]], Awaitable[tuple[PlanTask, ...] | None]] = _as_it_is
+    """Gets the planner's first plan, and gives the one to run, if any."""
     interrupt: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     """Cancel it to stop the run and save its work."""
     attended: bool = False
     """Whether someone will answer questions. If not, a run that can only wait ends."""
+    interview: Callable[[str], Awaitable[str | None]] | None = None
+    """Answers the planner's questions."""
 
 
 async def conduct(
@@ -156,15 +158,16 @@ class _Conductor:
             return run_summary(state, "You cannot plan again: answer with a summary." * spent)
 
         async def on_plan(tasks: tuple[PlanTask, ...], ctx: Context) -> object:
-            if not orchestrator.state.rounds and not await self.observer.confirm(tasks):
+            agreed = tasks if orchestrator.state.rounds else await self.observer.confirm(tasks)
+            if not agreed:
                 return Finish(None, "failed", DECLINED)
             self.settled = False
-            result = await orchestrator.carry_out(ctx, Planned(tasks))
+            result = await orchestrator.carry_out(ctx, Planned(agreed))
             if not result.ok:
                 return Finish(None, result.stop, result.error)
             self.settled = orchestrator.state.all_done
             await slot.check_out(braid.queue.head)
-            return summary(orchestrator.state)
+            return "The user edited your plan. " * (agreed != tasks) + summary(orchestrator.state)
 
         _, history = self.run_.journal.conversation(PLANNER)
         if orchestrator.state.rounds:
@@ -172,7 +175,10 @@ class _Conductor:
             news = f"The run was stopped, and has been resumed. {summary(orchestrator.state)}"
             task = Task(news, history=history)
         async with braid.pool.lease(braid.queue.head, role="bare") as slot:
-            agent = await Planner(self.roster, slot, lambda: orchestrator.state, on_plan).agent()
+            planner = Planner(
+                self.roster, slot, lambda: orchestrator.state, on_plan, self.observer.interview
+            )
+            agent = await planner.agent()
             self.recorder.follow(PLANNER, ctx, agent.name, task)
             result = await ctx.delegate(agent, task, workspace=slot)
 

@@ -1,4 +1,4 @@
-"""Reading TOML, JSON and YAML as people's editors save them, and saying what is wrong in them."""
+"""Reading plans and settings as people's editors save them, and saying what is wrong in them."""
 
 import codecs
 import difflib
@@ -16,7 +16,7 @@ from braidwork.core.text import one_line
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 MAX_BYTES = 16 * 2**20
-FORMATS = {".toml": "TOML", ".json": "JSON", ".yaml": "YAML", ".yml": "YAML"}
+FORMATS = {".toml": "TOML", ".json": "JSON", ".yaml": "YAML", ".yml": "YAML", ".md": "Markdown"}
 MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark is the start of this one
     codecs.BOM_UTF32_BE: "utf-32",
@@ -52,7 +52,7 @@ def format_of(path: Path) -> str:
     # Notepad adds .txt to a name without showing it.
     suffix = Path(path.name.lower().removesuffix(".txt")).suffix
     if suffix not in FORMATS:
-        hint = "End its name in .toml, .json or .yaml."
+        hint = "End its name in .toml, .json, .yaml or .md."
         raise UserError(f"{path}: its name does not say what format it is in.", hint=hint)
     return FORMATS[suffix]
 
@@ -86,12 +86,16 @@ def _encoding(data: bytes) -> str:
 def read_document(path: Path) -> Any:
     """Numbers with a point stay text, so that the id 1.10 does not become 1.1."""
     text, format = read_text(path), format_of(path)
+    if format == "Markdown":
+        from braidwork.orchestrator.checklist import parse_checklist  # its parser is slow to import
+
+        return parse_checklist(text, str(path))
     try:
         if format == "TOML":
             return tomllib.loads(text, parse_float=str)
         if format == "JSON":
             return json.loads(text, parse_float=str, object_pairs_hook=_without_repeats)
-        return _parse_yaml(text)
+        return parse_yaml(text)
     except (ValueError, RecursionError) as error:
         hints = (
             f"It has {what}: retype them as plain ones."
@@ -111,7 +115,7 @@ def _without_repeats(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     return table
 
 
-def _parse_yaml(text: str) -> Any:
+def parse_yaml(text: str) -> Any:
     import yaml
 
     class Loader(yaml.SafeLoader):

@@ -20,13 +20,17 @@ async def draft(launch: Launch, observer: Observer) -> Result:
     header = launch.header
     async with Tree(on_event=observer.on_event) as tree:
         return await tree.root().delegate(
-            _Drafter(launch), header.goal, budget=header.settings.budget, scope=observer.interrupt
+            _Drafter(launch, observer),
+            header.goal,
+            budget=header.settings.budget,
+            scope=observer.interrupt,
         )
 
 
 @dataclass(frozen=True)
 class _Drafter:
     launch: Launch
+    observer: Observer
     name: str = "plan"
 
     async def run(self, task: Task, ctx: Context) -> Result:
@@ -36,7 +40,10 @@ class _Drafter:
         repo, header = self.launch.repo, self.launch.header
         pool = Pool(repo, await Provision.read(repo, None), "plan")
         async with pool.lease(header.base, role="bare") as slot:
-            agent = await Planner(Roster(header.settings), slot, State, on_plan).agent()
+            planner = Planner(
+                Roster(header.settings), slot, State, on_plan, self.observer.interview
+            )
+            agent = await planner.agent()
             result = await ctx.delegate(agent, task, workspace=slot)
         if result.ok and isinstance(result.output, str):
             return Result(

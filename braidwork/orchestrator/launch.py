@@ -12,7 +12,7 @@ from braidwork.orchestrator.journal import Header
 from braidwork.orchestrator.plan import Plan, PlanTask, ensure_sound, expand, read_plan
 from braidwork.orchestrator.roster import Roster
 from braidwork.orchestrator.runs import Run
-from braidwork.orchestrator.settings import Settings, from_environment, from_file, settle
+from braidwork.orchestrator.settings import TABLES, Settings, from_environment, from_file, settle
 from braidwork.workspaces.braid import ensure_room_for_branches
 from braidwork.workspaces.checkouts import holder_of
 from braidwork.workspaces.elsewhere import Source, gather
@@ -45,6 +45,8 @@ class Launch:
     @property
     def plan(self) -> Plan:
         settings = self.header.settings.given()
+        if self.header.kind == "goal":  # the repository has these, and a copy would go stale
+            settings = {name: value for name, value in settings.items() if name not in TABLES}
         if settings.get("sandbox") == "off":  # a plan gets passed on, and that choice must not be
             del settings["sandbox"]
         return Plan(goal=self.header.goal or None, tasks=self.tasks, **settings)
@@ -62,9 +64,7 @@ async def for_plan(
 ) -> Launch:
     plan = read_plan(path)
     header = await _header(repo, "plan", plan.goal or "", settle(repo.root, flags, plan), base)
-    Roster(header.settings).ensure_known(plan.tasks, str(path))
-    tasks = await expand(plan.tasks, repo, header.base, str(path))
-    ensure_sound(tasks, str(path))
+    tasks = await _tasks_of(plan, str(path), repo, header)
     return replace(await _launch(repo, header), tasks=_with_needs(tasks, only))
 
 
@@ -76,6 +76,26 @@ async def for_merge(
     tasks = (PlanTask(id=s.name, title=f"Merge {s.name}", prompt=s.log or s.name) for s in sources)
     launch = replace(await _launch(repo, header), tasks=tuple(tasks), sources=sources)
     return await _with_proposal(launch)
+
+
+async def amended(run: Run, path: Path) -> tuple[PlanTask, ...]:
+    """The tasks of a plan that the user has edited, for a run that has started."""
+    plan, header = read_plan(path), run.journal.header
+    if plan.given() or plan.goal:
+        cause = f"{path}: only the tasks can change once the run has started."
+        raise UserError(cause, hint="Remove the settings, or say no and start again with flags.")
+    tasks = await _tasks_of(plan, str(path), run.repo, header)
+    await ensure_ready(header, tasks)
+    return tasks
+
+
+async def _tasks_of(
+    plan: Plan, source: str, repo: Repository, header: Header
+) -> tuple[PlanTask, ...]:
+    Roster(header.settings).ensure_known(plan.tasks, source)
+    tasks = await expand(plan.tasks, repo, header.base, source)
+    ensure_sound(tasks, source)
+    return tasks
 
 
 async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:

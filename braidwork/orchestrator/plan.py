@@ -1,6 +1,7 @@
 """A plan: tasks, what each needs, and any settings."""
 
 import json
+import os
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -98,6 +99,15 @@ def read_plan(path: Path) -> Plan:
         raise UserError(f"{path}: there are no tasks.", hint="Add one, with an id and a prompt.")
     ensure_sound(plan.tasks, str(path))
     return plan
+
+
+def ensure_writable(path: Path) -> None:
+    """Find out before the planner is paid whether its plan can go here."""
+    if format_of(path) == "Markdown":
+        cause = f"{path}: a checklist cannot hold all that a plan does."
+        raise UserError(cause, hint="End its name in .toml, .json or .yaml.")
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise UserError(f"Cannot write {path}.", hint="Name a file in a folder that exists.")
 
 
 def write_plan(plan: Plan, path: Path) -> None:

@@ -11,7 +11,7 @@ from braidwork.agents.coder import read_guide
 from braidwork.agents.coding_tools import READ, SEARCH
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError, UserError
-from braidwork.core.text import clip
+from braidwork.core.text import clip, one_line
 from braidwork.core.tool import tool
 from braidwork.orchestrator.documents import Strict, validate
 from braidwork.orchestrator.plan import MAX_ATTEMPTS, Needs, PlanTask, ensure_sound, expand
@@ -66,6 +66,8 @@ class Planner:
     state: Callable[[], State]
     on_plan: Callable[[tuple[PlanTask, ...], Context], Awaitable[object]]
     """Gets each valid plan, and gives the value of the `run_plan` call."""
+    interview: Callable[[str], Awaitable[str | None]] | None = None
+    """Puts a question to the user, if one is there."""
 
     async def agent(self) -> Agent:
         async def run_plan(
@@ -78,14 +80,23 @@ class Planner:
                 raise ToolError(f"The plan was not run. {error}") from None
             return await self.on_plan(valid, ctx)
 
-        tools = [READ, SEARCH, tool(run_plan, writes=True)]
+        async def ask_user(question: str) -> str:
+            """Before you plan, ask the user what is unclear and cannot be read in the code."""
+            if not self.interview or self.state().rounds:  # by now they may have gone to bed
+                raise ToolError("Nobody is there to answer.", hint="Use your own judgement.")
+            return await self.interview(question) or "No answer. Use your own judgement."
+
+        asking = [tool(ask_user, writes=True)] if self.interview else []
+        tools = [READ, SEARCH, *asking, tool(run_plan, writes=True)]
         model, instructions = self.roster.planner_model, await self._instructions()
         return self.roster.agent("planner", model, instructions=instructions, tools=tools)
 
     async def _instructions(self) -> str:
         settings, workers = self.roster.settings, self.roster.workers
         files = "\n".join(map(readable, await self.slot.pool.repo.files(self.slot.base)))
-        named = [f"- {name}: {worker.description}" for name, worker in workers.items()]
+        named = [
+            f"- {name}: {one_line(worker.description, 600)}" for name, worker in workers.items()
+        ]
         parts = [
             PROMPT,
             f"Up to {settings.jobs} tasks run at once. You may call run_plan "

@@ -1,7 +1,7 @@
 """Who does a task: the workers that a run's settings name, and the models behind them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from braidwork.agents import providers
@@ -12,12 +12,18 @@ from braidwork.agents.prices import ensure_priced
 from braidwork.core.context import Context, Tree
 from braidwork.core.errors import UserError
 from braidwork.core.model import Model
+from braidwork.core.text import clip
+from braidwork.core.tool import Tool
 from braidwork.core.worker import Result, Task
 from braidwork.core.wrapper import Wrapper
 from braidwork.orchestrator.documents import nearest
 from braidwork.orchestrator.plan import PlanTask
 from braidwork.orchestrator.settings import DEFAULT_MODEL, DEFAULT_WORKER, NamedWorker, Settings
+from braidwork.patterns.as_tool import as_tool
 from braidwork.patterns.handoff import handoff
+
+TOOL_NAMES = ("read", "write", "edit", "search", "bash", "give_up", "read_more")
+DESCRIPTION_TOKENS = 300
 
 
 @dataclass(frozen=True)
@@ -77,20 +83,35 @@ class _Coder:
 
     @property
     def description(self) -> str:
-        return self.roster.workers[self.name].description
+        return clip(self.roster.workers[self.name].description, DESCRIPTION_TOKENS)
 
     async def run(self, task: Task, ctx: Context) -> Result:
         roster, settings = self.roster, self.roster.settings
         named = roster.workers[self.name]
-        others = [_Coder(name, roster, self.spec) for name in roster.workers if name != self.name]
+        own = Permissions(named.allow, named.ask, named.deny)
+        wrappers = self.wrappers if own in self.wrappers else (*self.wrappers, own)
         agent = roster.agent(
             self.name,
             roster.model_for(self.spec, self.name),
             instructions=named.instructions,
             max_turns=named.max_turns or settings.max_turns,
-            tools=[handoff(other) for other in others],
-            wrappers=[*self.wrappers, Permissions(named.allow, named.ask, named.deny)],
+            tools=self._colleagues(wrappers)
+            if named.tools is None or "delegate" in named.tools
+            else [],
+            wrappers=wrappers,
         )
         checks = filter(None, [settings.quick_check or settings.check, self.spec.check])
         coder = Coder(agent, "\n".join(checks), self.spec.read_only, named.tools)
         return await coder.run(task, ctx)
+
+    def _colleagues(self, wrappers: Sequence[Wrapper]) -> list[Tool]:
+        """The other workers. Its rules go with the work, or asking another would get round them."""
+        rules = tuple(wrapper for wrapper in wrappers if isinstance(wrapper, Permissions))
+        tools = []
+        for name in {DEFAULT_WORKER, *self.roster.settings.workers} - {self.name}:
+            other = self.roster.coder(self.spec, name, *rules)
+            tools.append(handoff(other))
+            if name != DEFAULT_WORKER:  # it shares the worktree, so it runs alone
+                tool = as_tool(other, name=f"ask_{name}" if name in TOOL_NAMES else None)
+                tools.append(replace(tool, writes=True))
+        return sorted(tools, key=lambda tool: tool.name)

@@ -19,6 +19,7 @@ from braidwork.agents.prices import Price
 from braidwork.agents.providers import split_model
 from braidwork.core.budget import DEFAULT_BUDGET, Budget
 from braidwork.core.errors import UserError
+from braidwork.orchestrator.agent_files import read_agent_files
 from braidwork.orchestrator.documents import Strict, read_document, validate
 from braidwork.workspaces.braid import DEFAULT_CHECK_SECONDS
 from braidwork.workspaces.sandbox.policy import Mode, Policy
@@ -56,7 +57,7 @@ class NamedWorker(Strict):
     instructions: str = ""
     model: ModelName | None = None
     max_turns: PositiveInt | None = None
-    tools: tuple[Literal["read", "write", "edit", "search", "bash"], ...] | None = None
+    tools: tuple[Literal["read", "write", "edit", "search", "bash", "delegate"], ...] | None = None
     allow: Rules = ()
     ask: Rules = ()
     deny: Rules = ()
@@ -140,4 +141,14 @@ def settle(root: Path, flags: Settings, plan: Settings | None = None) -> Setting
             f"{root / FILE_NAME} turns the sandbox off, and a repository cannot decide that.",
             hint="If you agree, pass `--sandbox off` or set BRAIDWORK_SANDBOX=off.",
         )
-    return file.under(users)
+    settings = file.under(users)
+    return _from_agent_files(root, settings).under(settings)
+
+
+def _from_agent_files(root: Path, settings: Settings) -> Settings:
+    claude = (settings.model or DEFAULT_MODEL).startswith("anthropic:")
+    workers = {
+        name: validate(NamedWorker, keys, str(path))
+        for path, (name, keys) in read_agent_files(root, claude=claude).items()
+    }
+    return Settings(workers=workers) if workers else Settings()

@@ -1,12 +1,10 @@
-import os
-import pty
 import time
 
 import pytest
 
 from braidwork.agents.permissions import Permissions
 from tests.support.anthropic_server import results_of, tools_of, use
-from tests.support.cli import by_task, said_last
+from tests.support.cli import Terminal, by_task, said_last
 from tests.support.processes import eventually
 
 RULES = {"coder": {"ask": "deploy*", "deny": ["rm *"]}}
@@ -80,14 +78,8 @@ def test_another_terminal_answers_while_the_run_goes_on(cli, anthropic, tmp_path
 def test_at_a_terminal_it_asks_and_the_tasks_clock_stands_still(cli, repo, anthropic):
     anthropic.script = by_task(a=[DEPLOY, "Done."])
     plan = cli.plan({"a": {"prompt": "Go.", "timeout": 4}}, workers=RULES)
-    ours, theirs = pty.openpty()
-    process = cli.spawn("run", "--plan", plan, "--json", stdin=theirs, stderr=theirs)
-    os.close(theirs)
-    screen = b""
-    while b"Allow it?" not in screen:
-        screen += os.read(ours, 4096)
+    terminal = Terminal(cli, "run", "--plan", plan, "--json")
+    terminal.read_until("Allow it?")
     time.sleep(4)
-    os.write(ours, b"y\n")
-    ran = cli.finish(process)
-    os.close(ours)
-    assert repo.read(ran.json["head"], "log") == "deployed"
+    terminal.type("y")
+    assert repo.read(terminal.finish().json["head"], "log") == "deployed"

@@ -1,13 +1,10 @@
 """Planner, coders and merge, with the real SDK over HTTP."""
 
-import os
-import pty
-
 import pytest
 
 from braidwork.orchestrator.plan import read_plan
 from tests.support.anthropic_server import Rejection, prompt_of, thinking, tools_of, use
-from tests.support.cli import by_task, said_last, speaker_of
+from tests.support.cli import Terminal, by_task, said_last, speaker_of
 
 
 @pytest.fixture(autouse=True)
@@ -157,19 +154,13 @@ def test_plan_only_writes_a_plan_that_runs(cli, repo, anthropic, tmp_path):
     assert cli("run", "--plan", path, "--json").statuses == {"a": "merged", "b": "merged"}
 
 
-@pytest.mark.parametrize(("typed", "statuses"), [(b"y\n", {"a": "merged"}), (b"no\n", {})])
+@pytest.mark.parametrize(("typed", "statuses"), [("y", {"a": "merged"}), ("no", {})])
 def test_at_a_terminal_it_shows_the_plan_and_asks_first(cli, anthropic, typed, statuses):
     anthropic.script = by_task(planner=[plan("a"), "Done."], a=writes("a"))
-    ours, theirs = pty.openpty()
-    process = cli.spawn("run", "Go", "--json", stdin=theirs, stderr=theirs)
-    os.close(theirs)
-    screen = b""
-    while b"Run this plan?" not in screen:
-        screen += os.read(ours, 4096)
-    assert b"Write a." in screen and len(anthropic.requests) == 1
-    os.write(ours, typed)
-    ran = cli.finish(process)
-    os.close(ours)
+    terminal = Terminal(cli, "run", "Go", "--json")
+    assert "Write a." in terminal.read_until("Run this plan?") and len(anthropic.requests) == 1
+    terminal.type(typed)
+    ran = terminal.finish()
     assert (ran.code, ran.statuses) == (0 if statuses else 1, statuses)
 
 

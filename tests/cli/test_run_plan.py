@@ -156,7 +156,7 @@ def test_the_checkout_is_byte_for_byte_as_it_was(cli, repo):
         (["run", "A goal"], "Set ANTHROPIC_API_KEY"),
         (["run", " "], "The goal is empty"),
         (["run"], "either a goal or a plan"),
-        (["plan", "A goal", "-o", "plan.doc"], ".toml, .json or .yaml"),
+        (["plan", "A goal", "-o", "plan.md"], ".toml, .json or .yaml"),
         (["-C", "..", "run", "A goal"], "is not in a git repository"),
         (["status", "-C", "nowhere"], "There is no folder"),
         (["status"], "There is no run"),

@@ -1,6 +1,9 @@
 """The command line, as its user runs it."""
 
+import contextlib
 import json
+import os
+import pty
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -66,6 +69,31 @@ class Cli:
     def finish(process):
         out, err = process.communicate(timeout=120)
         return Ran(process.returncode, out, err)
+
+
+class Terminal:
+    """The command, with a pseudo-terminal for its input and progress."""
+
+    def __init__(self, cli, *args):
+        self._ours, theirs = pty.openpty()
+        self._process = cli.spawn(*args, stdin=theirs, stderr=theirs)
+        os.close(theirs)
+
+    def read_until(self, words):
+        screen = b""
+        while words.encode() not in screen:
+            screen += os.read(self._ours, 4096)
+        return screen.decode(errors="replace")
+
+    def type(self, line):
+        os.write(self._ours, f"{line}\n".encode())
+
+    def finish(self):
+        with contextlib.suppress(OSError):  # how Linux says that the other end has closed
+            while os.read(self._ours, 4096):
+                pass
+        os.close(self._ours)
+        return Cli.finish(self._process)
 
 
 @pytest.fixture
