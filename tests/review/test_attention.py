@@ -143,6 +143,7 @@ def test_secrets_are_flagged_and_no_view_shows_their_values(cli, anthropic, tmp_
 @pytest.mark.parametrize(
     "line",
     [
+        'if "-----BEGIN PRIVATE KEY-----" in text: raise UnencryptedKeyError',
         "token = lexer.next_token()",
         'password = os.environ["DB_PASSWORD"]',
         'api_key = "your-key-here"',

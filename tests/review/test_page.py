@@ -21,7 +21,7 @@ def open_page(cli, page, tmp_path):
 
 
 def task(page, id):
-    return page.locator(".task", has=page.locator("h3 code").get_by_text(id, exact=True))
+    return page.locator(".task", has=page.locator("h3 .id").get_by_text(id, exact=True))
 
 
 def send_back(page, id, comment):
@@ -41,7 +41,7 @@ def test_markup_stays_text_and_nothing_is_loaded(cli, repo, page, open_page):
     page.on("request", lambda request: requests.append(request.url))
     open_page()
 
-    assert page.locator("h3 code").inner_text() == f"\"'{MARKUP}"
+    assert page.locator("h3 .id").inner_text() == f"\"'{MARKUP}"
     assert page.locator(".file summary code").all_text_contents() == [f"{MARKUP}.html", "plain"]
     assert page.locator(".diff ins").all_text_contents() == [script, script]
     assert script in page.locator(".summary").inner_text()

@@ -1,6 +1,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
+from braidwork.cli.review.highlight import highlight
 from braidwork.workspaces.git import Git
 from tests.support.anthropic_server import text, use
 from tests.support.cli import by_task
@@ -11,7 +12,7 @@ def test_a_task_shows_its_diff_and_its_log(cli, anthropic):
     anthropic.script = by_task(greet=[[edit], [text("It says bye.")]])
     commit = cli.run({"greet": {"prompt": "Say bye."}}).tasks["greet"]["commit"]
     out = cli("review", "--task", "greet").out
-    assert "README.md\n@@ -1 +1 @@\n-hello\n+bye \ufffd[2J\n" in out
+    assert "README.md\n@@ -1,1 +1,1 @@\n-hello\n+bye \ufffd[2J\n" in out
     assert f"Merged as {commit[:8]}." in out
     assert "  edit\n    path: README.md\n    old: hello\n" in out
     assert out.endswith("  model\n    It says bye.\n")
@@ -71,6 +72,12 @@ def test_more_tasks_and_conflicts_take_no_more_git_processes(cli, repo, tmp_path
     for run in runs:
         assert cli("review", run["run"], "--html", tmp_path / "page.html").code == 0
     assert calls[: len(calls) // 2] == calls[len(calls) // 2 :]
+
+
+def test_a_hunk_that_starts_inside_a_docstring_is_highlighted_as_such():
+    prose, _, code = highlight(["    if in doubt.", '    """', "    return"], "m.py")
+    assert prose == "<i class=s>    if in doubt.</i>"
+    assert code == "    <i class=k>return</i>"
 
 
 def test_a_discarded_run_can_still_be_reviewed(cli):

@@ -7,9 +7,10 @@ from graphlib import TopologicalSorter
 
 from braidwork.orchestrator.report import TaskReport
 
-WIDTH, HEIGHT = 156, 30
-COLUMN, ROW = 196, 40
-LOOSE_COLUMNS = 5
+BOX_HEIGHT, ROW, GAP = 30, 40, 28
+LONGEST_LABEL = 20
+LOOSE_WIDTH = 1_000
+"""Where a row of tasks with no ties ends."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Graph:
     corners: dict[str, tuple[int, int]]
     edges: list[str]
     """As SVG paths."""
+    box: int
+    """The width of a task."""
     width: int
     height: int
 
@@ -29,23 +32,25 @@ def lay_out(tasks: Sequence[TaskReport]) -> Graph:
     for id in TopologicalSorter(needs).static_order():
         depth[id] = 1 + max((depth[need] for need in needs[id]), default=-1)
 
+    box = 36 + round(7.3 * min(max(map(len, needs), default=0), LONGEST_LABEL))
     corners: dict[str, tuple[int, int]] = {}
     filled = Counter[int]()
     for id in sorted((id for id in needs if needs[id] or id in needed), key=depth.__getitem__):
         level = min((corners[need][1] // ROW for need in needs[id]), default=0)
         row = max(filled[depth[id]], level)
-        corners[id], filled[depth[id]] = (depth[id] * COLUMN, row * ROW), row + 1
+        corners[id], filled[depth[id]] = (depth[id] * (box + GAP), row * ROW), row + 1
     top = max(filled.values(), default=0)
     for number, id in enumerate([id for id in needs if id not in corners]):
-        row, column = divmod(number, LOOSE_COLUMNS)
-        corners[id] = column * COLUMN, (top + row) * ROW
+        row, column = divmod(number, LOOSE_WIDTH // (box + GAP))
+        corners[id] = column * (box + GAP), (top + row) * ROW
 
-    edges = [_curve(corners[need], corners[id]) for id in needs for need in needs[id]]
-    width = max((x for x, _ in corners.values()), default=0) + WIDTH
-    return Graph(corners, edges, width, max((y for _, y in corners.values()), default=0) + HEIGHT)
+    edges = [_curve(corners[need], corners[id], box) for id in needs for need in needs[id]]
+    width = max((x for x, _ in corners.values()), default=0) + box
+    height = max((y for _, y in corners.values()), default=0) + BOX_HEIGHT
+    return Graph(corners, edges, box, width, height)
 
 
-def _curve(start: tuple[int, int], end: tuple[int, int]) -> str:
-    (x1, y1), (x2, y2) = (start[0] + WIDTH, start[1] + HEIGHT // 2), (end[0], end[1] + HEIGHT // 2)
-    bend = (COLUMN - WIDTH) // 2
+def _curve(start: tuple[int, int], end: tuple[int, int], box: int) -> str:
+    middle, bend = BOX_HEIGHT // 2, GAP * 2 // 3
+    x1, y1, x2, y2 = start[0] + box, start[1] + middle, end[0], end[1] + middle
     return f"M{x1} {y1}C{x1 + bend} {y1} {x2 - bend} {y2} {x2} {y2}"

@@ -38,13 +38,16 @@ def highlight(rows: Sequence[str], path: str) -> list[Markup]:
     lexer = _lexer(PurePosixPath(path).name)
     if not lexer or any(len(row) > LONGEST_LINE for row in rows):
         return [Markup.escape(row) for row in rows]
-    tokens = lexer.get_tokens_unprocessed("\n".join(rows) + "\n")
+    code = "\n".join(rows) + "\n"
+    # A hunk that starts inside a docstring would otherwise have its prose and its code swapped.
+    opening = '"""' * (lexer.name == "Python" and _starts_in_docstring(code))
+    tokens = lexer.get_tokens_unprocessed(f"{opening}\n{code}" if opening else code)
     pieces = []
     for name, run in groupby(tokens, key=lambda token: _class_of(token[1])):
         text = escape("".join(token[2] for token in run), quote=False)
         start, end = (f"<i class={name}>", "</i>") if name else ("", "")
         pieces.append(start + text.replace("\n", f"{end}\n{start}") + end)
-    marked = "".join(pieces).split("\n")[:-1]
+    marked = "".join(pieces).split("\n")[bool(opening) : -1]
     return list(map(Markup, marked) if len(marked) == len(rows) else map(Markup.escape, rows))
 
 
@@ -58,6 +61,13 @@ def hunk_rows(hunk: Hunk, path: str) -> Iterator[tuple[Line, Markup]]:
         was = next(old, None) if line.old else None
         code = next(new) if line.new else was
         yield line, Markup.escape(line.text) if code is None else code
+
+
+def _starts_in_docstring(code: str) -> bool:
+    """A guess: its first triple quote ends a line, and follows nothing that leads into a string."""
+    before, quote, after = code.partition('"""')
+    opens = before.rstrip().rstrip("rfb").endswith((":", "=", "(", ","))
+    return bool(quote and before.strip()) and after.startswith("\n") and not opens
 
 
 @cache

@@ -76,16 +76,14 @@ def _attention_lines(concerns: Sequence[Concern]) -> Iterator[Text]:
 
 
 def _summary_lines(task: TaskReview, review: Review, limit: int | None = None) -> Iterator[Text]:
-    """With a limit, only so many lines from the end of its summary and of the check's output."""
+    """With a limit, only so many lines of its summary and of the check's output."""
     report = task.report
     status = (report.status, "green" if report.done else STYLES[report.status])
     yield line((report.id, "bold"), "  ", status, f"  {report.title}")
-    for said, style in ((report.summary, ""), (report.check_output, "dim")):
-        if said.strip():
-            rows = said.strip().split("\n")
-            if limit:
-                rows = ["..."] * (len(rows) > limit) + [row[:400] for row in rows[-limit:]]
-            yield _indented("\n".join(rows), 4, style)
+    if report.summary.strip():
+        yield _indented(_cut(report.summary, limit, keep_end=report.status == "failed"), 4)
+    if report.check_output.strip():
+        yield _indented(_cut(report.check_output, limit, keep_end=True), 4, "dim")
     if task.patches:
         files = few([patch.path for patch in task.patches])
         yield line(f"    {files}  ", (f"+{task.added:,}", "green"), (f" -{task.removed:,}", "red"))
@@ -96,9 +94,18 @@ def _patch_lines(patch: Patch) -> Iterator[Text]:
     note = wording.note(patch)
     yield line((patch.path, "bold"), (f"  ({note})" * bool(note), "dim"))
     for hunk in patch.hunks:
-        yield line((f"@@ -{hunk.old} +{hunk.new} @@ {hunk.heading}".rstrip(), "cyan"))
+        old, new = (sum(one.sign in signs for one in hunk.lines()) for signs in (" -", " +"))
+        span = f"@@ -{hunk.old},{old} +{hunk.new},{new} @@ {hunk.heading}"
+        yield line((span.rstrip(), "cyan"))
         for row in hunk.text.split("\n"):
             yield line((row.removesuffix("\r"), SIGNS.get(row[:1], "")))
+
+
+def _cut(text: str, limit: int | None, *, keep_end: bool) -> str:
+    rows = text.strip().split("\n")
+    if limit and len(rows) > limit:
+        rows = ["...", *rows[-limit:]] if keep_end else [*rows[:limit], "..."]
+    return "\n".join(rows)
 
 
 def _indented(text: str, width: int, style: str = "") -> Text:

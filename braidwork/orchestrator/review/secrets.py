@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 HIDDEN = "[hidden]"
 KINDS = {
-    "a private key": r"PRIVATE KEY(?: BLOCK)?-----(?P<value>(?s:.{0,8000}?)(?=-----END|\Z))",
+    "a private key": r"BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?P<value>(?s:.*?))(?=-----END|\Z)",
     "an AWS access key": r"(?P<value>A[KS]IA[0-9A-Z]{16})\b",
     "a GitHub token": r"(?P<value>g(?:h[pousr]_[A-Za-z0-9]{36,}|ithub_pat_\w{40,}))",
     "a GitLab token": r"(?P<value>glpat-[\w-]{20,})",
@@ -38,7 +38,9 @@ def find(text: str) -> Iterator[tuple[str, int, str]]:
         for match in pattern.finditer(text):
             value = match["value"].strip("\"'")
             if kind == "a private key":
-                yield from ((kind, match.start(), part) for part in _KEY_MATERIAL.findall(value))
+                parts = _KEY_MATERIAL.findall(value)
+                if any(len(part) >= 60 for part in parts):  # or it is code that reads keys
+                    yield from ((kind, match.start(), part) for part in parts)
             elif kind != "a password or key" or _looks_random(value):
                 yield kind, match.start(), value
 
