@@ -33,7 +33,9 @@ def timed(what):
 
 def braidwork(repo, *args):
     argv = [sys.executable, "-m", "braidwork", *map(str, args)]
-    subprocess.run(argv, cwd=repo.path, check=True, capture_output=True)
+    ran = subprocess.run(argv, cwd=repo.path, capture_output=True, text=True)
+    if ran.returncode:
+        sys.exit(ran.stderr)
 
 
 def make_run(path):
