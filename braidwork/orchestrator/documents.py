@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import json
+import re
 import tomllib
 import typing
 from collections.abc import Iterable, Sequence
@@ -23,7 +24,9 @@ MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+FENCED = re.compile(r"```\w*[ \t]*\n(?P<body>.*\n)```\s*", re.DOTALL)
 WORD_PROCESSOR = {"\u201c\u201d\u2018\u2019": "curly quotes", "\xa0": "no-break spaces"}
+NOT_IN_JSON = re.compile(r"^\s*(//|/\*|#)|,\s*[}\]]", re.MULTILINE)
 
 
 class Strict(pydantic.BaseModel):
@@ -86,6 +89,10 @@ def _encoding(data: bytes) -> str:
 def read_document(path: Path) -> Any:
     """Numbers with a point stay text, so that the id 1.10 does not become 1.1."""
     text, format = read_text(path), format_of(path)
+    if fenced := FENCED.fullmatch(text):  # as it is copied from a chat
+        text = "\n" + fenced["body"]  # the line numbers stay true
+    if not text.strip():
+        return {}
     if format == "Markdown":
         from braidwork.orchestrator.checklist import parse_checklist  # its parser is slow to import
 
@@ -103,7 +110,9 @@ def read_document(path: Path) -> Any:
             if any(sign in text for sign in signs)
         )
         cause = f"{path} is not valid {format}: {one_line(' '.join(str(error).split()), 300)}."
-        raise UserError(cause, hint=next(hints, "Mend it there.")) from None
+        lenient = format == "JSON" and NOT_IN_JSON.search(text)
+        usual = "JSON allows no comments and no trailing commas." if lenient else "Mend it there."
+        raise UserError(cause, hint=next(hints, usual)) from None
 
 
 def _without_repeats(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -160,8 +169,9 @@ def validate(model: type[M], data: Any, source: str) -> M:
 
 def nearest(name: str, valid: Iterable[str], kind: str) -> str:
     names = list(valid)
-    if close := difflib.get_close_matches(name, names, n=1):
-        return f"Did you mean {close[0]!r}?"
+    folded = {one.casefold(): one for one in names}
+    if close := difflib.get_close_matches(name.casefold(), folded, n=1):
+        return f"Did you mean {folded[close[0]]!r}?"
     return f"Valid {kind}: {', '.join(names[:25]) or 'none'}{', ...' * (len(names) > 25)}."
 
 

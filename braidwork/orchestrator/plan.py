@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 
 import pydantic
 import tomli_w
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from braidwork.core.errors import UserError
 from braidwork.core.text import one_line
@@ -32,11 +32,12 @@ def _as_list(needs: Any) -> Any:
     return [needs] if isinstance(needs, int) else needs
 
 
-Needs = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Id = Annotated[str, AfterValidator(str.strip)]
+Needs = Annotated[tuple[Id, ...], BeforeValidator(_as_list)]
 
 
 class PlanTask(Strict):
-    id: str
+    id: Id
     title: str | None = None
     needs: Needs = ()
     prompt: str | None = None

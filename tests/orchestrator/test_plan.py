@@ -42,6 +42,12 @@ def test_a_plan_that_is_written_reads_back(tmp_path, format):
     assert read_plan(tmp_path / f"out.{format}") == plan
 
 
+def test_a_plan_pasted_from_a_chat_with_its_fence_and_stray_spaces(tmp_path):
+    text = TEXTS["toml"].replace("needs = 1", 'needs = [" 1 "]')
+    (tmp_path / "plan.toml.txt").write_text(f"```toml\n{text}```\n", encoding="utf-8")
+    assert read_plan(tmp_path / "plan.toml.txt").as_document() == CLEAN
+
+
 def tasks(*entries):
     return json.dumps({"tasks": [{"command": "true", **entry} for entry in entries]})
 
@@ -72,6 +78,8 @@ def tasks(*entries):
         ('{"tasks": []}', "there are no tasks"),
         ('{"tasks": {"id": "a"}}', "it must be a list"),
         ('{"tasks": [], "tasks": []}', "'tasks' is given twice"),
+        ('{"tasks": [],}', "no trailing commas"),
+        (tasks({"id": "api"}, {"id": "b", "needs": "API"}), "Did you mean 'api'"),
         ("[1]", "should be a table"),
         ("{\u201ctasks\u201d: []}", "not valid JSON.*line 1.*curly quotes"),
         (" " * (16 * 2**20 + 1), "over 16 MB"),
