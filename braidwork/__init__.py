@@ -12,6 +12,7 @@ from braidwork.core.live import Live, start
 from braidwork.core.running import run, run_sync
 from braidwork.core.store import MemoryStore
 from braidwork.core.tool import Tool, tool
+from braidwork.core.trace_folder import Trace
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Handoff, Result, Task, Worker
 from braidwork.core.wrapper import Wrapper
@@ -39,6 +40,7 @@ __all__ = [
     "Task",
     "Tool",
     "ToolError",
+    "Trace",
     "TransientError",
     "Usage",
     "UserError",

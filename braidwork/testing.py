@@ -1,4 +1,4 @@
-"""A scripted model, for testing what you build without a key or a network."""
+"""Scripted and recorded models, for testing what you build without a key or a network."""
 
 import inspect
 import json
@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from braidwork.agents.replay import Replay
 from braidwork.core.errors import FatalError
 from braidwork.core.messages import Message, Part
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.usage import Usage
 
-__all__ = ["ScriptedModel", "call"]
+__all__ = ["Replay", "ScriptedModel", "call"]
 
 
 @dataclass(frozen=True)

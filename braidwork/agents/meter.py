@@ -1,5 +1,6 @@
 """Pays for model calls: reserves the worst case before each, and settles after."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from braidwork.agents.prices import Price, cost_of, ensure_priced
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError
 from braidwork.core.events import Reserved, TextDelta
-from braidwork.core.model import Model, Progress, Request, Response
+from braidwork.core.model import Model, ModelCall, Progress, Request, Response
 from braidwork.core.usage import Usage
 
 LEAST_OUTPUT_TOKENS = 256
@@ -40,7 +41,10 @@ class Meter:
             most=request.max_output_tokens,
             least=LEAST_OUTPUT_TOKENS,
         )
-        progress = Progress(self._stream)
+        progress, started = Progress(self._stream), time.monotonic()
+
+        def ended(outcome: Response | BaseException) -> ModelCall:
+            return ModelCall(self._model.name, request, outcome, time.monotonic() - started)
 
         def estimate() -> Usage:
             so_far = progress.usage or Usage(counted + new_bytes // BYTES_PER_TOKEN)
@@ -53,11 +57,11 @@ class Meter:
             response = await self._model.respond(allowed, progress)
         except BaseException as error:
             turned_away = isinstance(error, BraidworkError) and not progress.accepted
-            ctx.charge(Usage() if turned_away else self._priced(estimate()))
+            ctx.charge(Usage() if turned_away else self._priced(estimate()), ended(error))
             raise
         finally:
             ctx.account.release(hold)
-        ctx.charge(self._priced(replace(response.usage or estimate(), turns=1)))
+        ctx.charge(self._priced(replace(response.usage or estimate(), turns=1)), ended(response))
         if response.usage:
             whole = replace(request, messages=(*request.messages, response.message))
             self._last = whole, response.usage.tokens

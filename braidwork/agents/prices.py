@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 LISTED_PROVIDERS = ("anthropic", "openai")
+REPLAYED = "replay:"
+"""Before a model's name: a record of it, which has its window and costs nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,8 @@ class Price:
 
 def cost_of(usage: Usage, model: str, price: Price | None) -> float | None:
     """By the given price, else by the list that genai-prices ships, else unknown."""
+    if model.startswith(REPLAYED):
+        return 0.0
     if price:
         return price.of(usage)
     listed = _look_up(model, usage)
@@ -49,7 +53,7 @@ def cost_of(usage: Usage, model: str, price: Price | None) -> float | None:
 
 
 def listed_window(model: str) -> int | None:
-    listed = _look_up(model, Usage())
+    listed = _look_up(model.removeprefix(REPLAYED), Usage())
     return listed.model.context_window if listed else None
 
 

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import anyio
 
@@ -21,6 +21,9 @@ from braidwork.core.usage import Usage
 from braidwork.core.worker import Handoff, Result, Task, Worker, require_worker
 from braidwork.core.workspace import Workspace
 from braidwork.core.wrapper import Wrapper
+
+if TYPE_CHECKING:
+    from braidwork.core.model import ModelCall
 
 T = TypeVar("T")
 Approver = Callable[[ToolCall, "Context"], Awaitable[bool]]
@@ -103,12 +106,12 @@ class Context:
         self.history.append(message)
         self.emit(MessageAdded(self.span, message))
 
-    def charge(self, usage: Usage) -> None:
+    def charge(self, usage: Usage, call: ModelCall | None = None) -> None:
         """Count what a model call used against this budget and all above it."""
         self.account.charge(usage)
         self._turns += usage.turns
         self._untraced_tokens += usage.tokens
-        self.emit(Charged(self.span, usage))
+        self.emit(Charged(self.span, usage, call))
 
     def trace_turn(
         self,
@@ -198,7 +201,8 @@ class Context:
     async def _run(self, worker: Worker, task: Task) -> Result:
         """One span: it starts, and whatever happens it ends."""
         self._inherited = task.history
-        self.emit(SpanStarted(self.span, task.prompt))
+        slot = self.workspace.number if self.workspace else None
+        self.emit(SpanStarted(self.span, task.prompt, slot))
         result = None
         try:
             result = self._over_limit() or await worker.run(task, self)

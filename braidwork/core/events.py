@@ -2,11 +2,14 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from braidwork.core.errors import Stop
 from braidwork.core.messages import Message, ToolCall
 from braidwork.core.usage import Usage
+
+if TYPE_CHECKING:
+    from braidwork.core.model import ModelCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,8 @@ class _Event:
 class SpanStarted(_Event):
     type: ClassVar[str] = "span_started"
     prompt: str
+    slot: int | None = None
+    """The number of the worktree that it works in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +107,8 @@ class Charged(_Event):
 
     type: ClassVar[str] = "charged"
     usage: Usage
+    call: "ModelCall | None" = field(default=None, repr=False)
+    """None where the call was not ours to see, as with another vendor's agent."""
 
 
 @dataclass(frozen=True, slots=True)

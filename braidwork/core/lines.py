@@ -14,7 +14,7 @@ class Lines:
         self._path = path
         self._whole = False
         """Whether the file is known to end at the end of a line."""
-        self._count = self._offset = 0
+        self.position = self._offset = 0
         """How far reading has come, in values and in bytes."""
 
     def append(self, line: str) -> None:
@@ -28,9 +28,9 @@ class Lines:
 
     def read(self, after: int = 0) -> list[Any]:
         """The values from a position on. Asking for what is new reads only that."""
-        if after < self._count:
-            self._count = self._offset = 0
-        values, skip = [], after - self._count
+        if after < self.position:
+            self.position = self._offset = 0
+        values, skip = [], after - self.position
         with suppress(FileNotFoundError), self._path.open("rb") as file:
             file.seek(self._offset)
             for line in file:
@@ -39,7 +39,7 @@ class Lines:
                 self._offset += len(line)
                 with suppress(ValueError):  # it was cut
                     values.append(json.loads(line))
-        self._count += len(values)
+        self.position += len(values)
         return values[skip:]
 
 

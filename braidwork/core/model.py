@@ -27,6 +27,16 @@ class Response:
     """None if the provider did not say; the call is then charged an estimate."""
 
 
+@dataclass(frozen=True, slots=True)
+class ModelCall:
+    """A call that has ended, with an answer, an error or its cancellation."""
+
+    model: str
+    request: Request
+    outcome: Response | BaseException
+    seconds: float
+
+
 @dataclass(slots=True)
 class Progress:
     """How far a call has come. A model keeps it up to date, so that a broken call is still paid."""

@@ -36,7 +36,10 @@ def split(event: Event) -> tuple[Record, dict[str, object]]:
 
 
 def encode(value: object) -> str:
-    return json.dumps(value, default=repr)
+    try:
+        return json.dumps(value, default=repr)
+    except (TypeError, ValueError):  # a worker of the user's can give a turn any input
+        return json.dumps(repr(value))
 
 
 def digest(encoded: str) -> str | None:
@@ -47,7 +50,7 @@ def _own_fields(event: Event) -> tuple[Record, dict[str, object]]:
     # Each field is named, so that a new one is never made public by default.
     match event:
         case events.SpanStarted():
-            return {}, {"prompt": event.prompt}
+            return {"slot": event.slot}, {"prompt": event.prompt}
         case events.SpanEnded():
             return {"stop": event.stop, **asdict(event.usage)}, {"error": event.error}
         case events.MessageAdded():
@@ -64,8 +67,11 @@ def _own_fields(event: Event) -> tuple[Record, dict[str, object]]:
                 "token_delta": event.token_delta,
                 "stop_reason": event.stop_reason,
             }, {"input": "" if event.input is None else event.input, "output": event.output}
-        case events.Reserved() | events.Charged():
+        case events.Reserved():
             return asdict(event.usage), {}
+        case events.Charged(call=call):
+            model, ms = (call.model, round(call.seconds * 1000, 3)) if call else (None, None)
+            return {"model": model, "latency_ms": ms, **asdict(event.usage)}, {}
         case events.TaskChanged():
             return {"task_id": event.task_id, "status": event.status}, {"detail": event.detail}
         case events.Checked():

@@ -2,15 +2,18 @@
 
 import json
 import logging
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from braidwork.core.errors import UserError
-from braidwork.core.events import Event, TextDelta
+from braidwork.core.errors import BraidworkError, UserError, describe
+from braidwork.core.events import Charged, Event, SpanEnded, TextDelta
 from braidwork.core.lines import Lines
+from braidwork.core.messages import Message
+from braidwork.core.model import ModelCall, Request, Response
 from braidwork.core.trace import Record, digest, encode, split
 
-EVENTS, CONTENT = "events.jsonl", "content.jsonl"
+EVENTS, CONTENT, CALLS = "events.jsonl", "content.jsonl", "calls.jsonl"
 log = logging.getLogger("braidwork")
 
 
@@ -19,9 +22,13 @@ class Trace:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()
-        self._events, self._content = Lines(self.folder / EVENTS), Lines(self.folder / CONTENT)
+        self._events = Lines(self.folder / EVENTS)
+        self._content = Lines(self.folder / CONTENT)
+        self._calls = Lines(self.folder / CALLS)
         self._written: set[str] = set()
-        self._read: list[tuple[str, Any]] = []
+        self._sent: dict[str, dict[int, tuple[Message, str | None]]] = {}
+        """By span, its last request's messages and their hashes. The next has them all again."""
+        self._known: dict[str, Any] = {}
         self._begun = self._warned = False
 
     def __call__(self, event: Event) -> None:
@@ -33,13 +40,27 @@ class Trace:
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
             hashes = {f"{name}_hash": self._keep(value) for name, value in content.items()}
             self._events.append(json.dumps(facts | hashes))
+            if isinstance(event, Charged) and event.call:
+                self._keep_call(event, event.call)
         except OSError as error:
             self._failed(error)
         self._begun = True
+        if isinstance(event, SpanEnded):
+            self._sent.pop(event.span.span_id, None)
 
     def events(self, after: int = 0) -> list[Record]:
         """The records, less the first `after` of them."""
         return self._events.read(after)
+
+    def content(self, hash: str | None) -> Any:
+        """What a record's hash stands for, with nothing masked. None if that is not here."""
+        if hash and hash not in self._known:
+            self._known.update(self._content.read(self._content.position))
+        return self._known.get(hash or "")
+
+    def calls(self) -> list[Record]:
+        """The model calls in the order in which they ended, each with hashes for `content`."""
+        return self._calls.read()
 
     def _keep(self, value: object) -> str | None:
         encoded = encode(value)
@@ -48,6 +69,33 @@ class Trace:
             self._written.add(key)
         return key
 
+    def _keep_call(self, event: Charged, call: ModelCall) -> None:
+        span, request = event.span, call.request
+        before = self._sent.get(span.span_id, {})
+        self._sent[span.span_id] = sent = {
+            id(one): before.get(id(one)) or (one, self._keep(one)) for one in request.messages
+        }
+        row = {
+            "span_id": span.span_id,
+            "worker": span.worker,
+            "task_id": span.task_id,
+            "time": event.time,
+            "model": call.model,
+            "system": self._keep(request.system),
+            "tools": self._keep(tools_of(request)),
+            "messages": [sent[id(one)][1] for one in request.messages],
+        }
+        self._calls.append(json.dumps(row | self._keep_outcome(call.outcome)))
+
+    def _keep_outcome(self, outcome: Response | BaseException) -> Record:
+        if isinstance(outcome, Response):
+            usage, reason = outcome.usage and asdict(outcome.usage), outcome.stop_reason
+            return {"answer": self._keep(outcome.message), "stop_reason": reason, "usage": usage}
+        if isinstance(outcome, Exception):
+            kind = type(outcome).__name__ if isinstance(outcome, BraidworkError) else "FatalError"
+            return {"error": self._keep(describe(outcome)), "kind": kind}
+        return {"kind": "cancelled"}
+
     def _failed(self, error: OSError) -> None:
         cause = f"The trace in {self.folder} cannot be written: {error.strerror}."
         if not self._begun:
@@ -55,3 +103,7 @@ class Trace:
         if not self._warned:  # work that is under way is worth more than its trace
             log.warning("%s It will have gaps.", cause)
         self._warned = True
+
+
+def tools_of(request: Request) -> list[list[object]]:
+    return [[tool.name, tool.description, tool.schema] for tool in request.tools]

@@ -17,6 +17,10 @@ class Workspace(Protocol):
     @property
     def root(self) -> Path: ...
 
+    @property
+    def number(self) -> int:
+        """Tells it from the others that are in use at the same time."""
+
     async def run(self, command: str, *, timeout: float | None = None) -> Completed:
         """Run a shell command at the root, with its two output streams as one."""
 

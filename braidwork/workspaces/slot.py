@@ -43,6 +43,10 @@ class Slot:
         return self.files.root
 
     @property
+    def number(self) -> int:
+        return self.files.number
+
+    @property
     def admin(self) -> Path | None:
         """Its folder in the git directory, unless that has been deleted or pruned."""
         return self.record.admin if self.files.owns(self.record.admin) else None

@@ -34,7 +34,10 @@ def connect(name: str, tree: Tree) -> "AnthropicModel":
 def _new_client() -> anthropic.AsyncAnthropic:
     try:
         client = anthropic.AsyncAnthropic(
-            max_retries=0, timeout=httpx2.Timeout(faults.SILENCE_SECONDS, connect=10)
+            max_retries=0,
+            timeout=httpx2.Timeout(faults.SILENCE_SECONDS, connect=10),
+            # Left on, it would trace unasked wherever a tracer is set, and double our own spans.
+            open_telemetry={"traces": False, "propagation": False},
         )
     except (anthropic.AnthropicError, httpx2.InvalidURL) as error:
         hint = "Check the ANTHROPIC_ variables in your environment."

@@ -1,0 +1,97 @@
+"""Whether two requests differ by more than any two runs do, and if so, where."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from braidwork.core.messages import Message
+
+CHANCE = re.compile(
+    "|".join(
+        [
+            r"/braidwork/[0-9a-f]{10}/\d+",  # a slot
+            r"(?:/tmp|/var/folders)/[^\s'\":]+",
+            r"\b\d{6}-\d{6}-[0-9a-f]{5}\b",  # a run's id
+            r"\b\d{4}-\d\d-\d\d\b|\b\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?",
+            r"\b\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?|m|min)(?![a-z])",
+            r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
+            r"\b0x[0-9a-f]{6,}\b|\b(?=\d*[a-f])[0-9a-f]{7,64}\b",  # an address, a commit
+            r"={4,}|-{4,}",  # test runners pad a line, timing and all, to a fixed width
+        ]
+    )
+)
+SHOWN = 60
+
+
+class Passage(NamedTuple):
+    place: str
+    text: str
+
+
+class Likeness:
+    def __init__(self, ignore: Iterable[str]) -> None:
+        self._ignored = [re.compile(pattern) for pattern in ignore]
+        # A conversation is sent whole on each turn, so most texts come many times.
+        self._kept = cache(self._without_ignored)
+        self._blurred = cache(lambda text: CHANCE.sub("…", text))
+
+    def passages(self, system: str, tools: Any, messages: Sequence[Message]) -> list[Passage]:
+        """All that a model reads of a request, less what is to be ignored."""
+        found = [("the instructions", system)]
+        found += [(f"the tool {name}", json.dumps(rest)) for name, *rest in tools]
+        found += _conversation(messages)
+        return [Passage(place, kept) for place, text in found if (kept := self._kept(text))]
+
+    def blur(self, passages: Sequence[Passage]) -> list[Passage]:
+        return [Passage(place, self._blurred(text)) for place, text in passages]
+
+    def _without_ignored(self, text: str) -> str:
+        for pattern in self._ignored:
+            text = pattern.sub("", text)
+        return text
+
+
+def agreement(one: Sequence[Passage], other: Sequence[Passage]) -> tuple[int, int]:
+    """How many passages two requests share before they part, and how much of the next."""
+    for index, (mine, theirs) in enumerate(zip(one, other, strict=False)):
+        if mine != theirs:
+            return index, _shared(mine.text, theirs.text)
+    return min(len(one), len(other)), 0
+
+
+def difference(recorded: Sequence[Passage], now: Sequence[Passage]) -> str:
+    """The first place at which two requests part, as the end of a sentence."""
+    then, this = next(pair for pair in zip_longest(recorded, now) if pair[0] != pair[1])
+    if not (then and this and then.place == this.place):
+        had, has = (passage.place if passage else "nothing more" for passage in (then, this))
+        return f"where the record has {had}, and this run has {has}."
+    at = _shared(then.text, this.text)
+    start = max(this.text.rfind("\n", 0, at) + 1, at - SHOWN // 2)
+    had, has = (passage.text[start : start + SHOWN] for passage in (then, this))
+    line = this.text.count("\n", 0, at) + 1
+    return f"in {this.place}, line {line}: the record has {had!r}, and this run has {has!r}."
+
+
+def _shared(one: str, other: str) -> int:
+    pairs = enumerate(zip_longest(one, other))
+    return next((index for index, (mine, theirs) in pairs if mine != theirs), len(one))
+
+
+def _conversation(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
+    turn, tools = 0, {}
+    for message in messages:
+        turn += message["role"] == "assistant"
+        for part in message["parts"]:
+            if part["type"] == "tool_call":
+                tools[part["id"]] = part["name"]
+                yield f"the call to {part['name']} in turn {turn}", json.dumps(part["arguments"])
+            elif part["type"] == "tool_result":
+                kind = "error" if part["is_error"] else "result"
+                yield f"the {kind} of {tools.get(part['id'])} in turn {turn}", part["text"]
+            elif part["type"] == "text" and message["role"] == "assistant":
+                yield f"the answer in turn {turn}", part["text"]
+            elif part["type"] == "text":
+                yield f"the prompt after turn {turn}" if turn else "the prompt", part["text"]

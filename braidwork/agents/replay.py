@@ -1,0 +1,105 @@
+"""A recorded run in the place of a model."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from braidwork.agents.likeness import Likeness, Passage, agreement, difference
+from braidwork.agents.prices import REPLAYED
+from braidwork.core.errors import ContextFull, FatalError, TransientError, UserError
+from braidwork.core.messages import Message, calls_of, text_of
+from braidwork.core.model import Progress, Request, Response
+from braidwork.core.trace import Record
+from braidwork.core.trace_folder import Trace, tools_of
+from braidwork.core.usage import Usage
+
+OVERRULED = ("cancelled", "UserError")
+"""If a call that ended so was made again, by a fork or after a resume, that is the one to give."""
+
+
+class Replay:
+    """Answers each request as a trace says that it was answered, in whatever order they come.
+
+    Timings, dates, hashes and temporary paths may differ from the record, and so may whatever
+    matches a regular expression in `ignore`. Any other difference fails the call, and says where.
+    """
+
+    def __init__(self, trace: Trace | str | Path, *, ignore: Iterable[str] = ()) -> None:
+        self._trace = trace if isinstance(trace, Trace) else Trace(trace)
+        self._likeness = Likeness([ignore] if isinstance(ignore, str) else ignore)
+        calls = self._trace.calls()
+        if not (calls or self._trace.events()):
+            hint = "Record one first: `run(..., on_event=Trace(folder))`."
+            raise UserError(f"There is no trace in {self._trace.folder}.", hint=hint)
+        models = Counter(call["model"].removeprefix(REPLAYED) for call in calls)
+        self.name = REPLAYED + max(models, key=models.__getitem__, default="none")
+        self._unused: dict[str, list[Record]] = defaultdict(list)
+        for call in sorted(calls, key=lambda call: call.get("kind") in OVERRULED):
+            self._unused[_last_answer(self._messages(call))].append(call)
+
+    async def respond(self, request: Request, progress: Progress) -> Response:
+        return self._answer(self._take(request), progress)
+
+    def _take(self, request: Request) -> Record:
+        calls = self._unused[_last_answer(request.messages)]
+        if not calls:
+            raise FatalError("The record has no answer to this request: it ends before this turn.")
+        now = self._likeness.passages(request.system, tools_of(request), request.messages)
+        blurred = self._likeness.blur(now)
+
+        def closeness(call: Record) -> tuple[object, ...]:
+            then = self._passages(call)
+            vague = self._likeness.blur(then)
+            if vague != blurred:
+                return False, agreement(vague, blurred)
+            return True, call.get("kind") not in OVERRULED, agreement(then, now)
+
+        call = max(calls, key=closeness)
+        if (recorded := self._likeness.blur(self._passages(call))) != blurred:
+            raise FatalError(
+                f"The request differs from the record {difference(recorded, blurred)}",
+                hint="If that does not matter, give the replay a pattern to ignore.",
+            )
+        calls.remove(call)
+        return call
+
+    def _answer(self, call: Record, progress: Progress) -> Response:
+        if "answer" in call:
+            message = self._content(call["answer"])
+            if text := text_of(message):
+                progress.text(text)
+            return Response(message, call["stop_reason"], call["usage"] and Usage(**call["usage"]))
+        if call["kind"] == "cancelled":
+            raise FatalError("The record has no answer to this request: the call was cut off.")
+        cause = self._trace.content(call["error"])
+        if call["kind"] == "TransientError":
+            raise TransientError(cause, retry_after=0)
+        kinds = {"UserError": UserError, "ContextFull": ContextFull}
+        raise kinds.get(call["kind"], FatalError)(cause)
+
+    def _passages(self, call: Record) -> list[Passage]:
+        if "passages" not in call:
+            system, tools = (self._trace.content(call[part]) or "" for part in ("system", "tools"))
+            call["passages"] = self._likeness.passages(system, tools, self._messages(call))
+        passages: list[Passage] = call["passages"]
+        return passages
+
+    def _messages(self, call: Record) -> list[Message]:
+        return [self._content(hash) for hash in call["messages"]]
+
+    def _content(self, hash: str) -> Message:
+        message: Message | None = self._trace.content(hash)
+        if message is None:
+            hint = "A replay needs the whole folder, content.jsonl included."
+            raise UserError(f"The trace in {self._trace.folder} lacks content.", hint=hint)
+        return message
+
+
+def _last_answer(messages: Sequence[Message]) -> str:
+    """It came from the record, so unlike the rest of a request it is certain to be the same."""
+    for message in reversed(messages):
+        if message["role"] == "assistant":
+            calls = [(call["name"], call["arguments"]) for call in calls_of(message)]
+            return json.dumps([text_of(message), calls])
+    return ""
