@@ -5,20 +5,34 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
+from typing import Literal
 
 import cyclopts
 import trio
 
-from braidwork.cli import demo, finishing, following, starting, steering, upkeep
+from braidwork.cli import demo, finishing, following, starting, steering, tracing, upkeep
 from braidwork.cli.review.command import review
 from braidwork.cli.terminal import Exit, complain
 from braidwork.core.errors import BraidworkError, UserError, innermost
+
+
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script with which a shell completes commands and options.
+
+    Example: `source <(braidwork completion bash)`
+
+    Args:
+        shell: Which shell it is for.
+    """
+    print(build().generate_completion(shell=shell))
+
 
 COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Start": [starting.run, starting.plan, starting.merge, demo.demo],
     "Follow": [following.status, steering.stop, steering.approve, steering.deny, starting.resume],
     "Finish": [review, finishing.accept, finishing.discard],
-    "Look after": [upkeep.clean, upkeep.doctor],
+    "Look into": [tracing.trace, tracing.replay],
+    "Look after": [upkeep.clean, upkeep.doctor, completion],
 }
 
 

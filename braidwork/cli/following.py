@@ -1,40 +1,87 @@
 """The commands that look at runs, and change nothing."""
 
+import anyio
 from rich.text import Text
 
+from braidwork.cli.live.entries import stored_entries
+from braidwork.cli.live.stream import streaming
+from braidwork.cli.live.view import viewing
 from braidwork.cli.options import COMMON, Common, RunName
-from braidwork.cli.terminal import line, show
-from braidwork.cli.views import show_report
+from braidwork.cli.signals import interruptible
+from braidwork.cli.terminal import Exit, line, show
+from braidwork.cli.views import exit_code, show_report
 from braidwork.cli.wording import STYLES
 from braidwork.core.text import few, one_line
+from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.report import Report, report_of
-from braidwork.orchestrator.runs import open_run, run_ids
+from braidwork.orchestrator.runs import Run, open_run, run_ids
+from braidwork.workspaces.repository import Repository
 
-EARLIER_RUNS = 10
+LISTED_RUNS = 10
 
 
-async def status(run: RunName = None, /, *, common: Common = COMMON) -> None:
-    """Show how a run stands. With no run named, the latest, and a list of the others.
+async def status(
+    run: RunName = None, /, *, watch: bool = False, common: Common = COMMON
+) -> Exit | None:
+    """Show how a run stands. With no run named, the latest, and a list of runs.
 
-    Example: `braidwork status --json`
+    Example: `braidwork status --watch`
+
+    Args:
+        watch: Follow it live until it ends, and exit as it does. Ctrl-C leaves it going.
     """
     repo = await common.repository()
     with open_run(repo, run) as opened:
+        if watch:
+            return await _watch(opened, common)
         show_report(await report_of(opened), common)
-    if run or common.as_json:
-        return
-    others = [id for id in reversed(run_ids(repo)) if id != opened.id]
-    if others:
-        show("", line(("Other runs", "bold")))
-    for id in others[:EARLIER_RUNS]:
-        with open_run(repo, id) as other:
-            show(_row(await report_of(other)))
-    if len(others) > EARLIER_RUNS:
-        show(f"  and {len(others) - EARLIER_RUNS:,} more")
+    if not (run or common.as_json):
+        await _list_runs(repo)
+    return None
+
+
+async def _watch(run: Run, common: Common) -> Exit:
+    async with interruptible(f"No longer watching. Run {run.id} goes on.") as interrupt:
+        with interrupt.scope:
+            async with streaming(run, common, past=True):
+                if run.live:
+                    await _follow(run, common)
+    if interrupt.happened:
+        return Exit.INTERRUPTED
+    report = await report_of(run)
+    show_report(report, common)
+    ends = [one["stop"] for one in run.events() if "stop" in one and one["parent_id"] is None]
+    died = report.seconds is None
+    return exit_code(report, interrupted=not died and ends[-1:] == ["interrupted"])
+
+
+async def _follow(run: Run, common: Common) -> None:
+    async with viewing(run, common, "Ctrl-C stops watching, and leaves the run going.") as note:
+        seen, going = 0, True
+        while going:
+            going = run.live  # first, so that its last words are read after it has ended
+            for entry in stored_entries(run, after=seen):
+                note(entry)
+                seen += 1
+            await anyio.sleep(POLL_SECONDS * going)
+
+
+async def _list_runs(repo: Repository) -> None:
+    """The newest first; and however old, all that are still going."""
+    show("", line(("Runs", "bold")))
+    unlisted = 0
+    for age, id in enumerate(reversed(run_ids(repo))):
+        with open_run(repo, id) as run:
+            if age < LISTED_RUNS or run.live:
+                show(_row(await report_of(run)))
+            else:
+                unlisted += 1
+    if unlisted:
+        show(f"  and {unlisted:,} more")
 
 
 def _row(report: Report) -> Text:
     fate = "discarded" if report.discarded else "accepted" if report.accepted else report.status
     done = f"{sum(task.done for task in report.tasks)}/{len(report.tasks)}"
-    about = one_line(report.goal or few([task.id for task in report.tasks]), 40)
+    about = one_line(report.goal or few([task.id for task in report.tasks]), 36)
     return line(f"  {report.run}  ", (f"{fate:<9}", STYLES.get(fate, "")), f" {done:>7}  {about}")

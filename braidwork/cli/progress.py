@@ -4,10 +4,12 @@ import time
 
 from rich.text import Text
 
+from braidwork.cli.live.entries import entry_of
 from braidwork.cli.terminal import line, show
-from braidwork.cli.wording import STYLES, duration
-from braidwork.core.events import Checked, Event, Notice, TaskChanged, ToolStarted
+from braidwork.cli.wording import STYLES, clock, duration
+from braidwork.core.events import Event
 from braidwork.core.text import one_line
+from braidwork.core.trace import Record
 from braidwork.workspaces.checks import Verdict
 
 
@@ -16,28 +18,35 @@ class Progress:
         self._started = time.time()
 
     def __call__(self, event: Event) -> None:
-        if said := describe(event):
-            minutes, seconds = divmod(int(event.time - self._started), 60)
-            show(line((f"{minutes:>3}:{seconds:02} ", "dim")) + said, stderr=True)
+        self.note(entry_of(event))
+
+    def note(self, entry: Record) -> None:
+        if entry["type"] == "span_started" and entry["parent_id"] is None:
+            self._started = entry["time"]
+        if said := describe(entry):
+            show(line((f"{clock(entry['time'] - self._started):>6} ", "dim")) + said, stderr=True)
 
 
-def describe(event: Event) -> Text | None:
-    who = event.span.task_id or event.span.worker
-    match event:
-        case TaskChanged(task_id=id, status=status, detail=detail) if status != "queued":
+def describe(entry: Record) -> Text | None:
+    task, gist = entry["task_id"], entry.get("gist", "")
+    match entry:
+        case {"type": "task_changed", "status": str(status)} if status != "queued":
             word = {"running": "started", "pending": "sent back"}.get(status, status)
-            why = "" if status == "running" or not detail else f": {one_line(detail, 200)}"
-            return line((id, "bold"), " ", (word, STYLES.get(status, "")), why)
-        case ToolStarted(tool_name=name, arguments=arguments):
-            subject = next((value for value in arguments.values() if isinstance(value, str)), "")
-            return line((f"{who}: {name} {one_line(subject, 60)}".rstrip(), "dim"))
-        case Checked():
-            return check_line(event)
-        case Notice(text=text):
-            return line((f"{who}: {text}" if event.span.task_id else text, "yellow"))
+            why = "" if status == "running" or not gist else f": {one_line(gist, 200)}"
+            return line((task, "bold"), " ", (word, STYLES.get(status, "")), why)
+        case {"type": "tool_started", "tool_name": name, "worker": worker}:
+            return line((f"{task or worker}: {name} {one_line(gist, 60)}".rstrip(), "dim"))
+        case {"type": "checked", "passed": passed, "commit": commit, "seconds": seconds}:
+            return _verdict(passed, commit, seconds)
+        case {"type": "notice"} if gist:
+            return line((f"{task}: {gist}" if task else gist, "yellow"))
     return None
 
 
-def check_line(check: Checked | Verdict) -> Text:
-    verdict = ("passed", "green") if check.passed else ("failed", "red")
-    return line("check ", verdict, f" on {check.commit[:8]} in {duration(check.seconds)}")
+def check_line(check: Verdict) -> Text:
+    return _verdict(check.passed, check.commit, check.seconds)
+
+
+def _verdict(passed: bool, commit: str, seconds: float) -> Text:
+    verdict = ("passed", "green") if passed else ("failed", "red")
+    return line("check ", verdict, f" on {commit[:8]} in {duration(seconds)}")

@@ -2,6 +2,7 @@
 
 import anyio
 
+from braidwork.cli.screen import aside
 from braidwork.cli.terminal import ask, line, show
 from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.journal import Journal, Question
@@ -11,7 +12,7 @@ async def put_questions(journal: Journal) -> None:
     """One at a time, until cancelled. One that is answered elsewhere is withdrawn."""
     while True:
         for question in journal.open_questions()[:1]:
-            async with anyio.create_task_group() as group:
+            async with aside(), anyio.create_task_group() as group:
                 group.start_soon(_put, journal, question)
                 while question in journal.open_questions():
                     await anyio.sleep(POLL_SECONDS)

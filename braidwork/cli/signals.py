@@ -8,9 +8,11 @@ from contextlib import asynccontextmanager
 import anyio
 from anyio.abc import TaskStatus
 
+from braidwork.cli.screen import stand_down
 from braidwork.cli.terminal import Exit, show
 
 STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+SAVING = "Stopping, and saving the work. Ctrl-C again leaves at once."
 
 
 class Interrupt:
@@ -18,7 +20,7 @@ class Interrupt:
         self.scope = anyio.CancelScope()
         self.happened = False
 
-    async def listen(self, task_status: TaskStatus[None]) -> None:
+    async def listen(self, farewell: str, task_status: TaskStatus[None]) -> None:
         # Under nohup a hang-up is ignored, and must stay so.
         heeded = [
             n for n in STOPPING if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
@@ -27,17 +29,18 @@ class Interrupt:
             task_status.started()
             async for number in signals:
                 if not self.happened:
-                    show("Stopping, and saving the work. Ctrl-C again leaves at once.", stderr=True)
+                    show(farewell, stderr=True)
                     self.happened = True
                     self.scope.cancel()
+                    await stand_down()
                 elif number == signal.SIGINT:
                     os._exit(Exit.INTERRUPTED)
 
 
 @asynccontextmanager
-async def interruptible() -> AsyncIterator[Interrupt]:
+async def interruptible(farewell: str = SAVING) -> AsyncIterator[Interrupt]:
     interrupt = Interrupt()
     async with anyio.create_task_group() as group:
-        await group.start(interrupt.listen)
+        await group.start(interrupt.listen, farewell)
         yield interrupt
         group.cancel_scope.cancel()

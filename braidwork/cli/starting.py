@@ -8,12 +8,17 @@ import anyio
 from cyclopts import Parameter
 
 from braidwork.cli.consent import confirm_commands, confirm_plan, interview
+from braidwork.cli.detached import send_to_background
+from braidwork.cli.live.entries import entry_of
+from braidwork.cli.live.stream import streaming
+from braidwork.cli.live.view import viewing
 from braidwork.cli.options import COMMON, FLAGS, Base, Common, Flags, RunName
 from braidwork.cli.progress import Progress
 from braidwork.cli.questions import put_questions
+from braidwork.cli.screen import aside, open_screen
 from braidwork.cli.signals import interruptible
 from braidwork.cli.terminal import Exit, agree, complain, is_attended, show, show_json
-from braidwork.cli.views import plan_lines, settings_lines, show_report, source_lines
+from braidwork.cli.views import exit_code, plan_lines, settings_lines, show_report, source_lines
 from braidwork.cli.wording import cost
 from braidwork.core.errors import UserError
 from braidwork.core.model import Model
@@ -33,7 +38,7 @@ from braidwork.orchestrator.runs import Run, new_run, open_run
 
 File = Parameter(metavar="FILE")
 Yes = Annotated[bool, Parameter(alias="-y", help="Do not ask before starting.")]
-EXITS = {"done": Exit.DONE, "waiting": Exit.WAITING}
+Detach = Annotated[bool, Parameter(help="Go on in the background, and print the run's id.")]
 
 
 async def run(
@@ -45,6 +50,7 @@ async def run(
     base: Base = None,
     dry_run: bool = False,
     yes: Yes = False,
+    detach: Detach = False,
     flags: Flags = FLAGS,
     common: Common = COMMON,
 ) -> Exit:
@@ -77,7 +83,7 @@ async def run(
     await ensure_ready(launch.header, launch.tasks)
     await confirm_commands(launch, asking=not yes and is_attended())
     show(*settings_lines(launch), *plan_lines(launch.tasks), stderr=True)
-    return await start(launch, common, ask=not yes and is_attended())
+    return await start(launch, common, ask=not yes and is_attended(), detach=detach)
 
 
 async def plan(
@@ -101,12 +107,12 @@ async def plan(
     launch = await for_goal(await common.repository(), goal, flags.settings(), base)
     await ensure_ready(launch.header, ())
     show(*settings_lines(launch), stderr=True)
-    async with interruptible() as interrupt:
+    async with interruptible() as interrupt, open_screen():
         asking = interview if is_attended() else None
         result = await draft(
             launch, Observer(Progress(), interrupt=interrupt.scope, interview=asking)
         )
-    show(f"Cost    {cost(result.usage)}", stderr=True)
+        show(f"Cost    {cost(result.usage)}", stderr=True)
     if not result.ok:
         complain(result.error or result.stop)
         return Exit.INTERRUPTED if interrupt.happened else Exit.NOT_DONE
@@ -124,6 +130,7 @@ async def merge(
     base: Base = None,
     dry_run: bool = False,
     yes: Yes = False,
+    detach: Detach = False,
     flags: Flags = FLAGS,
     common: Common = COMMON,
 ) -> Exit:
@@ -157,7 +164,7 @@ async def merge(
         and not await agree("Go ahead?")
     ):
         return Exit.NOT_DONE
-    return await start(launch, common)
+    return await start(launch, common, detach=detach)
 
 
 async def resume(
@@ -165,6 +172,7 @@ async def resume(
     /,
     *,
     retry_failed: bool = False,
+    detach: Detach = False,
     flags: Flags = FLAGS,
     common: Common = COMMON,
 ) -> Exit:
@@ -178,44 +186,60 @@ async def resume(
     with open_run(await common.repository(), run) as opened:
         async with opened.held():
             await reopen(opened, flags.settings(), retry_failed=retry_failed)
-            interrupted = await _attend(opened, retry_failed=retry_failed)
-        return await _conclude(opened, common, interrupted)
+        if detach:
+            return await send_to_background(opened, common, retry_failed=retry_failed)
+        return await _attend(opened, common, retry_failed=retry_failed)
 
 
 async def start(
-    launch: Launch, common: Common, *, ask: bool = False, stand_in: Model | None = None
+    launch: Launch,
+    common: Common,
+    *,
+    ask: bool = False,
+    detach: bool = False,
+    stand_in: Model | None = None,
 ) -> Exit:
     with new_run(launch.repo, launch.header, launch.planned) as made:
-        async with made.held():
-            interrupted = await _attend(made, ask=ask, stand_in=stand_in)
-        return await _conclude(made, common, interrupted)
+        if detach:
+            return await send_to_background(made, common)
+        return await _attend(made, common, ask=ask, stand_in=stand_in)
 
 
 async def _attend(
-    run: Run, *, ask: bool = False, retry_failed: bool = False, stand_in: Model | None = None
-) -> bool:
-    """Show a run's progress until it ends, and say whether it was interrupted."""
+    run: Run,
+    common: Common,
+    *,
+    ask: bool = False,
+    retry_failed: bool = False,
+    stand_in: Model | None = None,
+) -> Exit:
+    """Show a run's progress until it ends, and then its report."""
 
     async def confirm(tasks: tuple[PlanTask, ...]) -> tuple[PlanTask, ...] | None:
-        if ask:
-            return await confirm_plan(run, tasks)
-        show("", *plan_lines(tasks), "", stderr=True)
-        return tasks
+        async with aside():
+            if ask:
+                return await confirm_plan(run, tasks)
+            show("", *plan_lines(tasks), "", stderr=True)
+            return tasks
 
-    show("", stderr=True)
-    async with interruptible() as interrupt, anyio.create_task_group() as beside:
+    async with (
+        streaming(run, common),
+        run.held(),
+        interruptible() as interrupt,
+        viewing(run, common, "Ctrl-C stops the run, and saves its work.", run.events) as note,
+        anyio.create_task_group() as beside,
+    ):
         observer = Observer(
-            Progress(), confirm, interrupt.scope, is_attended(), interview if ask else None
+            lambda event: note(entry_of(event)),
+            confirm,
+            interrupt.scope,
+            is_attended(),
+            interview if ask else None,
         )
         if observer.attended:
             beside.start_soon(put_questions, run.journal)
         interrupted = await conduct(run, observer, retry_failed=retry_failed, stand_in=stand_in)
         beside.cancel_scope.cancel()
-    show("", stderr=True)
-    return interrupted
-
-
-async def _conclude(run: Run, common: Common, interrupted: bool) -> Exit:
     report = await report_of(run)
     show_report(report, common)
-    return Exit.INTERRUPTED if interrupted else EXITS.get(report.status, Exit.NOT_DONE)
+    return exit_code(report, interrupted=interrupted)

@@ -12,6 +12,8 @@ import anyio
 from rich.console import Console
 from rich.text import Text
 
+from braidwork.cli.screen import aside
+
 Piece = str | tuple[str, str]
 """Text, or text and its style."""
 # Control characters, the marks that reverse a line's direction, and bytes that were not UTF-8.
@@ -29,10 +31,10 @@ class Exit(IntEnum):
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        _hush(self.file)
+        hush(self.file)
 
 
-def _hush(stream: IO[str]) -> None:
+def hush(stream: IO[str]) -> None:
     """The reader has gone, which is no reason for a run to end."""
     with Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
@@ -60,14 +62,14 @@ def show(*lines: Text | str, stderr: bool = False) -> None:
         try:
             stream.print(text)
         except OSError:  # as from a terminal that has hung up
-            _hush(stream.file)
+            hush(stream.file)
 
 
 def show_json(value: object, *, indent: int | None = 2) -> None:
     try:
         print(json.dumps(value, indent=indent), flush=True)
     except BrokenPipeError:
-        _hush(sys.stdout)
+        hush(sys.stdout)
 
 
 def complain(message: str) -> None:
@@ -80,9 +82,15 @@ def is_attended() -> bool:
 
 async def ask(question: str) -> str | None:
     """A line from the terminal, or None at its end. Waiting for it can be cancelled."""
-    print(safe(question), end=" ", file=sys.stderr, flush=True)
-    await anyio.wait_readable(sys.stdin.fileno())
-    typed = os.read(sys.stdin.fileno(), 4096)
+    async with aside():
+        print(safe(question), end=" ", file=sys.stderr, flush=True)
+        typed = b""
+        try:
+            await anyio.wait_readable(sys.stdin.fileno())
+            typed = os.read(sys.stdin.fileno(), 4096)
+        finally:
+            if not typed:  # no Enter has ended the line
+                show("", stderr=True)
     return typed.decode(errors="replace").strip() if typed else None
 
 

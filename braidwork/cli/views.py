@@ -8,7 +8,7 @@ from dataclasses import asdict
 from rich.text import Text
 
 from braidwork.cli.options import Common
-from braidwork.cli.terminal import line, show, show_json
+from braidwork.cli.terminal import Exit, line, show, show_json
 from braidwork.cli.wording import STYLES, cost, dollars, duration
 from braidwork.core.text import few, one_line, plural
 from braidwork.orchestrator.launch import Launch
@@ -76,6 +76,11 @@ def show_report(report: Report, common: Common) -> None:
         show(*report_lines(report, common))
 
 
+def exit_code(report: Report, *, interrupted: bool) -> Exit:
+    codes = {"done": Exit.DONE, "waiting": Exit.WAITING}
+    return Exit.INTERRUPTED if interrupted else codes.get(report.status, Exit.NOT_DONE)
+
+
 def report_lines(report: Report, common: Common) -> Iterator[Text]:
     done = [task for task in report.tasks if task.done]
     others = [task for task in report.tasks if not task.done]
@@ -107,9 +112,12 @@ def report_lines(report: Report, common: Common) -> Iterator[Text]:
     yield _field("Branch", f"{report.branch} at {report.head[:8]}, {verdict}")
     yield _field("Cost", cost(report.usage))
     for number, (command, purpose) in enumerate(_next_steps(report)):
-        place = f" -C {shlex.quote(str(common.directory))}" * bool(common.directory.parts)
-        typed = f"braidwork {command} {report.run}{place}"
-        yield _field("" if number else "Next", typed) + line((f"  # {purpose}", "dim"))
+        yield next_step(f"{command} {report.run}", purpose, common, "" if number else "Next")
+
+
+def next_step(command: str, purpose: str, common: Common, label: str = "Next") -> Text:
+    place = f" -C {shlex.quote(str(common.directory))}" * bool(common.directory.parts)
+    return _field(label, f"braidwork {command}{place}") + line((f"  # {purpose}", "dim"))
 
 
 def _task_lines(task: TaskReport, width: int) -> Iterator[Text]:
@@ -130,7 +138,7 @@ def _next_steps(report: Report) -> Iterator[tuple[str, str]]:
     if report.questions:
         yield "approve", "or deny"
     if report.seconds is None and report.status != "stopped":
-        yield "status", "see how it is going"
+        yield "status --watch", "see how it is going"
         return
     if report.tasks and not report.accepted:
         yield "review", "see what it did"

@@ -17,6 +17,21 @@ def duration(seconds: float) -> str:
     return f"{round(seconds, 1):g} s"
 
 
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(max(int(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
+def rounded(count: int) -> str:
+    """To three digits, as in 12.3k."""
+    short = float(f"{count:.3g}")
+    for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if short >= size:
+            return f"{short / size:g}{unit}"
+    return str(count)
+
+
 def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
 

@@ -45,6 +45,13 @@ _ADD_MESSAGE = "INSERT INTO messages (task, body) VALUES (?, ?)"
 _FACT: pydantic.TypeAdapter[Fact] = pydantic.TypeAdapter(Fact)
 
 
+class Replayed(pydantic.BaseModel, frozen=True):
+    """The run whose record stands in for the model."""
+
+    run: str
+    ignore: tuple[str, ...] = ()
+
+
 class Header(pydantic.BaseModel, frozen=True):
     """What is true of a run as a whole."""
 
@@ -54,6 +61,7 @@ class Header(pydantic.BaseModel, frozen=True):
     target: str | None
     """The branch that `accept` brings the work into. None if HEAD was detached."""
     settings: Settings
+    replayed: Replayed | None = None
     started: float = pydantic.Field(default_factory=time.time)
     ended: float | None = None
     """None while it runs, and after a crash."""
@@ -121,8 +129,8 @@ class Journal:
         body = json.dumps(_FACT.dump_python(fact))
         self._write("INSERT INTO facts (time, body) VALUES (?, ?)", [(time.time(), body)])
 
-    def facts(self) -> list[Fact]:
-        rows = self._read("SELECT body FROM facts ORDER BY number")
+    def facts(self, after: int = 0) -> list[Fact]:
+        rows = self._read("SELECT body FROM facts WHERE number > ? ORDER BY number", after)
         return [_FACT.validate_python(json.loads(body)) for (body,) in rows]
 
     def timeline(self) -> list[tuple[float, Fact]]:

@@ -54,8 +54,9 @@ def step(state: State, fact: Fact) -> tuple[State, list[Action]]:
     return change.state, change.actions
 
 
-def replay(facts: Iterable[Fact]) -> State:
-    change = _Change(State())
+def replay(facts: Iterable[Fact], state: State | None = None) -> State:
+    """From the start, or from the state that earlier facts led to."""
+    change = _Change(replace(state, tasks=dict(state.tasks)) if state else State())
     for fact in facts:
         change.apply(fact)
         change.dispatch()

@@ -1,0 +1,89 @@
+"""Runs in the background: the one place where a process outlives its parent on purpose."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import anyio
+import trio
+
+from braidwork.cli.options import Common
+from braidwork.cli.progress import Progress
+from braidwork.cli.signals import interruptible
+from braidwork.cli.terminal import Exit, complain, hush, show, show_json
+from braidwork.cli.views import next_step
+from braidwork.core.errors import BraidworkError, FatalError, innermost
+from braidwork.core.events import Event
+from braidwork.core.text import tail
+from braidwork.orchestrator.conductor import Observer, conduct
+from braidwork.orchestrator.runs import Run, open_run
+from braidwork.workspaces.repository import Repository
+
+LOG = "progress.log"
+
+
+async def send_to_background(run: Run, common: Common, *, retry_failed: bool = False) -> Exit:
+    """Hand a run to a process of its own, and return once others can see it and stop it."""
+    # -P, or a file in the user's folder could stand in for one of our modules.
+    argv = [
+        sys.executable,
+        "-P",
+        "-m",
+        __name__,
+        str(run.repo.root),
+        run.id,
+        "retry" * retry_failed,
+    ]
+    log = run.folder / LOG
+    with log.open("ab") as stderr:
+        child = subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            start_new_session=True,  # so that it never hears of the terminal's end
+        )
+    assert child.stdout
+    with child.stdout as pipe:
+        try:
+            await anyio.wait_readable(pipe)
+        except BaseException:  # nobody has been told its id, so it must not go on
+            child.terminate()
+            raise
+        if not pipe.read(1):
+            child.wait()
+            said = tail(log.read_text(errors="replace"), 500)
+            hint = f"Run `braidwork resume {run.id}` to try it in the foreground."
+            raise FatalError(f"Run {run.id} did not start in the background. {said}", hint=hint)
+    if common.as_json:
+        started = {"run": run.id, "status": "running", "pid": child.pid, "log": str(log)}
+        show_json(started, indent=None if common.output_format == "stream-json" else 2)
+    else:
+        show(run.id)
+        show(next_step(f"status --watch {run.id}", "see how it is going", common), stderr=True)
+    return Exit.DONE
+
+
+async def _carry_on(root: Path, id: str, retry_failed: bool) -> None:
+    progress, begun = Progress(), False
+
+    def on_event(event: Event) -> None:
+        nonlocal begun
+        if not begun:  # by its first event, the journal says that it runs and `stop` is heeded
+            show("begun")
+            hush(sys.stdout)
+            begun = True
+        progress(event)
+
+    with open_run(await Repository.discover(root), id) as run:
+        async with run.held(), interruptible() as interrupt:
+            observer = Observer(on_event, interrupt=interrupt.scope)
+            await conduct(run, observer, retry_failed=retry_failed)
+
+
+if __name__ == "__main__":
+    try:
+        root, id, retry = sys.argv[1:]
+        trio.run(_carry_on, Path(root), id, bool(retry))
+    except* BraidworkError as raised:
+        complain(str(innermost(raised)))

@@ -1,0 +1,1 @@
+"""Watching a run: entries come from its events or its trace, and go to a board or to lines."""
