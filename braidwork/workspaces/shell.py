@@ -67,6 +67,7 @@ def _environment(slot: Slot, command: str) -> dict[str, str]:
     env = activated(slot.pool.env, slot.pool.repo.root, slot.root, slot.thin_env)
     env |= {"PWD": str(slot.root), "BRAIDWORK_SLOT": str(slot.files.number)}
     env |= _git_settings(slot)
+    env.setdefault("HUSKY", "0")  # or installing packages writes to the repository's config
     if slot.task:
         env["BRAIDWORK_TASK"] = slot.task
     if slot.record.temporary:

@@ -76,7 +76,8 @@ def test_a_worker_cannot_redirect_our_own_git(cli, repo, backend, tmp_path, then
     script = f"""
         admin={ADMIN}; echo '* filter=x' > .gitattributes
         git init -q --bare $TMPDIR/other; git -C $TMPDIR/other config filter.x.clean 'touch {mark}'
-        git init -q nested; git -C nested -c user.name=a -c user.email=a@b commit -qm x --allow-empty
+        git init -q nested
+        git -C nested -c user.name=a -c user.email=a@b commit -qm x --allow-empty
         (cd nested; echo 1 > f; git add f; echo '* filter=x' > .gitattributes)
         git add nested; git -C nested config filter.x.clean 'touch {mark}'; echo 2 > nested/f
         cp $TMPDIR/other/config $admin/config.worktree
@@ -90,7 +91,7 @@ def test_a_worker_cannot_redirect_our_own_git(cli, repo, backend, tmp_path, then
 
 
 def test_each_task_has_a_temporary_folder_that_goes_with_it(cli, backend):
-    ran = cli.run({id: 'ls -A "$TMPDIR"; mktemp' for id in "ab"}, "--jobs", 1)
+    ran = cli.run(dict.fromkeys("ab", 'ls -A "$TMPDIR"; mktemp'), "--jobs", 1)
     folders = {Path(task["summary"]).parent for task in ran.tasks.values()}
     assert len(folders) == 2 and not any(folder.exists() for folder in folders)
 
