@@ -18,12 +18,14 @@ CHANCE = re.compile(
             r"\b\d{4}-\d\d-\d\d\b|\b\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?",
             r"\b\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?|m|min)(?![a-z])",
             r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
-            r"\b0x[0-9a-f]{6,}\b|\b(?=\d*[a-f])[0-9a-f]{7,64}\b",  # an address, a commit
+            r"\b0x[0-9a-f]{6,}\b",
+            r"\b(?:(?=\d*[a-f])[0-9a-f]{7,64}|\d{7,8})\b",  # a short hash may have no letter
             r"={4,}|-{4,}",  # test runners pad a line, timing and all, to a fixed width
         ]
     )
 )
-SHOWN = 60
+SHOWN = 30
+"""Characters on each side of a difference."""
 
 
 class Passage(NamedTuple):
@@ -69,10 +71,14 @@ def difference(recorded: Sequence[Passage], now: Sequence[Passage]) -> str:
         had, has = (passage.place if passage else "nothing more" for passage in (then, this))
         return f"where the record has {had}, and this run has {has}."
     at = _shared(then.text, this.text)
-    start = max(this.text.rfind("\n", 0, at) + 1, at - SHOWN // 2)
-    had, has = (passage.text[start : start + SHOWN] for passage in (then, this))
+    had, has = _around(then.text, at), _around(this.text, at)
     line = this.text.count("\n", 0, at) + 1
     return f"in {this.place}, line {line}: the record has {had!r}, and this run has {has!r}."
+
+
+def _around(text: str, at: int) -> str:
+    before, after = text[:at].rpartition("\n")[2], text[at + 1 :].partition("\n")[0]
+    return before[-SHOWN:] + text[at : at + 1] + after[:SHOWN]
 
 
 def _shared(one: str, other: str) -> int:

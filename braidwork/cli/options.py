@@ -70,6 +70,8 @@ class Flags:
     """For the whole run."""
     sandbox: Literal["auto", "on", "off"] | None = None
     """Keep commands' writes to their worktree. `on` refuses to start without a sandbox."""
+    otel: bool | None = None
+    """Send spans to the OpenTelemetry collector at OTEL_EXPORTER_OTLP_ENDPOINT."""
 
     def settings(self) -> Settings:
         return from_flags(

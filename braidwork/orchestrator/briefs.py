@@ -1,5 +1,6 @@
 """What workers and the planner are told about a run."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,6 +10,13 @@ from braidwork.orchestrator.state import State, TaskState
 SUMMARY_TOKENS = 2_000
 NEEDS_TOKENS = 6_000
 RESUMED = "You were interrupted. Your files are as you left them. Go on with your task."
+BESIDE = "Being done by others right now, and not yours to do"
+BY_TIMING = (
+    rf"\n\n{BESIDE}:(?:\n- .*)*",
+    r"(?s)\ATask [^\n]*, which runs beside yours, .*",
+    re.escape(RESUMED),
+)
+"""Patterns for what a worker is told in one run and not in the next, which a replay ignores."""
 
 
 def task_brief(goal: str, state: State, id: str) -> str:
@@ -23,7 +31,7 @@ def task_brief(goal: str, state: State, id: str) -> str:
         f"Your task ({id})": spec.prompt
         or f"Make the change that this command makes:\n{spec.text}",
         "Done already, and in your worktree": _fit(needs, NEEDS_TOKENS),
-        "Being done by others right now, and not yours to do": _fit(beside, 1_000),
+        BESIDE: _fit(beside, 1_000),
     }
     return "\n\n".join(f"{title}:\n{text}" for title, text in sections.items() if text)
 

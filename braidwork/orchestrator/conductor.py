@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 
@@ -16,6 +16,7 @@ from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.approvals import POLL_SECONDS, Approvals
 from braidwork.orchestrator.attempts import Attempts
 from braidwork.orchestrator.briefs import run_summary
+from braidwork.orchestrator.exporting import exporting
 from braidwork.orchestrator.facts import Opened, Planned
 from braidwork.orchestrator.host import LocalHost
 from braidwork.orchestrator.journal import PLANNER
@@ -24,9 +25,11 @@ from braidwork.orchestrator.orchestrator import Orchestrator
 from braidwork.orchestrator.plan import PlanTask
 from braidwork.orchestrator.planner import Planner
 from braidwork.orchestrator.recorder import Recorder
+from braidwork.orchestrator.rerun import Rerun
 from braidwork.orchestrator.roster import Roster
 from braidwork.orchestrator.runs import Run
 from braidwork.orchestrator.state import State
+from braidwork.orchestrator.tracing import mend_trace
 from braidwork.patterns.worktree import announcer
 from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.sandbox.policy import Sandbox
@@ -64,6 +67,9 @@ async def conduct(
     """
     journal, settings = run.journal, run.journal.header.settings
     recorder = Recorder(journal)
+    if replayed := journal.header.replayed:
+        stand_in = Rerun(run, replayed)
+        observer = _replaying(observer, stand_in)
 
     def on_event(event: Event) -> None:
         recorder(event)
@@ -71,10 +77,15 @@ async def conduct(
         observer.on_event(event)
 
     journal.recover()
+    mend_trace(run)
     run.repo.unlock(run.names.prefixes)
     journal.update(ended=None, stopped=False, reason="")
     conductor = _Conductor(run, Roster(settings, stand_in), recorder, observer, retry_failed)
-    async with Tree(on_event=on_event) as tree, anyio.create_task_group() as beside:
+    async with (
+        exporting(settings, on_event) as listener,
+        Tree(on_event=listener) as tree,
+        anyio.create_task_group() as beside,
+    ):
         beside.start_soon(conductor.heed_stops)
         root = tree.root()
         root.account = Account(settings.budget)
@@ -94,6 +105,16 @@ async def conduct(
     stopped = state.unfinished or (not result.ok and not conductor.settled)
     journal.update(ended=time.time(), stopped=stopped, reason=reason, check=conductor.check)
     return result.stop == "interrupted"
+
+
+def _replaying(observer: Observer, rerun: Rerun) -> Observer:
+    """The record answers for the user too, where the planner turned to them."""
+
+    def on_event(event: Event) -> None:
+        rerun.notice(event)
+        observer.on_event(event)
+
+    return replace(observer, on_event=on_event, confirm=rerun.confirm, interview=rerun.interview)
 
 
 @dataclass

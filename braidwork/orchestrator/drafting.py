@@ -6,6 +6,7 @@ from braidwork.core.context import Context, Tree
 from braidwork.core.tool import Finish
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.conductor import Observer
+from braidwork.orchestrator.exporting import exporting
 from braidwork.orchestrator.launch import Launch
 from braidwork.orchestrator.plan import PlanTask
 from braidwork.orchestrator.planner import Planner
@@ -18,7 +19,10 @@ from braidwork.workspaces.provision import Provision
 async def draft(launch: Launch, observer: Observer) -> Result:
     """If it ends `done`, its output is the tasks."""
     header = launch.header
-    async with Tree(on_event=observer.on_event) as tree:
+    async with (
+        exporting(header.settings, observer.on_event) as listener,
+        Tree(on_event=listener) as tree,
+    ):
         return await tree.root().delegate(
             _Drafter(launch, observer),
             header.goal,

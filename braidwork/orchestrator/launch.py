@@ -7,9 +7,11 @@ from pathlib import Path
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
 from braidwork.orchestrator.documents import nearest
+from braidwork.orchestrator.exporting import ensure_exportable
 from braidwork.orchestrator.facts import Attempted, Planned
 from braidwork.orchestrator.journal import Header
 from braidwork.orchestrator.plan import Plan, PlanTask, ensure_sound, expand, read_plan
+from braidwork.orchestrator.rerun import header_of_rerun
 from braidwork.orchestrator.roster import Roster
 from braidwork.orchestrator.runs import Run
 from braidwork.orchestrator.settings import TABLES, Settings, from_environment, from_file, settle
@@ -34,13 +36,15 @@ class Launch:
     """The settings that nobody gave, and that come from the project's files."""
     warnings: tuple[str, ...] = ()
     sandbox: Sandbox | None = None
+    recorded: Planned | None = None
+    """For `replay`: the plan as the run first had it."""
 
     @property
     def planned(self) -> Planned | None:
         brought = (
             Attempted(s.name, "done", s.start, s.commit, s.log, files=s.files) for s in self.sources
         )
-        return Planned(self.tasks, tuple(brought)) if self.tasks else None
+        return Planned(self.tasks, tuple(brought)) if self.tasks else self.recorded
 
     @property
     def plan(self) -> Plan:
@@ -49,6 +53,7 @@ class Launch:
             settings = {name: value for name, value in settings.items() if name not in TABLES}
         if settings.get("sandbox") == "off":  # a plan gets passed on, and that choice must not be
             del settings["sandbox"]
+        settings.pop("otel", None)  # nor must this one
         return Plan(goal=self.header.goal or None, tasks=self.tasks, **settings)
 
 
@@ -76,6 +81,13 @@ async def for_merge(
     tasks = (PlanTask(id=s.name, title=f"Merge {s.name}", prompt=s.log or s.name) for s in sources)
     launch = replace(await _launch(repo, header), tasks=tuple(tasks), sources=sources)
     return await _with_proposal(launch)
+
+
+async def for_replay(run: Run, ignore: Sequence[str]) -> Launch:
+    header, planned = header_of_rerun(run, ignore)
+    await run.repo.require_commit(header.base)
+    await ensure_ready(header, ())
+    return replace(await _launch(run.repo, header), recorded=planned)
 
 
 async def amended(run: Run, path: Path) -> tuple[PlanTask, ...]:
@@ -120,6 +132,9 @@ async def ensure_ready(header: Header, tasks: Sequence[PlanTask]) -> None:
     settings = header.settings
     roster = Roster(settings)
     roster.ensure_known(tasks, "The plan")
+    ensure_exportable(settings)
+    if header.replayed:
+        return
     models = [roster.model_for(task) for task in tasks if task.prompt and header.kind != "merge"]
     if header.kind == "goal":
         models += [roster.planner_model, roster.model_for(PlanTask(id="any", prompt="Any."))]

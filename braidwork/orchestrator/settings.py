@@ -88,6 +88,8 @@ class Settings(Strict):
     sandbox_writable: Paths = ()
     """On top of the worktree, its temporary folder and the package caches."""
     sandbox_network: bool = True
+    otel: bool = False
+    """Whether to send spans to an OpenTelemetry collector."""
     prices: dict[str, Price] = Field(default_factory=dict)
     workers: dict[str, NamedWorker] = Field(default_factory=dict)
 
