@@ -8,7 +8,7 @@ from typing import Any
 
 from braidwork.core.errors import BraidworkError, UserError, describe
 from braidwork.core.events import Charged, Event, SpanEnded, TextDelta
-from braidwork.core.lines import Lines
+from braidwork.core.json_lines import JsonLines
 from braidwork.core.messages import Message
 from braidwork.core.model import ModelCall, Request, Response
 from braidwork.core.trace import Record, digest, encode, split
@@ -22,9 +22,9 @@ class Trace:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()
-        self._events = Lines(self.folder / EVENTS)
-        self._content = Lines(self.folder / CONTENT)
-        self._calls = Lines(self.folder / CALLS)
+        self._events = JsonLines(self.folder / EVENTS)
+        self._content = JsonLines(self.folder / CONTENT)
+        self._calls = JsonLines(self.folder / CALLS)
         self._written: set[str] = set()
         self._sent: dict[str, dict[int, tuple[Message, str | None]]] = {}
         """By span, its last request's messages and their hashes. The next has them all again."""
