@@ -16,14 +16,18 @@ SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 MARKS = {"merged": "✓", "done": "✓", "queued": "»", "waiting": "?", "pending": "·"}
 MARKS |= {"skipped": "-", "stopped": "-"}
 FIGURES = "{:>6}{:>7}{:>8}{:>8}"
-WIDEST, NARROW = 140, 70
+WIDEST, NARROW = 120, 70
 """A wider row is hard to follow across, and a narrower one has no room for figures."""
+LOW = 18
+"""With fewer rows than this, the tasks get those that were blank, and the hint's."""
 
 
 def frame(board: Board, now: float, columns: int, rows: int, hint: str) -> list[Text]:
     width = min(columns - 1, WIDEST)  # writing in the last column makes some terminals wrap
     top = [_title(board, now, width), _tasks_bar(board, width), _budget_bar(board, width), Text()]
     bottom = [Text(), *_queue(board), *_warnings(board), line((hint, "dim"))]
+    if rows < LOW:
+        top, bottom = top[:-1], bottom[1:-1]
     branches = list(tree(board, now, rows - len(top) - len(bottom) - 1))
     lines = [*top, *_table(branches, now, width), *bottom]
     return [_fit(one, width, pad=False) for one in lines[:rows]]

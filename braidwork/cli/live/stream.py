@@ -10,6 +10,7 @@ import anyio
 
 from braidwork.cli.options import Common
 from braidwork.cli.outlet import deliver
+from braidwork.core.trace_folder import EVENTS
 from braidwork.orchestrator.runs import Run
 
 POLL_SECONDS = 0.05
@@ -25,7 +26,7 @@ async def streaming(run: Run, common: Common, *, past: bool = False) -> AsyncIte
     if common.output_format != "stream-json":
         yield
         return
-    tail, over = _Tail(run.folder / "events.jsonl", from_end=not past), anyio.Event()
+    tail, over = _Tail(run.folder / EVENTS, from_end=not past), anyio.Event()
 
     async def copy() -> None:
         while (lines := tail.more()) or not over.is_set():
