@@ -20,6 +20,7 @@ CHANCE = re.compile(
             r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
             r"\b0x[0-9a-f]{6,}\b",
             r"\b(?:(?=\d*[a-f])[0-9a-f]{7,64}|\d{7,8})\b",  # a short hash may have no letter
+            r"HEAD detached (?:at|from) \w+|Not currently on any branch\.",  # a used or new slot
             r"={4,}|-{4,}",  # test runners pad a line, timing and all, to a fixed width
         ]
     )
@@ -64,9 +65,21 @@ def agreement(one: Sequence[Passage], other: Sequence[Passage]) -> tuple[int, in
     return min(len(one), len(other)), 0
 
 
-def difference(recorded: Sequence[Passage], now: Sequence[Passage]) -> str:
-    """The first place at which two requests part, as the end of a sentence."""
-    then, this = next(pair for pair in zip_longest(recorded, now) if pair[0] != pair[1])
+def same_course(one: Sequence[Passage], other: Sequence[Passage]) -> bool:
+    """Whether two requests have one task and the same steps, whatever came of each step."""
+
+    def course(passages: Sequence[Passage]) -> list[object]:
+        return [place if " turn " in place else (place, text) for place, text in passages]
+
+    return course(one) == course(other)
+
+
+def differences(recorded: Sequence[Passage], now: Sequence[Passage]) -> Iterator[str]:
+    """Each place at which two requests part, as the end of a sentence."""
+    return (_difference(then, this) for then, this in zip_longest(recorded, now) if then != this)
+
+
+def _difference(then: Passage | None, this: Passage | None) -> str:
     if not (then and this and then.place == this.place):
         had, has = (passage.place if passage else "nothing more" for passage in (then, this))
         return f"where the record has {had}, and this run has {has}."

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from braidwork.agents.likeness import Likeness, Passage, agreement, difference
+from braidwork.agents.likeness import Likeness, Passage, agreement, differences, same_course
 from braidwork.agents.prices import REPLAYED
 from braidwork.core.errors import ContextFull, FatalError, TransientError, UserError
 from braidwork.core.messages import Message, calls_of, text_of
@@ -52,17 +52,20 @@ class Replay:
             then = self._passages(call)
             vague = self._likeness.blur(then)
             if vague != blurred:
-                return False, agreement(vague, blurred)
+                return False, same_course(vague, blurred), agreement(vague, blurred)
             return True, call.get("kind") not in OVERRULED, agreement(then, now)
 
         call = max(calls, key=closeness)
         if (recorded := self._likeness.blur(self._passages(call))) != blurred:
-            raise FatalError(
-                f"The request differs from the record {difference(recorded, blurred)}",
-                hint="If that does not matter, give the replay a pattern to ignore.",
-            )
+            self._differs(call, recorded, blurred)
         calls.remove(call)
         return call
+
+    def _differs(self, call: Record, recorded: list[Passage], now: list[Passage]) -> None:
+        raise FatalError(
+            f"The request differs from the record {next(differences(recorded, now))}",
+            hint="If that does not matter, give the replay a pattern to ignore.",
+        )
 
     def _answer(self, call: Record, progress: Progress) -> Response:
         if "answer" in call:

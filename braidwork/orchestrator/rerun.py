@@ -5,11 +5,13 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import anyio
 
+from braidwork.agents.likeness import Passage, differences, same_course
 from braidwork.agents.replay import Replay
 from braidwork.core.errors import UserError
-from braidwork.core.events import Event, TaskChanged
+from braidwork.core.events import Event, Notice, Span, TaskChanged
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.text import few
+from braidwork.core.trace import Record
 from braidwork.orchestrator.briefs import BY_TIMING
 from braidwork.orchestrator.facts import Planned
 from braidwork.orchestrator.journal import Header, Replayed
@@ -23,7 +25,10 @@ UNDER_WAY = ("running", "waiting", "stopped")
 class Rerun(Replay):
     """Keeps the record's order, since which task lands first decides who meets a conflict."""
 
-    def __init__(self, run: Run, replayed: Replayed) -> None:
+    def __init__(self, run: Run, replayed: Replayed, emit: Callable[[Event], None]) -> None:
+        self._emit = emit
+        self._root: Span | None = None
+        self._told: set[str] = set()
         with open_run(run.repo, replayed.run) as recorded:
             super().__init__(recorded.trace, ignore=[*BY_TIMING, *replayed.ignore])
             self._plan = _first_plan(recorded)
@@ -49,7 +54,8 @@ class Rerun(Replay):
                 await anyio.sleep(0.01)
         return self._answer(call, progress)
 
-    def notice(self, event: Event) -> None:
+    def follow(self, event: Event) -> None:
+        self._root = self._root or event.span
         if isinstance(event, TaskChanged):
             self._reached(event.task_id, event.status)
 
@@ -67,6 +73,17 @@ class Rerun(Replay):
         opening = self._trace.calls()[:1]
         offered = [tool[0] for call in opening for tool in self._trace.content(call["tools"]) or ()]
         return answer if "ask_user" in offered else None
+
+    def _differs(self, call: Record, recorded: list[Passage], now: list[Passage]) -> None:
+        """Real commands seldom print the same twice, so here that is said and is not the end."""
+        if not (self._root and same_course(recorded, now)):
+            return super()._differs(call, recorded, now)
+        for where in differences(recorded, now):
+            text = f"{call['task_id'] or call['worker']} differs from the record {where}"
+            if text not in self._told:  # each later request has it too
+                self._told.add(text)
+                self._emit(Notice(self._root, text))
+        return None
 
     def _reached(self, id: str, status: str) -> None:
         self._awaited.pop((id, status), None)

@@ -136,13 +136,26 @@ def test_a_whole_run_replays_with_no_key_conflict_and_all(cli, repo, anthropic, 
 
 
 def test_the_command_says_where_a_run_differs_and_can_ignore_it(cli, anthropic, monkeypatch):
-    anthropic.script = by_task(a=[use("bash", command="echo seed=$SEED | tee a"), "Done."])
+    anthropic.script = by_task(
+        a=[use("bash", command="echo seed=$SEED | tee a"), use("search", pattern="x"), "Done."]
+    )
     monkeypatch.setenv("SEED", "1")
     run = cli.run({"a": {"prompt": "Go."}}).json["run"]
     monkeypatch.setenv("SEED", "2")
 
-    reason = cli("replay", "--json").tasks["a"]["reason"]
-    assert "the result of bash in turn 1, line 1: the record has 'seed=1'" in reason
-    assert cli("replay", run, "--ignore", r"seed=\d", "--json").statuses == {"a": "merged"}
+    again = cli("replay", "--json")
+    where = "bash in turn 1, line 1: the record has 'seed=1', and this run has 'seed=2'"
+    assert again.err.count(f"a differs from the record in the result of {where}") == 1
+    assert again.statuses == {"a": "merged"}
+    assert "differs" not in cli("replay", run, "--ignore", r"seed=\d").err
     wrong = cli("replay", "--ignore", "(")
     assert (wrong.code, "is not a regular expression" in wrong.err) == (2, True)
+
+
+def test_a_task_whose_prompt_differs_gets_no_answer(cli, anthropic, monkeypatch):
+    monkeypatch.setenv("SEED", "1")
+    cli.run({"a": "echo seed=$SEED", "b": {"prompt": "Go.", "needs": "a", "read_only": True}})
+    monkeypatch.setenv("SEED", "2")
+    task = cli("replay", "--json").tasks["b"]
+    assert task["status"] == "failed"
+    assert "in the prompt, line 5: the record has '- a: seed=1'" in task["reason"]
