@@ -1,11 +1,13 @@
 """Every test runs with an empty home, no keys and none of the machine's git configuration."""
 
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from braidwork.agents import retry
+from braidwork.agents.external import VENDORS
 from tests.support.anthropic_server import KEY, AnthropicServer
 from tests.support.openai_server import OpenAIServer
 from tests.support.repos import Repo
@@ -26,12 +28,27 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=8, help="how often the crash test kills a run")
 
 
+@pytest.fixture(scope="session")
+def path_without_agents(tmp_path_factory):
+    """PATH, where a folder that holds a vendor's agent gives way to links to all else in it."""
+    agents = {vendor.program for vendor in VENDORS.values()}
+    folders = [Path(folder).absolute() for folder in os.get_exec_path()]
+    for index, folder in enumerate(folders):
+        if any(os.path.lexists(folder / agent) for agent in agents):
+            folders[index] = tmp_path_factory.mktemp("path")
+            for program in folder.iterdir():
+                if program.name not in agents:
+                    (folders[index] / program.name).symlink_to(program)
+    return os.pathsep.join(map(str, folders))
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
+def home(tmp_path_factory, monkeypatch, path_without_agents):
     for name in os.environ.keys() - set(KEPT):
         monkeypatch.delenv(name)
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(path))
+    monkeypatch.setenv("PATH", path_without_agents)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("BRAIDWORK_SANDBOX", "off")  # many commands leave a mark outside their slot
     # A test that forgets to start a server must still reach nothing but this machine.

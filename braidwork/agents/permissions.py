@@ -56,6 +56,10 @@ class Permissions(Wrapper):
         return "ask" if unlisted else "allow"
 
 
+def commands_in(script: str) -> list[str]:
+    return _commands(script)[0]
+
+
 def _fit(command: str, rules: Sequence[str]) -> int:
     """How specific the best rule that matches is; 0 if none does."""
     matching = (r for r in rules if fnmatchcase(command, r) or fnmatchcase(f"{command} ", r))

@@ -59,7 +59,9 @@ class Flags:
     planner_model: Model = None
     """The planner's model."""
     worker: Annotated[str | None, Parameter(metavar="NAME")] = None
-    """Who does a task that names nobody."""
+    """Who does a task that names nobody: claude-code, codex, opencode, or a named worker."""
+    planner: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """Which of those agents plans, read-only."""
     max_turns: Count = None
     """For each agent."""
     max_tokens: Count = None

@@ -12,6 +12,7 @@ from braidwork.cli.detached import send_to_background
 from braidwork.cli.live.entries import entry_of
 from braidwork.cli.live.stream import streaming
 from braidwork.cli.live.view import viewing
+from braidwork.cli.offer import made_ready
 from braidwork.cli.options import COMMON, FLAGS, Base, Common, Flags, RunName
 from braidwork.cli.progress import Progress
 from braidwork.cli.questions import put_questions
@@ -34,6 +35,7 @@ from braidwork.orchestrator.launch import (
 )
 from braidwork.orchestrator.plan import PlanTask, ensure_writable, write_plan
 from braidwork.orchestrator.report import report_of
+from braidwork.orchestrator.roster import Roster
 from braidwork.orchestrator.runs import Run, new_run, open_run
 
 File = Parameter(metavar="FILE")
@@ -80,7 +82,7 @@ async def run(
         else:
             show(*settings_lines(launch), *plan_lines(launch.tasks, whole=True))
         return Exit.DONE
-    await ensure_ready(launch.header, launch.tasks)
+    launch = await made_ready(launch, asking=not yes and is_attended())
     await confirm_commands(launch, asking=not yes and is_attended())
     show(*settings_lines(launch), *plan_lines(launch.tasks), stderr=True)
     return await start(launch, common, ask=not yes and is_attended(), detach=detach)
@@ -105,7 +107,9 @@ async def plan(
     """
     ensure_writable(output)
     launch = await for_goal(await common.repository(), goal, flags.settings(), base)
-    await ensure_ready(launch.header, ())
+    launch = await made_ready(launch, asking=is_attended())
+    if Roster(launch.header.settings).planner:  # which may be a command of the repository's
+        await confirm_commands(launch, asking=is_attended())
     show(*settings_lines(launch), stderr=True)
     async with interruptible() as interrupt, open_screen():
         asking = interview if is_attended() else None

@@ -11,7 +11,7 @@ from braidwork.cli.options import Common
 from braidwork.cli.terminal import Exit, line, show, show_json
 from braidwork.cli.wording import STYLES, cost, dollars, duration
 from braidwork.core.text import few, one_line, plural
-from braidwork.orchestrator.launch import Launch
+from braidwork.orchestrator.launch import Launch, cast_of
 from braidwork.orchestrator.plan import PlanTask
 from braidwork.orchestrator.report import Report, TaskReport
 from braidwork.orchestrator.settings import DEFAULT_MODEL
@@ -19,6 +19,7 @@ from braidwork.orchestrator.settings import DEFAULT_MODEL
 LISTED = 40
 """Tasks of one kind, after which the rest are counted."""
 OUTPUT_LINES = 8
+SUBSCRIPTION_DOLLARS = "On a subscription, dollars are what the tokens would cost at API prices."
 
 
 def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
@@ -35,11 +36,15 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
     if settings.setup:
         yield command("setup", settings.setup, "")
     limits = [plural(settings.jobs, "job"), duration(settings.timeout or 0)]
-    prompted = header.kind != "merge" and any(task.prompt for task in launch.tasks)
-    if header.kind == "goal" or prompted or settings.model:
+    cast, usd = cast_of(header, launch.tasks), settings.max_budget_usd
+    agents = {one.name: one.account for one in cast if not isinstance(one, str)}
+    if any(isinstance(one, str) for one in cast):
         planner = f", planned by {settings.planner_model}" * bool(settings.planner_model)
         yield _field("Model", (model or settings.model or DEFAULT_MODEL) + planner)
-        usd = settings.max_budget_usd
+    yield from (_field("Agent", f"{name}, {account}") for name, account in agents.items())
+    if agents and usd:
+        yield line((SUBSCRIPTION_DOLLARS, "dim"))
+    if cast:
         limits += [f"{settings.max_turns} turns an agent", f"{settings.max_tokens:,} tokens"]
         limits.append(dollars(usd) if usd else "no dollar limit")
     yield _field("Limits", ", ".join(limits))

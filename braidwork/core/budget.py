@@ -75,6 +75,17 @@ class Account:
     def counts_dollars(self) -> bool:
         return any(account.budget.usd for account in self._bounded)
 
+    @property
+    def usd_left(self) -> float | None:
+        limited = (account for account in self._bounded if account.budget.usd)
+        return min(((one.budget.usd or 0) - one._usd for one in limited), default=None)
+
+    def exhausted(self) -> LimitReached | None:
+        """For a worker that cannot reserve: a ceiling that is reached by what has been spent."""
+        least = Usage(1, cost_usd=1e-6)
+        refusals = (account._refusal(least, _Holds()) for account in self._bounded)
+        return next(filter(None, refusals), None)
+
     async def reserve(self, worst_case: Callable[[int], Usage], most: int, least: int) -> Usage:
         """Hold the worst case of a call with as many output tokens as fit, `least` to `most`."""
         hold = worst_case(most)
@@ -107,8 +118,8 @@ class Account:
     def _without_room_for(self, call: Usage) -> list["Account"]:
         return [account for account in self._bounded if account._refusal(call)]
 
-    def _refusal(self, call: Usage) -> LimitReached | None:
-        budget, spent, held = self.budget, self.spent, self._held
+    def _refusal(self, call: Usage, held: "_Holds | None" = None) -> LimitReached | None:
+        budget, spent, held = self.budget, self.spent, held or self._held
         if budget.turns and spent.turns + held.calls >= budget.turns:
             return LimitReached("max_turns", f"The budget of {budget.turns:,} turns is spent.")
         if budget.tokens and spent.tokens + held.tokens + call.tokens > budget.tokens:

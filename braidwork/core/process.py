@@ -4,7 +4,7 @@ import math
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,9 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
 from braidwork.core.leash import Guarded, Tethered
+from braidwork.core.splitter import Splitter
 
+Input = bytes | AsyncIterable[bytes] | None
 DRAIN_SECONDS = 0.5
 """How long to keep reading from a pipe that a runaway descendant still holds open."""
 
@@ -46,7 +48,8 @@ async def run_process(
     *,
     cwd: Path,
     env: Mapping[str, str],
-    stdin: bytes | None = None,
+    stdin: Input = None,
+    on_line: Callable[[bytes], None] | None = None,
     timeout: float | None = None,
     keep: float = math.inf,
     merge_output: bool = False,
@@ -58,6 +61,7 @@ async def run_process(
     Of each output stream at most `keep` bytes are kept, from its start and its end. The program
     has no terminal, so it cannot wait for a person. A `tame` one, which keeps to its process group,
     is spared the cost of a guard. `ruleset` is the descriptor of Landlock rules to hold it to.
+    `on_line` gets each line of stdout as it comes.
     """
     await anyio.lowlevel.checkpoint_if_cancelled()
     leash = Tethered(argv) if tame and ruleset is None else Guarded(argv, cwd, env, ruleset)
@@ -73,17 +77,18 @@ async def run_process(
                 pass_fds=leash.fds,
             )
         leash.attach(process.pid)
-        return await _attend(process, leash, stdin, timeout, keep)
+        return await _attend(process, leash, stdin, on_line, timeout, keep)
 
 
 async def _attend(
     process: Process,
     leash: Guarded | Tethered,
-    stdin: bytes | None,
+    stdin: Input,
+    on_line: Callable[[bytes], None] | None,
     timeout: float | None,
     keep: float,
 ) -> Completed:
-    stdout, stderr = _Ends(keep), _Ends(keep)
+    stdout, stderr = _Ends(keep, on_line and Splitter(on_line)), _Ends(keep)
     async with process, anyio.create_task_group() as pipes:
         if process.stdin and stdin is not None:
             pipes.start_soon(_feed, process.stdin, stdin)
@@ -114,17 +119,22 @@ def _signal_group(process: Process, number: int) -> None:
         os.killpg(process.pid, number)
 
 
-async def _feed(stream: ByteSendStream, data: bytes) -> None:
+async def _feed(stream: ByteSendStream, data: bytes | AsyncIterable[bytes]) -> None:
     with suppress(anyio.BrokenResourceError, ConnectionError):  # it need not read all of it
-        await stream.send(data)
+        if isinstance(data, bytes):
+            await stream.send(data)
+        else:
+            async for piece in data:
+                await stream.send(piece)
         await stream.aclose()
 
 
 class _Ends:
     """The start and the end of a stream, in bounded memory."""
 
-    def __init__(self, keep: float) -> None:
+    def __init__(self, keep: float, lines: Splitter | None = None) -> None:
         self._keep = keep
+        self._lines = lines
         self._kept = bytearray()
         self._dropped = 0
 
@@ -135,6 +145,10 @@ class _Ends:
                 half, excess = int(self._keep) // 2, len(self._kept) - int(self._keep)
                 del self._kept[half : half + excess]
                 self._dropped += excess
+            if self._lines:
+                self._lines.feed(chunk)
+        if self._lines:
+            self._lines.flush()
 
     def value(self) -> bytes:
         if not self._dropped:

@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from braidwork.core.errors import FatalError
-from braidwork.core.process import Completed
+from braidwork.core.process import Completed, Input
 
 if TYPE_CHECKING:
     from braidwork.core.context import Context
+
+
+@dataclass(frozen=True)
+class Program:
+    """A command that needs more than a shell command gets, as another vendor's agent does."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    """On top of what every command has."""
+    state: Sequence[Path] = ()
+    """Folders of its own that it must be able to write to."""
+    frozen: Sequence[Path] = ()
+    """Inside those, what decides which commands it runs when the user next starts it."""
+    read_only: bool = False
 
 
 class Workspace(Protocol):
@@ -23,6 +39,18 @@ class Workspace(Protocol):
 
     async def run(self, command: str, *, timeout: float | None = None) -> Completed:
         """Run a shell command at the root, with its two output streams as one."""
+
+    @property
+    def sandboxed(self) -> bool: ...
+
+    async def execute(
+        self,
+        program: Program,
+        *,
+        stdin: Input = None,
+        on_line: Callable[[bytes], None] | None = None,
+    ) -> Completed:
+        """Run a program at the root, with no shell. `on_line` gets its stdout as it comes."""
 
     async def search(self, pattern: str, glob: str | None = None) -> Completed:
         """List the lines that match a regular expression. Exit codes are those of grep."""

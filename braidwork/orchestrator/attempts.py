@@ -76,6 +76,14 @@ class Attempts:
         if not control.questions:
             control.tell(Paused(id, None))
 
+    def may_wait(self, seconds: float, ctx: Context, *, deadline: float) -> bool:
+        """A wait for a quota counts against the run's deadline, but not against the task's."""
+        if anyio.current_time() + seconds >= deadline:
+            return False
+        if control := self._controls.get(ctx.span.task_id or ""):
+            control.scope.deadline += seconds
+        return True
+
     async def run(self, state: State, id: str, ctx: Context, tell: Callable[[Fact], None]) -> None:
         """Tells `Begun`, and then, even if it is cancelled, `Attempted`."""
         task, control = state.tasks[id], self._controls[id]

@@ -8,13 +8,13 @@ from typing import Literal
 import platformdirs
 
 from braidwork.core.errors import UserError
-from braidwork.orchestrator.roster import Roster
-from braidwork.orchestrator.settings import DEFAULT_MODEL, Settings, from_environment, settle
+from braidwork.orchestrator.outsiders import installed
+from braidwork.orchestrator.roster import ANY_TASK, Roster
+from braidwork.orchestrator.settings import Settings, from_environment, settle
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.machine import survey
 
 LOW_DISK = 2 * 2**30
-AGENTS = {"claude-code": "claude", "codex": "codex", "opencode": "opencode"}
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,16 @@ async def examine(folder: Path) -> list[Finding]:
         findings.append(Finding("settings", "ok", ", ".join(settings.given()) or "the defaults"))
     except UserError as error:
         findings.append(Finding("settings", "problem", error.cause, error.hint))
-    return [*findings, await _keys(settings), await _sandbox(), _agents(), _disk(places)]
+    return [*findings, await _keys(settings), await _sandbox(), _agents(settings), _disk(places)]
 
 
 async def _keys(settings: Settings) -> Finding:
     roster = Roster(settings)
-    models = list(dict.fromkeys([settings.model or DEFAULT_MODEL, roster.planner_model]))
     try:
+        roster.ensure_known((), "")
+        cast = roster.cast((), planning=True)
+        if not (models := list(dict.fromkeys(one for one in cast if isinstance(one, str)))):
+            return Finding("keys", "ok", f"none needed, as {settings.worker} plans and works")
         await roster.ensure_usable(models)
     except UserError as error:
         return Finding(
@@ -67,8 +70,17 @@ async def _sandbox() -> Finding:
     return Finding("sandbox", "warning", detail, "On Linux, install bubblewrap.")
 
 
-def _agents() -> Finding:
-    found = [name for name, program in AGENTS.items() if shutil.which(program)]
+def _agents(settings: Settings) -> Finding:
+    roster = Roster(settings)
+    try:
+        roster.ensure_known((), "")
+        names = dict.fromkeys([*installed(), *roster.offered, settings.planner])
+        agents = [agent for name in names if name and (agent := roster.external(ANY_TASK, name))]
+        for agent in agents:
+            agent.ensure_usable(dollar_limit=False)
+    except UserError as error:
+        return Finding("agents", "problem", error.cause, error.hint)
+    found = (f"{agent.name} ({agent.account})" for agent in agents)
     return Finding("agents", "ok", f"on PATH: {', '.join(found) or 'none'}")
 
 

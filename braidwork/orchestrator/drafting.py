@@ -42,7 +42,7 @@ class _Drafter:
             return Finish(tasks)
 
         repo, header = self.launch.repo, self.launch.header
-        pool = Pool(repo, await Provision.read(repo, None), "plan")
+        pool = Pool(repo, await Provision.read(repo, None), "plan", self.launch.sandbox)
         async with pool.lease(header.base, role="bare") as slot:
             planner = Planner(
                 Roster(header.settings), slot, State, on_plan, self.observer.interview

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from braidwork.agents.external.worker import ExternalAgent
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
 from braidwork.orchestrator.documents import nearest
@@ -135,14 +136,17 @@ async def ensure_ready(header: Header, tasks: Sequence[PlanTask]) -> None:
     ensure_exportable(settings)
     if header.replayed:
         return
-    models = [roster.model_for(task) for task in tasks if task.prompt and header.kind != "merge"]
-    if header.kind == "goal":
-        models += [roster.planner_model, roster.model_for(PlanTask(id="any", prompt="Any."))]
-    if settings.model and (models or settings.max_repairs):
-        models.append(settings.model)
-    if models:  # any coder may hand off to these
-        models += [worker.model for worker in settings.workers.values() if worker.model]
-    await roster.ensure_usable(models)
+    await roster.ensure_usable(cast_of(header, tasks))
+
+
+def cast_of(header: Header, tasks: Sequence[PlanTask]) -> list[str | ExternalAgent]:
+    """The models and the other agents that a run may call on."""
+    roster = Roster(header.settings)
+    roster.ensure_known(tasks, "The plan")
+    prompted = [task for task in tasks if task.prompt and header.kind != "merge"]
+    if header.settings.max_repairs and roster.repairs_anything:
+        prompted = list(tasks)
+    return roster.cast(prompted, planning=header.kind == "goal")
 
 
 async def _header(

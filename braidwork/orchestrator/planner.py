@@ -1,18 +1,19 @@
 """The top tier: a read-only agent that splits a goal into tasks, and delegates by `run_plan`."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field
 
-from braidwork.agents.agent import Agent
 from braidwork.agents.coder import read_guide
 from braidwork.agents.coding_tools import READ, SEARCH
+from braidwork.agents.external.relay import Relay
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError, UserError
 from braidwork.core.text import clip, one_line
 from braidwork.core.tool import tool
+from braidwork.core.worker import Worker
 from braidwork.orchestrator.documents import Strict, validate
 from braidwork.orchestrator.plan import MAX_ATTEMPTS, Needs, PlanTask, ensure_sound, expand
 from braidwork.orchestrator.roster import Roster
@@ -69,7 +70,7 @@ class Planner:
     interview: Callable[[str], Awaitable[str | None]] | None = None
     """Puts a question to the user, if one is there."""
 
-    async def agent(self) -> Agent:
+    async def agent(self) -> Worker:
         async def run_plan(
             tasks: Annotated[list[Step], Field(min_length=1)], ctx: Context
         ) -> object:
@@ -87,12 +88,14 @@ class Planner:
             return await self.interview(question) or "No answer. Use your own judgement."
 
         asking = [tool(ask_user, writes=True)] if self.interview else []
-        tools = [READ, SEARCH, *asking, tool(run_plan, writes=True)]
-        model, instructions = self.roster.planner_model, await self._instructions()
+        own, instructions = [*asking, tool(run_plan, writes=True)], await self._instructions()
+        if external := self.roster.planner:
+            return Relay("planner", replace(external, instructions=instructions), own)
+        model, tools = self.roster.planner_model, [READ, SEARCH, *own]
         return self.roster.agent("planner", model, instructions=instructions, tools=tools)
 
     async def _instructions(self) -> str:
-        settings, workers = self.roster.settings, self.roster.workers
+        settings, workers = self.roster.settings, self.roster.offered
         files = "\n".join(map(readable, await self.slot.pool.repo.files(self.slot.base)))
         named = [
             f"- {name}: {one_line(worker.description, 600)}" for name, worker in workers.items()
@@ -103,7 +106,7 @@ class Planner:
             f"{settings.max_replans + 1} times in all.",
             f"The check: {settings.check}" if settings.check else "This run has no check.",
             "\n".join([f"Workers (the default is {settings.worker}):", *named]),
-            read_guide(self.slot.root),
+            "" if self.roster.planner else read_guide(self.slot.root),  # another agent has it
             f"The repository's files:\n{clip(files, FILE_LIST_TOKENS)}",
         ]
         return "\n\n".join(filter(None, parts))
@@ -116,6 +119,8 @@ class Planner:
         earlier = {id: task.spec.needs for id, task in state.tasks.items()}
         ensure_sound(tasks, source, earlier)
         self.roster.ensure_known(tasks, source)
+        if stray := {task.worker for task in tasks} - {None, *self.roster.offered}:
+            raise UserError(f"This run has no worker {stray.pop()}.", hint="Use those listed.")
         plan = await expand(tasks, self.slot.pool.repo, self.slot.base, source)
         ensure_sound(plan, source, earlier)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,9 +12,11 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
 from braidwork.agents.agent import DEFAULT_MAX_TURNS
+from braidwork.agents.external.template import split_command
 from braidwork.agents.prices import Price
 from braidwork.agents.providers import split_model
 from braidwork.core.budget import DEFAULT_BUDGET, Budget
@@ -42,6 +44,12 @@ def _shell_command(command: str) -> str:
     return command if command.strip() else ""
 
 
+def _command_line(command: str) -> str:
+    split_command(_shell_command(command))
+    return command
+
+
+CommandLine = Annotated[str, AfterValidator(_command_line)]
 ModelName = Annotated[str, AfterValidator(_model_name)]
 ShellCommand = Annotated[str, AfterValidator(_shell_command)]
 Rules = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -61,6 +69,30 @@ class NamedWorker(Strict):
     allow: Rules = ()
     ask: Rules = ()
     deny: Rules = ()
+    agent: Literal["claude-code", "codex", "opencode"] | None = None
+    """Does the work in place of our own coder, as `acp` and `command` do."""
+    acp: CommandLine | None = None
+    """Starts an agent that speaks the Agent Client Protocol."""
+    command: CommandLine | None = None
+    """Any other program. The prompt takes the place of {prompt}, or else comes on stdin."""
+    keys: Rules = ()
+    """Model keys that such a program gets, by the names of their variables."""
+    state: Paths = ()
+    """Folders that it may write to in the sandbox."""
+
+    @property
+    def is_external(self) -> bool:
+        return bool(self.agent or self.acp or self.command)
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if sum(map(bool, (self.agent, self.acp, self.command))) > 1:
+            raise ValueError("it may have only one of `agent`, `acp` and `command`")
+        if self.is_external and self.tools is not None:
+            raise ValueError("another program has its own tools, so it cannot have `tools`")
+        if any(not folder.startswith(("/", "~")) for folder in self.state):
+            raise ValueError("each folder in `state` must start with / or ~")
+        return self
 
 
 class Settings(Strict):
@@ -75,6 +107,8 @@ class Settings(Strict):
     model: ModelName | None = None
     planner_model: ModelName | None = None
     worker: str = DEFAULT_WORKER
+    planner: str | None = None
+    """Another agent, to plan in place of our own planner."""
     max_turns: PositiveInt = DEFAULT_MAX_TURNS
     """For each agent."""
     max_tokens: PositiveInt | None = DEFAULT_BUDGET.tokens

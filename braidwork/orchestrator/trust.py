@@ -9,7 +9,7 @@ from braidwork.workspaces.repository import Repository
 
 EXECUTED = ("check", "quick_check", "setup", "sandbox_writable")
 """These settings run something, or widen what it can do."""
-EXECUTED_BY_WORKERS = ("command", "acp", "state", "env")
+EXECUTED_BY_WORKERS = ("command", "acp", "state", "keys")
 
 
 def unconfirmed(repo: Repository, settings: Settings) -> dict[str, object]:

@@ -39,6 +39,7 @@ class Pool:
         self._provision = provision
         self._home = pool_folder(repo)
         self._held: set[int] = set()
+        self._used_by: dict[str | None, list[int]] = {}
         self._worktree_turn = anyio.Lock()
 
     @asynccontextmanager
@@ -55,10 +56,14 @@ class Pool:
 
         With a claim, its files are saved on the way out, however that comes about.
         """
-        for number in itertools.count():
+        # A task goes back to its slot if it can, as some agents tie a session to its folder.
+        before = self._used_by.get(task, []) if claim else []
+        for number in itertools.chain(before, itertools.count()):
             with self._hold(number) as files:
                 if not (files and (record := await self._vacate(files, role))):
                     continue
+                if task and claim:
+                    self._used_by[task] = [number]
                 slot = await self._open(files, record, base)
                 slot.task = task
                 with self._temporary_folder(slot):

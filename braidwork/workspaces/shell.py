@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from braidwork.core.files import write_atomically
-from braidwork.core.process import Completed, run_process
+from braidwork.core.process import Completed, Input, run_process
+from braidwork.core.workspace import Program
 from braidwork.workspaces import admin
 from braidwork.workspaces.python_env import activated
 from braidwork.workspaces.sandbox.backend import Confinement
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from braidwork.workspaces.slot import Slot
 
 OUTPUT_BYTES = 30_000
+PROGRAM_OUTPUT_BYTES = 200_000
 GIT_CONFIG = """\
 [commit]
 gpgSign = false
@@ -31,36 +34,56 @@ NO_IDENTITY = "[user]\nname = braidwork\nemail = braidwork@localhost\n"
 
 
 async def run_shell(slot: Slot, command: str, timeout: float | None) -> Completed:
-    sandbox, own_admin = slot.pool.sandbox, slot.admin
-    try:
-        with _confinement(slot) as confined:
-            ran = await run_process(
-                [*confined.prefix, "/bin/sh", "-c", command],
-                cwd=slot.root,
-                env=_environment(slot, command),
-                timeout=timeout,
-                keep=OUTPUT_BYTES,
-                merge_output=True,
-                ruleset=confined.ruleset,
-            )
-    finally:
-        if sandbox.backend and own_admin:
-            admin.restore(own_admin, slot.root)
+    sandbox, shell = slot.pool.sandbox, Program(["/bin/sh", "-c", command])
+    with _confinement(slot, shell) as confined:
+        ran = await run_process(
+            [*confined.prefix, *shell.argv],
+            cwd=slot.root,
+            env=_environment(slot, command),
+            timeout=timeout,
+            keep=OUTPUT_BYTES,
+            merge_output=True,
+            ruleset=confined.ruleset,
+        )
     if sandbox.backend:
         return replace(ran, stdout=ran.stdout + sandbox.explain(command, ran).encode())
     return ran
 
 
-def _confinement(slot: Slot) -> AbstractContextManager[Confinement]:
-    if not slot.pool.sandbox.backend:
-        return nullcontext(Confinement())
+async def run_program(
+    slot: Slot, program: Program, stdin: Input, on_line: Callable[[bytes], None] | None
+) -> Completed:
+    with _confinement(slot, program) as confined:
+        return await run_process(
+            [*confined.prefix, *program.argv],
+            cwd=slot.root,
+            env={**_environment(slot, ""), **program.env},
+            stdin=stdin,
+            on_line=on_line,
+            keep=PROGRAM_OUTPUT_BYTES,
+            ruleset=confined.ruleset,
+        )
+
+
+@contextmanager
+def _confinement(slot: Slot, program: Program) -> Iterator[Confinement]:
+    sandbox, own_admin = slot.pool.sandbox, slot.admin
+    if not sandbox.backend:
+        yield Confinement()
+        return
     shared = slot.pool.repo.common_dir
     objects, large_files = (shared / "objects").resolve(), (shared / "lfs").resolve()
-    own = [slot.root, slot.thin_env, objects, large_files, slot.record.temporary, slot.admin]
-    frozen = [objects / "info", objects / "pack"]
-    if slot.admin:
-        frozen += [slot.admin / "commondir", slot.admin / "gitdir"]
-    return slot.pool.sandbox.confine([path for path in own if path], frozen)
+    work = [] if program.read_only else [slot.root, slot.thin_env, objects, large_files, own_admin]
+    own = [*work, slot.record.temporary, *sandbox.admit(program.state)]
+    frozen = [objects / "info", objects / "pack", *(path.resolve() for path in program.frozen)]
+    if own_admin:
+        frozen += [own_admin / "commondir", own_admin / "gitdir"]
+    try:
+        with sandbox.confine([path for path in own if path], frozen) as confined:
+            yield confined
+    finally:
+        if own_admin:
+            admin.restore(own_admin, slot.root)
 
 
 def _environment(slot: Slot, command: str) -> dict[str, str]:

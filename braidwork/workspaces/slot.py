@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from braidwork.core.errors import ToolError
-from braidwork.core.process import Completed
-from braidwork.core.workspace import Workspace
+from braidwork.core.process import Completed, Input
+from braidwork.core.workspace import Program, Workspace
 from braidwork.workspaces import submodules
 from braidwork.workspaces.git import WHOLE_TREE, Git
 from braidwork.workspaces.merging import merge, sides
-from braidwork.workspaces.shell import OUTPUT_BYTES, run_shell
+from braidwork.workspaces.shell import OUTPUT_BYTES, run_program, run_shell
 from braidwork.workspaces.slot_files import Claim, Record, SlotFiles
 from braidwork.workspaces.snapshot import snapshot
 
@@ -74,6 +74,19 @@ class Slot:
 
     async def run(self, command: str, *, timeout: float | None = None) -> Completed:
         return await run_shell(self, command, timeout)
+
+    @property
+    def sandboxed(self) -> bool:
+        return bool(self.pool.sandbox.backend)
+
+    async def execute(
+        self,
+        program: Program,
+        *,
+        stdin: Input = None,
+        on_line: Callable[[bytes], None] | None = None,
+    ) -> Completed:
+        return await run_program(self, program, stdin, on_line)
 
     async def search(self, pattern: str, glob: str | None = None) -> Completed:
         query = ("--untracked", "--no-color", "-nI", "-e", pattern, "--", glob or ".")

@@ -78,7 +78,7 @@ class Desk:
                 await reopen(run, Settings(), retry_failed=False)
                 # Even a run of commands or branches needs a model to act on a comment.
                 roster = Roster(run.journal.header.settings)
-                await roster.ensure_usable([roster.model_for(spec)])
+                await roster.ensure_usable(roster.cast([spec], planning=False))
             except UserError as error:
                 task_status.started(Returned(spec.id, str(error)))
                 return

@@ -82,6 +82,17 @@ class Sandbox:
         paths = [path for path in (*self._shared, *own) if path.resolve() == path]
         return self.backend.confine(Rules(paths, frozen, self.policy.network))
 
+    def admit(self, state: Sequence[Path]) -> list[Path]:
+        """An agent's own folders, made if need be, as `confine` takes them."""
+        paths = [Path(os.path.realpath(os.path.expanduser(path))) for path in state]  # noqa: PTH111
+        for path in paths:
+            if other := _overlap(path, self.protected):
+                cause = f"An agent's state folder, {path}, would let it change {other}."
+                raise UserError(cause, hint="Keep its state outside the checkout and its cache.")
+            if not path.exists():
+                path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return paths
+
     @cached_property
     def _shared(self) -> list[Path]:
         wanted = {path.resolve() for path in (*caches(child_environment()), SHARED_MEMORY)}

@@ -1,0 +1,141 @@
+"""What we must know about a program in order to give it a task."""
+
+import json
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from braidwork.agents.external.transcript import Transcript
+from braidwork.agents.permissions import Permissions, commands_in
+from braidwork.core.process import Completed
+from braidwork.core.workspace import Program, Workspace
+
+log = logging.getLogger("braidwork")
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What an agent may do, and with what."""
+
+    model: str | None = None
+    """PROVIDER:NAME. By default the agent chooses."""
+    max_turns: int = 100
+    read_only: bool = False
+    checks: Sequence[str] = ()
+    rules: Sequence[Permissions] = ()
+    """Its own come last. The others are those of the workers that called it."""
+    keys: Sequence[str] = ()
+    """Variables that it gets even though it has a login."""
+    state: Sequence[str] = ()
+    """More folders that it may write to."""
+
+    @property
+    def allowed(self) -> list[str]:
+        """Globs for the commands that it may run: the checks, and what its rules add."""
+        if self.read_only:
+            return []
+        parts = [part for check in self.checks for part in (check, *commands_in(check))]
+        own = self.rules[-1].allow if self.rules else ()
+        return list(dict.fromkeys([*parts, *(f"{part} *" for part in parts), *own]))
+
+    @property
+    def forbidden(self) -> list[str]:
+        """For an agent that has no way to ask, a rule that asks can only refuse."""
+        return [glob for rules in self.rules for glob in (*rules.ask, *rules.deny)]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One start of the program."""
+
+    prompt: str
+    terms: Terms
+    workspace: Workspace
+    session: str | None
+    usd_left: float | None
+
+
+class Adapter(ABC):
+    program: str
+    remedy = "Log in to it, or name its key under `keys` in braidwork.toml."
+    keys: Sequence[str] = ()
+    """The variables with which it pays when it has no login."""
+    providers: Sequence[str] = ()
+    """Those whose models it can be told to use."""
+    reports_cost = False
+    takes_rules = False
+    reads_guide = False
+    """Whether it finds AGENTS.md by itself."""
+    sessions_move = False
+    """Whether a session can go on in another folder than it began in."""
+
+    @abstractmethod
+    async def drive(self, job: Job, transcript: Transcript) -> Completed:
+        """Run the program, and put all that it reports in the transcript."""
+
+    def logged_in(self) -> bool:
+        return False
+
+    def credentials(self, terms: Terms) -> dict[str, str]:
+        """A key would win over a login, and bill an account that the user did not expect."""
+        names = [*terms.keys, *(() if self.logged_in() else self.keys)]
+        return {name: os.environ[name] for name in names if os.environ.get(name)}
+
+    def account(self, terms: Terms) -> str:
+        """Who pays, in a few words."""
+        if given := self.credentials(terms):
+            return f"billed to {' or '.join(given)}"
+        withheld = [name for name in self.keys if os.environ.get(name)]
+        return "billed to its own login" + f", not to {' or '.join(withheld)}" * bool(withheld)
+
+    def prepared(self, program: Program, terms: Terms) -> Program:
+        state = [*program.state, *map(Path, terms.state)]
+        env = {**program.env, **self.credentials(terms)}
+        return Program(program.argv, env, state, program.frozen, terms.read_only)
+
+
+class JsonLines(Adapter):
+    """A program that takes its prompt on stdin, and prints a JSON object for each event."""
+
+    @abstractmethod
+    def command(self, job: Job) -> Program: ...
+
+    @abstractmethod
+    def read(self, event: dict[str, Any], job: Job, transcript: Transcript) -> None: ...
+
+    async def drive(self, job: Job, transcript: Transcript) -> Completed:
+        def on_line(line: bytes) -> None:
+            try:
+                if event := json_object(line):
+                    self.read(event, job, transcript)
+            except (LookupError, TypeError, ValueError, AttributeError):
+                # Formats drift. If this was its last word, the run fails for want of one.
+                log.debug("%s printed an event of an unknown shape", self.program, exc_info=True)
+
+        program = self.prepared(self.command(job), job.terms)
+        prompt = job.prompt.encode(errors="replace")
+        return await job.workspace.execute(program, stdin=prompt, on_line=on_line)
+
+
+def json_object(data: bytes) -> dict[str, Any]:
+    """Empty, if the data is anything else."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(data), dict):
+            return value
+    return {}
+
+
+def json_file(path: Path) -> dict[str, Any]:
+    try:
+        return json_object(path.read_bytes())
+    except OSError:
+        return {}
+
+
+def folder(variable: str, under_home: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / under_home)

@@ -1,0 +1,143 @@
+"""Claude Code, through `claude --print`."""
+
+import json
+import os
+from typing import Any
+
+from braidwork.agents.external.adapter import Job, JsonLines, folder, json_file
+from braidwork.agents.external.transcript import Transcript
+from braidwork.core.errors import Stop
+from braidwork.core.text import few
+from braidwork.core.usage import Usage
+from braidwork.core.workspace import Program
+
+HEADLESS = "--print --output-format stream-json --verbose --include-partial-messages"
+# It asks nobody before it runs a repository's hooks and MCP servers, so it must not load them.
+USERS_SETTINGS_ONLY = "--setting-sources user --strict-mcp-config"
+SUBSCRIPTION_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+CONFIGURATION = ("settings.json", "CLAUDE.md", "agents", "commands", "hooks", "plugins", "skills")
+LIMITS: dict[str, tuple[Stop, str]] = {
+    "error_max_turns": ("max_turns", "It used all its turns."),
+    "error_max_budget_usd": ("budget", "It reached the dollar limit."),
+}
+
+
+class ClaudeCode(JsonLines):
+    program = "claude"
+    remedy = "Run `claude auth login`, or see to the account."
+    keys = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY")
+    providers = ("anthropic",)
+    reports_cost = takes_rules = sessions_move = True
+
+    def logged_in(self) -> bool:
+        # On macOS the token is in the keychain, and only the account's name is in a file.
+        return bool(
+            os.environ.get(SUBSCRIPTION_TOKEN)
+            or json_file(folder("CLAUDE_CONFIG_DIR", ".claude") / ".credentials.json").get(
+                "claudeAiOauth"
+            )
+            or json_file(folder("CLAUDE_CONFIG_DIR", "") / ".claude.json").get("oauthAccount")
+        )
+
+    def command(self, job: Job) -> Program:
+        terms, home = job.terms, folder("CLAUDE_CONFIG_DIR", ".claude")
+        rules = {"allow": terms.allowed, "deny": terms.forbidden}
+        settings: dict[str, object] = {
+            "permissions": {key: [f"Bash({glob})" for glob in rules[key]] for key in rules}
+        }
+        if job.workspace.sandboxed:
+            settings["sandbox"] = {"enabled": False}
+        options = {
+            "--tools": "Read,Glob,Grep" + ",Edit,Write,Bash" * (not terms.read_only),
+            "--permission-mode": "dontAsk" if terms.read_only else "acceptEdits",
+            "--settings": json.dumps(settings),
+            "--max-turns": terms.max_turns,
+            "--max-budget-usd": job.usd_left and f"{job.usd_left:.6f}",
+            "--model": terms.model and terms.model.partition(":")[2],
+            "--resume": job.session,
+        }
+        argv = [self.program, *HEADLESS.split(), *USERS_SETTINGS_ONLY.split()]
+        argv += [word for flag, value in options.items() if value for word in (flag, str(value))]
+        names = (SUBSCRIPTION_TOKEN, "ANTHROPIC_CUSTOM_HEADERS")
+        env = {name: os.environ[name] for name in names if name in os.environ}
+        return Program(argv, env, [home], [home / name for name in CONFIGURATION])
+
+    def read(self, event: dict[str, Any], job: Job, transcript: Transcript) -> None:
+        match event:
+            case {"type": "system", "subtype": "init", "session_id": str(session)}:
+                transcript.began(session)
+            # It would try ten times. The first may only mean that a token needs renewing.
+            case {"subtype": "api_retry", "error_status": 401 | 403, "attempt": int(n)} if n > 1:
+                transcript.halt("blocked", "Its login or key was refused.")
+            case {"rate_limit_info": {"status": "rejected", "resetsAt": int(when) | float(when)}}:
+                transcript.resets_at = when
+            case {"type": "stream_event", "event": inner}:
+                _read_stream(inner, transcript)
+            case {"type": "assistant", "message": {"model": "<synthetic>"}}:
+                pass  # an error dressed as an answer, which the result repeats
+            case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
+                for block in blocks:
+                    _read_block(event["type"], block, transcript)
+            case {"type": "result"}:
+                _read_result(event, transcript)
+
+
+def _read_stream(event: dict[str, Any], transcript: Transcript) -> None:
+    match event:
+        case {"type": "message_start", "message": {"model": model, "usage": usage}}:
+            transcript.model = f"anthropic:{model}"
+            transcript.advance(_usage(usage | {"output_tokens": 0}, turns=1))
+        case {"type": "message_delta", "usage": {"output_tokens": int(tokens)}}:
+            transcript.advance(Usage(output_tokens=tokens))
+        case {"delta": {"type": "text_delta", "text": str(text)}}:
+            transcript.streamed(text)
+
+
+def _read_block(role: str, block: dict[str, Any], transcript: Transcript) -> None:
+    match block:
+        case {"type": "text", "text": str(text)} if role == "assistant":
+            transcript.said(text, streamed=True)
+        case {"type": "tool_use", "id": id, "name": name, "input": dict(arguments)}:
+            transcript.called(id, name, arguments)
+        case {"type": "tool_result", "tool_use_id": id}:
+            content = block.get("content") or ""
+            if not isinstance(content, str):
+                content = "\n".join(part.get("text", "") for part in content)
+            transcript.returned(id, content, failed=bool(block.get("is_error")))
+            transcript.enforce()
+
+
+def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
+    cost = event.get("total_cost_usd")
+    # That total includes the session's earlier runs, in the versions that have this other one.
+    if (models := event.get("model_usage_since_last_result")) is not None:
+        cost = sum(model["costUSD"] for model in models.values())
+    transcript.settle(_usage(event.get("usage") or {}, cost_usd=cost))
+    if denied := [_subject(denial) for denial in event.get("permission_denials") or ()]:
+        transcript.notice(f"Not allowed: {few(denied)}. A worker's `allow` rules permit more.")
+
+    said = event.get("result") or " ".join(event.get("errors") or ()) or event["subtype"]
+    if event["subtype"] in LIMITS:
+        transcript.end(*LIMITS[event["subtype"]])
+    elif event.get("stop_reason") == "refusal":
+        transcript.end("refused", "The model refused the task.")
+    elif event.get("api_error_status") in (401, 402, 403, 429):
+        transcript.end("blocked", said)
+    elif event.get("is_error") or event["subtype"] != "success":
+        transcript.fail(said)
+    else:
+        if not transcript.answer:
+            transcript.said(event.get("result") or "")
+        transcript.end()
+
+
+def _subject(denial: dict[str, Any]) -> str:
+    return str(denial.get("tool_input", {}).get("command") or denial.get("tool_name"))[:80]
+
+
+def _usage(counts: dict[str, Any], *, cost_usd: float | None = None, turns: int = 0) -> Usage:
+    fresh, read, written, output = (
+        int(counts.get(f"{kind}_tokens") or 0)
+        for kind in ("input", "cache_read_input", "cache_creation_input", "output")
+    )
+    return Usage(fresh + read + written, output, cost_usd, read, written, turns)

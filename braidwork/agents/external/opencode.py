@@ -1,0 +1,97 @@
+"""OpenCode, through `opencode run`."""
+
+import json
+import time
+from typing import Any
+
+from braidwork.agents.external.adapter import Job, JsonLines, folder, json_file
+from braidwork.agents.external.transcript import Transcript
+from braidwork.core.usage import Usage
+from braidwork.core.workspace import Program
+
+FOLDERS = {
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_CONFIG_HOME": ".config",
+}
+CONFIGURATION = ("opencode.json", "opencode.jsonc", "AGENTS.md", "agents", "plugins", "tools")
+NEVER = ("external_directory", "question", "task", "webfetch", "websearch")
+
+
+class OpenCode(JsonLines):
+    """Its sessions do not move: resumed elsewhere, it works in the old folder, and never exits."""
+
+    program = "opencode"
+    remedy = "Run `opencode auth login`, or see to the account."
+    keys = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
+    providers = ("anthropic", "openai")
+    reports_cost = takes_rules = True
+
+    def logged_in(self) -> bool:
+        return bool(json_file(folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json"))
+
+    def command(self, job: Job) -> Program:
+        terms = job.terms
+        # The last rule that matches wins.
+        bash = {"*": "deny"} | dict.fromkeys(terms.allowed, "allow")
+        bash = {glob: ruling for glob, ruling in bash.items() if glob not in terms.forbidden}
+        permissions = dict.fromkeys(NEVER, "deny") | {
+            "edit": "deny" if terms.read_only else "allow",
+            "bash": bash | dict.fromkeys(terms.forbidden, "deny"),
+        }
+        env = {
+            "OPENCODE_PERMISSION": json.dumps(permissions),
+            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",  # or it would run a repository's plugins
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+        }
+        argv = [self.program, "run", "--format", "json"]
+        argv += ["--model", terms.model.replace(":", "/", 1)] if terms.model else []
+        # With no title it would make one, in a model call that it does not report.
+        argv += ["--session", job.session] if job.session else ["--title", "braidwork"]
+        state = [folder(*place) / "opencode" for place in FOLDERS.items()]
+        return Program(argv, env, state, [state[-1] / name for name in CONFIGURATION])
+
+    def read(self, event: dict[str, Any], job: Job, transcript: Transcript) -> None:
+        if isinstance(session := event.get("sessionID"), str):
+            transcript.began(session)
+        match event:
+            case {"type": "text", "part": {"text": str(text)}}:
+                transcript.said(text)
+            case {"type": "tool_use", "part": {"callID": id, "tool": name, "state": state}}:
+                transcript.called(id, name, dict(state.get("input") or {}))
+                output = state.get("output") or state.get("error") or ""
+                transcript.returned(id, output, failed=state["status"] == "error")
+            case {"type": "step_start"}:
+                transcript.reopen()
+            case {"type": "step_finish", "part": part}:
+                _read_step(part, job, transcript)
+            case {"type": "error", "error": error}:
+                _read_error(error, transcript)
+
+
+def _read_step(step: dict[str, Any], job: Job, transcript: Transcript) -> None:
+    tokens = step["tokens"]
+    read, written = int(tokens["cache"]["read"]), int(tokens["cache"]["write"])
+    output = int(tokens["output"] + tokens.get("reasoning", 0))
+    cost = float(step.get("cost") or 0) or None  # it says 0 where it knows no price
+    transcript.charge(Usage(int(tokens["input"]) + read + written, output, cost, read, written, 1))
+    if step["reason"] == "stop":
+        transcript.end()
+    elif step["reason"] != "tool-calls":
+        transcript.end("failed", f"The model's answer was cut short ({step['reason']}).")
+    elif job.usd_left and transcript.charged.tokens and transcript.charged.cost_usd is None:
+        transcript.halt("budget", "There is a dollar limit, but its model has no known price.")
+    else:
+        transcript.enforce(transcript.charged.turns, of=job.terms.max_turns)
+
+
+def _read_error(error: dict[str, Any], transcript: Transcript) -> None:
+    data = error.get("data") or {}
+    message = str(data.get("message") or error.get("name"))
+    if (wait := str((data.get("responseHeaders") or {}).get("retry-after"))).isdigit():
+        transcript.resets_at = time.time() + int(wait)
+    if data.get("statusCode") in (401, 402, 403, 429) or error.get("name") == "ProviderAuthError":
+        transcript.end("blocked", message)
+    else:
+        transcript.fail(message)

@@ -1,0 +1,165 @@
+"""Runs another agent on a task: briefs it, continues its session, and waits out its quota."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import anyio
+
+from braidwork.agents.coder import CHECK, READ_ONLY, read_guide
+from braidwork.agents.external.adapter import Adapter, Job, Terms
+from braidwork.agents.external.transcript import Session, Transcript, session_in
+from braidwork.agents.prices import Price, ensure_priced
+from braidwork.core.context import Context
+from braidwork.core.errors import UserError
+from braidwork.core.messages import Message, text_of, user
+from braidwork.core.process import Completed
+from braidwork.core.text import tail
+from braidwork.core.worker import Result, Task
+from braidwork.core.workspace import require_workspace
+
+GAVE_UP = "GAVE UP:"
+PROMPT = f"""\
+You have one task, in a git worktree of your own. Others work on other tasks at the same time, so \
+change only what your task needs. Nobody can answer questions. Leave your changes in the files: \
+they are committed and merged for you. Do not switch branches or use `git stash`. Never delete, \
+skip or weaken a test to make it pass.
+
+When you are done, answer with a few sentences on what you did and what those who build on it \
+must know. If the task cannot be done, start your answer with {GAVE_UP}"""
+GO_ON = "You were stopped by a usage limit, which has now reset. Go on with your task."
+MAX_WAITS = 5
+RECAP_CHARACTERS = 8_000
+
+
+def briefing(terms: Terms, instructions: str) -> str:
+    """What an agent that is to change code is told before its task."""
+    check = CHECK.format(check="\n".join(terms.checks)) if terms.checks else ""
+    return "\n\n".join(
+        filter(None, [PROMPT, instructions, READ_ONLY if terms.read_only else check])
+    )
+
+
+@dataclass(frozen=True)
+class ExternalAgent:
+    name: str
+    adapter: Adapter
+    terms: Terms
+    instructions: str = ""
+    prices: dict[str, Price] = field(default_factory=dict)
+
+    @property
+    def account(self) -> str:
+        return self.adapter.account(self.terms)
+
+    def ensure_usable(self, *, dollar_limit: bool) -> None:
+        adapter, model = self.adapter, self.terms.model
+        # A path in the repository can only be looked for in a worktree.
+        if not shutil.which(adapter.program) and os.sep not in adapter.program.lstrip(os.sep):
+            cause = f"The worker {self.name} runs `{adapter.program}`, which is not on PATH."
+            raise UserError(cause, hint="Install it, or choose another worker.")
+        if model and model.partition(":")[0] not in adapter.providers:
+            cause = f"The worker {self.name} cannot be told to use {model}."
+            raise UserError(cause, hint="Remove that `model`, or choose another worker.")
+        if self.terms.forbidden and not adapter.takes_rules:
+            cause = f"The worker {self.name} cannot be held to `ask` and `deny` rules."
+            raise UserError(cause, hint="Remove them, or run the agent over ACP.")
+        if dollar_limit and not adapter.reports_cost:
+            if not model:
+                hint = "Give it a `model`, or" if adapter.providers else "Drop that, and"
+                cause = f"There is a dollar limit, but {self.name} does not say what it spends."
+                raise UserError(cause, hint=f"{hint} limit its time with --timeout.")
+            ensure_priced(model, self.prices.get(model))
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        self.ensure_usable(dollar_limit=ctx.account.counts_dollars)
+        ctx.history, text = list(task.history), task.text
+        for waits_left in range(MAX_WAITS, -1, -1):
+            transcript = await self._ask(text, ctx)
+            if not (waits_left and await self._sat_out(transcript, ctx)):
+                break
+            text = GO_ON
+        return self._result(transcript, ctx)
+
+    async def _ask(self, text: str, ctx: Context) -> Transcript:
+        root = require_workspace(ctx).root
+        session, earlier = session_in(ctx, self.adapter.program), list(ctx.history)
+        ctx.remember(user(text))
+        if session and (session.folder == str(root) or self.adapter.sessions_move):
+            moved = f"Your worktree is now {root}. Use no path from before.\n\n"
+            transcript = await self._start(
+                moved * (session.folder != str(root)) + text, ctx, session
+            )
+            if transcript.stop != "failed" or transcript.worked:
+                return transcript
+            transcript.notice("Its session could not be resumed, so it starts a new one.")
+        guide = "" if self.adapter.reads_guide else read_guide(root)
+        parts = [self.instructions, guide, _recap(earlier), text]
+        return await self._start("\n\n".join(filter(None, parts)), ctx, None)
+
+    async def _start(self, prompt: str, ctx: Context, session: Session | None) -> Transcript:
+        if spent := ctx.account.exhausted():
+            raise spent
+        workspace = require_workspace(ctx)
+        resumed = session.id if session else None
+        job = Job(prompt, self.terms, workspace, resumed, ctx.account.usd_left)
+        transcript = Transcript(
+            ctx, self.adapter.program, str(workspace.root), self.prices, self.terms.model, session
+        )
+        try:
+            with transcript.scope:
+                _judge_exit(await self.adapter.drive(job, transcript), transcript)
+        except OSError as error:
+            cause = f"Cannot start `{self.adapter.program}`: {error.strerror or error}."
+            raise UserError(cause, hint=f"Mend the worker {self.name}.") from None
+        finally:
+            transcript.close(prompt)
+        return transcript
+
+    async def _sat_out(self, transcript: Transcript, ctx: Context) -> bool:
+        if transcript.stop != "blocked" or transcript.resets_at is None:
+            return False
+        seconds = max(transcript.resets_at - time.time(), 0) + 1
+        if not ctx.tree.may_wait(seconds, ctx):
+            return False
+        until = time.strftime("%H:%M", time.localtime(transcript.resets_at))
+        transcript.notice(f"{self.name} has reached its usage limit. Waiting until {until}.")
+        await anyio.sleep(seconds)
+        return True
+
+    def _result(self, transcript: Transcript, ctx: Context) -> Result:
+        answer, stop, error = transcript.answer.strip(), transcript.stop or "failed", None
+        if stop == "done":
+            ctx.trace_turn("end_turn", output=answer)
+            if answer.startswith(GAVE_UP):
+                stop, error = "failed", f"Gave up: {answer.removeprefix(GAVE_UP).strip()}"
+        else:
+            error = f"{self.name}: {transcript.error.rstrip('.')}."
+            if stop == "blocked":
+                reset = transcript.resets_at is not None
+                error += f" {'Resume after that.' if reset else self.adapter.remedy}"
+        return Result(answer, stop, error, history=ctx.history)
+
+
+def _judge_exit(ran: Completed, transcript: Transcript) -> None:
+    """It is done only if it both said so and exited well."""
+    if transcript.stop is None or (transcript.stop == "done" and not ran.ok):
+        printed = (ran.stderr or ran.stdout).decode(errors="replace")
+        printed = " ".join(tail(re.sub(r"\x1b\[[0-9;]*m", "", printed), 300).split())
+        silent = " without a result" * (transcript.stop is None)
+        error = f"It {ran.ending}{silent}" + f": {printed}" * bool(printed)
+        # Once it has worked, what it printed may be a test's output, and about any account.
+        transcript.end("failed", error) if transcript.worked else transcript.fail(error)
+
+
+def _recap(history: Sequence[Message]) -> str:
+    """For a new session, in place of the one that cannot go on."""
+    said = [(message["role"], text) for message in history if (text := text_of(message))]
+    if not said:
+        return ""
+    titles = {"user": "You were told", "assistant": "You said"}
+    first, *rest = (f"{titles[role]}:\n{text}" for role, text in said)
+    return "\n\n".join([first, tail("\n\n".join(rest), RECAP_CHARACTERS), "And now:"])

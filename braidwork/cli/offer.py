@@ -1,0 +1,41 @@
+"""For someone with no key and no settings: the agent that they already have."""
+
+import shlex
+from dataclasses import replace
+
+from braidwork.agents.external import VENDORS
+from braidwork.agents.external.adapter import Terms
+from braidwork.cli.terminal import agree
+from braidwork.core.errors import UserError
+from braidwork.orchestrator.launch import Launch, ensure_ready
+from braidwork.orchestrator.outsiders import installed
+from braidwork.orchestrator.roster import Roster
+from braidwork.orchestrator.settings import DEFAULT_MODEL, Settings
+
+CHOICES = {"model", "planner_model", "worker", "planner"}
+
+
+async def made_ready(launch: Launch, *, asking: bool) -> Launch:
+    """The launch, with an agent from PATH if the user takes one. Raises UserError if not ready."""
+    header = launch.header
+    if header.kind == "goal" and not CHOICES & header.settings.given().keys():
+        try:
+            await Roster(Settings()).ensure_usable([DEFAULT_MODEL])
+        except UserError as no_key:
+            chosen = await _offer(no_key, asking=asking)
+            settings = header.settings.under(Settings(worker=chosen, planner=chosen))
+            launch = replace(launch, header=header.model_copy(update={"settings": settings}))
+    await ensure_ready(launch.header, launch.tasks)
+    return launch
+
+
+async def _offer(no_key: UserError, *, asking: bool) -> str:
+    if not (found := installed()):
+        raise no_key
+    for name in found if asking else ():
+        account = VENDORS[name].account(Terms())
+        if await agree(f"There is no API key. Plan and work with {name}, {account}?"):
+            return name
+    flags = (f"`{shlex.join(['--worker', name, '--planner', name])}`" for name in found)
+    hint = f"{no_key.hint} Or use an agent that you have: add {' or '.join(flags)}."
+    raise UserError(no_key.cause, hint=hint)
