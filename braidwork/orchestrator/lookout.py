@@ -58,7 +58,7 @@ class Lookout:
         for watched in list(self._watched):
             with suppress(GitError, OSError):  # its files change under our hands; try next time
                 await self._refresh(watched)
-        for one, other in list(combinations(self._watched, 2)):
+        for one, other in combinations(sorted(self._watched, key=lambda one: one.id), 2):
             shared = one.files & other.files
             if any((one.id, other.id, path) not in self._warned for path in shared):
                 await self._compare(one, other, ctx)
