@@ -54,7 +54,9 @@ class Agent:
     """For a model whose price is not listed, or is not the one that you pay."""
     wrappers: Sequence[Wrapper] = ()
     _answers: Answers = field(init=False, repr=False)
-    _tools: dict[str, Tool] = field(init=False, repr=False)
+    _made: tuple[Sequence[object], dict[str, Tool]] | None = field(
+        init=False, repr=False, default=None
+    )
 
     def __post_init__(self) -> None:
         require_positive({"max_turns": self.max_turns, "max_output_tokens": self.max_output_tokens})
@@ -64,7 +66,7 @@ class Agent:
             providers.split_model(self.model)
         answers = Answers(self.output_type)
         object.__setattr__(self, "_answers", answers)
-        object.__setattr__(self, "_tools", by_name([*self.tools, *answers.tools]))
+        self._tools()  # a bad one is an error now, and not a failed run
 
     async def run(self, task: Task, ctx: Context) -> Result:
         ctx.history.extend(answered(task.history))
@@ -81,7 +83,8 @@ class Agent:
         call: Ask = Meter(model, self.price, ctx)
         for wrapper in reversed(wrappers):
             call = partial(wrapper.model, ctx=ctx, proceed=call)
-        blank = Request(self._system(), (), tuple(self._tools.values()), self.max_output_tokens)
+        offered = self._tools()
+        blank = Request(self._system(), (), tuple(offered.values()), self.max_output_tokens)
 
         async def ask(history: Sequence[Message]) -> Response:
             started = time.monotonic()
@@ -93,12 +96,19 @@ class Agent:
                 )
             return response
 
-        tools = Toolbox(self._tools, wrappers, ctx)
+        tools = Toolbox(offered, wrappers, ctx)
         finish = await run_loop(ctx, ask, tools, self._answers.read, self.max_turns)
         output = finish.output
         if output is None and finish.stop != "done":
             output = ctx.last_words
         return Result(output, finish.stop, finish.error, history=answered(ctx.history))
+
+    def _tools(self) -> dict[str, Tool]:
+        """Made again if `tools` has changed, which is how two agents hand off to each other."""
+        given = [*self.tools, *self._answers.tools]
+        made = self._made if self._made and self._made[0] == given else (given, by_name(given))
+        object.__setattr__(self, "_made", made)
+        return made[1]
 
     def _compaction(self, model: Model, task: Task, ctx: Context) -> Compaction:
         meter = Meter(model, self.price, ctx, quiet=True)  # a summary is no part of the answer

@@ -8,7 +8,7 @@ from braidwork.core.context import Context
 from braidwork.core.errors import ToolError
 from braidwork.core.messages import text_of
 from braidwork.core.model import Response
-from braidwork.core.tool import Finish, Tool, explain
+from braidwork.core.tool import Finish, Tool, explain, validated
 
 FINAL_ANSWER = "final_answer"
 
@@ -48,7 +48,7 @@ class Answers:
     async def _take(self, arguments: dict[str, Any], ctx: Context) -> Finish:
         assert self._adapter
         try:
-            value = arguments.get("value") if self._boxed else arguments
-            return Finish(self._adapter.validate_python(value))
+            value = arguments.get("value", arguments) if self._boxed else arguments
+            return Finish(validated(self._adapter, value))
         except pydantic.ValidationError as error:
             raise ToolError(f"That is not a valid answer: {explain(error)}") from None

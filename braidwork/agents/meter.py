@@ -7,6 +7,7 @@ from dataclasses import replace
 from pydantic_core import to_json
 
 from braidwork.agents.prices import Price, cost_of, ensure_priced
+from braidwork.agents.retry import Gate
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError
 from braidwork.core.events import Reserved, TextDelta
@@ -41,6 +42,11 @@ class Meter:
             most=request.max_output_tokens,
             least=LEAST_OUTPUT_TOKENS,
         )
+        try:  # only now, for a rate limit may have come while this call waited for room
+            await Gate.of(self._model.name, ctx.tree).opened()
+        except BaseException:
+            ctx.account.release(hold)
+            raise
         progress, started = Progress(self._stream), time.monotonic()
 
         def ended(outcome: Response | BaseException) -> ModelCall:
@@ -84,10 +90,12 @@ class Meter:
         return 0, preamble + _size([request.system, *tools, *request.messages])
 
     def _worst_case(self, input_tokens: int, output_tokens: int) -> Usage:
+        fresh = Usage(input_tokens, output_tokens)
         if not self._in_dollars:
-            return Usage(input_tokens, output_tokens)
-        # Writing to the cache is the dearest thing that input can do.
-        return self._priced(Usage(input_tokens, output_tokens, cache_write_tokens=input_tokens))
+            return fresh
+        read = replace(fresh, cache_read_tokens=input_tokens)
+        written = replace(fresh, cache_write_tokens=input_tokens)
+        return max(map(self._priced, (fresh, read, written)), key=lambda one: one.cost_usd or 0)
 
     def _priced(self, usage: Usage) -> Usage:
         return replace(usage, cost_usd=cost_of(usage, self._model.name, self._price))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import anyio
 
-from braidwork.core.context import Context
+from braidwork.core.context import Context, Tree
 from braidwork.core.errors import TransientError
 from braidwork.core.events import Notice
 from braidwork.core.model import Request, Response
@@ -17,11 +17,16 @@ LONGEST_RETRY_AFTER = 600.0
 
 
 @dataclass
-class _Gate:
+class Gate:
     """What all calls to one provider pass through, so that one 429 slows them all."""
 
     places: anyio.Semaphore
     closed_until: float = float("-inf")
+
+    @staticmethod
+    def of(model: str, tree: Tree) -> "Gate":
+        places = tree.limits.calls_per_provider
+        return tree.shared(f"gate:{model.partition(':')[0]}", lambda: Gate(anyio.Semaphore(places)))
 
     async def opened(self) -> None:
         while (wait := self.closed_until - anyio.current_time()) > 0:
@@ -30,17 +35,13 @@ class _Gate:
 
 class Retry(Wrapper):
     def __init__(self, model: str) -> None:
-        self._provider = model.partition(":")[0]
+        self._model = model
 
     async def model(self, request: Request, ctx: Context, proceed: Ask) -> Response:
-        gate = ctx.tree.shared(
-            f"gate:{self._provider}",
-            lambda: _Gate(anyio.Semaphore(ctx.tree.limits.calls_per_provider)),
-        )
+        gate = Gate.of(self._model, ctx.tree)
         for attempt in range(ATTEMPTS):
             try:
                 async with gate.places:
-                    await gate.opened()
                     return await proceed(request)
             except TransientError as error:
                 failure = error

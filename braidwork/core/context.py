@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 import anyio
 
 from braidwork.core.budget import Account, Budget, Limits
-from braidwork.core.errors import BraidworkError, Stop, UserError, describe, innermost
+from braidwork.core.errors import BraidworkError, Stop, UserError, describe, innermost, is_failure
 from braidwork.core.events import Charged, Event, MessageAdded, Span, SpanEnded, SpanStarted, Turn
 from braidwork.core.messages import Message, ToolCall, answered, last_words
 from braidwork.core.store import MemoryStore, Store
 from braidwork.core.usage import Usage
-from braidwork.core.worker import Handoff, Result, Task, Worker, require_worker
+from braidwork.core.worker import Handoff, Result, Task, Worker, require_worker, settled
 from braidwork.core.workspace import Workspace
 from braidwork.core.wrapper import Wrapper
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from braidwork.core.model import ModelCall
 
 T = TypeVar("T")
-Approver = Callable[[ToolCall, "Context"], Awaitable[bool]]
+Approver = Callable[[ToolCall, "Context"], bool | Awaitable[bool]]
 CLEANUP_SECONDS = 10
 log = logging.getLogger("braidwork")
 
@@ -41,6 +41,10 @@ class Tree:
     store: Store = field(default_factory=MemoryStore)
     wrappers: Sequence[Wrapper] = ()
     approver: Approver | None = None
+    may_wait: Callable[[float, Context], bool] = lambda seconds, ctx: (
+        anyio.current_time() + seconds < ctx.deadline
+    )
+    """Whether a worker has so many seconds to wait for a quota to come back."""
     deps: Any = None
     trace_id: str = field(default_factory=lambda: secrets.token_hex(16))
     workers_started: int = field(default=0, init=False)
@@ -82,11 +86,13 @@ class Context:
     """Notes for the worker, which an agent reads before its next turn."""
     history: list[Message] = field(default_factory=list)
     """The conversation so far: what is left to return if the worker is stopped from outside."""
+    so_far: Result | None = None
+    """For a pattern to set: its best result yet, to be returned in place of the conversation."""
     _turns: int = 0
     _untraced_tokens: int = 0
     _inherited: Sequence[Message] = ()
-    _below: Sequence[Message] = ()
-    """A child's conversation, which is the progress of a worker that has none of its own."""
+    _below: Result | None = None
+    """A child's result, which is the progress of a worker that has none of its own."""
 
     @property
     def deps(self) -> Any:
@@ -97,7 +103,7 @@ class Context:
     def last_words(self) -> str:
         """The last thing said on this task. What was said in its history is no progress."""
         inherited = set(map(id, self._inherited))
-        return last_words([message for message in self._progress if id(message) not in inherited])
+        return last_words([message for message in self.history if id(message) not in inherited])
 
     def emit(self, event: Event) -> None:
         self.tree.on_event(event)
@@ -134,7 +140,7 @@ class Context:
                 f"The tool {call['name']} needs approval, and nobody is there to give it.",
                 hint="Pass `approve=` to `run`, or use `start` and answer its approvals.",
             )
-        return await self.tree.approver(call, self)
+        return await settled(self.tree.approver(call, self))
 
     async def delegate(
         self,
@@ -161,45 +167,35 @@ class Context:
         if budget and budget.seconds:
             scope.deadline = anyio.current_time() + budget.seconds
 
-        def new_child() -> Context:
-            self.tree.workers_started += 1
-            span = Span(
-                self.span.trace_id,
-                secrets.token_hex(8),
-                self.span.span_id or None,
-                worker.name,
-                task_id or self.span.task_id,
-            )
-            return Context(
-                self.tree,
-                span,
-                Account(None, account),
-                workspace or self.workspace,
-                self.depth + 1,
-                min(self.deadline, scope.deadline),
-                [] if inbox is None else inbox,
-            )
-
+        hops = self.tree.limits.hops
         with scope:
-            for _ in range(self.tree.limits.hops + 1):
-                child = new_child()
-                try:
-                    result = await child._run(worker, task)
-                finally:
-                    if child.last_words or not self._below:
-                        self._below = child._progress
+            for _ in range(hops + 1):
+                child = Context(
+                    self.tree,
+                    self._span_for(worker, task_id),
+                    Account(None, account),
+                    workspace or self.workspace,
+                    self.depth + 1,
+                    min(self.deadline, scope.deadline),
+                    [] if inbox is None else inbox,
+                )
+                result = await child._run(worker, task, self)
                 if not isinstance(result.output, Handoff):
                     break
                 worker, task = result.output.worker, result.output.task
             else:
-                hops = self.tree.limits.hops
                 result = child._stopped("failed", f"The task was handed off over {hops} times.")
         if scope.cancelled_caught:
             result = child.cancelled()
         return replace(result, usage=account.spent, last_worker=result.last_worker or worker)
 
-    async def _run(self, worker: Worker, task: Task) -> Result:
+    def _span_for(self, worker: Worker, task_id: str | None) -> Span:
+        own, new_id = self.span, secrets.token_hex(8)
+        return Span(own.trace_id, new_id, own.span_id or None, worker.name, task_id or own.task_id)
+
+    async def _run(self, worker: Worker, task: Task, parent: Context) -> Result:
         """One span: it starts, and whatever happens it ends."""
+        self.tree.workers_started += 1
         self._inherited = task.history
         slot = self.workspace.number if self.workspace else None
         self.emit(SpanStarted(self.span, task.prompt, slot))
@@ -210,13 +206,17 @@ class Context:
                 raise TypeError(f"{worker.name}.run returned {result!r}, not a Result.")
             if isinstance(result.output, Handoff):
                 result = replace(result, output=_briefed(result.output, task, result.history))
-        except Exception as raised:
+        except BaseException as raised:
+            if not is_failure(raised):
+                raise
             error = innermost(raised)
             log.debug("%s raised", worker.name, exc_info=True)
             stop = error.stop if isinstance(error, BraidworkError) else "failed"
             result = self._stopped(stop, describe(error))
         finally:
             ended = result or self.cancelled()
+            if not isinstance(ended.output, Handoff) and (ended.output or not parent._below):
+                parent._below = ended
             if self._untraced_tokens:
                 self.trace_turn(ended.stop)
             self.emit(SpanEnded(self.span, ended.stop, self.account.spent, ended.error))
@@ -230,10 +230,6 @@ class Context:
             return self._stopped("failed", f"The run has started its {limits.workers:,} workers.")
         return None
 
-    @property
-    def _progress(self) -> Sequence[Message]:
-        return self.history or self._below or self._inherited
-
     def cancelled(self) -> Result:
         """The result of work that was cancelled here or above."""
         if anyio.current_time() >= self.deadline:
@@ -241,7 +237,12 @@ class Context:
         return self._stopped("interrupted", "Interrupted.")
 
     def _stopped(self, stop: Stop, error: str) -> Result:
-        return Result(self.last_words, stop, error, history=answered(self._progress))
+        progress = self.so_far or (None if self.history else self._below)
+        if progress:
+            return Result(progress.output, stop, error, history=progress.history)
+        return Result(
+            self.last_words, stop, error, history=answered(self.history or self._inherited)
+        )
 
 
 def _briefed(handoff: Handoff, before: Task, history: list[Message]) -> Handoff:

@@ -1,5 +1,6 @@
 """The four kinds of error, sorted by who can do something about them."""
 
+import asyncio
 from typing import Literal
 
 Stop = Literal[
@@ -67,6 +68,15 @@ class LimitReached(FatalError):
 
 class ContextFull(FatalError):
     """The conversation does not fit the model's context window."""
+
+
+def is_failure(error: BaseException) -> bool:
+    """Whether this is something going wrong, as opposed to a cancellation or an exit."""
+    if isinstance(error, asyncio.CancelledError):
+        # Awaiting a task that someone else cancelled raises this too, though nobody cancelled us.
+        task = asyncio.current_task()
+        return task is not None and not task.cancelling()
+    return isinstance(error, Exception)
 
 
 def innermost(error: BaseException) -> BaseException:

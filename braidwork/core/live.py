@@ -103,7 +103,9 @@ class Live:
 
         options: Options = {"approve": self._approvals.ask, **self._options, "on_event": on_event}
         try:
-            self._outcome = await run_within(self._scope, self._worker, self._task, options)
+            # Only leaving the block cancels it, so that even then it ends with its progress.
+            with anyio.CancelScope(shield=True):
+                self._outcome = await run_within(self._scope, self._worker, self._task, options)
         except Exception as misuse:  # raised here, it would cancel the block and come out wrapped
             self._outcome = misuse
         finally:

@@ -4,7 +4,7 @@ Messages are plain JSON values, so a history can be stored anywhere and passed b
 Treat them as frozen: histories share them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
@@ -73,9 +73,11 @@ def last_words(history: Sequence[Message]) -> str:
     return next(filter(str.strip, said), "")
 
 
-def answered(history: Sequence[Message]) -> list[Message]:
+def answered(
+    history: Sequence[Message], answer: Callable[[ToolCall], ToolResult] = unfinished
+) -> list[Message]:
     """A copy in which calls left open at the end have results. Providers reject any other."""
     calls = calls_of(history[-1]) if history else []
     if not calls:
         return list(history)
-    return [*history, {"role": "user", "parts": [unfinished(call) for call in calls]}]
+    return [*history, {"role": "user", "parts": [answer(call) for call in calls]}]

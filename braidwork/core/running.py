@@ -1,5 +1,6 @@
 """The top of a tree: run a worker from ordinary code."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -61,6 +62,8 @@ async def run_within(
 
 
 def require_known(options: Options, function: str) -> None:
+    if inspect.iscoroutinefunction(options.get("on_event")):
+        raise TypeError("`on_event` cannot be async. To await between events, use `start`.")
     if unknown := options.keys() - Options.__annotations__.keys():
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"{function}() takes no {', '.join(sorted(unknown))}. It takes: {known}.")

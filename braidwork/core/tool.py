@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import json
 import re
 import typing
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated, Any
+from types import SimpleNamespace
+from typing import Annotated, Any, TypeVar
 
 import anyio.to_thread
 import docstring_parser
@@ -16,6 +18,8 @@ import pydantic
 
 from braidwork.core.context import Context
 from braidwork.core.errors import Stop, ToolError
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -66,8 +70,8 @@ def tool(
     doc = docstring_parser.parse(inspect.getdoc(described) or "")
     notes = {parameter.arg_name: parameter.description for parameter in doc.params}
     name = name or getattr(described, "__name__", type(described).__name__)
-    target = described if inspect.isroutine(described) else type(described).__call__
-    hints = typing.get_type_hints(target, include_extras=True)
+    is_plain = inspect.isroutine(described) or inspect.isclass(described)
+    target = described if is_plain else type(described).__call__
 
     fields: dict[str, Any] = {}
     context_names = []
@@ -76,19 +80,21 @@ def tool(
             raise TypeError(f"A model passes arguments by name, so {name} cannot take {parameter}.")
         if key in already_given:
             continue
-        if hints.get(key) is Context:
+        hint = _hint(parameter, target, name)
+        if hint in (Context, Context | None):
             context_names.append(key)
             continue
         note: dict[str, Any] = {"description": notes[key]} if key in notes else {}
         info = pydantic.Field(alias=key, **note)
         default = ... if parameter.default is parameter.empty else parameter.default
         # The prefix keeps names such as `json` and `_id` from meaning something to pydantic.
-        fields[f"arg_{key}"] = (Annotated[hints.get(key, Any), info], default)
+        fields[f"arg_{key}"] = (Annotated[hint, info], default)
     model = pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
+    adapter = pydantic.TypeAdapter(model)
 
     async def call(arguments: dict[str, Any], ctx: Context) -> object:
         try:
-            valid = model.model_validate(arguments)
+            valid = validated(adapter, arguments)
         except pydantic.ValidationError as error:
             raise ToolError(f"Invalid arguments: {explain(error)}") from None
         values = {key.removeprefix("arg_"): value for key, value in valid}
@@ -99,6 +105,40 @@ def tool(
 
     summary = description or (doc.description or "").strip()
     return Tool(name, summary, model.model_json_schema(), call, writes, needs_approval)
+
+
+def _hint(parameter: inspect.Parameter, function: Any, name: str) -> Any:
+    """Resolved one by one, since the return type may name what only a type checker imports."""
+    if parameter.annotation is parameter.empty:
+        return Any
+    module = inspect.getmodule(function)
+    names = getattr(inspect.unwrap(function), "__globals__", vars(module) if module else {})
+    holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    try:
+        return typing.get_type_hints(holder, names, include_extras=True)["hint"]
+    except NameError as error:
+        raise TypeError(
+            f"The type of {name}'s parameter `{parameter.name}` cannot be found ({error}). "
+            "Import or define it at the top of the module."
+        ) from None
+
+
+def validated(adapter: pydantic.TypeAdapter[T], value: object) -> T:
+    """A model's value as its type. It shares no list or dict with the history."""
+    try:
+        return adapter.validate_python(_copied(value))
+    except pydantic.ValidationError as error:
+        try:  # a strict type takes a date or an enum only from JSON
+            text = json.dumps(value)
+        except TypeError:
+            raise error from None
+        return adapter.validate_json(text)
+
+
+def _copied(value: object) -> object:
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if type(value) is list else value
 
 
 def by_name(given: Sequence[Tool | Callable[..., object]]) -> dict[str, Tool]:

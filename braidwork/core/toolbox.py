@@ -8,7 +8,7 @@ from functools import partial
 import anyio
 
 from braidwork.core.context import Context
-from braidwork.core.errors import FatalError, ToolError, UserError, describe, innermost
+from braidwork.core.errors import FatalError, ToolError, UserError, describe, innermost, is_failure
 from braidwork.core.events import ToolStarted
 from braidwork.core.messages import ToolCall, ToolResult, tool_result, unfinished
 from braidwork.core.text import clip
@@ -88,7 +88,9 @@ class Toolbox:
             elif isinstance(value, Finish):
                 finish, value = value, "Received."
             text, is_error = as_text("Done." if value is None else value), False
-        except Exception as raised:
+        except BaseException as raised:
+            if not is_failure(raised):
+                raise
             error = innermost(raised)
             text, is_error = describe(error), True
             if isinstance(error, UserError | FatalError):  # no model can mend these

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pydantic_core import to_json
 
@@ -14,6 +15,8 @@ from braidwork.core.usage import Usage
 
 if TYPE_CHECKING:
     from braidwork.core.context import Context
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +79,11 @@ def require_worker(worker: object) -> None:
             f"{worker!r} is not a worker. "
             "Pass an Agent, a pattern, or any object with a `name` and `async run(task, ctx)`."
         )
+
+
+async def settled(value: T | Awaitable[T]) -> T:
+    """The value of a user's function, which may or may not be async."""
+    return await value if inspect.isawaitable(value) else value
 
 
 def as_text(value: object) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from braidwork.core.budget import Budget
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError, UserError
-from braidwork.core.messages import answered
+from braidwork.core.messages import ToolCall, ToolResult, answered, tool_result
 from braidwork.core.tool import Tool, tool
 from braidwork.core.toolbox import MAX_RESULT_TOKENS
 from braidwork.core.worker import Task, Worker, as_text, require_worker
@@ -38,7 +38,7 @@ def as_tool(
     note = f"Keep your final answer within {cap} tokens. The rest is cut."
 
     async def call(prompt: str, ctx: Context) -> object:
-        task = Task(prompt, history=passed_on(answered(ctx.history)), note=note)
+        task = Task(prompt, history=passed_on(answered(ctx.history, _under_way)), note=note)
         result = await ctx.delegate(worker, task, budget=budget)
         text = "" if result.output is None else as_text(result.output)
         if result.ok:
@@ -52,3 +52,7 @@ def as_tool(
     description = tool_description(action, worker, sees_history=bool(history))
     made = tool(call, name=name or tool_name(worker.name), description=description)
     return replace(made, companions=(READ_MORE,))
+
+
+def _under_way(call: ToolCall) -> ToolResult:
+    return tool_result(call, "This call is under way. You have been given a part of the work.")

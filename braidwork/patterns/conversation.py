@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
 from braidwork.core.messages import answered, text_of, user
-from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
+from braidwork.core.worker import Result, Task, Worker, as_text, require_worker, settled
 from braidwork.patterns.calling import description_of
-from braidwork.patterns.deciding import ChildStopped, pick, settled
+from braidwork.patterns.deciding import ChildStopped, pick
 from braidwork.patterns.roster import Roster
 
 END = "NOBODY"

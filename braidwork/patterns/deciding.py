@@ -1,8 +1,7 @@
 """Getting a decision that code can act on, from a user's function or from any worker."""
 
-import inspect
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -21,11 +20,6 @@ class ChildStopped(FatalError):
     def __init__(self, name: str, result: Result) -> None:
         super().__init__(f"{name} stopped. {result.error or ''}")
         self.stop = result.stop
-
-
-async def settled(value: T | Awaitable[T]) -> T:
-    """The value of a user's function, which may or may not be async."""
-    return await value if inspect.isawaitable(value) else value
 
 
 async def decide(ctx: Context, worker: Worker, task: Task, read: Callable[[object], T]) -> T:

@@ -10,10 +10,10 @@ import anyio
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError, describe, innermost
 from braidwork.core.text import clip
-from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
+from braidwork.core.worker import Result, Task, Worker, as_text, require_worker, settled
 from braidwork.core.workspace import Workspace
 from braidwork.patterns.calling import description_of
-from braidwork.patterns.deciding import pick, settled
+from braidwork.patterns.deciding import pick
 
 Choose = Callable[[list[Result]], Result | Awaitable[Result]] | Worker | Literal["first", "all"]
 JUDGED_TOKENS = 8_000
@@ -70,7 +70,9 @@ class Fork:
 
         result = chosen.result
         if self.choose == "all":
-            return Result([copy.result for copy in copies], result.stop, result.error)
+            return Result(
+                [copy.result for copy in copies], result.stop, result.error, history=result.history
+            )
         # Unless it was handed off, a conversation goes on with the fork and not with one copy.
         return replace(result, last_worker=None) if result.last_worker is self.worker else result
 
@@ -82,6 +84,8 @@ class Fork:
             copy = await self._run_copy(task, ctx)
             if not race.cancel_scope.cancel_called:
                 ended[index] = copy
+                if copy.result.ok and not ctx.so_far:
+                    ctx.so_far = copy.result
                 if copy.result.ok and self.choose == "first":
                     race.cancel_scope.cancel()
 

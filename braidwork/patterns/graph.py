@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
-from braidwork.core.worker import Result, Task, Worker
-from braidwork.patterns.deciding import settled
+from braidwork.core.worker import Result, Task, Worker, settled
 from braidwork.patterns.roster import Roster
 
 Edge = str | Callable[[Result], str | Awaitable[str | None] | None] | None
+
+
+class Outputs(dict[str, object]):
+    """A step's input. It has a type of its own, so that `worktree` does not take it for tasks."""
 
 
 def graph(
@@ -52,9 +55,12 @@ class Graph:
         for _ in range(self.max_steps):
             assert at is not None
             last = latest[at] = await ctx.delegate(self.workers[at], step)
+            ctx.so_far = latest.get(self.answer or "", last)
             if (at := await self._after(at, last)) is None:
                 break
-            step = replace(task, input=given | {name: r.output for name, r in latest.items()})
+            step = replace(
+                task, input=Outputs(given | {name: r.output for name, r in latest.items()})
+            )
         else:
             error = f"The graph had not ended after {self.max_steps:,} steps."
             last = replace(last, stop="max_turns", error=error)

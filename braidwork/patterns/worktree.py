@@ -14,6 +14,7 @@ from braidwork.core.errors import BraidworkError
 from braidwork.core.events import Checked, Notice, TaskChanged
 from braidwork.core.text import clip
 from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
+from braidwork.patterns.graph import Outputs
 from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.checks import Verdict
 from braidwork.workspaces.landing import Candidate, Landing
@@ -26,7 +27,7 @@ SUMMARY_TOKENS = 600
 Tasks = Mapping[str, str | Task | tuple[Worker, str | Task]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Merged:
     """The output of `worktree`: what landed, and what did not."""
 
@@ -80,7 +81,8 @@ class _Worktree:
     policy: Policy | None
 
     async def run(self, task: Task, ctx: Context) -> Result:
-        given = task.input if isinstance(task.input, Mapping) else {"task": task}
+        lists_tasks = isinstance(task.input, Mapping) and not isinstance(task.input, Outputs)
+        given = task.input if lists_tasks else {"task": task}
         work = _assignments(self.worker, given if self.tasks is None else self.tasks)
         outer = ctx.workspace if self.repo is None and isinstance(ctx.workspace, Slot) else None
         if outer:
@@ -98,20 +100,14 @@ class _Worktree:
             sandbox=await self._sandbox(repo, ctx),
             on_verdict=announcer(ctx),
         )
-        results, landings = await self._weave(braid, work, ctx)
+        unfinished = {id: Landing(id, "stopped", reason="It did not finish.") for id in work}
+        merged = Merged(braid.names.branch, base, base, unfinished, {}, {})
+        ctx.so_far = Result(merged)
+        results = await self._weave(braid, work, merged, ctx)
         if outer:
-            await outer.apply(base, braid.queue.head)
+            await outer.apply(base, merged.head)
 
-        kept = await repo.refs(braid.names.task_refs)
-        merged = Merged(
-            braid.names.branch,
-            base,
-            braid.queue.head,
-            landings={id: landings[id] for id in work},
-            refs={id: ref for id in work if (ref := braid.names.ref(id)) in kept},
-            summaries={id: summary_of(results[id]) for id in work},
-        )
-        if blocked := next((one for one in results.values() if one.stop == "blocked"), None):
+        if blocked := next((one for one in results if one.stop == "blocked"), None):
             return Result(merged, "blocked", blocked.error)
         held = [one for one in merged.landings.values() if one.status not in ("merged", "empty")]
         if held:
@@ -129,25 +125,33 @@ class _Worktree:
         return sandbox
 
     async def _weave(
-        self, braid: Braid, work: Mapping[str, tuple[Worker, Task]], ctx: Context
-    ) -> tuple[dict[str, Result], dict[str, Landing]]:
-        results: dict[str, Result] = {}
-        landings: dict[str, Landing] = {}
+        self, braid: Braid, work: Mapping[str, tuple[Worker, Task]], merged: Merged, ctx: Context
+    ) -> list[Result]:
+        """Keeps `merged` up to date as it goes, so that it is true however this ends."""
+        results: list[Result] = []
         ready: list[Candidate] = []
         slots, queue_turn = anyio.Semaphore(self.jobs), anyio.Lock()
 
         def tell(landing: Landing) -> None:
-            landings[landing.id] = landing
+            merged.landings[landing.id], merged.head = landing, braid.queue.head
             ctx.emit(TaskChanged(ctx.span, landing.id, landing.status, landing.reason))
 
         async def do(id: str, worker: Worker, task: Task) -> None:
-            async with slots:
-                result, commit = await _attempt(braid, ctx, id, worker, task)
-            results[id] = result
+            slot = None
+            try:
+                async with slots, braid.slot_for(id, braid.queue.head) as slot:
+                    result = await ctx.delegate(worker, task, workspace=slot, task_id=id)
+            except BraidworkError as error:
+                result = Result(stop=error.stop, error=str(error))
+            finally:
+                if commit := slot.work if slot else None:
+                    merged.refs[id] = braid.names.ref(id)
+            results.append(result)
+            merged.summaries[id] = summary_of(result)
             if not (result.ok and commit):
                 tell(Landing(id, "empty" if result.ok else "failed", reason=result.error or ""))
                 return
-            message = braid.names.message(id, task.prompt, summary_of(result))
+            message = braid.names.message(id, task.prompt, merged.summaries[id])
             ready.append(Candidate(id, commit, message))
             async with queue_turn:  # whoever gets the turn lands all that is ready by then
                 batch, ready[:] = ready[:], []
@@ -156,19 +160,7 @@ class _Worktree:
         async with anyio.create_task_group() as group:
             for id, (worker, task) in work.items():
                 group.start_soon(do, id, worker, task)
-        return results, landings
-
-
-async def _attempt(
-    braid: Braid, ctx: Context, id: str, worker: Worker, task: Task
-) -> tuple[Result, str | None]:
-    """A worker's result, and the commit of its work if it changed anything."""
-    try:
-        async with braid.slot_for(id, braid.queue.head) as slot:
-            result = await ctx.delegate(worker, task, workspace=slot, task_id=id)
-    except BraidworkError as error:
-        return Result(stop=error.stop, error=str(error)), None
-    return result, slot.work
+        return results
 
 
 def summary_of(result: Result) -> str:

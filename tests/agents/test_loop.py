@@ -3,8 +3,21 @@ import json
 
 import anyio
 import pytest
+import trio
+import trio.testing
 
-from braidwork import Agent, Budget, Price, Task, TransientError, UserError, run, tool
+from braidwork import (
+    Agent,
+    Budget,
+    Price,
+    Task,
+    TransientError,
+    UserError,
+    fork,
+    handoff,
+    run,
+    tool,
+)
 from braidwork.core.events import TextDelta, Turn
 from braidwork.core.messages import text_of
 from braidwork.core.text import count_tokens
@@ -187,3 +200,41 @@ def test_a_badly_made_agent_raises_at_once():
         agent([], [add, add])
     with pytest.raises(TypeError, match=r"as_tool\(worker\)"):
         agent([], [agent([])])
+
+
+async def test_the_dollar_ceiling_holds_where_caching_is_free():
+    result = await run(
+        agent(["Hi."], price=Price(10, 1, cache_write=0)), "word " * 40_000, budget=Budget(usd=0.05)
+    )
+    assert (result.stop, result.usage.tokens) == ("budget", 0)
+
+
+def test_a_rate_limit_also_holds_back_calls_that_were_waiting_for_room():
+    times = []
+
+    async def script(request):
+        times.append(trio.current_time())
+        await trio.sleep(1)
+        return "Hi." if len(times) > 1 else TransientError("429", retry_after=60, shared=True)
+
+    forks = fork(agent(script), n=3, choose="all")
+    clock = trio.testing.MockClock(autojump_threshold=0)
+    trio.run(lambda: run(forks, "Go.", budget=Budget(tokens=20_000)), clock=clock)
+    assert times == [0, 61, 62, 63]
+
+
+async def test_two_agents_can_be_made_to_hand_off_to_each_other():
+    first = agent([call("handoff_to_second", prompt="Yours."), "Back again."], tools=[])
+    script = [call("handoff_to_tester", prompt="No, yours.")]
+    first.tools.append(
+        handoff(Agent("second", model=ScriptedModel(script), tools=[handoff(first)]))
+    )
+    assert (await run(first, "Go.")).output == "Back again."
+
+
+async def test_an_approver_may_be_sync_but_an_event_reader_may_not_be_async():
+    asker = agent([call("add", a=1, b=2), "Done."], [tool(add, needs_approval=True)])
+    result = await run(asker, "Go.", approve=lambda call, ctx: True)
+    assert results_in(result.history)[0]["text"] == "3"
+    with pytest.raises(TypeError, match="use `start`"):
+        await run(asker, "Go.", on_event=anyio.sleep)

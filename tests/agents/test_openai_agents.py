@@ -13,7 +13,7 @@ from agents.models import _openai_shared
 from agents.testing import ScriptedModel as SdkModel
 from agents.testing import assistant_message
 
-from braidwork import Agent, Budget, Price, Result, UserError, as_tool, run, tool
+from braidwork import Agent, Budget, Price, Result, UserError, as_tool, handoff, run, tool
 from braidwork.agents.openai_agents import OpenAIAgent, function_tools
 from braidwork.core.events import SpanEnded, SpanStarted, TextDelta, Turn
 from braidwork.core.text import count_tokens
@@ -271,3 +271,34 @@ def test_importing_braidwork_imports_no_sdk():
     code = "import sys, braidwork; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"agents", "anthropic", "genai_prices", "mcp", "openai"} & set(imported)
+
+
+def test_it_runs_after_the_sdk_has_been_used_directly(openai, monkeypatch):
+    monkeypatch.setattr("agents.models.openai_provider._http_client", None)
+
+    async def main():
+        await agents.Runner.run(theirs(), "Hello.")
+        return await run(OpenAIAgent(theirs()), "Hello.", budget=Budget(seconds=60))
+
+    assert asyncio.run(main()).output == "Done."
+
+
+async def test_our_tools_keep_their_meaning_as_theirs(openai):
+    log, child = [], Agent("child", model=ScriptedModel(["Seen."]))
+
+    async def change(name: str):
+        log.append(name)
+        await anyio.sleep(0.01)
+        log.append(name)
+
+    tools = function_tools(tool(change, writes=True), as_tool(child, history=True), handoff(child))
+    openai.script = in_order(
+        [use("change", name="a"), use("change", name="b"), use("child", prompt="Look.")],
+        use("handoff_to_child", prompt="Yours."),
+    )
+    result = await run(OpenAIAgent(theirs(tools=tools)), "Go.")
+
+    assert "".join(log) in ("aabb", "bbaa")
+    seen = child.model.requests[0].messages
+    assert seen[0]["parts"][0]["text"] == "Go." and every_call_is_answered(seen)
+    assert result.stop == "blocked" and "as_tool(worker)" in result.error

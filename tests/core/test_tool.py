@@ -1,3 +1,4 @@
+import datetime
 import threading
 from functools import partial
 from typing import Literal
@@ -64,3 +65,25 @@ def test_functions_that_a_model_could_not_call_are_refused():
         tool(lambda: 1)
     with pytest.raises(TypeError, match=r"cannot take \*items"):
         tool(lambda *items: 1, name="add")
+
+
+class Day(pydantic.BaseModel, strict=True):
+    date: datetime.date
+
+
+async def test_strict_types_classes_and_an_optional_context():
+    def book(day: Day, notes: dict, ctx: Context | None = None) -> "OnlyForTypeCheckers":  # noqa: F821
+        notes["tags"].append("booked")
+        return day.date, ctx.deps
+
+    arguments = {"day": {"date": "2030-01-02"}, "notes": {"tags": []}}
+    value = await tool(book).call(arguments, Tree(deps="db").root())
+    assert value == (datetime.date(2030, 1, 2), "db") and arguments["notes"] == {"tags": []}
+    assert tool(Point).schema["properties"]["x"]["type"] == "integer"
+
+
+def test_a_parameter_type_that_cannot_be_found_is_named():
+    def lost(thing: "Missing"): ...  # noqa: F821
+
+    with pytest.raises(TypeError, match=r"lost.s parameter `thing`.*Missing"):
+        tool(lost)

@@ -1,6 +1,7 @@
 """Sends every model call of an SDK run through our retries and our meter."""
 
 import contextvars
+import copy
 import inspect
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import Any, NoReturn
 import agents
 import httpx2
 import openai
+from agents.models.openai_provider import shared_http_client
 from agents.run_config import CallModelData, ModelInputData
 
 from braidwork.agents.bridge import Bridge
@@ -65,7 +67,16 @@ class Metering(agents.ModelProvider):
             model = self.config.model_provider.get_model(chosen)
         except openai.OpenAIError as error:  # its own words name the variable to set
             raise UserError(f"The OpenAI client cannot start: {error}") from error
-        return _MeteredModel(self, model, model.get_default_model_settings())
+        return _MeteredModel(self, self._on_our_loop(model), model.get_default_model_settings())
+
+    def _on_our_loop(self, model: Any) -> Any:
+        """The SDK keeps one pool of connections for the process, tied to the loop that used it."""
+        client = getattr(model, "_client", None)
+        if isinstance(client, openai.AsyncOpenAI) and client._client is shared_http_client():
+            pool = self.ctx.tree.shared("openai-agents", openai.DefaultAsyncHttpxClient)
+            model = copy.copy(model)
+            model._client = client.copy(http_client=pool)
+        return model
 
     async def pay_for(self, call: "_Call", request: Request) -> None:
         meter = Meter(call, self.price, self.ctx)

@@ -1,9 +1,12 @@
 """Our tools, and through `as_tool` our workers, as tools of the SDK."""
 
+import asyncio
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import agents
 from agents.tool_context import ToolContext
@@ -12,12 +15,13 @@ from braidwork.agents.bridge import Bridge
 from braidwork.agents.providers import faults
 from braidwork.core.budget import Budget
 from braidwork.core.context import Context
-from braidwork.core.errors import BraidworkError
+from braidwork.core.errors import BraidworkError, UserError
+from braidwork.core.messages import user
 from braidwork.core.running import run
 from braidwork.core.store import MemoryStore
 from braidwork.core.tool import Tool
 from braidwork.core.toolbox import Toolbox
-from braidwork.core.worker import Result, Task
+from braidwork.core.worker import Handoff, Result, Task
 
 enclosing: ContextVar[tuple[Bridge, Context] | None] = ContextVar("enclosing", default=None)
 """The worker that the SDK's run belongs to, if it belongs to one."""
@@ -32,14 +36,18 @@ def function_tools(*tools: Tool, budget: Budget | None = None) -> list[agents.To
         if not isinstance(tool, Tool):
             raise TypeError(f"{tool!r} is not a tool. Pass as_tool(worker) or tool(function).")
     store, limit = MemoryStore(), budget or Budget()
+    writing: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 
     async def invoke(tool: Tool, context: ToolContext[Any], arguments: str) -> object:
         worker, task = _ToolCall(tool, context.tool_call_id), Task(arguments)
-        if inside := enclosing.get():
-            bridge, ctx = inside
-            result = await bridge.here(partial(ctx.delegate, worker, task, budget=limit))
-        else:
-            result = await run(worker, task, budget=limit, store=store, deps=context.context)
+        turn = writing.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+        async with turn if tool.writes else nullcontext():
+            if inside := enclosing.get():
+                bridge, ctx = inside
+                task = Task(arguments, history=tuple(ctx.history))
+                result = await bridge.here(partial(ctx.delegate, worker, task, budget=limit))
+            else:
+                result = await run(worker, task, budget=limit, store=store, deps=context.context)
         if result.stop == "blocked":
             raise Blocked(result.error or "")
         return result.output if result.ok else f"Error: {result.error}"
@@ -73,10 +81,18 @@ class _ToolCall:
     async def run(self, task: Task, ctx: Context) -> Result:
         enclosing.set(None)  # it came along over the bridge, and is not true on this side
         call = faults.tool_call(self.id, self.name, task.prompt, cut=False)
+        # What a worker started with `history=True` sees: the caller's, up to this turn.
+        before = list(task.history) or [user("Call a tool.")]
+        ctx.history.extend(before[:-1] if before[-1]["role"] == "assistant" else before)
         ctx.remember({"role": "assistant", "parts": [call]})
         toolbox = Toolbox({self.name: self.tool}, ctx.tree.wrappers, ctx)
         (result,), finish = await toolbox.run([call])
-        if finish:  # such as a handoff, which `delegate` follows
+        if finish and isinstance(finish.output, Handoff):
+            cause = (
+                f"{self.name} is a handoff, and an agent of the SDK cannot end with one of ours."
+            )
+            raise UserError(cause, hint="Give it as_tool(worker), or the SDK's own handoffs.")
+        if finish:
             return Result(finish.output, finish.stop, finish.error)
         if result["is_error"]:
             return Result(None, "failed", result["text"])
