@@ -145,3 +145,20 @@ def test_with_no_key_a_follow_up_waits_for_resume(cli, repo, page, serve, reques
     request.getfixturevalue("anthropic").script = script
     assert cli("resume", "--json").statuses == {"a": "merged", "a-follow-up": "merged"}
     assert repo.read(run["branch"], "a") == "2"
+
+
+def test_the_timeline_marks_the_critical_path_and_leads_to_each_log(
+    cli, anthropic, page, open_page
+):
+    anthropic.script = by_task(second=[use("write", path="b", content="b"), "Wrote b."])
+    second = {"prompt": "Go.", "needs": "first"}
+    cli.run({"first": "sleep 0.5; touch a", "second": second}, check="true")
+    open_page()
+
+    assert page.locator(".lanes li").last.inner_text() == "queue"
+    titles = page.locator(".bar.work.critical > title").all_text_contents()
+    assert [title.partition(":")[0] for title in titles] == ["first", "second"]
+    assert f"({anthropic.billed:,} tokens" in titles[1]
+    expect(task(page, "second").locator(".log").get_by_text("Wrote b.").last).to_be_hidden()
+    page.locator(".bar.work", has_text="second").locator("rect").click()
+    expect(task(page, "second").locator(".log").get_by_text("Wrote b.").last).to_be_in_viewport()

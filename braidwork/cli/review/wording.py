@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from braidwork.cli.wording import dollars, rounded
 from braidwork.core.text import plural
+from braidwork.core.usage import Usage
 from braidwork.orchestrator.report import Report, TaskReport
 from braidwork.orchestrator.review.attention import Concern, Kind
 from braidwork.orchestrator.review.reading import Review
@@ -75,3 +77,10 @@ def note(patch: Patch) -> str:
 def clock(seconds: float) -> str:
     minutes, rest = divmod(int(seconds), 60)
     return f"{minutes}:{rest:02}"
+
+
+def price(usage: Usage) -> str:
+    """In dollars, or failing that in tokens."""
+    if usage.cost_usd:
+        return dollars(usage.cost_usd)
+    return f"{rounded(usage.tokens)} tokens" if usage.tokens else ""

@@ -12,6 +12,8 @@ from braidwork.orchestrator.review.attention import Concern, concerns
 from braidwork.orchestrator.review.log import Happening, Remark, histories, remarks
 from braidwork.orchestrator.runs import Run
 from braidwork.orchestrator.state import State, TaskState
+from braidwork.orchestrator.timeline import Timeline, timeline_of
+from braidwork.orchestrator.tracing import whole_trace
 from braidwork.workspaces.collisions import Collision, collisions
 from braidwork.workspaces.conflicts import Conflict
 from braidwork.workspaces.patches import Patch, fork_point, patches
@@ -43,6 +45,8 @@ class Review:
     report: Report
     attention: tuple[Concern, ...]
     tasks: Mapping[str, TaskReview]
+    timeline: Timeline
+    """Empty unless all the tasks are read in full."""
 
     @property
     def merged(self) -> list[TaskReview]:
@@ -87,9 +91,9 @@ async def review_of(run: Run, *, in_full: Collection[str] | None = None) -> Revi
             one = replace(one, conflicts=clashes, conversation=said)
         tasks[id] = censor(one)
     reports = tuple(task.report for task in tasks.values())
-    return Review(
-        replace(censor(replace(report, tasks=())), tasks=reports), censor(attention), tasks
-    )
+    censored = replace(censor(replace(report, tasks=())), tasks=reports)
+    timeline = timeline_of(whole_trace(run) if in_full is None else ())
+    return Review(censored, censor(attention), tasks, timeline)
 
 
 def require_task(state: State, id: str) -> TaskState:
