@@ -16,6 +16,7 @@ from braidwork.orchestrator.briefs import BY_TIMING
 from braidwork.orchestrator.facts import Planned
 from braidwork.orchestrator.journal import Header, Replayed
 from braidwork.orchestrator.plan import PlanTask
+from braidwork.orchestrator.roster import Roster
 from braidwork.orchestrator.runs import Run, open_run
 
 PATIENCE_SECONDS = 10
@@ -98,10 +99,14 @@ def header_of_rerun(run: Run, ignore: Sequence[str]) -> tuple[Header, Planned | 
         raise UserError(f"Run {run.id} is still going.", hint="Replay it once it has ended.")
     if not (records := run.events()):
         raise UserError(f"Run {run.id} has no trace.", hint="Name a run that got under way.")
-    unseen = {one["worker"] for one in records if one["type"] == "charged" and not one["model"]}
-    if unseen - {call["worker"] for call in run.trace.calls()}:
-        raise UserError(f"The model calls of {few(sorted(unseen))} are not in the record.")
     was = run.journal.header
+    roster, worked = Roster(was.settings), {record["worker"] for record in records}
+    if was.kind == "goal" and roster.planner:
+        worked.add(roster.planner.name)
+    external = {name for name, worker in roster.workers.items() if worker.is_external}
+    if others := sorted(worked & external):
+        cause = f"Run {run.id} used {few(others)}, whose model calls are not in the record."
+        raise UserError(cause, hint="`braidwork trace --content` shows what was said.")
     start = {name: getattr(was, name) for name in ("kind", "goal", "base", "target", "settings")}
     header = Header(**start, replayed=Replayed(run=run.id, ignore=tuple(ignore)))
     return header, None if was.kind == "goal" else _first_plan(run)

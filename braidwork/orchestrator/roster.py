@@ -164,6 +164,8 @@ class _Coder:
         roster, settings = self.roster, self.roster.settings
         callers = [wrapper for wrapper in self.wrappers if isinstance(wrapper, Permissions)]
         if external := roster.external(self.spec, self.name, callers):
+            if roster.stand_in:  # it would call its own model, and that is paid for
+                return Result(stop="failed", error=f"A replay does not start {self.name}.")
             return await external.run(task, ctx)
         named = roster.workers[self.name]
         own = Permissions(named.allow, named.ask, named.deny)

@@ -159,3 +159,17 @@ def test_a_task_whose_prompt_differs_gets_no_answer(cli, anthropic, monkeypatch)
     task = cli("replay", "--json").tasks["b"]
     assert task["status"] == "failed"
     assert "in the prompt, line 5: the record has '- a: seed=1'" in task["reason"]
+
+
+def test_another_vendors_agent_is_never_started(cli, tmp_path):
+    mark, gate = tmp_path / "mark", tmp_path / "gate"
+    workers = {"other": {"command": f"touch {mark}"}}
+    tasks = {"a": f"test -e {gate}", "b": {"prompt": "Go.", "worker": "other", "needs": "a"}}
+    assert cli.run(tasks, workers=workers).statuses == {"a": "failed", "b": "skipped"}
+    gate.touch()
+    assert cli("replay", "--json").tasks["b"]["reason"] == "A replay does not start other."
+    assert not mark.exists()
+
+    cli.run(tasks, workers=workers)
+    refused = cli("replay")
+    assert (refused.code, "used other, whose model calls are not" in refused.err) == (2, True)
