@@ -46,12 +46,12 @@ async def accept(
     else:
         tasks = plural(len(done.tasks), "task")
         show(f"{target} now has {tasks} of run {opened.id}, at {done.new[:8]}.")
-        if done.left_out:
-            show(f"Left out: {', '.join(done.left_out)}. They are still on {report.branch}.")
         if missing := sum(not task.done for task in report.tasks):
             show(f"Not done, and so not brought in: {plural(missing, 'task')}.")
         if report.check != "passed" and not done.checked_again:
             show("It is unchecked." if report.check == "unchecked" else "The check fails on it.")
+    if done.left_out and not common.as_json:
+        show(f"Left out: {', '.join(done.left_out)}. You can cherry-pick from {report.branch}.")
 
 
 async def discard(run: RunName = None, /, *, common: Common = COMMON) -> None:

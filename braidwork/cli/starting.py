@@ -1,6 +1,7 @@
 """The commands that set workers going."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from cyclopts import Parameter
 
 from braidwork.cli.consent import confirm_commands, confirm_plan, interview
 from braidwork.cli.detached import send_to_background
-from braidwork.cli.live.entries import entry_of
+from braidwork.cli.live.entries import entry_of, stored_entries
 from braidwork.cli.live.stream import streaming
 from braidwork.cli.live.view import viewing
 from braidwork.cli.offer import made_ready
@@ -176,6 +177,7 @@ async def resume(
     /,
     *,
     retry_failed: bool = False,
+    yes: Yes = False,
     detach: Detach = False,
     flags: Flags = FLAGS,
     common: Common = COMMON,
@@ -192,7 +194,8 @@ async def resume(
             await reopen(opened, flags.settings(), retry_failed=retry_failed)
         if detach:
             return await send_to_background(opened, common, retry_failed=retry_failed)
-        return await _attend(opened, common, retry_failed=retry_failed)
+        ask = not yes and is_attended()  # a goal may have stopped before its plan was agreed
+        return await _attend(opened, common, ask=ask, retry_failed=retry_failed)
 
 
 async def start(
@@ -226,11 +229,12 @@ async def _attend(
             show("", *plan_lines(tasks), "", stderr=True)
             return tasks
 
+    hint = "Ctrl-C stops the run, and saves its work."
     async with (
         streaming(run, common),
         run.held(),
         interruptible() as interrupt,
-        viewing(run, common, "Ctrl-C stops the run, and saves its work.", run.events) as note,
+        viewing(run, common, hint, partial(stored_entries, run, 0)) as note,
         anyio.create_task_group() as beside,
     ):
         observer = Observer(

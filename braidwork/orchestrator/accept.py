@@ -43,30 +43,33 @@ async def accept(
         head = await run.head()
         checkouts.ensure_at_rest(repo, target)
         old = await _commit_of(run, target)
-        landed = await landed_on(repo, run.id, header.base, head)
-        left_out = await _left_out(run, landed, without)
+        if head == header.base:
+            raise FatalError(f"Run {run.id} has no merged work to accept.")
+        since, footing = await _what_is_new(run, old)
+        landed = await landed_on(repo, run.id, since, head)
+        before = header.left_out if since != header.base else ()
+        left_out = await _left_out(run, landed, without, before, had=since)
         kept = tuple(id for id in landed if id not in left_out)
-        if head == header.base or (landed and not kept):
-            raise FatalError(f"Run {run.id} has no merged work{' left' * bool(landed)} to accept.")
-        if await repo.contains(old, head):
-            return Accepted(target, old, old, (), ())
+        if since == head or await repo.contains(old, head):
+            return Accepted(target, old, old, (), before)
+        if landed and not kept:
+            raise FatalError(f"Without {few(left_out)}, run {run.id} has nothing left to accept.")
 
         sandbox = await Sandbox.choose(repo, settings.under(from_environment()).policy)
         pool = Pool(repo, await Provision.read(repo, settings.setup), run.id, sandbox)
         rebuilder = await Rebuilder.of(pool, checked=bool(settings.check))
-        new = await rebuilder.without(header.base, head, {landed[id]: id for id in left_out})
+        dropped = {commit: id for id, commit in landed.items() if id in left_out}
+        new = await rebuilder.replay(since, head, footing, dropped)
         new = await rebuilder.onto(old, new, _message(run, kept, squash), squash=squash)
-        if new == old:
-            return Accepted(target, old, old, (), left_out)
 
-        holder = await checkouts.holder_of(repo, target) if target else None
-        there = await Repository.discover(holder.path) if holder else None if target else repo
+        there = await _checkout_of(repo, target)
         if there:
             await checkouts.ensure_out_of_the_way(there, old, new)
-        unseen = bool(settings.check) and await repo.tree_of(new) != await repo.tree_of(head)
-        if settings.check and unseen:
+        verdict = run.journal.verdict(await repo.tree_of(new), settings.check)
+        known = verdict == "passed" or (verdict == "failed" and settings.allow_red_base)
+        if checking := settings.check if new != old and not known else None:
             checker = Checker(pool, settings.check_timeout, on_verdict)
-            _ensure_passed(await checker.run(settings.check, new, confirm=True), target)
+            _ensure_passed(await checker.run(checking, new, confirm=True), target)
         if await _commit_of(run, target) != old or (there and await there.resolve("HEAD") != old):
             raise UserError(f"{target or 'HEAD'} moved meanwhile.", hint="Accept again.")
         if there:
@@ -74,7 +77,30 @@ async def accept(
         else:
             await repo.move(f"refs/heads/{target}", old=old, new=new)
         run.journal.update(accepted=new, accepted_head=head, left_out=left_out, discarded=False)
-        return Accepted(target, old, new, kept, left_out, unseen)
+        return Accepted(target, old, new, kept, left_out, bool(checking))
+
+
+async def _what_is_new(run: Run, target: str) -> tuple[str, str]:
+    """The commit of the run after which the target lacks its work, and what stands for it there.
+
+    The two differ once commits have been made again: by an earlier `accept`, or by the user, who
+    amended or rebased the base. A plain merge would then bring back what has since been undone.
+    """
+    repo, header = run.repo, run.journal.header
+    since, footing = header.base, header.base
+    if header.accepted and header.accepted_head and await repo.contains(target, header.accepted):
+        since, footing = header.accepted_head, header.accepted
+    elif header.on_target:
+        footing = target
+    return since, since if await repo.contains(target, since) else footing
+
+
+async def _checkout_of(repo: Repository, target: str | None) -> Repository | None:
+    """The worktree whose files must move with the target, if it is checked out."""
+    if not target:
+        return repo
+    holder = await checkouts.holder_of(repo, target)
+    return await Repository.discover(holder.path) if holder else None
 
 
 async def discard(run: Run) -> str:
@@ -97,22 +123,27 @@ async def _commit_of(run: Run, target: str | None) -> str:
     raise UserError(f"The run started from {target}, and that branch is gone.", hint=hint)
 
 
-async def _left_out(run: Run, landed: dict[str, str], without: Sequence[str]) -> tuple[str, ...]:
-    """The tasks named, and all that need them or were branched from them."""
-    state, out = run.state(), set[str]()
-    waiting = list(without)
-    while waiting:
-        if (id := waiting.pop()) not in state.tasks:
+async def _left_out(
+    run: Run, landed: dict[str, str], without: Sequence[str], before: Sequence[str], *, had: str
+) -> tuple[str, ...]:
+    """The tasks named now or before, and all that need them or were branched from them."""
+    repo, state, out = run.repo, run.state(), set[str]()
+    for id in without:
+        if id not in state.tasks:
             raise UserError(f"The run has no task {id!r}.", hint=nearest(id, state.tasks, "ids"))
-        if id in out:
+        if state.tasks[id].status == "merged" and id not in landed and id not in before:
+            cause = f"{id} has been accepted already, so it cannot be left out."
+            raise UserError(cause, hint="Undo it with `git revert`.")
+    waiting = [*without, *before]
+    while waiting:
+        if (id := waiting.pop()) in out:
             continue
         out.add(id)
         waiting += state.dependents[id]
-        if state.tasks[id].brought and id in landed:
-            for other, commit in landed.items():
-                if await run.repo.contains(f"{commit}^2", f"{landed[id]}^2"):
-                    waiting.append(other)
-    return tuple(id for id in landed if id in out)
+        work = state.tasks[id].work if state.tasks[id].brought else None
+        if work and work.commit and not await repo.contains(had, work.commit):
+            waiting += [o for o in landed if await repo.contains(f"{landed[o]}^2", work.commit)]
+    return (*before, *(id for id in landed if id in out))
 
 
 def _message(run: Run, kept: Sequence[str], squash: bool) -> str:

@@ -13,6 +13,7 @@ from braidwork.agents.reentry import Reentry
 from braidwork.core.budget import Budget
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError
+from braidwork.core.text import few
 from braidwork.core.worker import Result, Task, Worker
 from braidwork.orchestrator import briefs
 from braidwork.orchestrator.facts import Attempted, Begun, Fact, Paused
@@ -180,7 +181,21 @@ class Attempts:
             return fact
         self.journal.withdraw_questions(id)
         if task.repair and task.work and task.work.commit:
-            return await self._repaired(task, task.work, task.work.commit, fact)
+            return await self._repaired(
+                task, task.work, task.work.commit, await self._vetted(begun, fact)
+            )
+        return fact
+
+    async def _vetted(self, begun: Begun, fact: Attempted) -> Attempted:
+        """A conflict with no markers, as in a binary file, looks resolved if it is left alone."""
+        left = [one.path for one in begun.conflicts if one.resolved_by == "repair"]
+        if not (left and begun.start and fact.stop == "done"):
+            return fact
+        touched = {*fact.files, *await self.braid.repo.changed(begun.base, begun.start)}
+        if dropped := [path for path in left if path not in touched]:
+            return replace(
+                fact, stop="failed", error=f"It left out the task's change to {few(dropped)}."
+            )
         return fact
 
     async def _repaired(

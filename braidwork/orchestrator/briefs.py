@@ -49,7 +49,8 @@ def repair_brief(
         parts.append(
             f"These files are in conflict: {', '.join(unresolved)}. Between the markers, the first "
             "side is the branch's and the last is the task's. Keep what both sides meant, and "
-            "remove the markers. A file with no markers was deleted or renamed on one side."
+            "remove the markers. A file with no markers is binary, or was deleted or renamed on "
+            "one side."
         )
     if lock_files:
         parts.append(f"Leave {', '.join(lock_files)} alone: its own tool will make it again.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few
-from braidwork.orchestrator.report import report_of
+from braidwork.orchestrator.report import TaskReport, report_of
 from braidwork.orchestrator.runs import Run, open_run, run_ids
 from braidwork.workspaces.checkouts import checkouts, holder_of
 from braidwork.workspaces.pool import Pool
@@ -60,20 +60,24 @@ async def _remove_unless_needed(run: Run, force: bool) -> str | None:
 
 
 async def _unmerged(run: Run) -> str | None:
-    report, header = await report_of(run), run.journal.header
-    if report.status in ("stopped", "waiting") and report.tasks and not report.discarded:
+    report, state = await report_of(run), run.state()
+    planless = not report.tasks and report.seconds is not None
+    if report.status in ("stopped", "waiting") and not (report.discarded or planless):
         return "it can be resumed"
-    refs = await run.repo.refs(run.names.attempt_refs)
-    unmerged = [
-        task.id
-        for task in report.tasks
-        if task.id in header.left_out
-        or (not task.done and any(ref.startswith(f"{run.names.archive(task.id)}/") for ref in refs))
-        or (task.status != "merged" and task.ref)
-    ]
-    if unmerged:
+    archives = {ref.rpartition("/")[0] for ref in await run.repo.refs(run.names.attempt_refs)}
+
+    def has_loose_work(task: TaskReport) -> bool:
+        if task.status == "merged" or (task.done and state.tasks[task.id].brought):
+            return task.id in left_out  # earlier attempts at it are of no more use
+        return bool(task.ref) or run.names.archive(task.id) in archives
+
+    left_out = run.journal.header.left_out
+    if unmerged := [task.id for task in report.tasks if has_loose_work(task)]:
         return f"it has the unmerged work of {few(unmerged)}"
-    tip = report.accepted or report.head
-    if report.head != report.base and not await run.repo.is_on_a_branch(tip):
-        return "it has not been accepted"
-    return None
+    merged = any(task.status == "merged" for task in report.tasks)
+    if (
+        report.head == report.base
+    ):  # with merged tasks, its commits are gone and refs are all it has
+        return "it has not been accepted" if merged else None
+    on_a_branch = await run.repo.is_on_a_branch(report.accepted or report.head)
+    return None if on_a_branch else "it has not been accepted"

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import anyio
 
@@ -10,32 +11,28 @@ from braidwork.core.budget import Account
 from braidwork.core.context import Context, Tree
 from braidwork.core.events import Event
 from braidwork.core.model import Model
-from braidwork.core.tool import Finish
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.approvals import POLL_SECONDS, Approvals
 from braidwork.orchestrator.attempts import Attempts
-from braidwork.orchestrator.briefs import run_summary
 from braidwork.orchestrator.exporting import exporting
-from braidwork.orchestrator.facts import Opened, Planned
+from braidwork.orchestrator.facts import Opened
 from braidwork.orchestrator.host import LocalHost
-from braidwork.orchestrator.journal import PLANNER
 from braidwork.orchestrator.lookout import Lookout
 from braidwork.orchestrator.orchestrator import Orchestrator
 from braidwork.orchestrator.plan import PlanTask
-from braidwork.orchestrator.planner import Planner
+from braidwork.orchestrator.planning import Planning
 from braidwork.orchestrator.recorder import Recorder
 from braidwork.orchestrator.rerun import Rerun
 from braidwork.orchestrator.roster import Roster
 from braidwork.orchestrator.runs import Run
-from braidwork.orchestrator.state import State
 from braidwork.orchestrator.tracing import mend_trace
 from braidwork.patterns.worktree import announcer
 from braidwork.workspaces.braid import Braid
+from braidwork.workspaces.checks import Verdict
 from braidwork.workspaces.sandbox.policy import Sandbox
 from braidwork.workspaces.tampering import changes_since, note_how_things_are
 
-DECLINED = "The plan was declined."
 BEFORE = "before.json"
 
 
@@ -67,15 +64,15 @@ async def conduct(
     """
     journal, settings = run.journal, run.journal.header.settings
     recorder = Recorder(journal)
-    if replayed := journal.header.replayed:
-        stand_in = Rerun(run, replayed)
-        observer = _replaying(observer, stand_in)
 
     def on_event(event: Event) -> None:
         recorder(event)
         run.trace(event)
         observer.on_event(event)
 
+    if replayed := journal.header.replayed:
+        stand_in = Rerun(run, replayed, on_event)
+        observer = _replaying(observer, stand_in)
     journal.recover()
     mend_trace(run)
     run.repo.unlock(run.names.prefixes)
@@ -98,12 +95,10 @@ async def conduct(
 
     if changes := await changes_since(run.repo, run.folder / BEFORE):
         journal.update(warnings=journal.header.warnings + changes)
-    state, reason = run.state(), result.error or ""
+    reason = result.error or ""
     if result.stop == "timeout":
         reason = f"The run's time limit of {settings.timeout:g} s ran out."
-    # A run whose tasks have all ended is judged on them, even if the planner had no last word.
-    stopped = state.unfinished or (not result.ok and not conductor.settled)
-    journal.update(ended=time.time(), stopped=stopped, reason=reason, check=conductor.check)
+    journal.update(ended=time.time(), stopped=not result.ok, reason=reason)
     return result.stop == "interrupted"
 
 
@@ -111,7 +106,7 @@ def _replaying(observer: Observer, rerun: Rerun) -> Observer:
     """The record answers for the user too, where the planner turned to them."""
 
     def on_event(event: Event) -> None:
-        rerun.notice(event)
+        rerun.follow(event)
         observer.on_event(event)
 
     return replace(observer, on_event=on_event, confirm=rerun.confirm, interview=rerun.interview)
@@ -125,9 +120,6 @@ class _Conductor:
     observer: Observer
     retry_failed: bool
     name: str = "run"
-    settled: bool = False
-    """Whether the run has come to an end that resuming would not change."""
-    braid: Braid | None = None
     orchestrator: Orchestrator | None = None
 
     async def heed_stops(self) -> None:
@@ -140,15 +132,9 @@ class _Conductor:
                 elif self.orchestrator:
                     self.orchestrator.dismiss(id)
 
-    @property
-    def check(self) -> str:
-        if self.braid and self.braid.queue.checked:
-            return "passed" if self.braid.queue.green else "failed"
-        return self.run_.journal.header.check
-
     async def run(self, task: Task, ctx: Context) -> Result:
         run, settings, header = self.run_, self.roster.settings, self.run_.journal.header
-        self.braid = braid = await open_braid(run, header.base, ctx)
+        braid = await open_braid(run, header.base, ctx)
         if not braid.pool.sandbox.backend:
             await note_how_things_are(run.repo, run.folder / BEFORE)
         await braid.pool.rescue()
@@ -156,61 +142,22 @@ class _Conductor:
         lookout = Lookout(run.repo, checked=bool(settings.check))
         attempts = Attempts(braid, self.roster, run.journal, self.recorder, lookout, header.goal)
         ctx.tree.approver = Approvals(run.journal, attempts.paused)
+        ctx.tree.may_wait = partial(attempts.may_wait, deadline=ctx.deadline)
         self.orchestrator = orchestrator = Orchestrator(
             LocalHost(braid, attempts), run.journal, run.state(), check_base=header.kind != "merge"
         )
         opened = Opened(
             settings.jobs,
             settings.max_repairs,
-            bool(settings.model),
+            self.roster.repairs_anything,
             self.retry_failed,
             self.observer.attended,
         )
         result = await orchestrator.carry_out(ctx, opened)
         if result.ok and header.kind == "goal" and header.answer is None:
-            return await self._plan(task, orchestrator, braid, ctx)
-        return result
-
-    async def _plan(
-        self, task: Task, orchestrator: Orchestrator, braid: Braid, ctx: Context
-    ) -> Result:
-        def summary(state: State) -> str:
-            spent = state.rounds > self.roster.settings.max_replans
-            return run_summary(state, "You cannot plan again: answer with a summary." * spent)
-
-        async def on_plan(tasks: tuple[PlanTask, ...], ctx: Context) -> object:
-            agreed = tasks if orchestrator.state.rounds else await self.observer.confirm(tasks)
-            if not agreed:
-                return Finish(None, "failed", DECLINED)
-            self.settled = False
-            result = await orchestrator.carry_out(ctx, Planned(agreed))
-            if not result.ok:
-                return Finish(None, result.stop, result.error)
-            self.settled = orchestrator.state.all_done
-            await slot.check_out(braid.queue.head)
-            return "The user edited your plan. " * (agreed != tasks) + summary(orchestrator.state)
-
-        _, history = self.run_.journal.conversation(PLANNER)
-        if orchestrator.state.rounds:
-            self.settled = orchestrator.state.all_done
-            news = f"The run was stopped, and has been resumed. {summary(orchestrator.state)}"
-            task = Task(news, history=history)
-        async with braid.pool.lease(braid.queue.head, role="bare") as slot:
-            planner = Planner(
-                self.roster, slot, lambda: orchestrator.state, on_plan, self.observer.interview
-            )
-            agent = await planner.agent()
-            self.recorder.follow(PLANNER, ctx, agent.name, task)
-            result = await ctx.delegate(agent, task, workspace=slot)
-
-        if result.ok:
-            self.run_.journal.update(answer=result.output)
-            if not orchestrator.state.tasks:
-                self.settled = True
-                return Result(stop="failed", error="The planner made no plan.")
-        elif not orchestrator.state.halted and result.error != DECLINED:
-            self.settled |= result.stop not in ("blocked", "budget", "errors")
-            return Result(stop=result.stop, error=f"The planner stopped: {result.error}")
+            user = self.observer.confirm, self.observer.interview
+            planning = Planning(self.roster, orchestrator, braid, run.journal, self.recorder, *user)
+            return await planning.run(task, ctx)
         return result
 
 
@@ -223,7 +170,12 @@ async def _keep_what_was_brought(run: Run) -> None:
 
 
 async def open_braid(run: Run, base: str, ctx: Context) -> Braid:
-    settings = run.journal.header.settings
+    settings, announce = run.journal.header.settings, announcer(ctx)
+
+    def on_verdict(verdict: Verdict) -> None:
+        run.journal.note_verdict(verdict.tree, verdict.command, verdict.passed)
+        announce(verdict)
+
     return await Braid.open(
         run.repo,
         run.id,
@@ -233,5 +185,5 @@ async def open_braid(run: Run, base: str, ctx: Context) -> Braid:
         check_timeout=settings.check_timeout,
         allow_red_base=settings.allow_red_base,
         sandbox=await Sandbox.choose(run.repo, settings.policy),
-        on_verdict=announcer(ctx),
+        on_verdict=on_verdict,
     )

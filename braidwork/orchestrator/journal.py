@@ -37,6 +37,7 @@ CREATE TABLE questions (
     number INTEGER PRIMARY KEY, task TEXT NOT NULL, command TEXT NOT NULL,
     answer INTEGER, taken INTEGER NOT NULL DEFAULT 0
 );
+CREATE TABLE verdicts (tree TEXT, command TEXT, passed INTEGER, PRIMARY KEY (tree, command));
 CREATE TABLE stops (task TEXT);
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -60,6 +61,8 @@ class Header(pydantic.BaseModel, frozen=True):
     base: str
     target: str | None
     """The branch that `accept` brings the work into. None if HEAD was detached."""
+    on_target: bool = True
+    """Whether the target had the base in its history when the run started."""
     settings: Settings
     replayed: Replayed | None = None
     started: float = pydantic.Field(default_factory=time.time)
@@ -68,8 +71,6 @@ class Header(pydantic.BaseModel, frozen=True):
     stopped: bool = False
     reason: str = ""
     """Why it stopped, or what else went wrong that is no one task's."""
-    check: Literal["passed", "failed", "unchecked"] = "unchecked"
-    """On the branch's head."""
     answer: str | None = None
     """The planner's last word, once it has finished."""
     accepted: str | None = None
@@ -137,6 +138,16 @@ class Journal:
         """The facts, each with the time at which it was written."""
         rows = self._read("SELECT time, body FROM facts ORDER BY number")
         return [(when, _FACT.validate_python(json.loads(body))) for when, body in rows]
+
+    def note_verdict(self, tree: str, command: str, passed: bool) -> None:
+        self._write(
+            "INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)", [(tree, ascii(command), passed)]
+        )
+
+    def verdict(self, tree: str, command: str | None) -> Literal["passed", "failed", "unchecked"]:
+        query = "SELECT passed FROM verdicts WHERE tree = ? AND command = ?"
+        rows = self._read(query, tree, ascii(command))
+        return "unchecked" if not rows else "passed" if rows[0][0] else "failed"
 
     def hold(self, span: str, task: str, usage: Usage) -> None:
         """Note the worst case of a model call that is about to be sent."""

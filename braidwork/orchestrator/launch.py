@@ -125,6 +125,9 @@ async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:
     left = [t.spec for t in state.tasks.values() if not t.done and (retry_failed or not t.failed)]
     kind = "plan" if header.kind == "goal" and header.answer is not None else header.kind
     await ensure_ready(header.model_copy(update={"settings": settings, "kind": kind}), left)
+    if sent_back := [t.spec for t in state.tasks.values() if t.repair == "coder"]:
+        roster = Roster(settings)  # even a command or a branch then needs a coder
+        await roster.ensure_usable(roster.cast(sent_back, planning=False))
     run.journal.update(settings=settings, discarded=False)
 
 
@@ -155,8 +158,9 @@ async def _header(
     await ensure_room_for_branches(repo)
     commit = await repo.require_commit(base or "HEAD")
     target = await repo.branch_named(base or "HEAD") or await repo.branch_named("HEAD")
+    on_target = await repo.contains(f"refs/heads/{target}" if target else "HEAD", commit)
     values = {"kind": kind, "goal": goal, "base": commit, "target": target, "settings": settings}
-    return Header.model_validate(values)
+    return Header.model_validate(values | {"on_target": on_target})
 
 
 async def _with_proposal(launch: Launch) -> Launch:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from braidwork.core.errors import Stop
 from braidwork.core.usage import Usage
+from braidwork.orchestrator.facts import Landed
 from braidwork.orchestrator.journal import Header, Question
 from braidwork.orchestrator.runs import Run
 from braidwork.orchestrator.state import UNENDED, State, Status, TaskState
@@ -74,48 +75,59 @@ async def report_of(run: Run) -> Report:
     live = run.live  # first: if it ends just now, what is read after is still the whole story
     header, state, spend = run.journal.header, run.state(), run.journal.spend()
     refs = await run.repo.refs(run.names.task_refs)
-    head = await run.repo.resolve(f"refs/heads/{run.names.branch}")
-    going = live and header.ended is None
-    tasks = (
-        _task_report(
-            task, run.names.ref(id) if run.names.ref(id) in refs else None, spend.get(id), going
+    on_branch = await run.repo.resolve(f"refs/heads/{run.names.branch}")
+    head = on_branch or await _last_head(run)
+    check = run.journal.verdict(await run.repo.tree_of(head), header.settings.check)
+    going, questions = live and header.ended is None, tuple(run.journal.open_questions())
+    reason = "Its process died." if not live and header.ended is None else header.reason
+    if not (on_branch or header.discarded or head == header.base):
+        reason += (
+            f" The branch was deleted. To get it back: `git branch {run.names.branch} {head[:12]}`."
         )
-        for id, task in state.tasks.items()
-    )
-    questions = tuple(run.journal.open_questions())
-    crashed = not live and header.ended is None
-    gated = header.settings.check and not header.settings.allow_red_base
-    landed_green = gated and any(task.status == "merged" for task in state.tasks.values())
+
+    def task_report(id: str) -> TaskReport:
+        ref = run.names.ref(id)
+        return _task_report(state.tasks[id], ref if ref in refs else None, spend.get(id), going)
+
     return Report(
         run=run.id,
-        status="waiting"
-        if questions and (state.idle or not going)
-        else _status(header, state, going),
+        status=_status(header, state, check, going=going, asking=bool(questions)),
         base=header.base,
-        head=head or await run.repo.resolve(run.names.discarded) or header.base,
+        head=head,
         branch=run.names.branch,
         usage=sum(spend.values(), Usage()),
-        tasks=tuple(tasks),
+        tasks=tuple(map(task_report, state.tasks)),
         goal=header.goal,
         summary=header.answer or "",
-        reason="Its process died." if crashed else header.reason,
-        check="passed" if landed_green else header.check,
+        reason=reason.strip(),
+        check=check,
         check_command=header.settings.check or None,
         questions=questions,
         warnings=header.warnings,
         target=header.target,
         accepted=header.accepted if header.accepted_head == head else None,
-        discarded=header.discarded and not head,
+        discarded=header.discarded and not on_branch,
         seconds=header.ended and round(header.ended - header.started, 3),
     )
 
 
-def _status(header: Header, state: State, going: bool) -> RunStatus:
+async def _last_head(run: Run) -> str:
+    """For a run whose branch is gone, or is not made yet."""
+    commits = [f.landing.commit for f in run.journal.facts() if isinstance(f, Landed)]
+    for name in (run.names.discarded, *[commit for commit in commits if commit][-1:]):
+        if commit := await run.repo.resolve(name):
+            return commit
+    return run.journal.header.base
+
+
+def _status(header: Header, state: State, check: str, *, going: bool, asking: bool) -> RunStatus:
+    if asking and (state.idle or not going):
+        return "waiting"
     if going:
         return "running"
     if header.ended is None or header.stopped or state.unfinished:
         return "stopped"
-    if header.check == "failed":  # only from a red base, where the last check decides
+    if check == "failed":  # only from a red base, where the last check decides
         return "failed"
     if state.all_done:
         return "done"

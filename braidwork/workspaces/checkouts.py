@@ -49,7 +49,7 @@ async def work_in(repo: Repository, checkout: Checkout) -> tuple[str, tuple[str,
     nested = (one.path for one in await checkouts(repo) if checkout.path in one.path.parents)
     private = {f"{path.relative_to(checkout.path)}/" for path in nested}
     private.update(await included_files(there))
-    tree = await snapshot(there.git, head, there.git.git_dir / "index", private)
+    tree = await snapshot(there.git, head, there.git.git_dir / "index", private, users=True)
     if not (files := await repo.changed(head, tree)):
         return head, ()
     return await there.commit(tree, [head], f"Uncommitted work in {checkout.path.name}"), files

@@ -17,6 +17,7 @@ CANNOT_RUN = (126, 127)
 class Verdict:
     command: str
     commit: str
+    tree: str
     passed: bool
     ending: str
     """As the rest of a sentence about the command."""
@@ -37,14 +38,17 @@ class Checker:
         self, command: str, commit: str, *, confirm: bool = False, task: str | None = None
     ) -> Verdict:
         """With `confirm`, a failure counts only if it happens twice: checks can be flaky."""
-        key = await self._pool.repo.tree_of(commit), command, task
+        tree = await self._pool.repo.tree_of(commit)
+        key = tree, command, task
         if key not in self._verdicts:
-            self._verdicts[key] = await self._once(command, commit, task, again=False)
+            self._verdicts[key] = await self._once(command, commit, tree, task, again=False)
         if confirm and not self._verdicts[key].sure:
-            self._verdicts[key] = await self._once(command, commit, task, again=True)
+            self._verdicts[key] = await self._once(command, commit, tree, task, again=True)
         return self._verdicts[key]
 
-    async def _once(self, command: str, commit: str, task: str | None, *, again: bool) -> Verdict:
+    async def _once(
+        self, command: str, commit: str, tree: str, task: str | None, *, again: bool
+    ) -> Verdict:
         started = time.monotonic()
         try:
             async with self._pool.lease(commit, role="check", task=task) as slot:
@@ -55,6 +59,8 @@ class Checker:
             passed, output = ran.ok, tail(ran.output, OUTPUT_CHARACTERS)
             ending = f"timed out after {self._timeout:g} s" if ran.timed_out else ran.ending
             sure = again or ran.ok or ran.timed_out or ran.code in CANNOT_RUN
-        verdict = Verdict(command, commit, passed, ending, output, time.monotonic() - started, sure)
+        verdict = Verdict(
+            command, commit, tree, passed, ending, output, time.monotonic() - started, sure
+        )
         self._on_verdict(verdict)
         return verdict

@@ -61,8 +61,8 @@ class Names:
     def message(self, task: str | None, subject: str, body: str) -> str:
         """A commit message whose trailers are ours, whatever the body holds."""
         lines = ("".join(c for c in line if c.isprintable()) for line in body.strip().split("\n"))
-        # Git would take a line of dashes for the start of a patch, and look for no trailers after.
-        text = re.sub("^(?=---|Braidwork-)", " ", "\n".join(lines), flags=re.MULTILINE)
+        # Git would take a line of dashes for a patch or scissors, and read no trailers after it.
+        text = re.sub("^(?=---|. ---|Braidwork-)", " ", "\n".join(lines), flags=re.MULTILINE)
         trailers = f"{RUN_TRAILER}: {self.run}\n"
         if task:
             trailers += f"{TASK_TRAILER}: {trailer_value(task)}\n"

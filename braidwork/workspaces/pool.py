@@ -23,6 +23,7 @@ from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.policy import Sandbox
 from braidwork.workspaces.slot import Slot
 from braidwork.workspaces.slot_files import Claim, Record, Role, SlotFiles, remove, slots_folder
+from braidwork.workspaces.snapshot import is_hidden
 
 SAVE_SECONDS = 120
 LONGEST_TMPDIR = 40
@@ -185,8 +186,9 @@ class Pool:
                 remove(link)
                 link.write_bytes(b"gitdir: %s\n" % os.fsencode(slot.git.git_dir))
                 admin.restore(slot.git.git_dir, files.root)
-                await slot.check_out(base)
-                return slot
+                if not any(map(is_hidden, await slot.git.records("ls-files", "-zv"))):
+                    await slot.check_out(base)
+                    return slot
             except (GitError, OSError):
                 pass  # whatever its last worker did to it, a new one will do
         slot = Slot(self, files, await self._rebuild(files, record, base), base)

@@ -41,8 +41,6 @@ class MergeQueue:
         self.head = ""
         self.green = False
         """Whether the check is known to pass on the head."""
-        self.checked = False
-        """Whether it has been run there at all."""
         self._pool, self._repo, self._checker, self._names = pool, pool.repo, checker, names
         self._check, self._allow_red_base = check, allow_red_base
         self._ref = f"refs/heads/{names.branch}"
@@ -63,7 +61,7 @@ class MergeQueue:
         async with self._checking_head:
             if self._check and not self.green:
                 verdict = await self._checker.run(self._check, self.head, confirm=True)
-                self.checked, self.green = True, verdict.passed
+                self.green = verdict.passed
                 if not (verdict.passed or self._allow_red_base):
                     self._red_base = _red_base(verdict)
                     raise self._red_base
@@ -101,7 +99,7 @@ class MergeQueue:
 
         async def lands(index: int, confirm: bool = False) -> bool:
             nonlocal landed
-            if not await self._passes(stack[index].commit, confirm):
+            if not await self._may_land(stack[index].commit, confirm):
                 return False
             await self._advance(stack[landed : index + 1], tell)
             landed = index + 1
@@ -114,7 +112,8 @@ class MergeQueue:
                 landed += 1
         return {step.candidate.id for step in stack[:landed]}
 
-    async def _passes(self, commit: str, confirm: bool) -> bool:
+    async def _may_land(self, commit: str, confirm: bool) -> bool:
+        """Whether the check lets a commit through. The first one that passes makes us green."""
         if not self._check:
             return True
         verdict = await self._checker.run(self._check, commit, confirm=confirm)
@@ -122,7 +121,7 @@ class MergeQueue:
             if self._red_base:
                 raise self._red_base
         if verdict.passed:
-            self.checked = self.green = True
+            self.green = True
             return True
         await self.check_head()
         return not self.green  # from a red start, no task is blamed until the first green

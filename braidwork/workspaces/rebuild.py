@@ -26,11 +26,11 @@ class Rebuilder:
         signs = await pool.repo.git.maybe("config", "--type=bool", "commit.gpgSign")
         return cls(pool, checked, signs == "true")
 
-    async def without(self, base: str, head: str, dropped: Mapping[str, str]) -> str:
-        """The commits from base to head, less the dropped ones, and signed if the user signs."""
-        if not (dropped or self.sign):
+    async def replay(self, base: str, head: str, tip: str, dropped: Mapping[str, str]) -> str:
+        """The commits from base to head, on `tip`, less the dropped; signed if the user signs."""
+        if tip == base and not (dropped or self.sign):
             return head
-        repo, tip = self.pool.repo, base
+        repo = self.pool.repo
         chain = await repo.git("rev-list", "--first-parent", "--reverse", head, f"^{base}")
         for commit in (commit for commit in chain.split() if commit not in dropped):
             shown = await repo.git("show", "-s", "--date=raw", f"--format=format:{FIELDS}", commit)
@@ -39,8 +39,11 @@ class Rebuilder:
             if first == tip and not self.sign:
                 tip = commit
                 continue
-            trouble = f"Without {few(list(dropped.values()))}, {subject!r} does not apply"
-            hint = "Leave that task out too."
+            where = (
+                f"without {few(list(dropped.values()))}" if dropped else "to your branch as it is"
+            )
+            trouble = f"{subject!r} does not apply {where}"
+            hint = f"Leave that task out, or pick it by hand: `git cherry-pick {commit[:12]}`."
             tree = await self._merged(*await sides(repo, first, commit, onto=tip), trouble, hint)
             author = repo.git.with_env(
                 GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_AUTHOR_DATE=date

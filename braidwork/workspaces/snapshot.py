@@ -18,20 +18,22 @@ async def snapshot(
     private: Collection[str] = (),
     *,
     keep_index: bool = False,
+    users: bool = False,
 ) -> str:
     """All that git does not ignore, less the `private` paths that `base` does not track.
 
     A private path that ends in a slash stands for all below it. With `keep_index`, the worktree's
-    index is replaced after all, by one that matches the snapshot.
+    index is replaced after all, by one that matches the snapshot. Only in a worktree of the
+    `users` are changes left out that git was told not to see, as by `--assume-unchanged`.
     """
     with git.scratch_index() as (scratch, index):
         if own_index and own_index.is_file():
             shutil.copy2(own_index, index)  # with its times, so that git can trust what it cached
         try:
-            await _update(scratch, None if index.exists() else base)
+            await _update(scratch, None if index.exists() else base, users)
         except GitError:  # the worker damaged its index
             index.unlink(missing_ok=True)
-            await _update(scratch, base)
+            await _update(scratch, base, users)
 
         if unwanted := await _wrongly_staged(scratch, base, private):
             await scratch("update-index", "-z", "--force-remove", "--stdin", stdin=unwanted)
@@ -45,16 +47,29 @@ async def snapshot(
         return tree
 
 
-async def _update(git: Git, base: str | None) -> None:
+async def _update(git: Git, base: str | None, users: bool) -> None:
     """Bring what the index tracks up to date, starting anew from `base` if that is given."""
     if base:
         await git("read-tree", base)
-    entries = await git.records("ls-files", "-z", "--stage")
-    links = [entry.partition("\t")[2] for entry in entries if entry.startswith(GITLINK)]
+    entries = [entry.partition("\t") for entry in await git.records("ls-files", "-zvs")]
+    links = [path for about, _, path in entries if about[2:].startswith(GITLINK)]
+    # A skipped file that is missing was left out of a sparse checkout, and not deleted.
+    hidden = [
+        p
+        for about, _, p in entries
+        if about[0] == "h" or (is_hidden(about) and os.path.lexists(git.work_tree / p))
+    ]
+    for flag in ("--no-assume-unchanged", "--no-skip-worktree") if hidden and not users else ():
+        await git("update-index", flag, "-z", "--stdin", stdin=nul_separated(hidden))
     # `add` would run git inside each, under a config that the worker may have written.
     await git("add", "--update", "--", *(f":(exclude,literal){path}" for path in links))
     if links:
         await git("update-index", "-z", "--remove", "--stdin", stdin=nul_separated(links))
+
+
+def is_hidden(entry: str) -> bool:
+    """Whether git does not look at a file, by its line in `ls-files -v`."""
+    return entry[0] == "S" or entry[0].islower()
 
 
 async def _wrongly_staged(git: Git, base: str, private: Collection[str]) -> bytes:

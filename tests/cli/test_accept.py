@@ -145,3 +145,55 @@ def test_discard_says_how_to_get_the_run_back(cli, repo, report):
     repo.git(*restore[1:])
     assert cli("accept", report["run"]).code == 0
     assert repo.git("rev-parse", "main") == report["head"]
+
+
+def test_a_verdict_holds_only_for_its_tree_and_its_command(cli, repo):
+    ran = cli.run({"ok": "touch ok", "bad": "touch bad"}, check="! ls bad")
+    assert cli("resume", "--retry-failed", "--check", "", "--json").json["check"] == "unchecked"
+
+    branch = cli.run({"ok": "touch ok"}, check="! ls bad").json["branch"]
+    repo.git("switch", "-q", branch)
+    repo.commit({"bad": ""})
+    repo.git("switch", "-q", "main")
+    assert cli("status", "--json").json["check"] == "unchecked"
+    assert cli("accept").code == 1 and repo.git("rev-parse", "main") == ran.json["base"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--squash"], ["--without", "x"]], ids=str)
+def test_a_second_accept_brings_only_what_is_new(cli, repo, tmp_path, flags):
+    rename = {"command": f"ls {tmp_path}/ready && mv old new", "needs": "a"}
+    cli.run({"x": "touch x", "a": "echo text > old", "b": rename})
+    assert cli("accept", *flags).code == 0
+    (tmp_path / "ready").touch()
+    cli("resume", "--retry-failed")
+
+    assert "accepted already" in cli("accept", "--without", "a").err
+    assert cli("accept", "--json").json["tasks"] == ["b"]
+    assert repo.files("main") == ["README.md", "new", *["x"] * ("x" not in flags)]
+    assert repo.git("log", "--format=%s").split("\n").count("a") <= 1
+
+
+def test_what_the_user_amended_away_does_not_come_back(cli, repo):
+    repo.commit({"secret": "", "code": ""})
+    cli.run({"a": "touch a"})
+    repo.git("rm", "-q", "secret")
+    repo.git("commit", "-q", "--amend", "--no-edit")
+    assert cli("accept").code == 0
+    assert repo.files("main") == ["README.md", "a", "code"]
+    assert repo.git("log", "--oneline", "main", "--", "secret") == ""
+
+
+def test_without_finds_work_that_came_inside_another_branch(cli, repo):
+    repo.branch("c", {"c": ""})
+    repo.branch("a", {"a": ""})
+    repo.git("switch", "-q", "a")
+    repo.branch("b", {"b": ""})
+    repo.git("switch", "-q", "main")
+    assert cli("merge", "b", "a", "c", "--json").statuses["a"] == "empty"
+    assert cli("accept", "--without", "a").code == 0 and repo.files("main") == ["README.md", "c"]
+
+
+def test_no_line_in_a_message_hides_its_trailers(cli, repo):
+    scissors = "# ------------------------ >8 ------------------------"
+    cli.run({"a": f"touch a\n{scissors}\n: <<E\n---\nE", "b": "touch b"})
+    assert cli("accept", "--without", "a").code == 0 and repo.files("main") == ["README.md", "b"]

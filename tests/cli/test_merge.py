@@ -110,3 +110,10 @@ def test_a_held_branch_can_go_through_the_queue_again(cli, repo, tmp_path):
     assert cli("merge", "a", "--check", check).code == 1
     (tmp_path / "service").touch()
     assert cli("resume", "--retry-failed", "--json").statuses == {"a": "merged"}
+
+
+def test_a_binary_conflict_that_the_coder_leaves_alone_is_not_repaired(cli, repo, anthropic):
+    repo.branch("x", {"image": "\0x"})
+    repo.branch("y", {"image": "\0y", "more": ""})
+    y = cli("merge", "x", "y", "--model", "anthropic:claude-sonnet-5-5", "--json").tasks["y"]
+    assert y["status"] == "conflict" and "left out the task's change to image" in y["reason"]

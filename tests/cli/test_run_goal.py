@@ -208,3 +208,24 @@ def test_a_race_that_nobody_wins_is_held_by_the_check(cli):
         {"a": {"command": "touch red", "attempts": 2}}, check="test ! -e red", max_repairs=0
     )
     assert (ran.statuses, ran.tasks["a"]["files"]) == ({"a": "check_failed"}, ["red"])
+
+
+def test_a_goal_is_not_done_while_its_planner_could_still_plan(cli, anthropic):
+    look = use("run_plan", tasks=[{"id": "look", "prompt": "Look.", "read_only": True}])
+    anthropic.script = by_task(
+        planner=[look, Rejection(401, "authentication_error")], look=["Seen."]
+    )
+    ran = cli("run", "Go", "--json")
+    assert (ran.code, ran.json["status"], ran.tasks["look"]["done"]) == (1, "stopped", True)
+
+
+def test_resuming_at_a_terminal_asks_about_a_plan_that_was_never_agreed(
+    cli, anthropic, monkeypatch
+):
+    monkeypatch.setenv("TERM", "xterm")
+    anthropic.script = by_task(planner=[use("read", path="."), plan("a"), "Done."], a=writes("a"))
+    for arguments, typed, status in ((["run", "Go"], "n", "stopped"), (["resume"], "y", "done")):
+        terminal = Terminal(cli, *arguments, "--json")
+        terminal.read_until("Run this plan?")
+        terminal.type(typed)
+        assert terminal.finish().json["status"] == status

@@ -65,3 +65,15 @@ def test_doctor_says_how_to_mend_each_thing(cli, repo, monkeypatch):
     )
     assert "dummy-secret" not in cli("doctor").out
     assert "git init" in findings("-C", "..")[1]["git"][1]
+
+
+def test_clean_keeps_the_refs_of_a_deleted_branch_and_not_of_one_already_merged(cli, repo):
+    lost = cli.run({"a": "touch a"}).json
+    repo.git("branch", "-D", lost["branch"])
+    assert f"git branch {lost['branch']} {lost['head'][:12]}" in cli("status").out
+    repo.branch("old", {"old": ""})
+    repo.git("merge", "-q", "old")
+    nothing_new = cli("merge", "old", "--json").json["run"]
+
+    cleaned = cli("clean", "--json").json
+    assert (cleaned["runs"], list(cleaned["kept"])) == ([nothing_new], [lost["run"]])

@@ -202,3 +202,17 @@ async def test_a_branch_starts_from_the_files_so_far_and_can_be_adopted(repo, op
     assert repo.files(slot.work) == ["after", "before"]
     assert repo.read(slot.work, "before") == "parent\ncopy"
     assert repo.files("refs/braidwork-attempts/r1/t/1") == ["before"]
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+async def test_a_file_that_git_was_told_not_to_see_is_still_work(repo, open_braid, flag):
+    repo.commit({"gone": "1\n"})
+    braid = await open_braid()
+    hide = f"git update-index {flag} README.md gone; echo one >> README.md; rm gone"
+    first, _ = await work(braid, hide)
+    second, _ = await work(braid, "echo two >> README.md; echo 2 >> gone", "u")
+    assert repo.read(first.work, "README.md") == "hello\none"
+    assert (repo.read(second.work, "README.md"), repo.read(second.work, "gone")) == (
+        "hello\ntwo",
+        "1\n2",
+    )
