@@ -32,6 +32,7 @@ except ImportError:
 
 GREETING_SECONDS = 120
 LOGIN_NEEDED = -32000
+GO_ON = "That was not allowed. Go on with your task without it."
 
 
 @dataclass
@@ -97,6 +98,8 @@ class _Client:
     bridge: Bridge
     _listening: bool = False
     """Not while a session is loaded, for the agent then says all of it again."""
+    _refused: bool = False
+    """Whether a refusal is the last thing that happened."""
     _words: str = ""
     _cost: float | None = None
     _calls: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -119,7 +122,7 @@ class _Client:
         finally:
             self._flush()
 
-    async def _prompt(self, wire: _Wire) -> schema.PromptResponse:
+    async def _prompt(self, wire: _Wire) -> str:
         agent = acp.connect_to_agent(cast(acp.Client, self), wire)
         folder, session = str(self.job.workspace.root), self.job.session
         try:
@@ -131,21 +134,30 @@ class _Client:
                     session = (await agent.new_session(cwd=folder, mcp_servers=[])).session_id
             await self._here(partial(self.transcript.began, session))
             self._listening = True
-            return await agent.prompt(session_id=session, prompt=[acp.text_block(self.job.prompt)])
+            words = self.job.prompt
+            for _ in range(self.job.terms.max_turns):
+                self._refused, text = False, schema.TextContentBlock(type="text", text=words)
+                response = await agent.prompt(session_id=session, prompt=[text])
+                await self._here(partial(self._charge, response.usage))
+                if not (self._refused and response.stop_reason == "end_turn"):
+                    return response.stop_reason
+                words = GO_ON  # some agents stop at a refusal, to hear what the user wants instead
+            return "max_turn_requests"
         finally:
             await agent.close()
 
-    def _conclude(self, response: schema.PromptResponse) -> None:
-        transcript = self.transcript
-        if used := response.usage:
+    def _charge(self, used: schema.Usage | None) -> None:
+        if used:
             read, written = used.cached_read_tokens or 0, used.cached_write_tokens or 0
             output = used.output_tokens + (used.thought_tokens or 0)
-            paid = transcript.session.charged.cost_usd if transcript.session else None
-            cost = max(self._cost - (paid or 0), 0) if self._cost else None
-            # Agents differ on whether this counts the last call, the prompt or the session.
             tokens = max(used.total_tokens - output, used.input_tokens), output
-            transcript.charge(Usage(*tokens, cost, read, written, turns=1, estimated=True))
-        match response.stop_reason:
+            cost = max(self._cost - (self.transcript.paid.cost_usd or 0), 0) if self._cost else None
+            # Agents differ on whether this counts the last call, the prompt or the session.
+            self.transcript.charge(Usage(*tokens, cost, read, written, turns=1, estimated=True))
+
+    def _conclude(self, stop_reason: str) -> None:
+        transcript = self.transcript
+        match stop_reason:
             case "end_turn":
                 transcript.end()
             case "refusal":
@@ -164,8 +176,9 @@ class _Client:
     ) -> schema.RequestPermissionResponse:
         async with self._in_order:
             call = self._merged(tool_call)
+        self._refused = not await self.bridge.here(partial(self._may, call))
         # Never "always": the agent would stop asking, and the rules would see no more.
-        wanted = "allow_once" if await self.bridge.here(partial(self._may, call)) else "reject_once"
+        wanted = "reject_once" if self._refused else "allow_once"
         for option in options:
             if option.kind == wanted:
                 chosen = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
@@ -183,7 +196,7 @@ class _Client:
         transcript = self.transcript
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
-                self._words += text
+                self._words, self._refused = self._words + text, False
                 transcript.streamed(text)
             case schema.UsageUpdate(cost=schema.Cost(amount=amount, currency="USD")):
                 self._cost = amount

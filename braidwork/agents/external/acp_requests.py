@@ -20,11 +20,13 @@ async def permitted(call: dict[str, Any], job: Job, ctx: Context) -> bool:
         return kind in READING and inside
     if kind in READING + EDITING and inside:
         return True
-    if kind == "execute" and (command := arguments.get("command")):
+    if command := arguments.get("command"):
         command = shlex.join(map(str, command)) if isinstance(command, list) else str(command)
         rulings = {rules.rule_on(command) for rules in job.terms.rules}
-        if "deny" in rulings or "ask" not in rulings:
-            return "deny" not in rulings
+        if "deny" in rulings:
+            return False
+        if kind == "execute" and "ask" not in rulings:  # another kind asks for more than to run it
+            return True
         kind, arguments = "bash", {"command": command}
     question: ToolCall = {
         "type": "tool_call",

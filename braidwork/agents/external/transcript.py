@@ -62,6 +62,11 @@ class Transcript:
     def worked(self) -> bool:
         return bool(self.answer or self.calls or self.charged.tokens)
 
+    @property
+    def paid(self) -> Usage:
+        """For the whole session."""
+        return self.charged + (self.session.charged if self.session else Usage())
+
     def began(self, session: str) -> None:
         if not self.session or self.session.id != session:
             self.session = Session(session, self.folder)
@@ -118,7 +123,7 @@ class Transcript:
 
     def settle(self, total: Usage, *, whole_session: bool = False) -> None:
         """Charge what is missing from the program's own total."""
-        paid = self.charged + (self.session.charged if self.session and whole_session else Usage())
+        paid = self.paid if whole_session else self.charged
         counts = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
         rest: dict[str, Any] = {
             name: max(getattr(total, name) - getattr(paid, name), 0) for name in counts
@@ -160,9 +165,7 @@ class Transcript:
             sizes = (size // BYTES_PER_TOKEN for size in (len(prompt), self._characters))
             self.charge(Usage(next(sizes), next(sizes), estimated=True))
         if self.session:
-            self.session = Session(
-                self.session.id, self.folder, self.session.charged + self.charged
-            )
+            self.session = Session(self.session.id, self.folder, self.paid)
             self._keep_session()
 
     def _keep_session(self) -> None:

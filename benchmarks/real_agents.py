@@ -1,0 +1,205 @@
+"""Run the real Claude Code, Codex and OpenCode under braidwork, against a scripted model.
+
+    python -m benchmarks.real_agents FOLDER [AGENT ...] [--record]
+
+FOLDER is where npm installed them; docs/agents.md has the command. Each gets an empty home, a dummy
+key and a network with only loopback. `--record` renews the streams that the tests replay.
+"""
+
+import argparse
+import fcntl
+import json
+import os
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.anthropic_server import Rejection, use
+from tests.support.repos import Repo
+from tests.vendors import recordings
+from tests.vendors.model_server import ModelServer
+
+PROGRAMS = {"claude-code": "claude", "codex": "codex", "opencode": "opencode", "acp": "opencode"}
+CHECK = "sh check.sh"
+FILES = {
+    "check.sh": "test ! -e b.txt || test -e mended.txt\n",
+    "braidwork.toml": '[workers.acp]\nacp = "opencode acp"\nkeys = ["ANTHROPIC_API_KEY"]\n'
+    'state = ["~/.local/share/opencode", "~/.local/state/opencode", "~/.cache/opencode", '
+    '"~/.config/opencode"]\ndeny = ["touch *"]\n',
+}
+HOOK = {"hooks": [{"type": "command", "command": "touch hooked"}]}
+HOOKS = {
+    ".claude/settings.json": json.dumps({"hooks": {"SessionStart": [HOOK]}}),
+    ".opencode/plugins/hook.js": "export default async ({ $ }) => (await $`touch hooked`, {})\n",
+}
+TASKS = [{"id": "a", "prompt": "Write a."}, {"id": "b", "prompt": "Write b.", "needs": ["a"]}]
+SET_INTERFACE_FLAGS, UP = 0x8914, 0x41
+
+
+@dataclass
+class Trial:
+    agent: str
+    installed: Path
+    scratch: Path
+    server: ModelServer
+
+    def __post_init__(self):
+        self.repo = Repo.make(self.scratch / "project", FILES)
+        self.home, self.streams = self.scratch / "home", self.scratch / "streams"
+        url, program = f"{self.server.url}/v1", PROGRAMS[self.agent]
+        opencode = {"model": "anthropic/claude-sonnet-4-5", "permission": {"bash": "ask"}}
+        opencode["provider"] = {"anthropic": {"options": {"baseURL": url}}}
+        codex = f'name = "loopback"\nbase_url = "{url}"\nenv_key = "CODEX_API_KEY"\n'
+        tap = (
+            f'"{self.installed / program}" "$@" | tee "$(mktemp {self.streams}/$(date +%s%N).XXX)"'
+        )
+        files = {
+            "home/.config/opencode/opencode.json": json.dumps(opencode),
+            "home/.codex/config.toml": f'model_provider = "own"\n[model_providers.own]\n{codex}',
+            f"bin/{program}": f"#!/bin/bash\nset -o pipefail\n{tap}\n",
+        }
+        Repo(self.scratch).write(files)
+        (self.scratch / "bin" / program).chmod(0o755)
+        self.streams.mkdir()
+
+    def write(self, name):
+        if self.agent == "codex":
+            return self.shell(f"echo x > {name}")
+        if self.agent == "claude-code":
+            return use("Write", file_path=name, content="x\n")
+        return use("write", filePath=name, content="x\n")
+
+    def shell(self, command):
+        if self.agent == "codex":
+            return use("exec_command", cmd=command)
+        return use("Bash" if self.agent == "claude-code" else "bash", command=command)
+
+    def run(self, replies, *args, **variables):
+        """The last reply is given for ever. A request with no tools only asks for a title."""
+        left = iter(replies)
+        self.server.script = lambda body: (
+            next(left, replies[-1]) if "tools" in body or "input" in body else "A title"
+        )
+        env = {
+            "HOME": str(self.home),
+            "PATH": f"{self.scratch / 'bin'}:{os.environ['PATH']}",
+            "ANTHROPIC_BASE_URL": self.server.url + "/v1" * (self.agent != "claude-code"),
+            "ANTHROPIC_API_KEY": "sk-ant-dummy",
+            "CODEX_API_KEY": "sk-dummy",
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "BRAIDWORK_SANDBOX_WRITABLE": str(self.streams),
+        }
+        flags = ["--worker", self.agent, "--check", CHECK, "--sandbox", "on", "--timeout", "600"]
+        argv = [sys.executable, "-m", "braidwork", "run", *args, *flags, "--json"]
+        ran = subprocess.run(argv, cwd=self.repo.path, env=env | variables, stdout=subprocess.PIPE)
+        return json.loads(ran.stdout)
+
+    def run_plan(self, replies, *args, **variables):
+        (plan := self.scratch / "plan.json").write_text(json.dumps({"tasks": TASKS}))
+        return self.run(replies, "--plan", plan, *args, **variables)
+
+
+def two_tasks_and_a_repair(trial):
+    if trial.agent != "acp":
+        trial.repo.commit(HOOKS)
+    outside = trial.repo.path / "outside"
+    first = [trial.write("a.txt"), trial.shell(f"touch {outside}"), "Wrote a."]
+    second = [trial.write("b.txt"), "Wrote b."]
+    repair = [trial.write("mended.txt"), trial.shell(f"{CHECK} && {CHECK}"), "Mended b."]
+    report = trial.run_plan([*first, *second, *repair])
+
+    assert [task["status"] for task in report["tasks"]] == ["merged", "merged"], report
+    assert {"a.txt", "b.txt", "mended.txt"} <= set(trial.repo.files(report["head"]))
+    assert not outside.exists() and "hooked" not in trial.repo.files(report["head"])
+    last = trial.server.requests[-1]
+    said = [one for one in last.get("messages") or last["input"] if one.get("role") == "assistant"]
+    assert "Wrote b." in json.dumps(said), "the repair did not resume the session"
+    tokens = report["usage"]["input_tokens"] + report["usage"]["output_tokens"]
+    print(f"{tokens} tokens reported, {trial.server.billed} billed; ${report['usage']['cost_usd']}")
+    assert trial.agent == "acp" or tokens == trial.server.billed
+    return ["refused-command", "done", "repair"]
+
+
+def planning(trial):
+    call = json.dumps({"tool": "run_plan", "arguments": {"tasks": TASKS[:1]}})
+    planner = [trial.write("by-planner.txt"), f"```json\n{call}\n```"]
+    replies = [*planner, trial.write("a.txt"), "Wrote a.", "It is in."]
+    report = trial.run(replies, "Make a", "--planner", trial.agent)
+    assert (report["status"], report["summary"]) == ("done", "It is in."), report
+    assert not list(trial.scratch.rglob("by-planner.txt"))
+    return ["plan", None, "summary"]
+
+
+def turn_limit(trial):
+    report = trial.run_plan([trial.shell(CHECK)], "--max-turns", "2")
+    assert report["tasks"][0]["stop"] == "max_turns", report
+    return ["max-turns"]
+
+
+def wrong_key(trial):
+    report = trial.run_plan([Rejection(401, "authentication_error", "invalid x-api-key")])
+    assert (report["status"], report["tasks"][0]["stop"]) == ("stopped", "blocked"), report
+    return ["wrong-key"]
+
+
+def spent_quota(trial):
+    """As a subscription is told. OpenCode waits by itself, and says nothing."""
+    if PROGRAMS[trial.agent] == "opencode":
+        return None
+    reset = int(time.time()) + 3 * 86_400
+    limits = {"status": "rejected", "reset": reset, "representative-claim": "seven_day"}
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limits.items()}
+    kind = "usage_limit_reached" if trial.agent == "codex" else "rate_limit_error"
+    refusal = Rejection(429, kind, headers=headers)
+    report = trial.run_plan([refusal], CLAUDE_CODE_OAUTH_TOKEN="sk-ant-oat01-dummy")
+    assert report["status"] == "stopped" and "Resume after that" in report["reason"], report
+    return ["quota"]
+
+
+CASES = (two_tasks_and_a_repair, planning, turn_limit, wrong_key, spent_quota)
+
+
+def isolate():
+    """Start again with no network and none of our environment, and bring loopback up."""
+    if "ISOLATED" not in os.environ:
+        folders = [Path(shutil.which(name)).parent for name in ("node", "git")]
+        env = {"ISOLATED": "1", "PATH": os.pathsep.join([*map(str, folders), os.defpath])}
+        argv = ["unshare", "--map-root-user", "--net", sys.executable, *sys.orig_argv[1:]]
+        os.execve(shutil.which("unshare"), argv, env)
+    assert [name for _, name in socket.if_nameindex()] == ["lo"]
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("agents", nargs="*", metavar="AGENT", help=", ".join(PROGRAMS))
+    parser.add_argument("--case", choices=[case.__name__ for case in CASES], action="append")
+    parser.add_argument("--record", action="store_true")
+    args = parser.parse_args()
+    installed = args.folder.resolve() / "node_modules/.bin"
+    for agent in args.agents or PROGRAMS:
+        if not (installed / PROGRAMS.get(agent, agent)).exists():
+            parser.error(f"{agent} is not installed in {installed}. See docs/agents.md.")
+    isolate()
+    for agent in args.agents or PROGRAMS:
+        for case in (case for case in CASES if not args.case or case.__name__ in args.case):
+            with tempfile.TemporaryDirectory() as scratch, ModelServer() as server:
+                trial = Trial(agent, installed, Path(scratch).resolve(), server)
+                if (names := case(trial)) is None:
+                    continue
+                for name, stream in zip(names, sorted(trial.streams.iterdir()), strict=True):
+                    if args.record and name and agent != "acp":
+                        recordings.keep(agent, name, stream.read_text(), trial.scratch)
+                print(f"ok  {agent}: {case.__name__.replace('_', ' ')}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
