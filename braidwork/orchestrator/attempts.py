@@ -13,6 +13,7 @@ from braidwork.agents.reentry import Reentry
 from braidwork.core.budget import Budget
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError
+from braidwork.core.messages import calls_of
 from braidwork.core.text import few
 from braidwork.core.worker import Result, Task, Worker
 from braidwork.orchestrator import briefs
@@ -162,11 +163,15 @@ class Attempts:
         begun = task.begun
         if saved != begun.ref_was:
             begun = replace(begun, start=saved, ref_was=saved)
-        if self.journal.has_asked(task.spec.id) and (reentry := Reentry.into(history)):
+        reentry = Reentry.into(history)
+        if reentry and self.journal.has_asked(task.spec.id):  # its next call had not begun
             coder = self.roster.coder(task.spec, speaker, reentry)
             return _Assignment(begun, coder, Task("", history=reentry.history))
+        # A call that was cut may be half done, so whether to repeat it is for the model to say.
+        finished = reentry.history if reentry else history
+        cut = [call for message in history[len(finished) :] for call in calls_of(message)]
         coder = self.roster.coder(task.spec, speaker)
-        return _Assignment(begun, coder, Task(briefs.RESUMED, history=history))
+        return _Assignment(begun, coder, Task(briefs.resume_brief(cut), history=finished))
 
     async def _outcome(
         self, task: TaskState, begun: Begun, result: Result | None, work: str | None, ctx: Context

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from braidwork.core.messages import ToolCall
 from braidwork.core.text import clip, count_tokens, one_line
+from braidwork.core.worker import as_text
 from braidwork.orchestrator.state import State, TaskState
 
 SUMMARY_TOKENS = 2_000
@@ -62,6 +64,16 @@ def repair_brief(
         ]
         parts.append(f"Do not undo what these tasks did:\n{_fit(others, NEEDS_TOKENS)}")
     return "\n\n".join(parts)
+
+
+def resume_brief(cut: Sequence[ToolCall]) -> str:
+    if not cut:
+        return RESUMED
+    calls = "\n".join(
+        one_line(f"- {call['name']} {as_text(call['arguments'])}", 300) for call in cut
+    )
+    warning = "You had begun these calls, and each may have run whole, in part or not at all:"
+    return f"{RESUMED}\n\n{warning}\n{calls}"
 
 
 def run_summary(state: State, closing: str) -> str:

@@ -68,7 +68,10 @@ def test_a_stopped_run_goes_on_where_it_was(cli, repo, anthropic, tmp_path, how)
 
     ran = cli("resume", "--json")
     head, run = ran.json["head"], ran.json["run"]
-    assert (ran.code, anthropic.invalid, len(anthropic.requests)) == (0, [], 4)
+    assert (ran.code, anthropic.invalid, len(anthropic.requests)) == (0, [], 5)
+    assert turn_of(anthropic.requests[2]) == 1 and "touch second" in said_last(
+        anthropic.requests[2]
+    )
     assert (tmp_path / "early").read_text() == "ran\n"
     assert (repo.read(head, "third"), repo.read(head, "log")) == ("kept", "x")
     assert "second" in repo.files(head) and ran.tasks["command"]["files"] == ["log"]
