@@ -11,6 +11,7 @@ from braidwork.cli.signals import interruptible
 from braidwork.cli.terminal import Exit, line, show
 from braidwork.cli.views import exit_code, show_report
 from braidwork.cli.wording import STYLES
+from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few, one_line
 from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.report import Report, report_of
@@ -71,11 +72,14 @@ async def _list_runs(repo: Repository) -> None:
     show("", line(("Runs", "bold")))
     unlisted = 0
     for age, id in enumerate(reversed(run_ids(repo))):
-        with open_run(repo, id) as run:
-            if age < LISTED_RUNS or run.live:
-                show(_row(await report_of(run)))
-            else:
-                unlisted += 1
+        try:
+            with open_run(repo, id) as run:
+                if age < LISTED_RUNS or run.live:
+                    show(_row(await report_of(run)))
+                else:
+                    unlisted += 1
+        except BraidworkError:  # one damaged journal must not hide the other runs
+            show(line(f"  {id}  ", ("unreadable", "red"), f"; `braidwork status {id}` says why"))
     if unlisted:
         show(f"  and {unlisted:,} more")
 

@@ -239,9 +239,11 @@ class Journal:
         try:
             yield
         except sqlite3.Error as error:
+            hint = f"Its work is still in git, under refs/braidwork/{self._path.parent.name}/."
+            if "disk" in str(error) and "malformed" not in str(error):
+                hint = "Make room on the disk, then run `braidwork resume`."
             raise JournalError(
-                f"The journal {self._path} cannot be used: {error}.",
-                hint="If the disk is full, make room, then run `braidwork resume`.",
+                f"The journal {self._path} cannot be used: {error}.", hint=hint
             ) from error
 
 

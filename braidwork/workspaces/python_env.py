@@ -48,9 +48,11 @@ class PythonEnv:
         for site in _site_packages(self.path):
             thin = target / site.relative_to(self.path)
             thin.mkdir(parents=True)
-            # Read last, so that a slot's own code and packages come first. Python does not read
-            # the .pth files in a folder that is added this way.
-            (thin / "zz_borrowed.pth").write_bytes(os.fsencode(site) + b"\n")
+            # Added first, for the .pth files that import from it; Python does not read those in a
+            # folder added this way. Then moved last, so that a slot's own code comes before it.
+            (thin / "!borrow.pth").write_bytes(os.fsencode(site) + b"\n")
+            to_the_end = f"import sys; sys.path.sort(key=lambda path: path == {str(site)!a})\n"
+            (thin / "~borrow.pth").write_text(to_the_end)
             for link in _links(site):
                 (thin / link.name).write_bytes(_moved(link.read_bytes(), moves))
         shutil.copy(self.path / "pyvenv.cfg", target)

@@ -45,7 +45,7 @@ def editable(request, repo):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     (site,) = venv.glob("lib/*/site-packages")
     for package in Path(sysconfig.get_path("purelib")).iterdir():  # in place of a download
-        if package.suffix != ".pth":
+        if "braidwork" not in package.name:  # setuptools' .pth file, which imports, comes too
             (site / package.name).symlink_to(package)
     install = "-m pip install -q --no-index --no-build-isolation -e ."
     subprocess.run([venv / "bin/python", *install.split()], cwd=repo.path, check=True)
@@ -71,7 +71,7 @@ def test_tests_run_the_slots_code_and_the_users_environment_is_untouched(
     ran = cli.run(tasks, "--jobs", 1, check=proposed["check"], max_repairs=0)
 
     assert ran.statuses == {"bad": "check_failed", "good": "merged"}
-    assert ran.tasks["good"]["files"] == ["seen", editable]
+    assert (ran.tasks["good"]["files"], ran.tasks["good"]["summary"]) == (["seen", editable], "")
     assert repo.read(ran.json["head"], "seen") == "2\n2\n2"
     assert subprocess.check_output([repo.path / ".venv/bin/calc"]) == b"1\n"
 

@@ -208,6 +208,9 @@ def test_a_journal_of_a_newer_format_is_refused(cli, repo):
         db.execute("PRAGMA user_version = 999")
     ran = cli("status")
     assert ran.code == 2 and "format 999" in ran.err and "Upgrade" in ran.err
+    cli.run({"b": "true"})
+    ran = cli("status")
+    assert ran.code == 0 and "unreadable" in ran.out
 
 
 def test_with_30_percent_of_requests_failing_no_tool_runs_twice(
