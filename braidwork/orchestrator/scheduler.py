@@ -213,15 +213,22 @@ class _Change:
         if status == "empty" and not state.tasks[id].done:
             reason = "It changed nothing."
         self._set(id, status, reason)
-        ready, waiting = list(state.ready), list(state.dependents[id])
-        while waiting:
-            other = waiting.pop(0)
-            if state.tasks[other].status == "pending":
-                if self._skip_if_doomed(other):
-                    waiting += state.dependents[other]
-                elif self._is_ready(other):
+        if state.tasks[id].done:
+            ready = list(state.ready)
+            for other in self._pending_on(id):
+                if self._is_ready(other):
                     insort(ready, other, key=self._urgency)
-        state.ready = tuple(ready)
+            state.ready = tuple(ready)
+            return
+        not_done = [id]
+        for need in not_done:  # which grows as it is read
+            for other in self._pending_on(need):
+                self._skip(other, need)
+                not_done.append(other)
+
+    def _pending_on(self, id: str) -> list[str]:
+        state = self.state
+        return [other for other in state.dependents[id] if state.tasks[other].status == "pending"]
 
     def _survey(self) -> None:
         """Work out afresh all that follows from the tasks' needs."""
@@ -242,8 +249,8 @@ class _Change:
             task = state.tasks[id]
             if task.status == "skipped" and not self._failed_need(id):
                 self._update(id, status="pending", reason="")  # what it needed has another chance
-            elif task.status == "pending":
-                self._skip_if_doomed(id)
+            elif task.status == "pending" and (need := self._failed_need(id)):
+                self._skip(id, need)
         ready = (id for id in needs if state.tasks[id].status == "pending" and self._is_ready(id))
         state.ready = tuple(sorted(ready, key=self._urgency))
 
@@ -259,10 +266,8 @@ class _Change:
         tasks = self.state.tasks
         return next((need for need in tasks[id].spec.needs if tasks[need].failed), None)
 
-    def _skip_if_doomed(self, id: str) -> bool:
-        if need := self._failed_need(id):
-            self._set(id, "skipped", f"It needs {need}, which is not done.")
-        return bool(need)
+    def _skip(self, id: str, need: str) -> None:
+        self._set(id, "skipped", f"It needs {need}, which is not done.")
 
     def _set(self, id: str, status: Status, reason: str = "") -> None:
         self._update(id, status=status, reason=reason)
