@@ -136,6 +136,20 @@ def planning(trial):
     return ["plan", None, "summary"]
 
 
+def an_agent_file(trial):
+    if trial.agent not in ("claude-code", "opencode"):
+        return None
+    trial.repo.write({".claude/agents/reader.md": "---\ntools: Read\n---\nYou only read."})
+    plan = {"tasks": [{"id": "a", "prompt": "Write a.", "worker": "reader"}]}
+    (path := trial.scratch / "plan.json").write_text(json.dumps(plan))
+    report = trial.run([trial.write("a.txt"), "I could not."], "--plan", path)
+    request = trial.server.requests[-1]
+    tools = {tool["name"].lower() for tool in request["tools"]} - {"todowrite", "skill"}
+    assert (tools, report["tasks"][0]["status"]) == ({"read"}, "empty"), (tools, report)
+    assert "You only read." in json.dumps(request)
+    return [None]
+
+
 def turn_limit(trial):
     report = trial.run_plan([trial.shell(CHECK)], "--max-turns", "2")
     assert report["tasks"][0]["stop"] == "max_turns", report
@@ -162,7 +176,7 @@ def spent_quota(trial):
     return ["quota"]
 
 
-CASES = (two_tasks_and_a_repair, planning, turn_limit, wrong_key, spent_quota)
+CASES = (two_tasks_and_a_repair, planning, an_agent_file, turn_limit, wrong_key, spent_quota)
 
 
 def isolate():

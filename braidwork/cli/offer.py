@@ -3,13 +3,12 @@
 import shlex
 from dataclasses import replace
 
-from braidwork.agents.external import VENDORS
-from braidwork.agents.external.adapter import Terms
 from braidwork.cli.terminal import agree
 from braidwork.core.errors import UserError
+from braidwork.core.text import few
 from braidwork.orchestrator.launch import Launch, ensure_ready
 from braidwork.orchestrator.outsiders import installed
-from braidwork.orchestrator.roster import Roster
+from braidwork.orchestrator.roster import ANY_TASK, Roster
 from braidwork.orchestrator.settings import DEFAULT_MODEL, Settings
 
 CHOICES = {"model", "planner_model", "worker", "planner"}
@@ -22,19 +21,24 @@ async def made_ready(launch: Launch, *, asking: bool) -> Launch:
         try:
             await Roster(Settings()).ensure_usable([DEFAULT_MODEL])
         except UserError as no_key:
-            chosen = await _offer(no_key, asking=asking)
+            chosen = await _offer(no_key, Roster(header.settings), asking=asking)
             settings = header.settings.under(Settings(worker=chosen, planner=chosen))
             launch = replace(launch, header=header.model_copy(update={"settings": settings}))
     await ensure_ready(launch.header, launch.tasks)
+    settings = launch.header.settings
+    if header.kind == "goal" and (unfit := list(Roster(settings).unfit)):
+        note = f"Left out, as {settings.worker} cannot be held to their limits: {few(unfit)}."
+        return replace(launch, warnings=(*launch.warnings, note))
     return launch
 
 
-async def _offer(no_key: UserError, *, asking: bool) -> str:
+async def _offer(no_key: UserError, roster: Roster, *, asking: bool) -> str:
     if not (found := installed()):
         raise no_key
     for name in found if asking else ():
-        account = VENDORS[name].account(Terms())
-        if await agree(f"There is no API key. Plan and work with {name}, {account}?"):
+        agent = roster.external(ANY_TASK, name)
+        assert agent
+        if await agree(f"There is no API key. Plan and work with {name}, {agent.account}?"):
             return name
     flags = (f"`{shlex.join(['--worker', name, '--planner', name])}`" for name in found)
     hint = f"{no_key.hint} Or use an agent that you have: add {' or '.join(flags)}."

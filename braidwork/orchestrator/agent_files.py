@@ -4,15 +4,17 @@ import re
 from pathlib import Path
 from typing import Any
 
+from braidwork.agents.external import VENDORS
+from braidwork.agents.providers import PROVIDERS
 from braidwork.orchestrator.documents import parse_yaml, read_text
 
 FOLDER = ".claude/agents"
 FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?P<keys>.*?)^---[ \t]*$(?P<body>.*)", re.S | re.M)
 TOOL = re.compile(r"(?P<name>[\w*-]+)(?:\((?P<rule>[^)]*)\))?")
 TOOLS = {
-    "read": ("read", "ls"),
+    "read": ("read",),
     "write": ("write",),
-    "edit": ("edit", "multiedit", "notebookedit"),
+    "edit": ("edit", "multiedit"),
     "search": ("search", "grep", "glob"),
     "bash": ("bash",),
     "delegate": ("agent", "task"),
@@ -33,10 +35,10 @@ def read_agent_files(root: Path, *, claude: bool) -> dict[Path, tuple[str, dict[
         inside = path.is_file() and path.resolve().is_relative_to(root)
         if inside and (parts := FRONT_MATTER.match(read_text(path))):
             keys = _keys(parts["keys"])
-            found[path] = (
-                str(keys.get("name") or path.stem).strip(),
-                _worker(keys, parts["body"], claude),
-            )
+            name = str(keys.get("name") or path.stem).strip()
+            if name in VENDORS:  # or `--worker codex` would be this file's coder, on another bill
+                name += "-agent"
+            found[path] = name, _worker(keys, parts["body"], claude)
     return found
 
 
@@ -55,16 +57,18 @@ def _keys(text: str) -> dict[str, Any]:
 
 def _worker(keys: dict[str, Any], body: str, claude: bool) -> dict[str, Any]:
     allowed, forbidden = _tools(keys.get("tools")), _tools(keys.get("disallowedtools"))
-    every = keys.get("tools") is None or ("*", None) in allowed
+    # Only commands have rules here, so a tool that is given for some paths only is not given.
+    given = {name for name, rule in allowed if name == "bash" or not rule}
+    taken = {name for name, rule in forbidden if name != "bash" or not rule}
+    every = keys.get("tools") in (None, "") or given & {"*", "all"}
     tools = [
         ours
         for ours, theirs in TOOLS.items()
-        if (every or any(name in theirs for name, _ in allowed))
-        and not any(name in theirs and not rule for name, rule in forbidden)
+        if (every or given.intersection(theirs)) and taken.isdisjoint({"*", *theirs})
     ]
     model = str(keys.get("model") or "").strip()
     model = MODELS.get(model.lower(), model)
-    if ":" not in model:
+    if not model.startswith(tuple(f"{provider}:" for provider in PROVIDERS)):
         model = f"anthropic:{model}" if claude and model.startswith("claude-") else ""
     return {
         "description": str(keys.get("description") or "").strip(),
@@ -78,6 +82,8 @@ def _worker(keys: dict[str, Any], body: str, claude: bool) -> dict[str, Any]:
 
 
 def _tools(value: object) -> list[tuple[str, str | None]]:
+    if isinstance(value, dict):  # OpenCode's way, as in `write: false`
+        value = [name for name, on in value.items() if str(on).lower() == "true"]
     text = ", ".join(map(str, value)) if isinstance(value, list) else str(value or "")
     return [(tool["name"].lower(), tool["rule"]) for tool in TOOL.finditer(text)]
 

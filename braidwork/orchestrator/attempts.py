@@ -17,6 +17,7 @@ from braidwork.core.messages import calls_of
 from braidwork.core.text import few
 from braidwork.core.worker import Result, Task, Worker
 from braidwork.orchestrator import briefs
+from braidwork.orchestrator.assignee import assignee
 from braidwork.orchestrator.facts import Attempted, Begun, Fact, Paused
 from braidwork.orchestrator.journal import Journal
 from braidwork.orchestrator.lookout import Lookout
@@ -136,7 +137,7 @@ class Attempts:
         begun = Begun(id, head, None, await braid.repo.resolve(braid.names.ref(id)))
         brief = briefs.task_brief(self.goal, state, id)
         if task.repair != "coder":
-            worker: Worker = Command() if spec.command else self.roster.coder(spec)
+            worker: Worker = Command() if spec.command else assignee(self.roster, spec)
             if spec.attempts > 1:
                 worker = Race(worker, spec, braid, check)
             return _Assignment(begun, worker, Task(spec.command or brief))
@@ -150,7 +151,8 @@ class Attempts:
         speaker, history = self.journal.conversation(id)
         trouble = briefs.repair_brief(state, id, combined.unresolved, combined.lock_files)
         prompt = trouble if history else f"{brief}\n\n{trouble}"
-        return _Assignment(begun, self.roster.coder(spec, speaker), Task(prompt, history=history))
+        coder = assignee(self.roster, spec, speaker)
+        return _Assignment(begun, coder, Task(prompt, history=history))
 
     async def _resumed(self, task: TaskState) -> _Assignment | None:
         """A coder that was cut off goes on from its last turn, with its files."""
@@ -165,12 +167,12 @@ class Attempts:
             begun = replace(begun, start=saved, ref_was=saved)
         reentry = Reentry.into(history)
         if reentry and self.journal.has_asked(task.spec.id):  # its next call had not begun
-            coder = self.roster.coder(task.spec, speaker, reentry)
+            coder = assignee(self.roster, task.spec, speaker, reentry)
             return _Assignment(begun, coder, Task("", history=reentry.history))
         # A call that was cut may be half done, so whether to repeat it is for the model to say.
         finished = reentry.history if reentry else history
         cut = [call for message in history[len(finished) :] for call in calls_of(message)]
-        coder = self.roster.coder(task.spec, speaker)
+        coder = assignee(self.roster, task.spec, speaker)
         return _Assignment(begun, coder, Task(briefs.resume_brief(cut), history=finished))
 
     async def _outcome(

@@ -2,8 +2,10 @@
 
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -17,12 +19,21 @@ NUMBERED = re.compile(
     rf"[*_]*(?:(?i:task|step)\s+(?P<named>{ID})\b[.):]?|(?P<bare>{ID})[.):]|(?P<plain>[A-Z]\d+|\d+\.\d+))"
     r"[*_]*(?:\s+[-\u2013\u2014])?\s+"
 )
-LABEL = re.compile(r"(?i)(?<![a-z])(?:blocked[ -]by|depends[ -]on)[*_\s]*:(?P<value>[^|]*)")
+ODD_BOX = re.compile(r"\[[^\w\s\]]\]\s")
+# Without its colon, a label must start its line and name a task. Otherwise it is prose.
+LABEL = re.compile(
+    r"(?i)(?:(?<![a-z])(?:blocked[ _-]?by|depends[ _-]?on)[*_\s]*:"
+    r"|^[-*_\s]*(?:blocked by|depends on)[*_\s]+(?=(?:tasks? |#)?T?\d+\b))(?P<value>[^|]*)"
+)
 NEED = re.compile(
     rf"(?:(?i:tasks?|steps?|items?)\s*)?#?(?P<first>{ID})"
     rf"(?:\s*(?:-|\u2013|to)\s*(?i:task\s*)?#?(?P<last>{ID}))?(?!\w)"
 )
-NOTHING = re.compile(r"(?i)(none|nothing|n/a|no)\b|[-\u2013\u2014]*$")
+NOTHING = re.compile(r"(?i)(none|nothing|n/a|no)\b(?!\.?\s*\d)|[-\u2013\u2014]*$")
+BETWEEN_NEEDS = re.compile(r"[,;&+/]|\band\b|(?<=\d)\s+(?=#?T?\d|(?i:task)\s*\d)")
+ONE_MORE = re.compile(r"(?i)\s*(?:or|then|plus|through|thru|\.\.+|-+>|\u2192)\s*(?:task\s*)?#?T?\d")
+REASON = re.compile(r"\s[-\u2013\u2014]+\s+(?!\d)([^:)]*)|(?<!\bNo)\.\s|\)")
+ANOTHER_NEED = re.compile(rf"(?:[,;&]|\band)\s*(?i:tasks?\s*)?#?{ID}\s*(?:$|[-\u2013\u2014,;:])")
 
 
 @dataclass(frozen=True)
@@ -32,10 +43,10 @@ class _Item:
     """How many headings come before it."""
     listed_as: str | None
     """Its number in a numbered list."""
-    written_as: str | None
-    """A number at the start of its title."""
     tick: str | None
     title: str
+    written_as: str | None = None
+    """A number at the start of its title."""
 
 
 def parse_checklist(text: str, source: str) -> dict[str, Any]:
@@ -43,18 +54,21 @@ def parse_checklist(text: str, source: str) -> dict[str, Any]:
     lines = text.replace("\xa0", " ").split("\n")
     tree = SyntaxTreeNode(MarkdownIt().parse("\n".join(lines)))
     code = {n for node in tree.walk() if node.type == "fence" for n in range(*node.map or (0, 0))}
-    items = _tasks_among(list(_items(tree, lines)))
+    items = _tasks_among(_numbered(list(_items(tree, lines, source))))
     ids = [item.written_as or item.listed_as or str(n) for n, item in enumerate(items, 1)]
     _ensure_no_stray_needs(items, lines, code, source)
 
     ticked = {id for id, item in zip(ids, items, strict=True) if item.tick in ("x", "X")}
-    if ticked and len(ticked) == len(ids):
+    if items and all(item.tick in ("x", "X") for item in items):
         raise UserError(f"{source}: every item is ticked.", hint="Untick those to be done.")
     tasks = []
     for id, item in zip(ids, items, strict=True):
         if item.tick not in ("x", "X"):
             body = textwrap.dedent("\n".join(lines[item.lines.start + 1 : item.lines.stop]))
             needs = dict.fromkeys(_needs(item, lines, code, ids, source))
+            if unclear := [need for need in needs if need in ticked and ids.count(need) > 1]:
+                cause = f"{source}: task {id!r} needs {unclear[0]!r}, and two items have that id."
+                raise UserError(cause, hint="Number the items through the whole file.")
             tasks.append(
                 {
                     "id": id,
@@ -67,7 +81,7 @@ def parse_checklist(text: str, source: str) -> dict[str, Any]:
     return {"goal": next((node.children[0].content for node in headings), None), "tasks": tasks}
 
 
-def _items(tree: SyntaxTreeNode, lines: Sequence[str]) -> Iterator[_Item]:
+def _items(tree: SyntaxTreeNode, lines: Sequence[str], source: str) -> Iterator[_Item]:
     """The outermost list items. Each takes in all that is indented under it, by however little."""
     section = end = 0
     for block in tree.children:
@@ -85,12 +99,35 @@ def _items(tree: SyntaxTreeNode, lines: Sequence[str]) -> Iterator[_Item]:
             # Markdown lets every item be written "1.", and counts for the writer.
             counted = item.info and len(set(typed)) == 1
             listed_as = str(int(item.info) + position) if counted else item.info or None
-            title, written_as = parts["title"].strip(), None
-            if number := NUMBERED.match(title):
-                written_as = number["named"] or number["bare"] or number["plain"]
-                title = title[number.end() :]
-                title = title.replace("**", "") if title.count("**") % 2 else title
-            yield _Item(range(start, end), section, listed_as, written_as, parts["tick"], title)
+            title = parts["title"].strip()
+            if parts["tick"] is None and ODD_BOX.match(title):
+                cause = f"{source}, line {start + 1}: cannot tell whether {title[:3]} means done."
+                raise UserError(cause, hint="Write [ ] or [x].")
+            yield _Item(range(start, end), section, listed_as, parts["tick"], title)
+
+
+def _numbered(items: Sequence[_Item]) -> list[_Item]:
+    """Takes the numbers off the titles. One like T1 or 1.2 must have company, for S3 is a word."""
+    numbers = [NUMBERED.match(item.title) for item in items]
+    ids = {_id_in(number) for number in numbers if number}
+    shapes = Counter(map(_shape, ids))
+
+    def split(item: _Item, number: re.Match[str] | None) -> _Item:
+        if not number or (number["plain"] and shapes[_shape(number["plain"])] == 1):
+            return item
+        title = item.title[number.end() :]
+        title = title.replace("**", "") if title.count("**") % 2 else title
+        return replace(item, title=title, written_as=_id_in(number))
+
+    return list(map(split, items, numbers))
+
+
+def _id_in(number: re.Match[str]) -> str:
+    return number["named"] or number["bare"] or number["plain"]
+
+
+def _shape(id: str) -> str:
+    return re.sub(r"\d+", "0", id)
 
 
 def _tasks_among(items: Sequence[_Item]) -> list[_Item]:
@@ -110,33 +147,37 @@ def _needs(
     item: _Item, lines: Sequence[str], code: Collection[int], ids: Sequence[str], source: str
 ) -> Iterator[str]:
     for number in item.lines:
-        if number in code or not (label := LABEL.search(lines[number])):
-            continue
-        values = [_plain(label["value"])]
-        if not values[0]:  # they may be listed under the label
-            for line in lines[number + 1 : item.lines.stop]:
-                if not ((entry := ITEM.match(line)) and _is_under(line, lines[number])):
-                    break
-                values.append(_plain(entry["title"]))
-        for value in values:
-            yield from _references(value, ids, f"{source}, line {number + 1}")
+        for label in () if number in code else LABEL.finditer(lines[number]):
+            for value in _values(label, lines[number + 1 : item.lines.stop]):
+                yield from _references(value, ids, f"{source}, line {number + 1}")
+
+
+def _values(label: re.Match[str], below: Sequence[str]) -> list[str]:
+    """What follows a label: on its line, wrapped onto the next, or listed under it."""
+    value, rest = _plain(label["value"]), list(dropwhile(lambda line: not line.strip(), below))
+    if label.end() < len(label.string):  # a | has ended it
+        return [value]
+    if not value and rest and ITEM.match(rest[0]):
+        entries = (ITEM.match(line) if _is_under(line, label.string) else None for line in rest)
+        return [_plain(entry["title"]) for entry in takewhile(bool, entries) if entry]
+    for line in below:
+        if not (re.search(r"(^|[,&]|\band)$", value) and NEED.match(_plain(line))):
+            break
+        value = f"{value} {_plain(line)}".strip()
+    return [value]
 
 
 def _references(value: str, ids: Sequence[str], place: str) -> Iterator[str]:
     # What is in brackets, or after a dash or a full stop, is the reason for a need.
-    value = re.split(
-        r"\s[-\u2013\u2014]+\s+(?!\d)|\.\s|\)", re.sub(r"\([^)]*\)|[\[\]]", "", value)
-    )[0]
+    value, *reason = REASON.split(re.sub(r"\([^)]*\)|[\[\]]", "", value), maxsplit=1)
     if NOTHING.match(value.strip()):
         return
-    for piece in filter(
-        None, map(str.strip, re.split(r"[,;&+/]|\band\b|(?<=\d)\s+(?=#?\d)", value))
-    ):
-        if not (need := NEED.match(piece)):
-            raise UserError(
-                f"{place}: cannot tell which task {piece!r} means.",
-                hint="List the tasks' numbers, as in `Blocked by: 1, 2`, or write None.",
-            )
+    hint = "List the tasks' numbers, as in `Blocked by: 1, 2`, or write None."
+    if reason and ANOTHER_NEED.search(reason[0] or ""):  # as in "1 - schema, 2 - API"
+        raise UserError(f"{place}: cannot tell the needs from their reasons.", hint=hint)
+    for piece in filter(None, map(str.strip, BETWEEN_NEEDS.split(value))):
+        if not (need := NEED.match(piece)) or ONE_MORE.match(piece, need.end()):
+            raise UserError(f"{place}: cannot tell which task {piece!r} means.", hint=hint)
         first, last = (_known(name, ids) for name in (need["first"], need["last"] or need["first"]))
         if first in ids and last in ids[ids.index(first) :]:
             yield from ids[ids.index(first) : ids.index(last) + 1]

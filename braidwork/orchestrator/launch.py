@@ -1,5 +1,6 @@
 """What is settled before a run starts. All that can be refused is, before anything is made."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -71,7 +72,9 @@ async def for_plan(
     plan = read_plan(path)
     header = await _header(repo, "plan", plan.goal or "", settle(repo.root, flags, plan), base)
     tasks = await _tasks_of(plan, str(path), repo, header)
-    return replace(await _launch(repo, header), tasks=_with_needs(tasks, only))
+    return replace(
+        await _launch(repo, header), tasks=_with_needs(tasks, _expanded(only, plan, tasks))
+    )
 
 
 async def for_merge(
@@ -186,6 +189,17 @@ async def _launch(repo: Repository, header: Header) -> Launch:
             "`git submodule update --init --recursive`."
         )
     return Launch(repo, header, warnings=tuple(warnings), sandbox=sandbox)
+
+
+def _expanded(ids: Sequence[str], plan: Plan, tasks: Sequence[PlanTask]) -> list[str]:
+    """The id of a `for_each` stands for all the tasks that it makes."""
+    made = {task.id for task in tasks} - {task.id for task in plan.tasks if not task.for_each}
+    parts = {
+        task.id: [id for id in made if re.fullmatch(rf"{re.escape(task.id)}-\d+", id)]
+        for task in plan.tasks
+        if task.for_each
+    }
+    return [part for id in ids for part in parts.get(id, [id])]
 
 
 def _with_needs(tasks: Sequence[PlanTask], only: Sequence[str]) -> tuple[PlanTask, ...]:

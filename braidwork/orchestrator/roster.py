@@ -1,32 +1,24 @@
 """Who does a task: the workers that a run's settings name, and the models behind them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from braidwork.agents import providers
 from braidwork.agents.agent import Agent
-from braidwork.agents.coder import Coder
 from braidwork.agents.external import VENDORS
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.agents.permissions import Permissions
 from braidwork.agents.prices import ensure_priced
-from braidwork.core.context import Context, Tree
+from braidwork.core.context import Tree
 from braidwork.core.errors import UserError
 from braidwork.core.model import Model
-from braidwork.core.text import clip
-from braidwork.core.tool import Tool
-from braidwork.core.worker import Result, Task
-from braidwork.core.wrapper import Wrapper
 from braidwork.orchestrator.documents import nearest
-from braidwork.orchestrator.outsiders import outsider
+from braidwork.orchestrator.outsiders import outsider, played_by
 from braidwork.orchestrator.plan import PlanTask
 from braidwork.orchestrator.settings import DEFAULT_MODEL, DEFAULT_WORKER, NamedWorker, Settings
-from braidwork.patterns.as_tool import as_tool
-from braidwork.patterns.handoff import handoff
 
-TOOL_NAMES = ("read", "write", "edit", "search", "bash", "give_up", "read_more")
-DESCRIPTION_TOKENS = 300
 ANY_TASK = PlanTask(id="any", prompt="Any.")
 
 
@@ -36,22 +28,47 @@ class Roster:
     stand_in: Model | None = None
     """Takes the place of every model, as in the demo."""
 
-    @property
+    @cached_property
     def workers(self) -> dict[str, NamedWorker]:
         general = NamedWorker(description="A software engineer, for any task.")
         workers = {DEFAULT_WORKER: general, **self.settings.workers}
         for vendor in VENDORS:  # a table with a vendor's name holds that agent's settings
             named = workers.get(vendor, general)
-            own = named.is_external or named.tools is not None
-            workers[vendor] = named if own else named.model_copy(update={"agent": vendor})
+            workers[vendor] = (
+                named if named.is_external else named.model_copy(update={"agent": vendor})
+            )
+        host = workers.get(self.settings.worker, general)
+        for name, named in workers.items() if host.is_external else ():
+            # Our coder would bill a key. Only a table's own model, or its name, asks for that.
+            ours = not named.file and (named.model or name == DEFAULT_WORKER)
+            if not (named.is_external or ours):
+                workers[name] = played_by(host, named, self.settings)
         return workers
+
+    @property
+    def colleagues(self) -> set[str]:
+        """Those that our coder may call, or hand off to."""
+        return {DEFAULT_WORKER, *self.settings.workers} - self.unfit.keys()
+
+    @cached_property
+    def unfit(self) -> dict[str, str]:
+        """Workers that the run's agent cannot be, each with the limits that it would not keep."""
+        played = (
+            agent
+            for name, written in self.settings.workers.items()
+            if not (written.is_external or name in VENDORS)
+            if (agent := self.external(ANY_TASK, name))
+        )
+        return {agent.name: limits for agent in played if (limits := agent.unenforceable)}
 
     @property
     def offered(self) -> dict[str, NamedWorker]:
         """Those that a planner may choose. Any other would bill an account that nobody named."""
-        settings, workers = self.settings, self.workers
-        names = [settings.worker, *settings.workers]
-        return {name: workers[name] for name in [DEFAULT_WORKER] * self._has_coder + names}
+        workers = self.workers
+        names = [DEFAULT_WORKER, self.settings.worker, *self.settings.workers]
+        if not (self._has_coder or workers[DEFAULT_WORKER].is_external):
+            names = [name for name in names if name != DEFAULT_WORKER]
+        return {name: workers[name] for name in names if name not in self.unfit}
 
     @property
     def _has_coder(self) -> bool:
@@ -106,11 +123,6 @@ class Roster:
         price = self.settings.prices.get(model)
         return Agent(name, model=self.stand_in or model, price=price, **options)
 
-    def coder(self, task: PlanTask, name: str | None = None, *wrappers: Wrapper) -> "_Coder":
-        """The task's own worker, or the one named if there is such."""
-        own = task.worker or self.settings.worker
-        return _Coder(name if name and name in self.workers else own, self, task, wrappers)
-
     def ensure_known(self, tasks: Iterable[PlanTask], source: str) -> None:
         wanted = [("the `worker` setting", self.settings.worker)]
         wanted += [(f"{source}: task {task.id!r}", task.worker) for task in tasks if task.worker]
@@ -124,11 +136,13 @@ class Roster:
     def cast(self, tasks: Iterable[PlanTask], *, planning: bool) -> list[str | ExternalAgent]:
         """The models and the other agents that these tasks, and any planner, may call on."""
         tasks = [*tasks, *[ANY_TASK] * planning]
+        if planning and not self._has_coder:  # the planner may choose any of these
+            tasks += [ANY_TASK.model_copy(update={"worker": name}) for name in self.offered]
         kinds = {(task.worker, task.model): task for task in tasks}.values()
         cast = [self.external(task) or self.model_for(task) for task in kinds]
         if any(isinstance(one, str) for one in cast):  # our own coder may hand off to these
-            named = self.settings.workers
-            others = (self.external(ANY_TASK, name) or named[name].model for name in named)
+            names = sorted(self.colleagues)
+            others = (self.external(ANY_TASK, name) or self.workers[name].model for name in names)
             cast += filter(None, [self.settings.model, *others])
         return [self.planner or self.planner_model, *cast] if planning else cast
 
@@ -145,53 +159,3 @@ class Roster:
                 providers.connect(model, tree)
                 if self.settings.max_budget_usd:
                     ensure_priced(model, self.settings.prices.get(model))
-
-
-@dataclass(frozen=True)
-class _Coder:
-    """Built when it runs, because coders can hand off to one another in a circle."""
-
-    name: str
-    roster: Roster
-    spec: PlanTask
-    wrappers: tuple[Wrapper, ...] = ()
-
-    @property
-    def description(self) -> str:
-        return clip(self.roster.workers[self.name].description, DESCRIPTION_TOKENS)
-
-    async def run(self, task: Task, ctx: Context) -> Result:
-        roster, settings = self.roster, self.roster.settings
-        callers = [wrapper for wrapper in self.wrappers if isinstance(wrapper, Permissions)]
-        if external := roster.external(self.spec, self.name, callers):
-            if roster.stand_in:  # it would call its own model, and that is paid for
-                return Result(stop="failed", error=f"A replay does not start {self.name}.")
-            return await external.run(task, ctx)
-        named = roster.workers[self.name]
-        own = Permissions(named.allow, named.ask, named.deny)
-        wrappers = self.wrappers if own in self.wrappers else (*self.wrappers, own)
-        agent = roster.agent(
-            self.name,
-            roster.model_for(self.spec, self.name),
-            instructions=named.instructions,
-            max_turns=named.max_turns or settings.max_turns,
-            tools=self._colleagues(wrappers)
-            if named.tools is None or "delegate" in named.tools
-            else [],
-            wrappers=wrappers,
-        )
-        checks = roster.checks_for(self.spec)
-        coder = Coder(agent, "\n".join(checks), self.spec.read_only, named.tools)
-        return await coder.run(task, ctx)
-
-    def _colleagues(self, wrappers: Sequence[Wrapper]) -> list[Tool]:
-        """The other workers. Its rules go with the work, or asking another would get round them."""
-        rules = tuple(wrapper for wrapper in wrappers if isinstance(wrapper, Permissions))
-        tools = []
-        for name in {DEFAULT_WORKER, *self.roster.settings.workers} - {self.name}:
-            other = self.roster.coder(self.spec, name, *rules)
-            tools.append(handoff(other))
-            if name != DEFAULT_WORKER:  # it shares the worktree, so it runs alone
-                tool = as_tool(other, name=f"ask_{name}" if name in TOOL_NAMES else None)
-                tools.append(replace(tool, writes=True))
-        return sorted(tools, key=lambda tool: tool.name)

@@ -79,6 +79,8 @@ class NamedWorker(Strict):
     """Model keys that such a program gets, by the names of their variables."""
     state: Paths = ()
     """Folders that it may write to in the sandbox."""
+    file: str | None = None
+    """The agent file that it was read from."""
 
     @property
     def is_external(self) -> bool:
@@ -88,8 +90,6 @@ class NamedWorker(Strict):
     def _makes_sense(self) -> Self:
         if sum(map(bool, (self.agent, self.acp, self.command))) > 1:
             raise ValueError("it may have only one of `agent`, `acp` and `command`")
-        if self.is_external and self.tools is not None:
-            raise ValueError("another program has its own tools, so it cannot have `tools`")
         if any(not folder.startswith(("/", "~")) for folder in self.state):
             raise ValueError("each folder in `state` must start with / or ~")
         return self
@@ -184,7 +184,7 @@ def settle(root: Path, flags: Settings, plan: Settings | None = None) -> Setting
 def _from_agent_files(root: Path, settings: Settings) -> Settings:
     claude = (settings.model or DEFAULT_MODEL).startswith("anthropic:")
     workers = {
-        name: validate(NamedWorker, keys, str(path))
+        name: validate(NamedWorker, keys | {"file": str(path.relative_to(root))}, str(path))
         for path, (name, keys) in read_agent_files(root, claude=claude).items()
     }
     return Settings(workers=workers) if workers else Settings()

@@ -4,12 +4,13 @@ import hashlib
 import json
 from pathlib import Path
 
+from braidwork.agents.external import VENDORS
 from braidwork.orchestrator.settings import Settings, from_file
 from braidwork.workspaces.repository import Repository
 
 EXECUTED = ("check", "quick_check", "setup", "sandbox_writable")
 """These settings run something, or widen what it can do."""
-EXECUTED_BY_WORKERS = ("command", "acp", "state", "keys")
+EXECUTED_BY_WORKERS = ("agent", "command", "acp", "state", "keys")
 
 
 def unconfirmed(repo: Repository, settings: Settings) -> dict[str, object]:
@@ -32,8 +33,11 @@ def confirm(repo: Repository, shown: dict[str, object]) -> None:
 def _executed(settings: Settings) -> dict[str, object]:
     values = settings.model_dump(mode="json")
     found = {name: values[name] for name in EXECUTED}
+    found |= {name: values[name] for name in ("worker", "planner") if values[name] in VENDORS}
     for name, worker in values["workers"].items():
         found |= {f"workers.{name}.{key}": worker.get(key) for key in EXECUTED_BY_WORKERS}
+        if name in VENDORS or worker["agent"]:  # for these, `allow` adds to what may be run
+            found[f"workers.{name}.allow"] = worker["allow"]
     return {name: value for name, value in found.items() if value}
 
 

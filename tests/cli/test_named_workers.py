@@ -38,6 +38,7 @@ def test_an_agent_file_is_a_named_worker(repo, workers, text):
             "tools": ["read", "search", "bash"],
             "allow": ["git diff *"],
             "deny": ["git diff --no-index*"],
+            "file": ".claude/agents/team/r.md",
         }
     }
     assert "model" not in workers("--model", "openai:local")["reviewer"]
@@ -55,6 +56,29 @@ def test_tools_can_be_taken_away_and_the_settings_file_wins(repo, workers):
         ["read", "edit", "search", "bash"],
     )
     assert found["b"] == {"description": "Mine"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "tools"),
+    [
+        ("tools: Read, Edit(docs/**), NotebookEdit", "read"),
+        ("tools: LS, Grep", "search"),
+        ("tools: []", ""),
+        ("tools:\n  read: true\n  write: false", "read"),
+        ("tools:\ndisallowedTools: Bash", "read write edit search delegate"),
+        ("tools: All tools\ndisallowedTools: NotebookEdit, Task", "read write edit search bash"),
+        ("disallowedTools: Write(.env), Edit(.env), Agent", "read search bash"),
+    ],
+)
+def test_it_has_the_tools_that_its_file_gives_and_no_more(repo, workers, keys, tools):
+    repo.write({".claude/agents/a.md": f"---\n{keys}\n---\n"})
+    assert workers()["a"]["tools"] == tools.split()
+
+
+@pytest.mark.parametrize("model", ["us.anthropic.claude-opus-v1:0", "qwen:7b"])
+def test_a_model_that_is_not_ours_to_call_is_the_runs(repo, workers, model):
+    repo.write({".claude/agents/a.md": f"---\nmodel: {model}\n---\n"})
+    assert "model" not in workers()["a"]
 
 
 def test_a_bad_value_names_its_file(cli, repo):

@@ -239,6 +239,7 @@ def test_for_each_makes_a_task_for_each_batch(cli, repo):
     }
     assert repo.read(ran.json["head"], "all") == "x\nx\nx"
     assert list(cli.run(tasks, "--only", "fill-2").tasks) == ["fill-2"]
+    assert list(cli.run(tasks | {"fill-9": "true"}, "--only", "fill").tasks) == ["fill-1", "fill-2"]
 
 
 def test_a_red_base_stops_the_run_and_shows_why(cli):

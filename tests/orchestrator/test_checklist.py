@@ -81,6 +81,32 @@ def test_lists_as_people_write_them(read, text):
 
 
 @pytest.mark.parametrize(
+    "label",
+    [
+        "Blocked by: 1,\n   2",
+        "Blocked by:\n   1, 2",
+        "Blocked by:\n\n   - 1\n   - 2",
+        "Blocked by: Task 1 Task 2",
+        "Blocked by: 1 | Depends on: 2",
+        "depends_on: [1, 2]",
+        "Blocked by: 1, 2. Blocks: 4, 5",
+        "Blocked by: 1, 2 - Blocks: 4, 5",
+        "Depends on 1 and 2.",
+        "Blocked by: 1, 2\n   It depends on 3 things.",
+    ],
+)
+def test_no_need_is_lost(read, label):
+    assert needs(read(f"1. A\n2. B\n3. C\n   {label}")) == {"1": "", "2": "", "3": "1 2"}
+
+
+def test_a_word_that_looks_like_a_number_stays_in_the_title(read):
+    plan = read("- [ ] S3 uploads\n\n## Then\n- [ ] 2.0 release notes\n- [ ] Docs")
+    titles = {task.id: task.prompt for task in plan.tasks}
+    assert titles == {"1": "S3 uploads", "2": "2.0 release notes", "3": "Docs"}
+    assert needs(read("- [ ] T01 A\n- [ ] T02 B\n  Blocked by: T01")) == {"T01": "", "T02": "T01"}
+
+
+@pytest.mark.parametrize(
     ("text", "said"),
     [
         ("- [ ] A\n  Blocked by: the database", "line 2: cannot tell which task 'the database'"),
@@ -88,6 +114,11 @@ def test_lists_as_people_write_them(read, text):
         ("- [ ] A\n  Blocked by: 7", "task '1' needs '7'"),
         ("1. A\n\n# Next\n\n1. B", "two tasks have the id '1'"),
         ("- [x] A", "every item is ticked"),
+        ("- [ ] A\n- [~] B\n- [ ] C", r"line 2: cannot tell whether \[~\] means done"),
+        ("1. A\n2. B\n3. C\n   Blocked by: 1 - schema, 2 - API", "needs from their reasons"),
+        ("1. A\n2. B\n3. C\n   Blocked by: 1 then 2", "which task '1 then 2'"),
+        ("1. A\n2. B\n   Blocked by: No. 1", "which task 'No. 1'"),
+        ("1. [x] A\n# Next\n1. [ ] B\n2. [ ] C\n   Blocked by: 1", "two items have that id"),
         ("Just prose.", "there are no tasks"),
     ],
 )

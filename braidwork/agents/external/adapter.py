@@ -16,6 +16,8 @@ from braidwork.core.process import Completed
 from braidwork.core.workspace import Program, Workspace
 
 log = logging.getLogger("braidwork")
+EVERY_TOOL = frozenset({"read", "search", "edit", "write", "bash"})
+EDITING = frozenset({"edit", "write"})
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,28 @@ class Terms:
     """Variables that it gets even though it has a login."""
     state: Sequence[str] = ()
     """More folders that it may write to."""
+    tools: frozenset[str] = EVERY_TOOL
+    """The kinds that it may have."""
+
+    @property
+    def in_hand(self) -> frozenset[str]:
+        """For an agent whose tools we choose."""
+        return self.tools & {"read", "search"} if self.read_only else self.tools
 
     @property
     def allowed(self) -> list[str]:
         """Globs for the commands that it may run: the checks, and what its rules add."""
-        if self.read_only:
+        if "bash" not in self.in_hand:
             return []
         parts = [part for check in self.checks for part in (check, *commands_in(check))]
         own = self.rules[-1].allow if self.rules else ()
-        return list(dict.fromkeys([*parts, *(f"{part} *" for part in parts), *own]))
+        globs = dict.fromkeys([*parts, *(f"{part} *" for part in parts), *own])
+        return [glob for glob in globs if all(c.rule_on(glob) == "allow" for c in self.ceilings)]
+
+    @property
+    def ceilings(self) -> list[Permissions]:
+        """Its own `allow` list adds commands. Another's is all that it may run."""
+        return [Permissions(rules.allow) for rules in self.rules[:-1] if rules.allow]
 
     @property
     def forbidden(self) -> list[str]:
@@ -77,6 +92,10 @@ class Adapter(ABC):
     @abstractmethod
     async def drive(self, job: Job, transcript: Transcript) -> Completed:
         """Run the program, and put all that it reports in the transcript."""
+
+    def keeps_to_tools(self, terms: Terms) -> bool:
+        """Whether it can be left with no more tools than the terms give."""
+        return terms.tools >= (EVERY_TOOL - EDITING if terms.read_only else EVERY_TOOL)
 
     def logged_in(self) -> bool:
         return False

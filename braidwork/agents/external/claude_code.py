@@ -4,7 +4,7 @@ import json
 import os
 from typing import Any
 
-from braidwork.agents.external.adapter import Job, JsonLines, folder, json_file
+from braidwork.agents.external.adapter import EDITING, Job, JsonLines, Terms, folder, json_file
 from braidwork.agents.external.transcript import Transcript
 from braidwork.core.errors import Stop
 from braidwork.core.text import few
@@ -16,6 +16,7 @@ HEADLESS = "--print --output-format stream-json --verbose --include-partial-mess
 USERS_SETTINGS_ONLY = "--setting-sources user --strict-mcp-config"
 SUBSCRIPTION_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 CONFIGURATION = ("settings.json", "CLAUDE.md", "agents", "commands", "hooks", "plugins", "skills")
+TOOLS = {"read": "Read", "search": "Glob,Grep", "edit": "Edit", "write": "Write", "bash": "Bash"}
 LIMITS: dict[str, tuple[Stop, str]] = {
     "error_max_turns": ("max_turns", "It used all its turns."),
     "error_max_budget_usd": ("budget", "It reached the dollar limit."),
@@ -28,6 +29,9 @@ class ClaudeCode(JsonLines):
     keys = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY")
     providers = ("anthropic",)
     reports_cost = takes_rules = sessions_move = True
+
+    def keeps_to_tools(self, terms: Terms) -> bool:
+        return True
 
     def logged_in(self) -> bool:
         # On macOS the token is in the keychain, and only the account's name is in a file.
@@ -48,8 +52,7 @@ class ClaudeCode(JsonLines):
         if job.workspace.sandboxed:
             settings["sandbox"] = {"enabled": False}
         options = {
-            "--tools": "Read,Glob,Grep" + ",Edit,Write,Bash" * (not terms.read_only),
-            "--permission-mode": "dontAsk" if terms.read_only else "acceptEdits",
+            "--permission-mode": "acceptEdits" if terms.in_hand & EDITING else "dontAsk",
             "--settings": json.dumps(settings),
             "--max-turns": terms.max_turns,
             "--max-budget-usd": job.usd_left and f"{job.usd_left:.6f}",
@@ -57,6 +60,7 @@ class ClaudeCode(JsonLines):
             "--resume": job.session,
         }
         argv = [self.program, *HEADLESS.split(), *USERS_SETTINGS_ONLY.split()]
+        argv += ["--tools", ",".join(TOOLS[kind] for kind in TOOLS if kind in terms.in_hand)]
         argv += [word for flag, value in options.items() if value for word in (flag, str(value))]
         names = (SUBSCRIPTION_TOKEN, "ANTHROPIC_CUSTOM_HEADERS")
         env = {name: os.environ[name] for name in names if name in os.environ}

@@ -4,7 +4,7 @@ import json
 import time
 from typing import Any
 
-from braidwork.agents.external.adapter import Job, JsonLines, folder, json_file
+from braidwork.agents.external.adapter import EDITING, Job, JsonLines, Terms, folder, json_file
 from braidwork.agents.external.transcript import Transcript
 from braidwork.core.usage import Usage
 from braidwork.core.workspace import Program
@@ -17,6 +17,7 @@ FOLDERS = {
 }
 CONFIGURATION = ("opencode.json", "opencode.jsonc", "AGENTS.md", "agents", "plugins", "tools")
 NEVER = ("external_directory", "question", "task", "webfetch", "websearch")
+READING = {"read": ("read", "list"), "search": ("glob", "grep")}
 
 
 class OpenCode(JsonLines):
@@ -28,6 +29,9 @@ class OpenCode(JsonLines):
     providers = ("anthropic", "openai")
     reports_cost = takes_rules = True
 
+    def keeps_to_tools(self, terms: Terms) -> bool:
+        return len(terms.in_hand & EDITING) != 1  # one permission covers both
+
     def logged_in(self) -> bool:
         return bool(json_file(folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json"))
 
@@ -36,8 +40,9 @@ class OpenCode(JsonLines):
         # The last rule that matches wins.
         bash = {"*": "deny"} | dict.fromkeys(terms.allowed, "allow")
         bash = {glob: ruling for glob, ruling in bash.items() if glob not in terms.forbidden}
-        permissions = dict.fromkeys(NEVER, "deny") | {
-            "edit": "deny" if terms.read_only else "allow",
+        withheld = [name for kind in READING if kind not in terms.tools for name in READING[kind]]
+        permissions = dict.fromkeys([*NEVER, *withheld], "deny") | {
+            "edit": "allow" if terms.in_hand & EDITING else "deny",
             "bash": bash | dict.fromkeys(terms.forbidden, "deny"),
         }
         env = {

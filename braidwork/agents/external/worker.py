@@ -37,7 +37,8 @@ RECAP_CHARACTERS = 8_000
 
 def briefing(terms: Terms, instructions: str) -> str:
     """What an agent that is to change code is told before its task."""
-    check = CHECK.format(check="\n".join(terms.checks)) if terms.checks else ""
+    runnable = [check for check in terms.checks if check in terms.allowed]
+    check = CHECK.format(check="\n".join(runnable)) if runnable else ""
     return "\n\n".join(
         filter(None, [PROMPT, instructions, READ_ONLY if terms.read_only else check])
     )
@@ -55,6 +56,17 @@ class ExternalAgent:
     def account(self) -> str:
         return self.adapter.account(self.terms)
 
+    @property
+    def unenforceable(self) -> str | None:
+        """Those of its limits that its program would not keep to."""
+        if not self.adapter.keeps_to_tools(self.terms):
+            return "its list of tools"
+        if self.adapter.takes_rules:
+            return None
+        if self.terms.forbidden:
+            return "`ask` and `deny` rules"
+        return "a list of allowed commands" if self.terms.ceilings else None
+
     def ensure_usable(self, *, dollar_limit: bool) -> None:
         adapter, model = self.adapter, self.terms.model
         # A path in the repository can only be looked for in a worktree.
@@ -64,9 +76,9 @@ class ExternalAgent:
         if model and model.partition(":")[0] not in adapter.providers:
             cause = f"The worker {self.name} cannot be told to use {model}."
             raise UserError(cause, hint="Remove that `model`, or choose another worker.")
-        if self.terms.forbidden and not adapter.takes_rules:
-            cause = f"The worker {self.name} cannot be held to `ask` and `deny` rules."
-            raise UserError(cause, hint="Remove them, or run the agent over ACP.")
+        if limits := self.unenforceable:
+            cause = f"The worker {self.name} cannot be held to {limits} by `{adapter.program}`."
+            raise UserError(cause, hint="Remove that limit, or choose another worker.")
         if dollar_limit and not adapter.reports_cost:
             if not model:
                 hint = "Give it a `model`, or" if adapter.providers else "Drop that, and"
