@@ -249,8 +249,8 @@ class _Change:
             task = state.tasks[id]
             if task.status == "skipped" and not self._failed_need(id):
                 self._update(id, status="pending", reason="")  # what it needed has another chance
-            elif task.status == "pending" and (need := self._failed_need(id)):
-                self._skip(id, need)
+            elif task.status == "pending" and (failed := self._failed_need(id)):
+                self._skip(id, failed)
         ready = (id for id in needs if state.tasks[id].status == "pending" and self._is_ready(id))
         state.ready = tuple(sorted(ready, key=self._urgency))
 
