@@ -144,7 +144,8 @@ def an_agent_file(trial):
     (path := trial.scratch / "plan.json").write_text(json.dumps(plan))
     report = trial.run([trial.write("a.txt"), "I could not."], "--plan", path)
     request = trial.server.requests[-1]
-    tools = {tool["name"].lower() for tool in request["tools"]} - {"todowrite", "skill"}
+    inert = {"todowrite", "skill", "deferredtoolplaceholder"}
+    tools = {tool["name"].lower() for tool in request["tools"]} - inert
     assert (tools, report["tasks"][0]["status"]) == ({"read"}, "empty"), (tools, report)
     assert "You only read." in json.dumps(request)
     return [None]

@@ -121,6 +121,9 @@ class Planner:
         self.roster.ensure_known(tasks, source)
         if stray := {task.worker for task in tasks} - {None, *self.roster.offered}:
             raise UserError(f"This run has no worker {stray.pop()}.", hint="Use those listed.")
+        for task in tasks if not self.roster.stand_in else ():
+            if agent := self.roster.external(task):
+                agent.ensure_usable(dollar_limit=bool(self.roster.settings.max_budget_usd))
         plan = await expand(tasks, self.slot.pool.repo, self.slot.base, source)
         ensure_sound(plan, source, earlier)
 

@@ -136,8 +136,10 @@ class Roster:
     def cast(self, tasks: Iterable[PlanTask], *, planning: bool) -> list[str | ExternalAgent]:
         """The models and the other agents that these tasks, and any planner, may call on."""
         tasks = [*tasks, *[ANY_TASK] * planning]
-        if planning and not self._has_coder:  # the planner may choose any of these
-            tasks += [ANY_TASK.model_copy(update={"worker": name}) for name in self.offered]
+        for name in self.offered if planning and not self._has_coder else ():
+            # A teammate's program is no reason not to start. A plan that names it is sent back.
+            if not ((agent := self.external(ANY_TASK, name)) and agent.missing):
+                tasks.append(ANY_TASK.model_copy(update={"worker": name}))
         kinds = {(task.worker, task.model): task for task in tasks}.values()
         cast = [self.external(task) or self.model_for(task) for task in kinds]
         if any(isinstance(one, str) for one in cast):  # our own coder may hand off to these

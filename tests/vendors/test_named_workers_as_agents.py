@@ -92,6 +92,16 @@ def test_the_planner_is_offered_only_those_that_the_agent_can_be(cli, repo, prog
     assert "You write." in working["stdin"] and "--model" not in working["argv"]
 
 
+def test_a_plan_for_a_program_that_is_missing_goes_back(cli, repo, programs):
+    repo.write({"braidwork.toml": "workers.other.agent = 'opencode'"})
+    task = {"id": "a", "prompt": "Do."}
+    programs.install(
+        "codex", plans(task | {"worker": "other"}), plans(task), writes("a"), "summary"
+    )
+    assert cli("run", "Go", "--worker", "codex", "--json").statuses == {"a": "merged"}
+    assert "`opencode`, which is not on PATH" in programs.starts("codex")[1]["stdin"]
+
+
 def test_a_table_with_a_model_stays_ours_and_needs_its_key_at_the_start(cli, repo, programs):
     repo.write({"braidwork.toml": "workers.dba.model = 'anthropic:claude-opus-5-5'"})
     programs.install("codex")

@@ -57,6 +57,12 @@ class ExternalAgent:
         return self.adapter.account(self.terms)
 
     @property
+    def missing(self) -> bool:
+        # A path in the repository can only be looked for in a worktree.
+        program = self.adapter.program
+        return not shutil.which(program) and os.sep not in program.lstrip(os.sep)
+
+    @property
     def unenforceable(self) -> str | None:
         """Those of its limits that its program would not keep to."""
         if not self.adapter.keeps_to_tools(self.terms):
@@ -69,8 +75,7 @@ class ExternalAgent:
 
     def ensure_usable(self, *, dollar_limit: bool) -> None:
         adapter, model = self.adapter, self.terms.model
-        # A path in the repository can only be looked for in a worktree.
-        if not shutil.which(adapter.program) and os.sep not in adapter.program.lstrip(os.sep):
+        if self.missing:
             cause = f"The worker {self.name} runs `{adapter.program}`, which is not on PATH."
             raise UserError(cause, hint="Install it, or choose another worker.")
         if model and model.partition(":")[0] not in adapter.providers:
