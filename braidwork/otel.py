@@ -37,8 +37,8 @@ class OpenTelemetry:
                 _end(agent, event.time, None if event.stop == "done" else event.stop)
             case Charged():
                 self._chat(event, event.call)
-            case Turn(tool_name=str(name)):
-                self._tool(event, name)
+            case Turn(tool_name=str()):
+                self._tool(event)
             case Checked():
                 about = {"vcs.ref.head.revision": event.commit}
                 check = self._start(event, "check", about, event.seconds)
@@ -76,8 +76,9 @@ class OpenTelemetry:
         failed = isinstance(outcome, BaseException)
         _end(chat, event.time, type(outcome).__name__ if failed else None)
 
-    def _tool(self, event: Turn, name: str) -> None:
+    def _tool(self, event: Turn) -> None:
         stored = record(event) or {}
+        name = stored["tool_name"]
         about = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": name,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import anyio
 
-from braidwork.cli.terminal import agree, ask, complain, line, show
+from braidwork.cli.terminal import agree, ask, complain, forget_typing, line, show
 from braidwork.cli.views import plan_lines
 from braidwork.core.errors import UserError
 from braidwork.orchestrator import trust
@@ -38,12 +38,14 @@ async def confirm_commands(launch: Launch, *, asking: bool) -> None:
 
 
 async def interview(question: str) -> str | None:
+    forget_typing()
     show("", line(("The planner asks: ", "bold"), question), stderr=True)
     return await ask(">")
 
 
 async def confirm_plan(run: Run, tasks: Tasks) -> Tasks | None:
     """The plan as the user wants it, or None if they do not."""
+    forget_typing()
     with tempfile.TemporaryDirectory(prefix="braidwork-") as folder:
         draft = Path(folder, "plan.toml")
         write_plan(Plan(tasks=tasks), draft)

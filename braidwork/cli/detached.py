@@ -10,7 +10,7 @@ import trio
 from braidwork.cli.options import Common
 from braidwork.cli.progress import Progress
 from braidwork.cli.signals import interruptible
-from braidwork.cli.terminal import Exit, complain, hush, show, show_json
+from braidwork.cli.terminal import Exit, complain, hush, line, show, show_json
 from braidwork.cli.views import next_step
 from braidwork.core.errors import BraidworkError, FatalError, innermost
 from braidwork.core.events import Event
@@ -20,10 +20,16 @@ from braidwork.orchestrator.runs import Run, open_run
 from braidwork.workspaces.repository import Repository
 
 LOG = "progress.log"
+UNSEEN = (
+    "In the background, the planner's plan runs without being shown to you first. "
+    'To see it, use `braidwork plan "GOAL" -o FILE` and then `braidwork run --plan FILE --detach`.'
+)
 
 
 async def send_to_background(run: Run, common: Common, *, retry_failed: bool = False) -> Exit:
     """Hand a run to a process of its own, and return once others can see it and stop it."""
+    if run.journal.header.kind == "goal" and not run.state().rounds:
+        show(line((UNSEEN, "yellow")), stderr=True)
     # -P, or a file in the user's folder could stand in for one of our modules.
     argv = [
         sys.executable,
@@ -65,17 +71,17 @@ async def send_to_background(run: Run, common: Common, *, retry_failed: bool = F
 
 
 async def _carry_on(root: Path, id: str, retry_failed: bool) -> None:
-    progress, begun = Progress(), False
-
-    def on_event(event: Event) -> None:
-        nonlocal begun
-        if not begun:  # by its first event, the journal says that it runs and `stop` is heeded
-            show("begun")
-            hush(sys.stdout)
-            begun = True
-        progress(event)
-
     with open_run(await Repository.discover(root), id) as run:
+        progress, begun = Progress(run.censor), False
+
+        def on_event(event: Event) -> None:
+            nonlocal begun
+            if not begun:  # by its first event, the journal says that it runs and `stop` is heeded
+                show("begun")
+                hush(sys.stdout)
+                begun = True
+            progress(event)
+
         async with run.held(), interruptible() as interrupt:
             observer = Observer(on_event, interrupt=interrupt.scope)
             await conduct(run, observer, retry_failed=retry_failed)

@@ -35,7 +35,7 @@ async def status(
     with open_run(repo, run) as opened:
         if watch:
             return await _watch(opened, common)
-        show_report(await report_of(opened), common)
+        show_report(await report_of(opened), common, opened.censor)
     if not (run or common.as_json):
         await _list_runs(repo)
     return None
@@ -50,7 +50,7 @@ async def _watch(run: Run, common: Common) -> Exit:
     if interrupt.happened:
         return Exit.INTERRUPTED
     report = await report_of(run)
-    show_report(report, common)
+    show_report(report, common, run.censor)
     ends = [one["stop"] for one in run.events() if "stop" in one and one["parent_id"] is None]
     died = report.seconds is None
     return exit_code(report, interrupted=not died and ends[-1:] == ["interrupted"])

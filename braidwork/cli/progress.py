@@ -10,15 +10,17 @@ from braidwork.cli.wording import STYLES, clock, duration
 from braidwork.core.events import Event
 from braidwork.core.text import one_line
 from braidwork.core.trace import Record
+from braidwork.orchestrator.review.secrets import Censor
 from braidwork.workspaces.checks import Verdict
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, censor: Censor) -> None:
+        self._censor = censor
         self._started = time.time()
 
     def __call__(self, event: Event) -> None:
-        self.note(entry_of(event))
+        self.note(entry_of(event, self._censor))
 
     def note(self, entry: Record) -> None:
         if entry["type"] == "span_started" and entry["parent_id"] is None:

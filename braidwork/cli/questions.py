@@ -3,7 +3,7 @@
 import anyio
 
 from braidwork.cli.screen import aside
-from braidwork.cli.terminal import ask, line, show
+from braidwork.cli.terminal import ask, forget_typing, line, show
 from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.journal import Journal, Question
 
@@ -21,6 +21,7 @@ async def put_questions(journal: Journal) -> None:
 
 
 async def _put(journal: Journal, question: Question) -> None:
+    forget_typing()
     show(line((question.task, "bold"), " asks to run:\n  ", question.command), stderr=True)
     # No default, because a stray Enter must not approve anything.
     while (typed := await ask("Allow it? [y/n]")) is not None:

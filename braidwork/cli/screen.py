@@ -31,7 +31,7 @@ class Screen(Outlet):
     @property
     def size(self) -> tuple[int, int] | None:
         """Columns and rows; or None if this is no time to paint."""
-        if self._claims or self.backlog or self._in_background():
+        if self._claims or self.backlog or in_background(self.fileno()):
             return None
         try:
             columns, rows = os.get_terminal_size(self.fileno())
@@ -62,11 +62,12 @@ class Screen(Outlet):
             self._send(LEAVE)
         self._up = False
 
-    def _in_background(self) -> bool:
-        try:
-            return os.tcgetpgrp(self.fileno()) != os.getpgrp()
-        except OSError:  # it is not the terminal that controls us, so it has no jobs
-            return False
+
+def in_background(terminal: int) -> bool:
+    try:
+        return os.tcgetpgrp(terminal) != os.getpgrp()
+    except OSError:  # it is not the terminal that controls us, so it has no jobs
+        return False
 
 
 @asynccontextmanager

@@ -1,7 +1,6 @@
 """The commands that set workers going."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +23,7 @@ from braidwork.cli.views import exit_code, plan_lines, settings_lines, show_repo
 from braidwork.cli.wording import cost
 from braidwork.core.errors import UserError
 from braidwork.core.model import Model
+from braidwork.core.trace import Record
 from braidwork.orchestrator.conductor import Observer, conduct
 from braidwork.orchestrator.drafting import draft
 from braidwork.orchestrator.launch import (
@@ -36,8 +36,10 @@ from braidwork.orchestrator.launch import (
 )
 from braidwork.orchestrator.plan import PlanTask, ensure_writable, write_plan
 from braidwork.orchestrator.report import report_of
+from braidwork.orchestrator.review import secrets
 from braidwork.orchestrator.roster import Roster
 from braidwork.orchestrator.runs import Run, new_run, open_run
+from braidwork.orchestrator.tracing import mend_trace
 
 File = Parameter(metavar="FILE")
 Yes = Annotated[bool, Parameter(alias="-y", help="Do not ask before starting.")]
@@ -114,9 +116,9 @@ async def plan(
     show(*settings_lines(launch), stderr=True)
     async with interruptible() as interrupt, open_screen():
         asking = interview if is_attended() else None
-        result = await draft(
-            launch, Observer(Progress(), interrupt=interrupt.scope, interview=asking)
-        )
+        progress = Progress(secrets.Censor(secrets.of_user(launch.repo.root)))
+        observer = Observer(progress, interrupt=interrupt.scope, interview=asking)
+        result = await draft(launch, observer)
         show(f"Cost    {cost(result.usage)}", stderr=True)
     if not result.ok:
         complain(result.error or result.stop)
@@ -229,16 +231,20 @@ async def _attend(
             show("", *plan_lines(tasks), "", stderr=True)
             return tasks
 
+    def past() -> list[Record]:
+        mend_trace(run)  # or the figures would lack the calls that a crash cut off
+        return stored_entries(run, after=0)
+
     hint = "Ctrl-C stops the run, and saves its work."
     async with (
         streaming(run, common),
         run.held(),
         interruptible() as interrupt,
-        viewing(run, common, hint, partial(stored_entries, run, 0)) as note,
+        viewing(run, common, hint, past) as note,
         anyio.create_task_group() as beside,
     ):
         observer = Observer(
-            lambda event: note(entry_of(event)),
+            lambda event: note(entry_of(event, run.censor)),
             confirm,
             interrupt.scope,
             is_attended(),
@@ -249,5 +255,5 @@ async def _attend(
         interrupted = await conduct(run, observer, retry_failed=retry_failed, stand_in=stand_in)
         beside.cancel_scope.cancel()
     report = await report_of(run)
-    show_report(report, common)
+    show_report(report, common, run.censor)
     return exit_code(report, interrupted=interrupted)

@@ -36,7 +36,7 @@ async def stop(run: RunName = None, /, *, task: TaskId = None, common: Common = 
             show(f"Run {opened.id} is not running.", stderr=True)
         while _is_going(opened, task):
             await anyio.sleep(POLL_SECONDS)
-        show_report(await report_of(opened), common)
+        show_report(await report_of(opened), common, opened.censor)
 
 
 def _is_going(run: Run, task: str | None) -> bool:

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import sys
+import termios
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import IO
@@ -12,7 +14,7 @@ import anyio
 from rich.console import Console
 from rich.text import Text
 
-from braidwork.cli.screen import aside
+from braidwork.cli.screen import aside, in_background
 
 Piece = str | tuple[str, str]
 """Text, or text and its style."""
@@ -78,6 +80,13 @@ def complain(message: str) -> None:
 
 def is_attended() -> bool:
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
+def forget_typing() -> None:
+    """What was typed before a question was put, such as a stray Enter, is no answer to it."""
+    with suppress(termios.error):  # it has hung up
+        if not in_background(sys.stdin.fileno()):  # there it is the shell's
+            termios.tcflush(sys.stdin.fileno(), termios.TCIFLUSH)
 
 
 async def ask(question: str) -> str | None:

@@ -14,6 +14,7 @@ from braidwork.core.text import few, one_line, plural
 from braidwork.orchestrator.launch import Launch, cast_of
 from braidwork.orchestrator.plan import PlanTask
 from braidwork.orchestrator.report import Report, TaskReport
+from braidwork.orchestrator.review.secrets import Censor
 from braidwork.orchestrator.settings import DEFAULT_MODEL
 
 LISTED = 40
@@ -74,11 +75,11 @@ def source_lines(launch: Launch) -> Iterator[Text]:
             yield line(f"      {path}", (" (not committed)" * (path in source.uncommitted), "dim"))
 
 
-def show_report(report: Report, common: Common) -> None:
+def show_report(report: Report, common: Common, censor: Censor) -> None:
     if common.as_json:
         show_json(asdict(report), indent=None if common.output_format == "stream-json" else 2)
     else:
-        show(*report_lines(report, common))
+        show(*report_lines(report, common, censor))
 
 
 def exit_code(report: Report, *, interrupted: bool) -> Exit:
@@ -86,7 +87,7 @@ def exit_code(report: Report, *, interrupted: bool) -> Exit:
     return Exit.INTERRUPTED if interrupted else codes.get(report.status, Exit.NOT_DONE)
 
 
-def report_lines(report: Report, common: Common) -> Iterator[Text]:
+def report_lines(report: Report, common: Common, censor: Censor) -> Iterator[Text]:
     done = [task for task in report.tasks if task.done]
     others = [task for task in report.tasks if not task.done]
     tally = f"{len(done):,} of {plural(len(report.tasks), 'task')} done"
@@ -96,7 +97,7 @@ def report_lines(report: Report, common: Common) -> Iterator[Text]:
     width = max((len(task.id) for task in done[:LISTED] + others[:LISTED]), default=0)
     for tasks, kind in ((done, "done"), (others, "not done")):
         for task in tasks[:LISTED]:
-            yield from _task_lines(task, width)
+            yield from _task_lines(censor(task), width)
         if len(tasks) > LISTED:
             yield line(f"  and {len(tasks) - LISTED:,} more {kind}")
     for task in report.tasks:
@@ -108,11 +109,10 @@ def report_lines(report: Report, common: Common) -> Iterator[Text]:
     for warning in report.warnings:
         yield line((warning, "yellow"))
     if report.summary:
-        yield _field("Planner", report.summary.strip())
+        yield _field("Planner", censor(report.summary.strip()))
     if report.reason:
-        yield _field(
-            "Stopped" if report.status == "stopped" else "Note", report.reason.replace("\n ", "\n")
-        )
+        label = "Stopped" if report.status == "stopped" else "Note"
+        yield _field(label, censor(report.reason).replace("\n ", "\n"))
     verdict = "unchecked" if report.check == "unchecked" else f"the check {report.check}"
     yield _field("Branch", f"{report.branch} at {report.head[:8]}, {verdict}")
     yield _field("Cost", cost(report.usage))

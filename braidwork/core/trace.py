@@ -1,6 +1,7 @@
 """An event as it is stored and exported: flat JSON, with a hash in place of all content."""
 
 import json
+import re
 from dataclasses import asdict
 from hashlib import sha256
 from typing import Any, assert_never
@@ -9,6 +10,7 @@ from braidwork.core import events
 from braidwork.core.events import Event
 
 Record = dict[str, Any]
+_TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
 
 
 def record(event: Event) -> Record | None:
@@ -46,6 +48,11 @@ def digest(encoded: str) -> str | None:
     return None if encoded == "null" else sha256(encoded.encode()).hexdigest()[:16]
 
 
+def _named(tool: str) -> str:
+    """A confused model may put anything in the place of a tool's name, even a whole command."""
+    return tool if _TOOL_NAME.fullmatch(tool) else "(not a name)"
+
+
 def _own_fields(event: Event) -> tuple[Record, dict[str, object]]:
     # Each field is named, so that a new one is never made public by default.
     match event:
@@ -56,13 +63,13 @@ def _own_fields(event: Event) -> tuple[Record, dict[str, object]]:
         case events.MessageAdded():
             return {"role": event.message["role"]}, {"message": event.message}
         case events.ToolStarted():
-            return {"tool_name": event.tool_name}, {"input": event.arguments}
+            return {"tool_name": _named(event.tool_name)}, {"input": event.arguments}
         case events.ApprovalAsked():
-            return {"tool_name": event.call["name"]}, {"input": event.call["arguments"]}
+            return {"tool_name": _named(event.call["name"])}, {"input": event.call["arguments"]}
         case events.Turn():
             return {
                 "turn_number": event.turn_number,
-                "tool_name": event.tool_name,
+                "tool_name": event.tool_name and _named(event.tool_name),
                 "latency_ms": round(event.latency_ms, 3),
                 "token_delta": event.token_delta,
                 "stop_reason": event.stop_reason,

@@ -73,7 +73,6 @@ async def conduct(
     if replayed := journal.header.replayed:
         stand_in = Rerun(run, replayed, on_event)
         observer = _replaying(observer, stand_in)
-    journal.recover()
     mend_trace(run)
     run.repo.unlock(run.names.prefixes)
     journal.update(ended=None, stopped=False, reason="")

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -9,15 +10,27 @@ from braidwork.core.errors import UserError
 from braidwork.core.events import Event
 from braidwork.orchestrator.settings import Settings
 
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import TracerProvider
+
 Listener = Callable[[Event], None]
 
 
 def ensure_exportable(settings: Settings) -> None:
     if settings.otel:
-        try:
-            import braidwork.otel  # noqa: F401
-        except ImportError as missing:
-            raise UserError(str(missing)) from missing
+        _collector().shutdown()
+
+
+def _collector() -> "TracerProvider":
+    try:
+        from braidwork.otel import collector
+
+        return collector()
+    except ImportError as missing:
+        raise UserError(str(missing)) from missing
+    except ValueError as error:
+        cause = f"OpenTelemetry cannot start: {str(error).rstrip('.')}."
+        raise UserError(cause, hint="Correct your OTEL_ variables.") from error
 
 
 @asynccontextmanager
@@ -26,10 +39,9 @@ async def exporting(settings: Settings, listener: Listener) -> AsyncIterator[Lis
     if not settings.otel:
         yield listener
         return
-    ensure_exportable(settings)
-    from braidwork.otel import OpenTelemetry, collector
+    provider = _collector()
+    from braidwork.otel import OpenTelemetry
 
-    provider = collector()
     export = OpenTelemetry(provider)
 
     def both(event: Event) -> None:

@@ -45,7 +45,9 @@ class Rerun(Replay):
             if record["type"] == "task_changed":
                 self._reached(record["task_id"], record["status"])
         asked = (one for one in records if one["type"] == "turn" and one["tool_name"] == "ask_user")
-        self._answers = (self._trace.content(turn["output_hash"]) for turn in asked)
+        # A call that was refused, as for its arguments, never reached the user.
+        answered = (turn for turn in asked if turn["stop_reason"] != "tool_error")
+        self._answers = (self._trace.content(turn["output_hash"]) for turn in answered)
 
     async def respond(self, request: Request, progress: Progress) -> Response:
         call = self._take(request)
@@ -99,6 +101,7 @@ def header_of_rerun(run: Run, ignore: Sequence[str]) -> tuple[Header, Planned | 
         raise UserError(f"Run {run.id} is still going.", hint="Replay it once it has ended.")
     if not (records := run.events()):
         raise UserError(f"Run {run.id} has no trace.", hint="Name a run that got under way.")
+    Replay(run.trace)  # which refuses a trace that lacks content, before a new run is made
     was = run.journal.header
     roster, worked = Roster(was.settings), {record["worker"] for record in records}
     if was.kind == "goal" and roster.planner:

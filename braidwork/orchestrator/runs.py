@@ -15,6 +15,7 @@ from braidwork.core.trace_folder import Trace
 from braidwork.orchestrator.documents import nearest
 from braidwork.orchestrator.facts import Planned
 from braidwork.orchestrator.journal import Header, Journal
+from braidwork.orchestrator.review import secrets
 from braidwork.orchestrator.scheduler import replay
 from braidwork.orchestrator.state import State
 from braidwork.workspaces.names import Names, new_run_id
@@ -47,6 +48,10 @@ class Run:
     @cached_property
     def trace(self) -> Trace:
         return Trace(self.folder)
+
+    @cached_property
+    def censor(self) -> secrets.Censor:
+        return secrets.Censor(secrets.of_user(self.repo.root))
 
     def events(self, after: int = 0) -> list[Record]:
         """Its stored records, less the first `after`. Asking again for what is new is cheap."""

@@ -12,7 +12,8 @@ from braidwork.orchestrator.runs import Run
 
 
 def mend_trace(run: Run) -> None:
-    """Write what a crash cut off, once the journal has charged the calls that it lost."""
+    """Write what a crash cut off, and charge the calls that it lost. The run must be held."""
+    run.journal.recover()
     for event in _missing(run, run.events()):
         run.trace(event)
 

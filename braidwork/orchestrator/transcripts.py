@@ -1,9 +1,6 @@
 """What was said in a run, from the store that only its owner can read, with secrets hidden."""
 
-import os
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 from braidwork.core.branches import Branch
@@ -11,10 +8,6 @@ from braidwork.core.trace import Record
 from braidwork.orchestrator.review import secrets
 from braidwork.orchestrator.review.log import Remark, remarks
 from braidwork.orchestrator.runs import Run
-
-SECRET_NAME = re.compile(r"(?i)(?:KEY|TOKEN|SECRET|PASSW(?:OR)?D|CREDENTIALS?)$")
-ASSIGNMENT = re.compile(r"""(?m)^(?:export )?(\w+) *= *["']?([^\s"']+)""")
-SHORTEST_SECRET = 8
 
 
 class Transcripts:
@@ -25,7 +18,7 @@ class Transcripts:
         hashes = {hash for record in records for _, hash in _hashes(record)}
         texts = (text for hash in hashes for text in _texts(run.trace.content(hash)))
         found = [value for text in texts for _, _, value in secrets.find(text)]
-        self._censor = secrets.Censor([*found, *_known_secrets(run)])
+        self._censor = secrets.Censor([*found, *run.censor.known])
 
     def filled(self, record: Record) -> Record:
         """A record with the content of each hash beside it."""
@@ -49,7 +42,7 @@ class Transcripts:
 
     def _masked(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self._masked(item) for key, item in value.items()}
+            return {self._censor(key): self._masked(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self._masked(item) for item in value]
         return self._censor(value)
@@ -65,13 +58,3 @@ def _texts(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)
-
-
-def _known_secrets(run: Run) -> list[str]:
-    """The values of variables named like secrets, in the environment and in .env files."""
-    variables = list(os.environ.items())
-    for path in run.repo.root.glob(".env*"):
-        with suppress(OSError):
-            variables += ASSIGNMENT.findall(path.read_text(errors="replace"))
-    named = (value for name, value in variables if SECRET_NAME.search(name))
-    return [value for value in named if len(value) >= SHORTEST_SECRET]

@@ -20,7 +20,7 @@ def test_the_planner_interviews_and_the_user_edits_the_plan(cli, anthropic, tmp_
     )
 
     terminal = Terminal(cli, "run", "Go", "--json")
-    terminal.read_until("Which colour?")
+    terminal.read_until("Which colour?\r\n>")
     terminal.type("Teal")
     terminal.read_until("Run this plan?")
     terminal.type("e")

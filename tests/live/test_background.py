@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.anthropic_server import use
+from tests.support.cli import by_task
 from tests.support.processes import eventually, is_alive
 
 
@@ -86,3 +88,13 @@ def test_status_lists_the_runs_with_the_newest_first(cli):
         [first, "discarded", "1/1", "a"],
         [second, "done", "1/1", "b"],
     ]
+
+
+def test_a_goal_sent_to_the_background_says_that_its_plan_will_not_be_shown(cli, anthropic):
+    plan = use("run_plan", tasks=[{"id": "a", "prompt": "Look.", "read_only": True}])
+    anthropic.script = by_task(planner=[plan, "Done."], a=["Seen."])
+    assert "plan runs without being shown" in cli("run", "Look", "--detach").err
+    assert cli("status", "--watch").code == 0
+    eventually(lambda: "is not running" in cli("stop").err)
+    resumed = cli("resume", "--detach")
+    assert (resumed.code, "without being shown" in resumed.err) == (0, False)

@@ -105,3 +105,10 @@ def test_a_backlog_is_bounded_and_what_was_dropped_is_counted(monkeypatch):
         catching_up.join()
     dropped = sum(int(row[1:].split()[0].replace(",", "")) for row in read if "left out" in row)
     assert dropped > 90_000 and dropped + read.count("123456789\n") == 100_000
+
+
+def test_a_secret_is_hidden_before_its_line_is_shortened(cli, repo, anthropic, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "plain-words-" * 40)
+    os.mkfifo(repo.path / ".env")  # nobody writes to it, so it must not be read
+    anthropic.script = by_task(a=[use("bash", command=f"touch a # {'plain-words-' * 40}"), "Done."])
+    assert "a: bash touch a # [hidden]\n" in cli.run({"a": {"prompt": "Go."}}).err

@@ -1,9 +1,14 @@
 """The live view, in tmux."""
 
+import os
 import re
+import signal
+import threading
+from pathlib import Path
 
-from tests.support.anthropic_server import use
-from tests.support.cli import by_task
+from braidwork.cli.wording import rounded
+from tests.support.anthropic_server import KEY, use
+from tests.support.cli import by_task, said_last
 from tests.support.processes import eventually
 
 HINT = "Ctrl-C stops the run"
@@ -116,3 +121,66 @@ def test_watch_attaches_to_a_detached_run_which_outlives_the_terminal(
     assert cli("status", "--json").json["status"] == "running"
     gate.open()
     assert cli("status", "--watch", "--json").statuses == {"a": "merged", "race": "merged"}
+
+
+def test_the_planners_question_takes_the_picture_down_and_early_typing_answers_nothing(
+    cli, anthropic, terminal
+):
+    may_ask, may_plan = threading.Event(), threading.Event()
+    ask, plan = use("ask_user", question="Which colour?"), [{"id": "a", "prompt": "Paint."}]
+    anthropic.script = by_task(
+        planner=[
+            lambda body: may_ask.wait(60) and ask,
+            lambda body: may_plan.wait(60) and use("run_plan", tasks=plan),
+        ]
+    )
+    terminal.braidwork("run", "Paint it")
+    terminal.wait_for("planner +running +thinking")
+    terminal.type("too soon")
+    may_ask.set()
+    terminal.wait_for(r"^The planner asks: Which colour\?\n>")
+    assert not terminal.has_picture
+    terminal.type("Teal\nyes, and matt")  # as if pasted
+    terminal.wait_for(r"planner +running +after ask_user Which colour\?")
+    terminal.press("Enter")
+    may_plan.set()
+    terminal.wait_for(r"Run this plan\?")
+    terminal.type("n")
+    assert terminal.exit_code() == 1
+    assert [said_last(body) for body in anthropic.requests] == ["Paint it", "Teal"]
+    assert "The plan was declined." in terminal.screen()
+
+
+def test_known_secrets_are_hidden_in_the_picture_the_log_and_the_report(
+    cli, repo, anthropic, terminal, gate
+):
+    secret = "correct horse battery"
+    repo.write({".env": f'DB_PASSWORD="{secret}"\n'})
+    anthropic.script = by_task(a=[use("bash", command=f": {secret} {KEY}; {gate.wait}"), secret])
+    tasks = {"a": {"prompt": "Go."}, "b": f": {secret}; {gate.wait}; cat {repo.path}/.env; exit 1"}
+    log = Path(cli.run(tasks, "--detach").json["log"])
+    terminal.resize(200, 50)
+    terminal.braidwork("status", "--watch")
+    terminal.wait_for(r"a +running +bash : \[hidden\] \[hidden\];", r"b +running +: \[hidden\];")
+    gate.open()
+    assert terminal.exit_code() == 1
+    assert 'DB_PASSWORD="[hidden]"' in terminal.screen()
+    assert "a: bash : [hidden] [hidden];" in log.read_text()
+    assert "horse" not in terminal.screen("-S", "-") + log.read_text()
+
+
+def test_after_a_crash_the_picture_counts_the_call_that_was_cut_off(cli, anthropic, terminal, gate):
+    killed = threading.Event()
+    waiting = use("bash", command=f"touch a; {gate.wait}")
+    anthropic.script = by_task(a=[lambda body: killed.wait(60) and waiting, "Done."])
+    pid = cli.run({"a": {"prompt": "Go."}}, "--detach").json["pid"]
+    eventually(lambda: anthropic.requests)
+    os.kill(pid, signal.SIGKILL)
+    assert cli("status", "--watch").code == 1
+    killed.set()
+
+    terminal.braidwork("resume")
+    screen = terminal.wait_for("a +running +bash touch a")
+    usage = cli("status", "--json").json["usage"]
+    tokens = rounded(usage["input_tokens"] + usage["output_tokens"])
+    assert usage["estimated"] and f" {tokens} of 200M tokens" in screen

@@ -48,7 +48,7 @@ def test_what_cannot_be_done_is_said_and_the_server_goes_on(cli, serve):
     _, url = serve()
     for path, body, status, said in [
         ("/accept", {"head": run["base"]}, 409, "The branch has moved"),
-        ("/accept", {"head": run["head"], "without": ["a"]}, 409, "no merged work left"),
+        ("/accept", {"head": run["head"], "without": ["a"]}, 409, "nothing left to accept"),
         ("/accept", [], 400, "Reload the page."),
         ("/send-back", {"task": "b", "comment": "x"}, 409, "The run has no task 'b'."),
         ("/send-back", {"task": "a", "comment": " "}, 409, "The comment is empty."),

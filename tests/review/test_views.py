@@ -100,3 +100,43 @@ def test_bad_input_is_refused_with_a_remedy(cli, flags, error):
     ran = cli("review", *flags)
     assert (ran.code, ran.out) == (2, "")
     assert error in ran.err
+
+
+def test_a_secret_of_the_users_is_flagged_and_hidden_whatever_it_looks_like(
+    cli, repo, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("DEPLOY_TOKEN", "plain-words-only")
+    monkeypatch.setenv("DB_PASSWORD", "postgres")
+    repo.commit({".env.example": "DEPLOY_TOKEN=placeholder\n"})
+    cli.run({"a": "printf 'placeholder postgres\\n%s\\n' $DEPLOY_TOKEN | tee notes"}, check="true")
+    found = cli("review", "--json").json["attention"]
+    assert [(one["kind"], one["path"], one["line"]) for one in found] == [("secret", "notes", 2)]
+    assert "+placeholder postgres\n+[hidden]\n" in cli("review", "--task", "a").out
+    cli("review", "--html", tmp_path / "page.html")
+    shown = cli("review", "--markdown").out + (tmp_path / "page.html").read_text()
+    assert "plain-words-only" not in shown
+
+
+def test_it_says_when_a_run_was_discarded_and_when_its_commits_are_gone(cli, repo):
+    def said():
+        return [one["text"] for one in cli("review", id, "--json").json["attention"]]
+
+    id = cli.run({"a": "echo a > a"}, check="true").json["run"]
+    cli("discard")
+    assert said() == ["The run was discarded, and its branch deleted."]
+
+    cli("clean")
+    for ref in repo.git("for-each-ref", "--format=%(refname)", "refs/braidwork*/**").split():
+        repo.git("update-ref", "-d", ref)
+    repo.git("gc", "--quiet", "--prune=now")
+    assert "Git no longer has its commit, so its diff is not shown, counted or searched." in said()
+
+
+def test_a_task_that_waits_for_approval_is_listed_once(cli, repo, anthropic):
+    repo.commit({"braidwork.toml": '[workers.coder]\nask = "deploy*"'})
+    anthropic.script = lambda body: use("bash", command="deploy")
+    assert cli.run({"a": {"prompt": "Go."}}).code == 3
+    held = [one for one in cli("review", "--json").json["attention"] if one["kind"] == "held"]
+    assert [one["text"] for one in held] == [
+        "It waits for `braidwork approve` or `deny` to run: deploy"
+    ]

@@ -119,3 +119,12 @@ def test_content_has_every_fork_and_handoff_and_no_secret(cli, repo, anthropic, 
     assert "Over to you." in as_json
     for secret in ("\033", "plain-words-only", "correct-horse", github, KEY):
         assert secret not in shown + as_json
+
+
+def test_text_in_the_place_of_a_tools_name_is_not_stored_as_one(cli, anthropic):
+    anthropic.script = lambda body: [use("cat\nprivate notes"), "Done."][turn_of(body)]
+    ran = cli.run({"a": {"prompt": "Go.", "read_only": True}})
+    stored = cli("trace", "--json").out
+    assert stored.count('"tool_name": "(not a name)"') == 2
+    assert "private" not in stored + ran.err
+    assert "private notes" in cli("trace", "--content").out

@@ -132,3 +132,11 @@ def test_the_missing_extra_is_named_before_any_work(cli, monkeypatch):
     ran = cli.run({"a": "touch a"}, "--otel")
     assert (ran.code, "pip install 'braidwork[otel]'" in ran.err) == (2, True)
     assert "There is no run" in cli("status").err
+
+
+def test_a_bad_variable_is_refused_before_a_run_is_made(cli, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:9")
+    monkeypatch.setenv("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "many")
+    refused = cli.run({"a": "touch a"}, "--otel")
+    assert refused.code == 2 and "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT must be" in refused.err
+    assert "There is no run" in cli("status").err

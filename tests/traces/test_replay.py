@@ -5,7 +5,7 @@ import pytest
 from braidwork import Agent, FatalError, Trace, TransientError, UserError, as_tool, fork, run_sync
 from braidwork.testing import Replay, ScriptedModel, call
 from tests.support.anthropic_server import use
-from tests.support.cli import by_task
+from tests.support.cli import Terminal, by_task
 from tests.support.processes import eventually
 
 
@@ -173,3 +173,44 @@ def test_another_vendors_agent_is_never_started(cli, tmp_path):
     cli.run(tasks, workers=workers)
     refused = cli("replay")
     assert (refused.code, "used other, whose model calls are not" in refused.err) == (2, True)
+
+
+def test_the_users_answers_and_edits_come_again(cli, repo, anthropic, monkeypatch):
+    monkeypatch.setenv("EDITOR", "sed -i s/Paint/Varnish/")
+    asks = [use("ask_user", question=question) for question in ("Which colour?", "How many?")]
+    plan = use("run_plan", tasks=[{"id": "a", "prompt": "Paint it."}])
+    anthropic.script = by_task(
+        planner=[use("ask_user", wrong="argument"), *asks, plan, "Done."],
+        a=[use("write", path="a", content=""), "Done."],
+    )
+    terminal = Terminal(cli, "run", "Go", "--json")
+    typing = [("?\r\n>", "Teal"), ("?\r\n>", "Two"), ("this plan?", "e"), ("this plan?", "y")]
+    for question, answer in typing:
+        terminal.read_until(question)
+        terminal.type(answer)
+    first = terminal.finish()
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+
+    again = cli("replay", "--json")
+    assert (again.code, again.tasks["a"]["title"]) == (0, "Varnish it.")
+    assert "differs" not in again.err
+    assert again.json["usage"] == first.json["usage"] | {"cost_usd": 0}
+
+
+def test_a_plan_that_was_declined_is_declined_again(cli, anthropic):
+    anthropic.script = by_task(planner=[use("run_plan", tasks=[{"id": "a", "prompt": "Go."}])])
+    terminal = Terminal(cli, "run", "Go")
+    terminal.read_until("Run this plan?")
+    terminal.type("n")
+    terminal.finish()
+    again = cli("replay", "--json")
+    assert (again.json["reason"], again.statuses) == ("The plan was declined.", {})
+
+
+def test_a_trace_that_lacks_content_is_refused_before_a_run_is_made(cli, repo, anthropic):
+    anthropic.script = by_task(a=["Seen."])
+    id = cli.run({"a": {"prompt": "Look.", "read_only": True}}).json["run"]
+    (repo.path / ".git/braidwork/runs" / id / "content.jsonl").unlink()
+    refused = cli("replay")
+    assert (refused.code, "lacks content" in refused.err) == (2, True)
+    assert len(list((repo.path / ".git/braidwork/runs").iterdir())) == 1

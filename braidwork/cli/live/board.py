@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
+from braidwork.cli.live.entries import gist
 from braidwork.core.trace import Record
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.journal import PLANNER
@@ -57,6 +58,10 @@ class Board:
         self.check: Record | None = None
         self.notices: deque[Record] = deque(maxlen=NOTICES)
         self._journal, self._facts = run.journal, 0
+        self._censor = run.censor
+
+    def gist(self, text: str) -> str:
+        return gist(text, self._censor)
 
     def refresh(self) -> None:
         facts = self._journal.facts(after=self._facts)

@@ -3,15 +3,16 @@
 from braidwork.core.events import Event
 from braidwork.core.text import one_line
 from braidwork.core.trace import Record, split
+from braidwork.orchestrator.review.secrets import Censor
 from braidwork.orchestrator.runs import Run
 
 TELLING = {"tool_started": "input", "task_changed": "detail", "notice": "text"}
 """For each type of record, the content that is worth a few words."""
 
 
-def entry_of(event: Event) -> Record:
+def entry_of(event: Event, censor: Censor) -> Record:
     facts, content = split(event)
-    return facts | {"gist": _gist(content.get(TELLING.get(event.type, "")))}
+    return facts | {"gist": gist(content.get(TELLING.get(event.type, "")), censor)}
 
 
 def stored_entries(run: Run, after: int) -> list[Record]:
@@ -19,11 +20,12 @@ def stored_entries(run: Run, after: int) -> list[Record]:
     entries = run.events(after)
     for entry in entries:
         key = entry.get(f"{TELLING.get(entry['type'])}_hash")
-        entry["gist"] = _gist(run.trace.content(key))
+        entry["gist"] = gist(run.trace.content(key), run.censor)
     return entries
 
 
-def _gist(content: object) -> str:
+def gist(content: object, censor: Censor) -> str:
+    """Secrets are hidden before it is shortened, since half of one would not be recognised."""
     if isinstance(content, dict):  # a tool's arguments, of which the first says most
         content = next((value for value in content.values() if isinstance(value, str)), "")
-    return one_line(content[:1000], 300) if isinstance(content, str) else ""
+    return one_line(censor.text(content[:2000]), 300) if isinstance(content, str) else ""

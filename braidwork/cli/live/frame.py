@@ -10,7 +10,7 @@ from braidwork.cli.live.tree import Row, tree
 from braidwork.cli.progress import describe
 from braidwork.cli.terminal import line
 from braidwork.cli.wording import STYLES, clock, dollars, duration, rounded
-from braidwork.core.text import few, one_line
+from braidwork.core.text import few
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 MARKS = {"merged": "✓", "done": "✓", "queued": "»", "waiting": "?", "pending": "·"}
@@ -36,7 +36,7 @@ def frame(board: Board, now: float, columns: int, rows: int, hint: str) -> list[
 def _title(board: Board, now: float, width: int) -> Text:
     limit = board.header.settings.timeout
     time = f"  {clock(now - board.started)}" + (f" of {duration(limit)}" if limit else "")
-    name = line((one_line(board.header.goal, width) or "braidwork", "bold"))
+    name = line((board.gist(board.header.goal) or "braidwork", "bold"))
     aside = line((f"  {board.id}" * (width >= NARROW), "dim"), time)
     return _fit(name, width - aside.cell_len) + aside
 
@@ -125,7 +125,7 @@ def _warnings(board: Board) -> Iterator[Text]:
         remedy = f"{few(asking)} must have an answer: `braidwork approve` or `deny`"
         yield line(("?       ", "bold yellow"), (remedy, "yellow"))
     if state.halted:
-        halted = f"Nothing more will start. {one_line(state.halted, 300)}"
+        halted = f"Nothing more will start. {board.gist(state.halted)}"
         yield line(("!       ", "bold red"), (halted, "red"))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from braidwork.cli.live.board import Agent, Board
-from braidwork.core.text import few, one_line, plural
+from braidwork.core.text import few, plural
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.journal import PLANNER
 from braidwork.orchestrator.state import TaskState
@@ -75,13 +75,13 @@ def _root(board: Board, now: float) -> Row:
 
 def _task(board: Board, task: TaskState, now: float) -> Row:
     spec, lane, tasks = task.spec, board.lanes[task.spec.id], board.state.tasks
-    doing = one_line(task.reason, 300) or spec.headline
+    doing = board.gist(task.reason or spec.title or spec.text)
     if task.status == "running":
         match lane.busy:
             case []:
                 doing = "saving its work" if task.begun and lane.worked else "preparing"
             case [Agent(worker="command")]:
-                doing = one_line(spec.text, 300)
+                doing = board.gist(spec.text)
             case [agent]:
                 doing = f"{agent.worker}: " * (agent.worker != "coder") + _doing(agent)
             case several:

@@ -30,7 +30,7 @@ async def viewing(
         show("", stderr=True)
         # Streamed records may be on their way to this same terminal, if only through a pipe.
         if not screen.can_paint or common.output_format == "stream-json":
-            yield Progress().note
+            yield Progress(run.censor).note
             show("", stderr=True)
             return
         board = Board(run)

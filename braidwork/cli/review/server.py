@@ -49,7 +49,7 @@ async def serve_review(run: Run, common: Common) -> None:
             Bridge(tree) as bridge,
             anyio.create_task_group() as group,
         ):
-            desk = Desk(run, group, Progress())
+            desk = Desk(run, group, Progress(run.censor))
             app = _app(_Actions(desk), door, bridge)
             server = uvicorn.Server(uvicorn.Config(app, lifespan="off", ws="none", log_config=None))
             group.start_soon(bridge.there, server.serve([listener]))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal, get_args
@@ -57,17 +57,24 @@ class Concern:
 
 
 def concerns(
-    report: Report, changes: Mapping[str, Sequence[Patch]], commands: Sequence[str]
+    report: Report,
+    changes: Mapping[str, Sequence[Patch]],
+    commands: Sequence[str],
+    known: Collection[str],
 ) -> tuple[Concern, ...]:
-    """`commands` are the run's checks and its setup."""
+    """`commands` are the run's checks and its setup, and `known` the user's secrets."""
     words = {word.removeprefix("./") for word in re.findall(r"[\w./@+-]+", " ".join(commands))}
-    found = list(_of_head(report))
+    found, asking = list(_of_head(report)), {question.task for question in report.questions}
     for task in report.tasks:
         patches = changes.get(task.id, ())
-        found += _of_landing(task)
+        if task.id not in asking:  # or it would be listed twice
+            found += _of_landing(task)
+        if task.commit and task.id not in changes:
+            text = "Git no longer has its commit, so its diff is not shown, counted or searched."
+            found.append(Concern("head", text, task.id))
         found += _of_tests(task.id, patches)
         for patch in patches:
-            found += _of_secrets(task.id, patch)
+            found += _of_secrets(task.id, patch, known)
             found += _of_file(task.id, patch, words)
     return tuple(sorted(dict.fromkeys(found), key=lambda one: get_args(Kind).index(one.kind)))
 
@@ -78,6 +85,8 @@ def is_going(report: Report) -> bool:
 
 
 def _of_head(report: Report) -> Iterator[Concern]:
+    if report.discarded:
+        yield Concern("head", "The run was discarded, and its branch deleted.")
     for warning in report.warnings:
         yield Concern("head", warning)
     for question in report.questions:
@@ -85,12 +94,13 @@ def _of_head(report: Report) -> Iterator[Concern]:
         yield Concern("held", text, question.task)
     if is_going(report):
         return
+    stray = report.head not in (report.base, *(task.commit for task in report.tasks))
     if report.check == "failed":
         yield Concern("head", f"The check `{report.check_command}` fails on the branch.")
-    elif report.check == "unchecked":
+    elif report.check == "unchecked" and not stray:
         why = "the check never ran on it" if report.check_command else "the run has no check"
         yield Concern("head", f"The branch is unchecked: {why}.")
-    if report.head not in (report.base, *(task.commit for task in report.tasks)):
+    if stray:
         text = f"The branch is at {report.head[:8]}, which no task made and no check has seen."
         yield Concern("head", text)
     if report.reason:
@@ -119,9 +129,7 @@ def _of_tests(id: str, patches: Sequence[Patch]) -> Iterator[Concern]:
         gone = list(_tests_in(removed) - (kept if was_test else _tests_in(added)))
         if was_test and patch.change == "deleted" and (gone or not _tests_in(removed)):
             yield Concern("tests", "It deletes this test file.", id, patch.path)
-        elif patch.change == "renamed" and _is_collected(patch.old_path) > _is_collected(
-            patch.path
-        ):
+        elif _is_collected(patch.old_path) and not _is_collected(patch.path):
             text = f"It renames {patch.old_path}, whose tests may no longer be found."
             yield Concern("tests", text, id, patch.path)
         elif gone:
@@ -144,11 +152,15 @@ def _skips_in(lines: Sequence[str]) -> Counter[str]:
     return Counter(match[0].rstrip("(") for match in _SKIP.finditer("\n".join(lines)))
 
 
-def _of_secrets(id: str, patch: Patch) -> Iterator[Concern]:
+def _of_secrets(id: str, patch: Patch, known: Collection[str]) -> Iterator[Concern]:
     for hunk in patch.hunks:
         kinds: dict[int, str] = {}
         for kind, offset, _ in secrets.find(hunk.text):
             kinds.setdefault(hunk.text.count("\n", 0, offset), kind)
+        for value in known:
+            for match in re.finditer(re.escape(value), hunk.text):
+                row = hunk.text.count("\n", 0, match.start())
+                kinds.setdefault(row, "a secret from your environment or a .env file")
         for row, line in enumerate(hunk.lines() if kinds else ()):
             if row in kinds and line.sign == "+":
                 text = f"It adds what looks like {kinds[row]}."

@@ -18,6 +18,9 @@ from braidwork.workspaces.collisions import Collision, collisions
 from braidwork.workspaces.conflicts import Conflict
 from braidwork.workspaces.patches import Patch, fork_point, patches
 
+WORD = 12
+"""Letters, in the longest secret that is taken for an ordinary word."""
+
 
 @dataclass(frozen=True)
 class TaskReview:
@@ -70,9 +73,12 @@ async def review_of(run: Run, *, in_full: Collection[str] | None = None) -> Revi
     for id in in_full or ():
         require_task(state, id)
     changes = await _changes(run, report)
-    attention = concerns(report, changes, _commands(run, state))
+    # Hiding a password such as "postgres" would hide the word all over the code.
+    known = [value for value in run.censor.known if not value.isalpha() or len(value) > WORD]
+    attention = concerns(report, changes, _commands(run, state), known)
     hunks = (hunk for files in changes.values() for patch in files for hunk in patch.hunks)
-    censor = secrets.Censor(value for hunk in hunks for _, _, value in secrets.find(hunk.text))
+    found = (value for hunk in hunks for _, _, value in secrets.find(hunk.text))
+    censor = secrets.Censor([*found, *known])
 
     detailed = {task.id: task for task in report.tasks if in_full is None or task.id in in_full}
     sides = await collisions(

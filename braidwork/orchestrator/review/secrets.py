@@ -1,8 +1,11 @@
-"""Finding what looks like a secret, and keeping it out of all that a review shows."""
+"""Finding what looks like a secret, and keeping it out of what is shown of a run."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
@@ -30,6 +33,24 @@ _PATTERNS = {kind: re.compile(pattern) for kind, pattern in KINDS.items()}
 _KEY_MATERIAL = re.compile(r"(?<![\w+/])[A-Za-z0-9/][A-Za-z0-9+/=]{15,}|(?<=\+)[\w+/=]{16,}")
 _NAMES = {"id", "task", "needs", "against", "ref"}
 """Fields by which one record finds another, and which must stay as they are."""
+_SECRET_NAME = re.compile(r"(?i)(?:KEY|TOKEN|SECRET|PASSW(?:OR)?D|CREDENTIALS?)$")
+_ASSIGNMENT = re.compile(r"""(?m)^[ \t]*(?:export )?(\w+) *= *(?:"(.*?)"|'(.*?)'|(\S+))""")
+_SAMPLES = (".example", ".sample", ".template", ".dist")
+"""Endings of .env files that hold placeholders, which may well be words in the code."""
+SHORTEST_SECRET = 8
+
+
+def of_user(root: Path) -> set[str]:
+    """The values of variables named like secrets, in the environment and in .env files."""
+    variables = list(os.environ.items())
+    for path in root.glob(".env*"):
+        with suppress(OSError):
+            # A password manager may serve one as a pipe, and reading that would wait.
+            if path.is_file() and path.suffix not in _SAMPLES:
+                found = _ASSIGNMENT.findall(path.read_text(errors="replace"))
+                variables += [(name, "".join(value)) for name, *value in found]
+    named = (value for name, value in variables if _SECRET_NAME.search(name))
+    return {value for value in named if len(value) >= SHORTEST_SECRET}
 
 
 def find(text: str) -> Iterator[tuple[str, int, str]]:
@@ -52,13 +73,13 @@ def _looks_random(value: str) -> bool:
 
 
 class Censor:
-    """Hides what looks like a secret, and the values known from a run's diffs wherever they are."""
+    """Hides what looks like a secret, and the values that are known to be, wherever they are."""
 
     def __init__(self, known: Iterable[str]) -> None:
-        self._known = set(known)
+        self.known = set(known)
 
     def text(self, text: str) -> str:
-        values = self._known.union(value for _, _, value in find(text))
+        values = self.known.union(value for _, _, value in find(text))
         for value in sorted((value for value in values if value in text), key=len, reverse=True):
             text = text.replace(value, HIDDEN)
         return text
