@@ -12,11 +12,11 @@ import anyio
 from braidwork.cli.terminal import agree, ask, complain, forget_typing, line, show
 from braidwork.cli.views import plan_lines
 from braidwork.core.errors import UserError
-from braidwork.orchestrator import trust
 from braidwork.orchestrator.launch import Launch, amended
-from braidwork.orchestrator.plan import Plan, PlanTask, write_plan
-from braidwork.orchestrator.runs import Run
-from braidwork.orchestrator.settings import FILE_NAME
+from braidwork.orchestrator.plans import trust
+from braidwork.orchestrator.plans.plan import Plan, PlanTask, write_plan
+from braidwork.orchestrator.plans.settings import FILE_NAME
+from braidwork.orchestrator.records.runs import Run
 
 Tasks = tuple[PlanTask, ...]
 

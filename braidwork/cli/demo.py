@@ -15,9 +15,9 @@ from braidwork.cli.terminal import Exit, show
 from braidwork.cli.views import settings_lines
 from braidwork.core.messages import text_of
 from braidwork.core.model import Request
-from braidwork.orchestrator.journal import Header
 from braidwork.orchestrator.launch import Launch
-from braidwork.orchestrator.settings import Settings
+from braidwork.orchestrator.plans.settings import Settings
+from braidwork.orchestrator.records.journal import Header
 from braidwork.testing import Reply, ScriptedModel
 from braidwork.workspaces.repository import Repository
 

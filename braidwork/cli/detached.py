@@ -16,7 +16,7 @@ from braidwork.core.errors import BraidworkError, FatalError, innermost
 from braidwork.core.events import Event
 from braidwork.core.text import tail
 from braidwork.orchestrator.conductor import Observer, conduct
-from braidwork.orchestrator.runs import Run, open_run
+from braidwork.orchestrator.records.runs import Run, open_run
 from braidwork.workspaces.repository import Repository
 
 LOG = "progress.log"

@@ -10,8 +10,8 @@ from braidwork.cli.progress import check_line
 from braidwork.cli.terminal import show, show_json
 from braidwork.core.text import plural
 from braidwork.orchestrator import accept as accepting
-from braidwork.orchestrator.report import report_of
-from braidwork.orchestrator.runs import open_run
+from braidwork.orchestrator.records.report import report_of
+from braidwork.orchestrator.records.runs import open_run
 
 
 async def accept(

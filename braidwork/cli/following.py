@@ -14,8 +14,8 @@ from braidwork.cli.wording import STYLES
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few, one_line
 from braidwork.orchestrator.approvals import POLL_SECONDS
-from braidwork.orchestrator.report import Report, report_of
-from braidwork.orchestrator.runs import Run, open_run, run_ids
+from braidwork.orchestrator.records.report import Report, report_of
+from braidwork.orchestrator.records.runs import Run, open_run, run_ids
 from braidwork.workspaces.repository import Repository
 
 LISTED_RUNS = 10

@@ -6,10 +6,10 @@ from dataclasses import replace
 from braidwork.cli.terminal import agree
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
+from braidwork.orchestrator.hosting.outsiders import installed
+from braidwork.orchestrator.hosting.roster import ANY_TASK, Roster
 from braidwork.orchestrator.launch import Launch, ensure_ready
-from braidwork.orchestrator.outsiders import installed
-from braidwork.orchestrator.roster import ANY_TASK, Roster
-from braidwork.orchestrator.settings import DEFAULT_MODEL, Settings
+from braidwork.orchestrator.plans.settings import DEFAULT_MODEL, Settings
 
 CHOICES = {"model", "planner_model", "worker", "planner"}
 

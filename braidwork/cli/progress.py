@@ -11,7 +11,7 @@ from braidwork.core.events import Event
 from braidwork.core.text import one_line
 from braidwork.core.trace import Record
 from braidwork.orchestrator.review.secrets import Censor
-from braidwork.workspaces.checks import Verdict
+from braidwork.workspaces.merging.checks import Verdict
 
 
 class Progress:

@@ -5,7 +5,7 @@ import anyio
 from braidwork.cli.screen import aside
 from braidwork.cli.terminal import ask, forget_typing, line, show
 from braidwork.orchestrator.approvals import POLL_SECONDS
-from braidwork.orchestrator.journal import Journal, Question
+from braidwork.orchestrator.records.journal import Journal, Question
 
 
 async def put_questions(journal: Journal) -> None:

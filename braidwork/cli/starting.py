@@ -25,7 +25,7 @@ from braidwork.core.errors import UserError
 from braidwork.core.model import Model
 from braidwork.core.trace import Record
 from braidwork.orchestrator.conductor import Observer, conduct
-from braidwork.orchestrator.drafting import draft
+from braidwork.orchestrator.hosting.roster import Roster
 from braidwork.orchestrator.launch import (
     Launch,
     ensure_ready,
@@ -34,12 +34,12 @@ from braidwork.orchestrator.launch import (
     for_plan,
     reopen,
 )
-from braidwork.orchestrator.plan import PlanTask, ensure_writable, write_plan
-from braidwork.orchestrator.report import report_of
+from braidwork.orchestrator.planning.drafting import draft
+from braidwork.orchestrator.plans.plan import PlanTask, ensure_writable, write_plan
+from braidwork.orchestrator.records.report import report_of
+from braidwork.orchestrator.records.runs import Run, new_run, open_run
 from braidwork.orchestrator.review import secrets
-from braidwork.orchestrator.roster import Roster
-from braidwork.orchestrator.runs import Run, new_run, open_run
-from braidwork.orchestrator.tracing import mend_trace
+from braidwork.orchestrator.traces.tracing import mend_trace
 
 File = Parameter(metavar="FILE")
 Yes = Annotated[bool, Parameter(alias="-y", help="Do not ask before starting.")]

@@ -11,9 +11,9 @@ from braidwork.cli.terminal import show, show_json
 from braidwork.cli.views import show_report
 from braidwork.core.errors import UserError
 from braidwork.orchestrator.approvals import POLL_SECONDS, answer
-from braidwork.orchestrator.documents import nearest
-from braidwork.orchestrator.report import report_of
-from braidwork.orchestrator.runs import Run, open_run
+from braidwork.orchestrator.plans.documents import nearest
+from braidwork.orchestrator.records.report import report_of
+from braidwork.orchestrator.records.runs import Run, open_run
 
 TaskId = Annotated[str | None, Parameter(metavar="ID")]
 All = Annotated[bool, Parameter(name="--all", help="Answer every question.")]

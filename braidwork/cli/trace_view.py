@@ -10,7 +10,7 @@ from braidwork.core.branches import Branch
 from braidwork.core.text import one_line
 from braidwork.core.trace import Record
 from braidwork.core.usage import Usage
-from braidwork.orchestrator.transcripts import Transcripts
+from braidwork.orchestrator.traces.transcripts import Transcripts
 
 WIDTH = 40
 """Of the tree itself, which leaves room for its figures in 80 columns."""

@@ -11,10 +11,10 @@ from braidwork.cli.trace_view import transcript_lines, tree_lines
 from braidwork.cli.views import settings_lines
 from braidwork.core.branches import roots_of
 from braidwork.orchestrator.launch import for_replay
+from braidwork.orchestrator.records.runs import open_run
 from braidwork.orchestrator.review.reading import require_task
-from braidwork.orchestrator.runs import open_run
-from braidwork.orchestrator.tracing import whole_trace
-from braidwork.orchestrator.transcripts import Transcripts
+from braidwork.orchestrator.traces.tracing import whole_trace
+from braidwork.orchestrator.traces.transcripts import Transcripts
 
 
 async def trace(

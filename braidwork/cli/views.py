@@ -12,10 +12,10 @@ from braidwork.cli.terminal import Exit, line, show, show_json
 from braidwork.cli.wording import STYLES, cost, dollars, duration
 from braidwork.core.text import few, one_line, plural
 from braidwork.orchestrator.launch import Launch, cast_of
-from braidwork.orchestrator.plan import PlanTask
-from braidwork.orchestrator.report import Report, TaskReport
+from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.plans.settings import DEFAULT_MODEL
+from braidwork.orchestrator.records.report import Report, TaskReport
 from braidwork.orchestrator.review.secrets import Censor
-from braidwork.orchestrator.settings import DEFAULT_MODEL
 
 LISTED = 40
 """Tasks of one kind, after which the rest are counted."""

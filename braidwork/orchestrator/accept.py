@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few
-from braidwork.orchestrator.documents import nearest
-from braidwork.orchestrator.runs import Run
-from braidwork.orchestrator.settings import from_environment
+from braidwork.orchestrator.plans.documents import nearest
+from braidwork.orchestrator.plans.settings import from_environment
+from braidwork.orchestrator.records.runs import Run
 from braidwork.workspaces import checkouts
-from braidwork.workspaces.checks import Checker, Verdict
-from braidwork.workspaces.landing import landed_on
-from braidwork.workspaces.pool import Pool
-from braidwork.workspaces.provision import Provision
-from braidwork.workspaces.rebuild import Rebuilder
+from braidwork.workspaces.merging.checks import Checker, Verdict
+from braidwork.workspaces.merging.landing import landed_on
+from braidwork.workspaces.merging.rebuild import Rebuilder
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.policy import Sandbox
+from braidwork.workspaces.slots.pool import Pool
+from braidwork.workspaces.slots.provision import Provision
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from braidwork.core.errors import UserError
 from braidwork.core.messages import ToolCall
 from braidwork.core.text import few
 from braidwork.core.worker import as_text
-from braidwork.orchestrator.journal import Journal, Question
+from braidwork.orchestrator.records.journal import Journal, Question
 
 POLL_SECONDS = 0.2
 

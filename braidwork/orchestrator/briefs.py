@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from braidwork.core.messages import ToolCall
 from braidwork.core.text import clip, count_tokens, one_line
 from braidwork.core.worker import as_text
-from braidwork.orchestrator.state import State, TaskState
+from braidwork.orchestrator.scheduling.state import State, TaskState
 
 SUMMARY_TOKENS = 2_000
 NEEDS_TOKENS = 6_000

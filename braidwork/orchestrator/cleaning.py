@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few
-from braidwork.orchestrator.report import TaskReport, report_of
-from braidwork.orchestrator.runs import Run, open_run, run_ids
+from braidwork.orchestrator.records.report import TaskReport, report_of
+from braidwork.orchestrator.records.runs import Run, open_run, run_ids
 from braidwork.workspaces.checkouts import checkouts, holder_of
-from braidwork.workspaces.pool import Pool
-from braidwork.workspaces.provision import Provision
 from braidwork.workspaces.repository import Repository
-from braidwork.workspaces.slot_files import remove
+from braidwork.workspaces.slots.pool import Pool
+from braidwork.workspaces.slots.provision import Provision
+from braidwork.workspaces.slots.slot_files import remove
 
 
 @dataclass

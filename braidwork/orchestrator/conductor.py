@@ -14,22 +14,22 @@ from braidwork.core.model import Model
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.approvals import POLL_SECONDS, Approvals
-from braidwork.orchestrator.attempts import Attempts
-from braidwork.orchestrator.exporting import exporting
-from braidwork.orchestrator.facts import Opened
-from braidwork.orchestrator.host import LocalHost
-from braidwork.orchestrator.lookout import Lookout
+from braidwork.orchestrator.hosting.attempts import Attempts
+from braidwork.orchestrator.hosting.host import LocalHost
+from braidwork.orchestrator.hosting.lookout import Lookout
+from braidwork.orchestrator.hosting.roster import Roster
 from braidwork.orchestrator.orchestrator import Orchestrator
-from braidwork.orchestrator.plan import PlanTask
-from braidwork.orchestrator.planning import Planning
-from braidwork.orchestrator.recorder import Recorder
-from braidwork.orchestrator.rerun import Rerun
-from braidwork.orchestrator.roster import Roster
-from braidwork.orchestrator.runs import Run
-from braidwork.orchestrator.tracing import mend_trace
+from braidwork.orchestrator.planning.rounds import Planning
+from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.records.recorder import Recorder
+from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.scheduling.facts import Opened
+from braidwork.orchestrator.traces.exporting import exporting
+from braidwork.orchestrator.traces.rerun import Rerun
+from braidwork.orchestrator.traces.tracing import mend_trace
 from braidwork.patterns.worktree import announcer
 from braidwork.workspaces.braid import Braid
-from braidwork.workspaces.checks import Verdict
+from braidwork.workspaces.merging.checks import Verdict
 from braidwork.workspaces.sandbox.policy import Sandbox
 from braidwork.workspaces.tampering import changes_since, note_how_things_are
 

@@ -8,9 +8,9 @@ from typing import Literal
 import platformdirs
 
 from braidwork.core.errors import UserError
-from braidwork.orchestrator.outsiders import installed
-from braidwork.orchestrator.roster import ANY_TASK, Roster
-from braidwork.orchestrator.settings import Settings, from_environment, settle
+from braidwork.orchestrator.hosting.outsiders import installed
+from braidwork.orchestrator.hosting.roster import ANY_TASK, Roster
+from braidwork.orchestrator.plans.settings import Settings, from_environment, settle
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.machine import survey
 

@@ -8,15 +8,21 @@ from pathlib import Path
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
-from braidwork.orchestrator.documents import nearest
-from braidwork.orchestrator.exporting import ensure_exportable
-from braidwork.orchestrator.facts import Attempted, Planned
-from braidwork.orchestrator.journal import Header
-from braidwork.orchestrator.plan import Plan, PlanTask, ensure_sound, expand, read_plan
-from braidwork.orchestrator.rerun import header_of_rerun
-from braidwork.orchestrator.roster import Roster
-from braidwork.orchestrator.runs import Run
-from braidwork.orchestrator.settings import TABLES, Settings, from_environment, from_file, settle
+from braidwork.orchestrator.hosting.roster import Roster
+from braidwork.orchestrator.plans.documents import nearest
+from braidwork.orchestrator.plans.plan import Plan, PlanTask, ensure_sound, expand, read_plan
+from braidwork.orchestrator.plans.settings import (
+    TABLES,
+    Settings,
+    from_environment,
+    from_file,
+    settle,
+)
+from braidwork.orchestrator.records.journal import Header
+from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.scheduling.facts import Attempted, Planned
+from braidwork.orchestrator.traces.exporting import ensure_exportable
+from braidwork.orchestrator.traces.rerun import header_of_rerun
 from braidwork.workspaces.braid import ensure_room_for_branches
 from braidwork.workspaces.checkouts import holder_of
 from braidwork.workspaces.elsewhere import Source, gather
@@ -24,7 +30,7 @@ from braidwork.workspaces.git import readable
 from braidwork.workspaces.project import propose
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.policy import Sandbox
-from braidwork.workspaces.submodules import submodules_of
+from braidwork.workspaces.slots.submodules import submodules_of
 
 
 @dataclass(frozen=True)

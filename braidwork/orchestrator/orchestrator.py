@@ -9,11 +9,11 @@ from braidwork.core.context import Context
 from braidwork.core.events import TaskChanged
 from braidwork.core.text import few
 from braidwork.core.worker import Result, Task
-from braidwork.orchestrator.facts import Dismissed, Fact, Halted
-from braidwork.orchestrator.host import Host, Tell
-from braidwork.orchestrator.journal import Journal
-from braidwork.orchestrator.scheduler import Announce, Attempt, Interrupt, Land, step
-from braidwork.orchestrator.state import State
+from braidwork.orchestrator.hosting.host import Host, Tell
+from braidwork.orchestrator.records.journal import Journal
+from braidwork.orchestrator.scheduling.facts import Dismissed, Fact, Halted
+from braidwork.orchestrator.scheduling.scheduler import Announce, Attempt, Interrupt, Land, step
+from braidwork.orchestrator.scheduling.state import State
 
 
 class Orchestrator:

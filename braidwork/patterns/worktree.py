@@ -16,12 +16,12 @@ from braidwork.core.text import clip
 from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
 from braidwork.patterns.graph import Outputs
 from braidwork.workspaces.braid import Braid
-from braidwork.workspaces.checks import Verdict
-from braidwork.workspaces.landing import Candidate, Landing
+from braidwork.workspaces.merging.checks import Verdict
+from braidwork.workspaces.merging.landing import Candidate, Landing
 from braidwork.workspaces.names import clash_among, new_run_id, ref_name
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.policy import Mode, Policy, Sandbox
-from braidwork.workspaces.slot import Slot
+from braidwork.workspaces.slots.slot import Slot
 
 SUMMARY_TOKENS = 600
 Tasks = Mapping[str, str | Task | tuple[Worker, str | Task]]

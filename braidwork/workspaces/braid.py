@@ -5,14 +5,14 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 from braidwork.core.errors import UserError
-from braidwork.workspaces.checks import Checker, Verdict
+from braidwork.workspaces.merging.checks import Checker, Verdict
+from braidwork.workspaces.merging.queue import MergeQueue
 from braidwork.workspaces.names import Names
-from braidwork.workspaces.pool import Pool
-from braidwork.workspaces.provision import Provision
-from braidwork.workspaces.queue import MergeQueue
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.policy import Sandbox
-from braidwork.workspaces.slot import Slot
+from braidwork.workspaces.slots.pool import Pool
+from braidwork.workspaces.slots.provision import Provision
+from braidwork.workspaces.slots.slot import Slot
 
 DEFAULT_CHECK_SECONDS = 1800.0
 

@@ -8,9 +8,9 @@ import anyio
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
 from braidwork.workspaces.git import readable
-from braidwork.workspaces.pool import pool_folder
-from braidwork.workspaces.provision import included_files
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.slots.pool import pool_folder
+from braidwork.workspaces.slots.provision import included_files
 from braidwork.workspaces.snapshot import snapshot
 
 HOLDS_A_BRANCH = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from braidwork.workspaces.conflicts import Conflict
+from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.objects import look_up
 from braidwork.workspaces.repository import Repository
 

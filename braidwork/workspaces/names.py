@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from braidwork.core.text import one_line, utf8
-from braidwork.workspaces.slot_files import Claim
+from braidwork.workspaces.slots.slot_files import Claim
 
 RUN_TRAILER, TASK_TRAILER = "Braidwork-Run", "Braidwork-Task"
 LONGEST_NAME = 200

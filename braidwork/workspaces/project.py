@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from braidwork.workspaces.python_env import PythonEnv
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.slots.python_env import PythonEnv
 
 READ = ("pyproject.toml", "package.json", "Makefile")
 PYTHON_SIGNS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "requirements.txt")

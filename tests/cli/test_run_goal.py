@@ -2,7 +2,7 @@
 
 import pytest
 
-from braidwork.orchestrator.plan import read_plan
+from braidwork.orchestrator.plans.plan import read_plan
 from tests.support.anthropic_server import Rejection, prompt_of, thinking, tools_of, use
 from tests.support.cli import Terminal, by_task, said_last, speaker_of
 

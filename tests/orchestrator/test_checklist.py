@@ -1,7 +1,7 @@
 import pytest
 
 from braidwork import UserError
-from braidwork.orchestrator.plan import read_plan
+from braidwork.orchestrator.plans.plan import read_plan
 
 PLANNERS_PLAN = """\
 # Add search

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from braidwork import UserError
-from braidwork.orchestrator.plan import read_plan, write_plan
+from braidwork.orchestrator.plans.plan import read_plan, write_plan
 
 CLEAN = {
     "goal": "Café",

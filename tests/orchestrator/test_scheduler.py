@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from braidwork.core.text import count_tokens
 from braidwork.orchestrator.briefs import run_summary, task_brief
-from braidwork.orchestrator.facts import Attempted, Landed, Opened, Planned, SentBack
-from braidwork.orchestrator.plan import PlanTask
-from braidwork.orchestrator.scheduler import Attempt, Land, replay, step
-from braidwork.orchestrator.state import State
-from braidwork.workspaces.landing import Landing
+from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.scheduling.facts import Attempted, Landed, Opened, Planned, SentBack
+from braidwork.orchestrator.scheduling.scheduler import Attempt, Land, replay, step
+from braidwork.orchestrator.scheduling.state import State
+from braidwork.workspaces.merging.landing import Landing
 
 
 class Driver:

@@ -1,6 +1,6 @@
 from braidwork import Usage, events
 from braidwork.core.trace import record
-from braidwork.orchestrator.timeline import timeline_of
+from braidwork.orchestrator.traces.timeline import timeline_of
 
 
 def span(id, parent=None, task=None):

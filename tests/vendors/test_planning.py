@@ -5,7 +5,7 @@ import os
 import pty
 from contextlib import suppress
 
-from braidwork.orchestrator.plan import read_plan
+from braidwork.orchestrator.plans.plan import read_plan
 from tests.support.sandboxes import backend  # noqa: F401
 from tests.vendors.recordings import stream
 

@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 from braidwork import FatalError, UserError
-from braidwork.workspaces.slot import Slot
+from braidwork.workspaces.slots.slot import Slot
 
 pytestmark = pytest.mark.anyio
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from braidwork.workspaces.braid import Braid
-from braidwork.workspaces.landing import Candidate
-from braidwork.workspaces.queue import RedBase
+from braidwork.workspaces.merging.landing import Candidate
+from braidwork.workspaces.merging.queue import RedBase
 from braidwork.workspaces.repository import Repository
 from tests.support.programs import require
 from tests.support.repos import Repo

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from braidwork.cli.live.entries import gist
 from braidwork.core.trace import Record
 from braidwork.core.usage import Usage
-from braidwork.orchestrator.journal import PLANNER
-from braidwork.orchestrator.runs import Run
-from braidwork.orchestrator.scheduler import replay
-from braidwork.orchestrator.state import State
+from braidwork.orchestrator.records.journal import PLANNER
+from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.scheduling.scheduler import replay
+from braidwork.orchestrator.scheduling.state import State
 
 NOTICES = 3
 

@@ -3,8 +3,8 @@
 from braidwork.core.events import Event
 from braidwork.core.text import one_line
 from braidwork.core.trace import Record, split
+from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.review.secrets import Censor
-from braidwork.orchestrator.runs import Run
 
 TELLING = {"tool_started": "input", "task_changed": "detail", "notice": "text"}
 """For each type of record, the content that is worth a few words."""

@@ -11,7 +11,7 @@ import anyio
 from braidwork.cli.options import Common
 from braidwork.cli.outlet import deliver
 from braidwork.core.trace_folder import EVENTS
-from braidwork.orchestrator.runs import Run
+from braidwork.orchestrator.records.runs import Run
 
 POLL_SECONDS = 0.05
 CHUNK_BYTES = 64_000

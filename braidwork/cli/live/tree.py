@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from braidwork.cli.live.board import Agent, Board
 from braidwork.core.text import few, plural
 from braidwork.core.usage import Usage
-from braidwork.orchestrator.journal import PLANNER
-from braidwork.orchestrator.state import TaskState
+from braidwork.orchestrator.records.journal import PLANNER
+from braidwork.orchestrator.scheduling.state import TaskState
 
 
 @dataclass(frozen=True)

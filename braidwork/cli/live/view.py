@@ -14,7 +14,7 @@ from braidwork.cli.progress import Progress
 from braidwork.cli.screen import Screen, aside, open_screen
 from braidwork.cli.terminal import console, show
 from braidwork.core.trace import Record
-from braidwork.orchestrator.runs import Run
+from braidwork.orchestrator.records.runs import Run
 
 LEAST_PAUSE = 0.125
 SHARE_OF_TIME = 0.05

@@ -11,8 +11,8 @@ from braidwork.cli.review.markdown import description
 from braidwork.cli.review.text import review_lines, task_lines
 from braidwork.cli.terminal import show, show_json
 from braidwork.core.errors import UserError
+from braidwork.orchestrator.records.runs import Run, open_run
 from braidwork.orchestrator.review.reading import Review, review_of
-from braidwork.orchestrator.runs import Run, open_run
 
 
 async def review(

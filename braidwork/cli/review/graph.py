@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
-from braidwork.orchestrator.report import TaskReport
+from braidwork.orchestrator.records.report import TaskReport
 
 BOX_HEIGHT, ROW, GAP = 30, 40, 28
 LONGEST_LABEL = 20

@@ -24,10 +24,10 @@ from braidwork.cli.terminal import safe, show, show_json
 from braidwork.core.context import Tree
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import plural
+from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.review.desk import Desk
 from braidwork.orchestrator.review.reading import review_of
 from braidwork.orchestrator.review.secrets import Censor
-from braidwork.orchestrator.runs import Run
 
 LOOPBACK = "127.0.0.1"
 HEADERS = {

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from braidwork.cli.wording import dollars, rounded
 from braidwork.core.text import plural
 from braidwork.core.usage import Usage
-from braidwork.orchestrator.report import Report, TaskReport
+from braidwork.orchestrator.records.report import Report, TaskReport
 from braidwork.orchestrator.review.attention import Concern, Kind
 from braidwork.orchestrator.review.reading import Review
 from braidwork.workspaces.patches import LARGE_BYTES, Patch

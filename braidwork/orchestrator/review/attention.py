@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 from typing import Literal, get_args
 
 from braidwork.core.text import few, plural
-from braidwork.orchestrator.report import Report, TaskReport
+from braidwork.orchestrator.records.report import Report, TaskReport
 from braidwork.orchestrator.review import secrets
-from braidwork.orchestrator.state import UNENDED
+from braidwork.orchestrator.scheduling.state import UNENDED
 from braidwork.workspaces.patches import LARGE_BYTES, Patch
 
 Kind = Literal["head", "held", "secret", "tests", "check", "undone", "resolved", "large"]

@@ -12,13 +12,13 @@ from braidwork.core.errors import UserError
 from braidwork.core.events import Event
 from braidwork.orchestrator.accept import Accepted, accept
 from braidwork.orchestrator.conductor import Observer, conduct
-from braidwork.orchestrator.facts import Planned, SentBack
+from braidwork.orchestrator.hosting.roster import Roster
 from braidwork.orchestrator.launch import reopen
-from braidwork.orchestrator.plan import PlanTask
+from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.plans.settings import Settings
+from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.review.reading import require_task
-from braidwork.orchestrator.roster import Roster
-from braidwork.orchestrator.runs import Run
-from braidwork.orchestrator.settings import Settings
+from braidwork.orchestrator.scheduling.facts import Planned, SentBack
 from braidwork.workspaces.names import LONGEST_NAME, clash_among, ref_name
 
 FOLLOW_UP = """\

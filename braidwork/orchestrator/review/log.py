@@ -5,8 +5,16 @@ from dataclasses import dataclass
 
 from braidwork.core.messages import Message
 from braidwork.core.text import few, plural
-from braidwork.orchestrator.facts import Attempted, Begun, Dismissed, Fact, Landed, Paused, SentBack
-from braidwork.orchestrator.journal import Journal
+from braidwork.orchestrator.records.journal import Journal
+from braidwork.orchestrator.scheduling.facts import (
+    Attempted,
+    Begun,
+    Dismissed,
+    Fact,
+    Landed,
+    Paused,
+    SentBack,
+)
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 from braidwork.core.errors import UserError
 from braidwork.core.text import one_line
-from braidwork.orchestrator.documents import nearest
-from braidwork.orchestrator.report import Report, TaskReport, report_of
+from braidwork.orchestrator.plans.documents import nearest
+from braidwork.orchestrator.records.report import Report, TaskReport, report_of
+from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.review import secrets
 from braidwork.orchestrator.review.attention import Concern, concerns
 from braidwork.orchestrator.review.log import Happening, Remark, histories, remarks
-from braidwork.orchestrator.runs import Run
-from braidwork.orchestrator.state import State, TaskState
-from braidwork.orchestrator.timeline import Timeline, timeline_of
-from braidwork.orchestrator.tracing import whole_trace
+from braidwork.orchestrator.scheduling.state import State, TaskState
+from braidwork.orchestrator.traces.timeline import Timeline, timeline_of
+from braidwork.orchestrator.traces.tracing import whole_trace
 from braidwork.workspaces.collisions import Collision, collisions
-from braidwork.workspaces.conflicts import Conflict
+from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.patches import Patch, fork_point, patches
 
 WORD = 12

@@ -16,7 +16,7 @@ from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.backend import Backend, Confinement, Rules
 from braidwork.workspaces.sandbox.caches import caches
 from braidwork.workspaces.sandbox.machine import survey
-from braidwork.workspaces.slot_files import slots_folder
+from braidwork.workspaces.slots.slot_files import slots_folder
 
 Mode = Literal["auto", "on", "off"]
 SHARED_MEMORY = Path("/dev/shm")

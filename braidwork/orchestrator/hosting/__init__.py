@@ -1,0 +1,1 @@
+"""Carrying out the scheduler's actions: who does a task, and how."""

@@ -1,0 +1,224 @@
+"""One attempt at a task: a first try, a repair, or either of those taken up after a stop."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import anyio
+
+from braidwork.agents.command import Command
+from braidwork.agents.reentry import Reentry
+from braidwork.core.budget import Budget
+from braidwork.core.context import Context
+from braidwork.core.errors import BraidworkError
+from braidwork.core.messages import calls_of
+from braidwork.core.text import few
+from braidwork.core.worker import Result, Task, Worker
+from braidwork.orchestrator import briefs
+from braidwork.orchestrator.hosting.assignee import assignee
+from braidwork.orchestrator.hosting.lookout import Lookout
+from braidwork.orchestrator.hosting.race import Race
+from braidwork.orchestrator.hosting.roster import Roster
+from braidwork.orchestrator.records.journal import Journal
+from braidwork.orchestrator.records.recorder import Recorder
+from braidwork.orchestrator.scheduling.facts import Attempted, Begun, Fact, Paused
+from braidwork.orchestrator.scheduling.state import State, TaskState
+from braidwork.patterns.worktree import summary_of
+from braidwork.workspaces.braid import Braid
+from braidwork.workspaces.merging.blame import files_undone
+from braidwork.workspaces.merging.conflicts import combine
+
+
+@dataclass(frozen=True)
+class _Assignment:
+    begun: Begun
+    worker: Worker
+    task: Task
+
+
+@dataclass
+class _Control:
+    """A handle on an attempt, which may be interrupted before it has had a turn to start."""
+
+    tell: Callable[[Fact], None] = lambda fact: None
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    questions: int = 0
+    time_left: float = 0
+
+
+@dataclass(frozen=True)
+class Attempts:
+    braid: Braid
+    roster: Roster
+    journal: Journal
+    recorder: Recorder
+    lookout: Lookout
+    goal: str
+    _controls: dict[str, _Control] = field(default_factory=lambda: defaultdict(_Control))
+
+    def interrupt(self, id: str) -> None:
+        self._controls[id].scope.cancel()
+
+    @contextmanager
+    def paused(self, id: str, reason: str) -> Iterator[None]:
+        """While a task waits for a person, its time does not run. Its forks may each be asking."""
+        control = self._controls[id]
+        if not control.questions:
+            control.time_left = control.scope.deadline - anyio.current_time()
+            control.scope.deadline = math.inf
+        control.questions += 1
+        control.tell(Paused(id, reason))
+        try:
+            yield
+        finally:
+            control.questions -= 1
+            if not control.questions:
+                control.scope.deadline = anyio.current_time() + control.time_left
+        if not control.questions:
+            control.tell(Paused(id, None))
+
+    def may_wait(self, seconds: float, ctx: Context, *, deadline: float) -> bool:
+        """A wait for a quota counts against the run's deadline, but not against the task's."""
+        if anyio.current_time() + seconds >= deadline:
+            return False
+        if control := self._controls.get(ctx.span.task_id or ""):
+            control.scope.deadline += seconds
+        return True
+
+    async def run(self, state: State, id: str, ctx: Context, tell: Callable[[Fact], None]) -> None:
+        """Tells `Begun`, and then, even if it is cancelled, `Attempted`."""
+        task, control = state.tasks[id], self._controls[id]
+        control.tell = tell
+        job = await self._resumed(task) or await self._assign(state, id)
+        seconds = task.spec.timeout or self.roster.settings.task_timeout
+        talks = not isinstance(job.worker, Command | Race)
+        self.recorder.follow(id, ctx, job.worker.name, job.task if talks else None)
+        tell(job.begun)
+
+        result = None
+        with self.lookout.watching(id) as watched:
+            try:
+                async with self.braid.slot_for(id, job.begun.base, job.begun.start) as slot:
+                    watched.slot = slot
+                    result = await ctx.delegate(
+                        job.worker,
+                        job.task,
+                        budget=Budget(seconds=seconds),
+                        workspace=slot,
+                        task_id=id,
+                        inbox=watched.inbox,
+                        scope=control.scope,
+                    )
+            except BraidworkError as error:
+                result = Result(stop=error.stop, error=str(error))
+            finally:
+                work, watched.slot = watched.slot.work if watched.slot else None, None
+                if result and result.stop in ("timeout", "interrupted"):
+                    result = self._explained(result, id, control.scope, seconds)
+                with anyio.CancelScope(shield=True):
+                    fact = await self._outcome(task, job.begun, result, work, ctx)
+                del self._controls[id]
+                tell(fact)
+
+    def _explained(
+        self, result: Result, id: str, scope: anyio.CancelScope, seconds: float
+    ) -> Result:
+        if self.journal.has_asked(id):
+            return replace(result, stop="blocked", error="It was waiting for approval.")
+        if anyio.current_time() >= scope.deadline:
+            return replace(result, stop="timeout", error=f"It timed out after {seconds:g} s.")
+        return replace(result, stop="interrupted", error="It was stopped.")
+
+    async def _assign(self, state: State, id: str) -> _Assignment:
+        task, braid, check = state.tasks[id], self.braid, self.roster.settings.check
+        spec, head = task.spec, braid.queue.head
+        begun = Begun(id, head, None, await braid.repo.resolve(braid.names.ref(id)))
+        brief = briefs.task_brief(self.goal, state, id)
+        if task.repair != "coder":
+            worker: Worker = Command() if spec.command else assignee(self.roster, spec)
+            if spec.attempts > 1:
+                worker = Race(worker, spec, braid, check)
+            return _Assignment(begun, worker, Task(spec.command or brief))
+
+        work = task.work.commit if task.work else None
+        combined = await combine(braid.repo, head, work or head, checked=bool(check))
+        conflicts = [replace(c, resolved_by=c.resolved_by or "repair") for c in combined.conflicts]
+        begun = replace(
+            begun, start=combined.tree, conflicts=tuple(conflicts), lock_files=combined.lock_files
+        )
+        speaker, history = self.journal.conversation(id)
+        trouble = briefs.repair_brief(state, id, combined.unresolved, combined.lock_files)
+        prompt = trouble if history else f"{brief}\n\n{trouble}"
+        coder = assignee(self.roster, spec, speaker)
+        return _Assignment(begun, coder, Task(prompt, history=history))
+
+    async def _resumed(self, task: TaskState) -> _Assignment | None:
+        """A coder that was cut off goes on from its last turn, with its files."""
+        if not task.begun:
+            return None
+        speaker, history = self.journal.conversation(task.spec.id)
+        if not history:
+            return None
+        saved = await self.braid.repo.resolve(self.braid.names.ref(task.spec.id))
+        begun = task.begun
+        if saved != begun.ref_was:
+            begun = replace(begun, start=saved, ref_was=saved)
+        reentry = Reentry.into(history)
+        if reentry and self.journal.has_asked(task.spec.id):  # its next call had not begun
+            coder = assignee(self.roster, task.spec, speaker, reentry)
+            return _Assignment(begun, coder, Task("", history=reentry.history))
+        # A call that was cut may be half done, so whether to repeat it is for the model to say.
+        finished = reentry.history if reentry else history
+        cut = [call for message in history[len(finished) :] for call in calls_of(message)]
+        coder = assignee(self.roster, task.spec, speaker)
+        return _Assignment(begun, coder, Task(briefs.resume_brief(cut), history=finished))
+
+    async def _outcome(
+        self, task: TaskState, begun: Begun, result: Result | None, work: str | None, ctx: Context
+    ) -> Attempted:
+        id, ended = task.spec.id, result or ctx.cancelled()
+        if ended.history and ended.last_worker:  # a race's winner is only known now
+            self.journal.start_conversation(id, ended.last_worker.name, ended.history)
+        files = await self.braid.repo.changed(begun.base, work) if work else ()
+        said, error = summary_of(ended), ended.error or ""
+        fact = Attempted(id, ended.stop, begun.base, work, said, error, files, cut_off=not result)
+        if fact.stopped:
+            return fact
+        self.journal.withdraw_questions(id)
+        if task.repair and task.work and task.work.commit:
+            return await self._repaired(
+                task, task.work, task.work.commit, await self._vetted(begun, fact)
+            )
+        return fact
+
+    async def _vetted(self, begun: Begun, fact: Attempted) -> Attempted:
+        """A conflict with no markers, as in a binary file, looks resolved if it is left alone."""
+        left = [one.path for one in begun.conflicts if one.resolved_by == "repair"]
+        if not (left and begun.start and fact.stop == "done"):
+            return fact
+        touched = {*fact.files, *await self.braid.repo.changed(begun.base, begun.start)}
+        if dropped := [path for path in left if path not in touched]:
+            return replace(
+                fact, stop="failed", error=f"It left out the task's change to {few(dropped)}."
+            )
+        return fact
+
+    async def _repaired(
+        self, task: TaskState, first: Attempted, before: str, fact: Attempted
+    ) -> Attempted:
+        repo, names, id = self.braid.repo, self.braid.names, fact.id
+        if fact.stop != "done" or not fact.commit:
+            if task.landing:  # the work as it was is of more use than a repair that failed
+                await repo.keep(names.ref(id), before, archive=names.archive(id))
+            return fact
+        work = fact.commit
+        if task.brought:  # the commits that were brought stay in its history
+            work = await repo.commit(f"{work}^{{tree}}", [fact.base, before], f"Repair {id}")
+            await repo.move(names.ref(id), old=fact.commit, new=work)
+        summary = fact.summary
+        if task.repair == "coder" and not task.spec.command:
+            summary = f"{first.summary}\n\nRepair: {summary}".strip()
+        undone = await files_undone(repo, before, fact.base, work)
+        return replace(fact, commit=work, summary=summary, undone=undone)

@@ -1,0 +1,1 @@
+"""The top tier: from a goal to plans."""

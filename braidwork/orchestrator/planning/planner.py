@@ -1,0 +1,138 @@
+"""The top tier: a read-only agent that splits a goal into tasks, and delegates by `run_plan`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from pydantic import Field
+
+from braidwork.agents.coder import read_guide
+from braidwork.agents.coding_tools import READ, SEARCH
+from braidwork.agents.external.relay import Relay
+from braidwork.core.context import Context
+from braidwork.core.errors import ToolError, UserError
+from braidwork.core.text import clip, one_line
+from braidwork.core.tool import tool
+from braidwork.core.worker import Worker
+from braidwork.orchestrator.hosting.roster import Roster
+from braidwork.orchestrator.plans.documents import Strict, validate
+from braidwork.orchestrator.plans.plan import MAX_ATTEMPTS, Needs, PlanTask, ensure_sound, expand
+from braidwork.orchestrator.scheduling.state import State
+from braidwork.workspaces.git import readable
+from braidwork.workspaces.slots.slot import Slot
+
+PROMPT = """\
+You plan work on a git repository. You cannot change files: workers do, side by side, each in its \
+own worktree, and their work is merged onto one branch.
+
+Read enough of the repository to plan well, then call run_plan once with all the tasks.
+- Make each task one that a single worker can finish and verify alone, with its tests. A small \
+goal is one task.
+- Settle shared interfaces first: spell them out in the prompts, or make them a task that the \
+others need.
+- Keep files apart. Tasks that run side by side should not edit the same lines; where they must, \
+make one need the other. Add no need without a reason, for it makes a task wait.
+- A worker sees the goal, its own prompt and the summaries of the tasks it needs, and nothing of \
+this conversation. Name the files, and say what done looks like.
+- Each task must leave the check passing by itself.
+
+run_plan tells you how the tasks ended, and your own files then show the merged result. If the \
+goal is met, answer with a short summary. If not, you may plan again for what is left. To try a \
+task again, reuse its id with a better prompt: it starts afresh, and the tasks that were skipped \
+because of it then run too."""
+FILE_LIST_TOKENS = 3_000
+
+
+class Step(Strict):
+    """One task."""
+
+    id: str = Field(description="Short, of letters, digits and '-'.")
+    prompt: str
+    title: str | None = Field(None, description="The subject of its commit.")
+    needs: Needs = Field((), description="Ids of tasks that must merge before it starts.")
+    worker: str | None = None
+    attempts: int = Field(1, ge=1, le=MAX_ATTEMPTS, description="Copies to race, for a hard task.")
+    read_only: bool = Field(False, description="It reports findings, and changes nothing.")
+    for_each: str | None = Field(
+        None, description="A glob such as src/**/*.py. Makes many tasks, filling in {files}."
+    )
+    batch: int = Field(1, ge=1, description="Files for each task, with for_each.")
+
+
+@dataclass(frozen=True)
+class Planner:
+    roster: Roster
+    slot: Slot
+    """A worktree of the branch's head, for it to read."""
+    state: Callable[[], State]
+    on_plan: Callable[[tuple[PlanTask, ...], Context], Awaitable[object]]
+    """Gets each valid plan, and gives the value of the `run_plan` call."""
+    interview: Callable[[str], Awaitable[str | None]] | None = None
+    """Puts a question to the user, if one is there."""
+
+    async def agent(self) -> Worker:
+        async def run_plan(
+            tasks: Annotated[list[Step], Field(min_length=1)], ctx: Context
+        ) -> object:
+            """Run tasks in parallel, merge their work, and report how each ended."""
+            try:
+                valid = await self._validate(tasks)
+            except UserError as error:  # here it is the model that wrote the plan
+                raise ToolError(f"The plan was not run. {error}") from None
+            return await self.on_plan(valid, ctx)
+
+        async def ask_user(question: str) -> str:
+            """Before you plan, ask the user what is unclear and cannot be read in the code."""
+            if not self.interview or self.state().rounds:  # by now they may have gone to bed
+                raise ToolError("Nobody is there to answer.", hint="Use your own judgement.")
+            return await self.interview(question) or "No answer. Use your own judgement."
+
+        asking = [tool(ask_user, writes=True)] if self.interview else []
+        own, instructions = [*asking, tool(run_plan, writes=True)], await self._instructions()
+        if external := self.roster.planner:
+            return Relay("planner", replace(external, instructions=instructions), own)
+        model, tools = self.roster.planner_model, [READ, SEARCH, *own]
+        return self.roster.agent("planner", model, instructions=instructions, tools=tools)
+
+    async def _instructions(self) -> str:
+        settings, workers = self.roster.settings, self.roster.offered
+        files = "\n".join(map(readable, await self.slot.pool.repo.files(self.slot.base)))
+        named = [
+            f"- {name}: {one_line(worker.description, 600)}" for name, worker in workers.items()
+        ]
+        parts = [
+            PROMPT,
+            f"Up to {settings.jobs} tasks run at once. You may call run_plan "
+            f"{settings.max_replans + 1} times in all.",
+            f"The check: {settings.check}" if settings.check else "This run has no check.",
+            "\n".join([f"Workers (the default is {settings.worker}):", *named]),
+            "" if self.roster.planner else read_guide(self.slot.root),  # another agent has it
+            f"The repository's files:\n{clip(files, FILE_LIST_TOKENS)}",
+        ]
+        return "\n\n".join(filter(None, parts))
+
+    async def _validate(self, steps: Sequence[Step]) -> tuple[PlanTask, ...]:
+        state, source = self.state(), "The plan"
+        if state.rounds > self.roster.settings.max_replans:
+            raise UserError("You have used all your plans.", hint="Answer with a summary.")
+        tasks = [validate(PlanTask, step.model_dump(), f"task {step.id!r}") for step in steps]
+        earlier = {id: task.spec.needs for id, task in state.tasks.items()}
+        ensure_sound(tasks, source, earlier)
+        self.roster.ensure_known(tasks, source)
+        if stray := {task.worker for task in tasks} - {None, *self.roster.offered}:
+            raise UserError(f"This run has no worker {stray.pop()}.", hint="Use those listed.")
+        for task in tasks if not self.roster.stand_in else ():
+            if agent := self.roster.external(task):
+                agent.ensure_usable(dollar_limit=bool(self.roster.settings.max_budget_usd))
+        plan = await expand(tasks, self.slot.pool.repo, self.slot.base, source)
+        ensure_sound(plan, source, earlier)
+
+        new = {task.id for task in plan}
+        for task in plan:
+            if (old := state.tasks.get(task.id)) and old.status == "merged":
+                raise UserError(f"Task {task.id!r} has merged.", hint="Give new work a new id.")
+            for need in (state.tasks[id] for id in task.needs if id not in new):
+                if need.failed and need.status != "skipped":
+                    cause = f"Task {task.id!r} needs {need.spec.id!r}, which is not done."
+                    raise UserError(cause, hint="Plan that one again too, or do without it.")
+        return plan

@@ -1,0 +1,72 @@
+"""The planner's part in a run: its plans go to the orchestrator, and their summaries come back."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from braidwork.core.context import Context
+from braidwork.core.tool import Finish
+from braidwork.core.worker import Result, Task
+from braidwork.orchestrator.briefs import run_summary
+from braidwork.orchestrator.hosting.roster import Roster
+from braidwork.orchestrator.orchestrator import Orchestrator
+from braidwork.orchestrator.planning.planner import Planner
+from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.records.journal import PLANNER, Journal
+from braidwork.orchestrator.records.recorder import Recorder
+from braidwork.orchestrator.scheduling.facts import Planned
+from braidwork.workspaces.braid import Braid
+
+Tasks = tuple[PlanTask, ...]
+
+
+@dataclass
+class Planning:
+    roster: Roster
+    orchestrator: Orchestrator
+    braid: Braid
+    journal: Journal
+    recorder: Recorder
+    confirm: Callable[[Tasks], Awaitable[Tasks | None]]
+    interview: Callable[[str], Awaitable[str | None]] | None
+    _cut_short: Result | None = None
+    """Why the run itself ended the planner's work."""
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        """It is `done` if no resume could add a task. `error` may still have something to say."""
+
+        async def on_plan(tasks: Tasks, ctx: Context) -> object:
+            agreed = tasks if self.orchestrator.state.rounds else await self.confirm(tasks)
+            result = Result(stop="blocked", error="The plan was declined.")
+            if agreed:
+                result = await self.orchestrator.carry_out(ctx, Planned(agreed))
+            if not result.ok:
+                self._cut_short = result
+                return Finish(None, result.stop, result.error)
+            await slot.check_out(self.braid.queue.head)
+            return "The user edited your plan. " * (agreed != tasks) + self._summary()
+
+        if self.orchestrator.state.rounds:
+            news = f"The run was stopped, and has been resumed. {self._summary()}"
+            task = Task(news, history=self.journal.conversation(PLANNER)[1])
+        async with self.braid.pool.lease(self.braid.queue.head, role="bare") as slot:
+            planner = Planner(
+                self.roster, slot, lambda: self.orchestrator.state, on_plan, self.interview
+            )
+            agent = await planner.agent()
+            self.recorder.follow(PLANNER, ctx, agent.name, task)
+            result = await ctx.delegate(agent, task, workspace=slot)
+        return self._cut_short or self._conclude(result)
+
+    def _conclude(self, result: Result) -> Result:
+        if not (result.ok or self._out_of_plans):  # its tasks may be done, but the goal is not
+            return Result(stop=result.stop, error=f"The planner stopped: {result.error}")
+        self.journal.update(answer=result.output if result.ok else "")
+        return Result(error=None if self.orchestrator.state.tasks else "The planner made no plan.")
+
+    @property
+    def _out_of_plans(self) -> bool:
+        return self.orchestrator.state.rounds > self.roster.settings.max_replans
+
+    def _summary(self) -> str:
+        closing = "You cannot plan again: answer with a summary." * self._out_of_plans
+        return run_summary(self.orchestrator.state, closing)

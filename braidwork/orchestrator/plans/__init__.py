@@ -1,0 +1,1 @@
+"""What people write: plans, settings and agent files."""

@@ -1,0 +1,257 @@
+"""A run's SQLite file: the truth for its plan, facts, spend and conversations.
+
+One process runs it. Others read it meanwhile, and write only answers and requests to stop.
+"""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+
+from braidwork.core.errors import FatalError, UserError
+from braidwork.core.messages import Message
+from braidwork.core.usage import Usage
+from braidwork.orchestrator.plans.settings import Settings
+from braidwork.orchestrator.scheduling.facts import Fact
+
+FORMAT = 1
+PLANNER = ""
+"""In place of a task's id, for what is the planner's."""
+SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE header (body TEXT NOT NULL);
+CREATE TABLE facts (number INTEGER PRIMARY KEY, time REAL NOT NULL, body TEXT NOT NULL);
+CREATE TABLE spend (task TEXT NOT NULL, body TEXT NOT NULL);
+CREATE TABLE speakers (task TEXT PRIMARY KEY, worker TEXT NOT NULL);
+CREATE TABLE messages (number INTEGER PRIMARY KEY, task TEXT NOT NULL, body TEXT NOT NULL);
+CREATE INDEX messages_by_task ON messages (task);
+CREATE TABLE holds (span TEXT PRIMARY KEY, task TEXT NOT NULL, body TEXT NOT NULL);
+CREATE TABLE questions (
+    number INTEGER PRIMARY KEY, task TEXT NOT NULL, command TEXT NOT NULL,
+    answer INTEGER, taken INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE verdicts (tree TEXT, command TEXT, passed INTEGER, PRIMARY KEY (tree, command));
+CREATE TABLE stops (task TEXT);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_ADD_MESSAGE = "INSERT INTO messages (task, body) VALUES (?, ?)"
+_FACT: pydantic.TypeAdapter[Fact] = pydantic.TypeAdapter(Fact)
+
+
+class Replayed(pydantic.BaseModel, frozen=True):
+    """The run whose record stands in for the model."""
+
+    run: str
+    ignore: tuple[str, ...] = ()
+
+
+class Header(pydantic.BaseModel, frozen=True):
+    """What is true of a run as a whole."""
+
+    kind: Literal["goal", "plan", "merge"]
+    goal: str = ""
+    base: str
+    target: str | None
+    """The branch that `accept` brings the work into. None if HEAD was detached."""
+    on_target: bool = True
+    """Whether the target had the base in its history when the run started."""
+    settings: Settings
+    replayed: Replayed | None = None
+    started: float = pydantic.Field(default_factory=time.time)
+    ended: float | None = None
+    """None while it runs, and after a crash."""
+    stopped: bool = False
+    reason: str = ""
+    """Why it stopped, or what else went wrong that is no one task's."""
+    answer: str | None = None
+    """The planner's last word, once it has finished."""
+    accepted: str | None = None
+    """The commit that `accept` put on the target."""
+    accepted_head: str | None = None
+    """Where the run's branch was then."""
+    left_out: tuple[str, ...] = ()
+    discarded: bool = False
+    warnings: tuple[str, ...] = ()
+    """What changed of the user's while it ran with no sandbox."""
+
+
+@dataclass(frozen=True)
+class Question:
+    number: int
+    task: str
+    command: str
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._errors():
+            self._db = sqlite3.connect(path, timeout=30)
+            self._db.execute("PRAGMA synchronous = NORMAL")  # with WAL, a crash still tears nothing
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            self.close()
+            raise UserError(
+                f"{path} has format {version}, and this braidwork reads up to format {FORMAT}.",
+                hint="Upgrade braidwork.",
+            )
+
+    @classmethod
+    def create(cls, path: Path, header: Header) -> "Journal":
+        journal = cls(path)
+        with journal._errors():
+            journal._db.executescript(SCHEMA)
+        journal._write("INSERT INTO header VALUES (?)", [(_header_json(header),)])
+        return journal
+
+    def close(self) -> None:
+        self._db.close()
+
+    @property
+    def header(self) -> Header:
+        rows = self._read("SELECT body FROM header")
+        if not rows:
+            raise FatalError(f"The journal {self._path} is empty: its run never started.")
+        return Header.model_validate(json.loads(rows[0][0]))
+
+    def update(self, **changes: Any) -> None:
+        header = self.header.model_copy(update=changes)
+        self._write("UPDATE header SET body = ?", [(_header_json(header),)])
+
+    def append(self, fact: Fact) -> None:
+        body = json.dumps(_FACT.dump_python(fact))
+        self._write("INSERT INTO facts (time, body) VALUES (?, ?)", [(time.time(), body)])
+
+    def facts(self, after: int = 0) -> list[Fact]:
+        rows = self._read("SELECT body FROM facts WHERE number > ? ORDER BY number", after)
+        return [_FACT.validate_python(json.loads(body)) for (body,) in rows]
+
+    def timeline(self) -> list[tuple[float, Fact]]:
+        """The facts, each with the time at which it was written."""
+        rows = self._read("SELECT time, body FROM facts ORDER BY number")
+        return [(when, _FACT.validate_python(json.loads(body))) for when, body in rows]
+
+    def note_verdict(self, tree: str, command: str, passed: bool) -> None:
+        self._write(
+            "INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)", [(tree, ascii(command), passed)]
+        )
+
+    def verdict(self, tree: str, command: str | None) -> Literal["passed", "failed", "unchecked"]:
+        query = "SELECT passed FROM verdicts WHERE tree = ? AND command = ?"
+        rows = self._read(query, tree, ascii(command))
+        return "unchecked" if not rows else "passed" if rows[0][0] else "failed"
+
+    def hold(self, span: str, task: str, usage: Usage) -> None:
+        """Note the worst case of a model call that is about to be sent."""
+        row = (span, task, json.dumps(asdict(usage)))
+        self._write("INSERT OR REPLACE INTO holds VALUES (?, ?, ?)", [row])
+
+    def settle(self, span: str, task: str, usage: Usage) -> None:
+        with self._errors(), self._db:
+            self._db.execute("DELETE FROM holds WHERE span = ?", (span,))
+            self._db.execute("INSERT INTO spend VALUES (?, ?)", (task, json.dumps(asdict(usage))))
+
+    def recover(self) -> None:
+        """After a crash: charge the calls that were under way, and forget requests to stop."""
+        with self._errors(), self._db:
+            self._db.execute("INSERT INTO spend SELECT task, body FROM holds")
+            self._db.execute("DELETE FROM holds")
+            self._db.execute("DELETE FROM stops")
+
+    def spend(self) -> dict[str, Usage]:
+        totals: dict[str, Usage] = {}
+        for task, body in self._read("SELECT task, body FROM spend"):
+            totals[task] = totals.get(task, Usage()) + Usage(**json.loads(body))
+        return totals
+
+    def start_conversation(self, task: str, worker: str, messages: Sequence[Message]) -> None:
+        """Replace a task's conversation, and say which worker is to continue it."""
+        with self._errors(), self._db:
+            self._db.execute("DELETE FROM messages WHERE task = ?", (task,))
+            self._db.execute("INSERT OR REPLACE INTO speakers VALUES (?, ?)", (task, worker))
+            self._db.executemany(_ADD_MESSAGE, [(task, json.dumps(one)) for one in messages])
+
+    def add_message(self, task: str, message: Message) -> None:
+        self._write(_ADD_MESSAGE, [(task, json.dumps(message))])
+
+    def conversation(self, task: str) -> tuple[str | None, list[Message]]:
+        speakers = self._read("SELECT worker FROM speakers WHERE task = ?", task)
+        rows = self._read("SELECT body FROM messages WHERE task = ? ORDER BY number", task)
+        return speakers[0][0] if speakers else None, [json.loads(body) for (body,) in rows]
+
+    def ask(self, task: str, command: str) -> int:
+        """The number of a question: a new one, unless it was asked before the run stopped."""
+        query = "SELECT number FROM questions WHERE task = ? AND command = ? AND NOT taken"
+        if not self._read(query, task, command):
+            self._write("INSERT INTO questions (task, command) VALUES (?, ?)", [(task, command)])
+        return int(self._read(query, task, command)[0][0])
+
+    def has_asked(self, task: str) -> bool:
+        return bool(self._read("SELECT 1 FROM questions WHERE task = ? AND NOT taken", task))
+
+    def open_questions(self) -> list[Question]:
+        query = "SELECT number, task, command FROM questions WHERE answer IS NULL AND NOT taken"
+        return [Question(*row) for row in self._read(query)]
+
+    def answer(self, number: int, approved: bool) -> None:
+        statement = "UPDATE questions SET answer = ? WHERE number = ? AND answer IS NULL"
+        self._write(statement, [(approved, number)])
+
+    def take_answer(self, number: int) -> bool | None:
+        """An answer holds for one call: the same command later is a new question."""
+        ((answer,),) = self._read("SELECT answer FROM questions WHERE number = ?", number)
+        if answer is None:
+            return None
+        self._write("UPDATE questions SET taken = 1 WHERE number = ?", [(number,)])
+        return bool(answer)
+
+    def withdraw_questions(self, task: str) -> None:
+        self._write("UPDATE questions SET taken = 1 WHERE task = ?", [(task,)])
+
+    def request_stop(self, task: str | None) -> None:
+        """Of one task, or of the run."""
+        self._write("INSERT INTO stops VALUES (?)", [(task,)])
+
+    def take_stops(self) -> list[str | None]:
+        rows = self._read("SELECT rowid, task FROM stops")
+        self._write("DELETE FROM stops WHERE rowid = ?", [row[:1] for row in rows])
+        return [task for _, task in rows]
+
+    def _read(self, query: str, *values: object) -> list[Any]:
+        with self._errors():
+            return self._db.execute(query, values).fetchall()
+
+    def _write(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        if rows:
+            with self._errors(), self._db:
+                self._db.executemany(statement, rows)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            hint = f"Its work is still in git, under refs/braidwork/{self._path.parent.name}/."
+            if "disk" in str(error) and "malformed" not in str(error):
+                hint = "Make room on the disk, then run `braidwork resume`."
+            raise JournalError(
+                f"The journal {self._path} cannot be used: {error}.", hint=hint
+            ) from error
+
+
+class JournalError(UserError):
+    pass
+
+
+def _header_json(header: Header) -> str:
+    # The standard library's encoder, because pydantic's refuses names that are not UTF-8.
+    settings = header.settings.model_dump(exclude_unset=True)
+    return json.dumps(header.model_dump() | {"settings": settings})

@@ -1,0 +1,158 @@
+"""What a run has done, from its journal and from git. No model has a say in a status."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from braidwork.core.errors import Stop
+from braidwork.core.usage import Usage
+from braidwork.orchestrator.records.journal import Header, Question
+from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.scheduling.facts import Landed
+from braidwork.orchestrator.scheduling.state import UNENDED, State, Status, TaskState
+from braidwork.workspaces.merging.conflicts import Conflict
+
+RunStatus = Literal["running", "waiting", "stopped", "done", "partial", "failed"]
+
+
+@dataclass(frozen=True)
+class TaskReport:
+    id: str
+    status: Status
+    stop: Stop | None
+    """None if no worker has ended on it."""
+    summary: str
+    ref: str | None
+    """Holds its work, whatever its status."""
+    files: tuple[str, ...]
+    usage: Usage
+    title: str
+    needs: tuple[str, ...]
+    done: bool
+    reason: str
+    """Why it is not done."""
+    commit: str | None
+    """Its commit on the branch."""
+    check_output: str
+    """Of the last check that it failed."""
+    against: tuple[str, ...]
+    """The tasks that it conflicts with, or fails together with."""
+    conflicts: tuple[Conflict, ...]
+    repairs: int
+    undone: tuple[str, ...]
+    """Files in which its repair took back lines of other tasks."""
+
+
+@dataclass(frozen=True)
+class Report:
+    run: str
+    status: RunStatus
+    base: str
+    head: str
+    branch: str
+    usage: Usage
+    tasks: tuple[TaskReport, ...]
+    goal: str
+    summary: str
+    """The planner's last word."""
+    reason: str
+    """Why it stopped, or what else went wrong that is no one task's."""
+    check: Literal["passed", "failed", "unchecked"]
+    """On the head."""
+    check_command: str | None
+    warnings: tuple[str, ...]
+    """What changed of the user's while it ran with no sandbox."""
+    questions: tuple[Question, ...]
+    """Commands that wait for `approve` or `deny`."""
+    target: str | None
+    """The branch that `accept` brings it into."""
+    accepted: str | None
+    discarded: bool
+    seconds: float | None
+    """From its start to its end, any time spent stopped included."""
+
+
+async def report_of(run: Run) -> Report:
+    live = run.live  # first: if it ends just now, what is read after is still the whole story
+    header, state, spend = run.journal.header, run.state(), run.journal.spend()
+    refs = await run.repo.refs(run.names.task_refs)
+    on_branch = await run.repo.resolve(f"refs/heads/{run.names.branch}")
+    head = on_branch or await _last_head(run)
+    check = run.journal.verdict(await run.repo.tree_of(head), header.settings.check)
+    going, questions = live and header.ended is None, tuple(run.journal.open_questions())
+    reason = "Its process died." if not live and header.ended is None else header.reason
+    if not (on_branch or header.discarded or head == header.base):
+        reason += (
+            f" The branch was deleted. To get it back: `git branch {run.names.branch} {head[:12]}`."
+        )
+
+    def task_report(id: str) -> TaskReport:
+        ref = run.names.ref(id)
+        return _task_report(state.tasks[id], ref if ref in refs else None, spend.get(id), going)
+
+    return Report(
+        run=run.id,
+        status=_status(header, state, check, going=going, asking=bool(questions)),
+        base=header.base,
+        head=head,
+        branch=run.names.branch,
+        usage=sum(spend.values(), Usage()),
+        tasks=tuple(map(task_report, state.tasks)),
+        goal=header.goal,
+        summary=header.answer or "",
+        reason=reason.strip(),
+        check=check,
+        check_command=header.settings.check or None,
+        questions=questions,
+        warnings=header.warnings,
+        target=header.target,
+        accepted=header.accepted if header.accepted_head == head else None,
+        discarded=header.discarded and not on_branch,
+        seconds=header.ended and round(header.ended - header.started, 3),
+    )
+
+
+async def _last_head(run: Run) -> str:
+    """For a run whose branch is gone, or is not made yet."""
+    commits = [f.landing.commit for f in run.journal.facts() if isinstance(f, Landed)]
+    for name in (run.names.discarded, *[commit for commit in commits if commit][-1:]):
+        if commit := await run.repo.resolve(name):
+            return commit
+    return run.journal.header.base
+
+
+def _status(header: Header, state: State, check: str, *, going: bool, asking: bool) -> RunStatus:
+    if asking and (state.idle or not going):
+        return "waiting"
+    if going:
+        return "running"
+    if header.ended is None or header.stopped or state.unfinished:
+        return "stopped"
+    if check == "failed":  # only from a red base, where the last check decides
+        return "failed"
+    if state.all_done:
+        return "done"
+    return "partial" if any(task.done for task in state.tasks.values()) else "failed"
+
+
+def _task_report(task: TaskState, ref: str | None, usage: Usage | None, going: bool) -> TaskReport:
+    work, landing = task.work, task.landing
+    held = landing if landing and not task.done else None
+    return TaskReport(
+        id=task.spec.id,
+        status="stopped" if task.status in UNENDED and not going else task.status,
+        stop=work.stop if work else None,
+        summary=work.summary if work else "",
+        ref=ref,
+        files=work.files if work else (),
+        usage=usage or Usage(),
+        title=task.spec.headline,
+        needs=task.spec.needs,
+        done=task.done,
+        reason=task.reason,
+        commit=landing.commit if landing else None,
+        check_output=held.output if held else "",
+        against=held.against if held else (),
+        conflicts=task.repaired + (landing.conflicts if landing else ()),
+        repairs=task.repairs,
+        undone=task.undone,
+    )

@@ -1,0 +1,118 @@
+"""What can happen in a run. The journal stores these, and the scheduler's state is their sum."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from braidwork.core.errors import Stop
+from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.workspaces.merging.conflicts import Conflict
+from braidwork.workspaces.merging.landing import Landing
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A process has taken up the run: at its start, or to resume it."""
+
+    jobs: int
+    max_repairs: int
+    has_model: bool
+    """Whether a coder may repair work that was not a coder's."""
+    retry_failed: bool = False
+    attended: bool = False
+    """Whether someone is there to answer questions."""
+    kind: Literal["opened"] = "opened"
+
+
+@dataclass(frozen=True)
+class Begun:
+    """Where an attempt started, so that it can be taken up after a crash."""
+
+    id: str
+    base: str
+    start: str | None
+    ref_was: str | None
+    """If the task's ref has moved from this, it holds this attempt's files."""
+    conflicts: tuple[Conflict, ...] = ()
+    """Those that a repair starts with."""
+    lock_files: tuple[str, ...] = ()
+    kind: Literal["begun"] = "begun"
+
+
+@dataclass(frozen=True)
+class Attempted:
+    id: str
+    stop: Stop
+    base: str
+    commit: str | None = None
+    """Its work, if it changed anything."""
+    summary: str = ""
+    error: str = ""
+    files: tuple[str, ...] = ()
+    undone: tuple[str, ...] = ()
+    """Files in which a repair dropped lines that other tasks had added."""
+    cut_off: bool = False
+    """It was cancelled because the whole run was ending."""
+    kind: Literal["attempted"] = "attempted"
+
+    @property
+    def stopped(self) -> bool:
+        """It ended through no fault of its own, and can go on later."""
+        return self.cut_off or self.stop in ("budget", "blocked", "interrupted")
+
+
+@dataclass(frozen=True)
+class Planned:
+    """More tasks. One with the id of an unmerged task replaces it."""
+
+    tasks: tuple[PlanTask, ...]
+    brought: tuple[Attempted, ...] = ()
+    """Work for some of them that was made elsewhere, and goes straight to the queue."""
+    kind: Literal["planned"] = "planned"
+
+
+@dataclass(frozen=True)
+class Paused:
+    """A task waits for a person; or with no reason, has its answer and goes on."""
+
+    id: str
+    reason: str | None
+    kind: Literal["paused"] = "paused"
+
+
+@dataclass(frozen=True)
+class Dismissed:
+    """The user has stopped one task."""
+
+    id: str
+    kind: Literal["dismissed"] = "dismissed"
+
+
+@dataclass(frozen=True)
+class Landed:
+    landing: Landing
+    kind: Literal["landed"] = "landed"
+
+
+@dataclass(frozen=True)
+class SentBack:
+    """A reviewer wants a task that is not done to be tried again, with a comment."""
+
+    id: str
+    comment: str
+    kind: Literal["sent_back"] = "sent_back"
+
+
+@dataclass(frozen=True)
+class Halted:
+    """Nothing more starts until the run is opened again."""
+
+    reason: str
+    kind: Literal["halted"] = "halted"
+
+
+Fact = Annotated[
+    Opened | Planned | Begun | Attempted | Paused | Dismissed | Landed | SentBack | Halted,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,277 @@
+"""What to do next, as a pure function: no I/O, no clock. Replaying a run's facts resumes it."""
+
+from bisect import insort
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+from typing import Any, assert_never
+
+from braidwork.orchestrator.scheduling.facts import (
+    Attempted,
+    Begun,
+    Dismissed,
+    Fact,
+    Halted,
+    Landed,
+    Opened,
+    Paused,
+    Planned,
+    SentBack,
+)
+from braidwork.orchestrator.scheduling.state import Repair, State, Status, TaskState
+from braidwork.workspaces.merging.landing import Landing
+
+
+@dataclass(frozen=True)
+class Attempt:
+    id: str
+
+
+@dataclass(frozen=True)
+class Land:
+    ids: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Interrupt:
+    id: str
+
+
+@dataclass(frozen=True)
+class Announce:
+    id: str
+    status: Status
+    reason: str
+
+
+Action = Attempt | Land | Interrupt | Announce
+
+
+def step(state: State, fact: Fact) -> tuple[State, list[Action]]:
+    change = _Change(replace(state, tasks=dict(state.tasks)))
+    change.apply(fact)
+    change.dispatch()
+    return change.state, change.actions
+
+
+def replay(facts: Iterable[Fact], state: State | None = None) -> State:
+    """From the start, or from the state that earlier facts led to."""
+    change = _Change(replace(state, tasks=dict(state.tasks)) if state else State())
+    for fact in facts:
+        change.apply(fact)
+        change.dispatch()
+    return change.state
+
+
+class _Change:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.actions: list[Action] = []
+
+    def apply(self, fact: Fact) -> None:
+        match fact:
+            case Opened():
+                self._open(fact)
+            case Planned():
+                self._plan(fact)
+            case Begun():
+                self._update(fact.id, begun=fact)
+            case Attempted():
+                self._attempted(fact)
+            case Paused():
+                self._set(fact.id, "waiting" if fact.reason else "running", fact.reason or "")
+            case Dismissed():
+                self._dismiss(fact.id)
+            case Landed():
+                self._landed(fact.landing)
+            case SentBack():
+                self._update(fact.id, repairs=0, repair="coder", begun=None)
+                self._set(fact.id, "pending", f"A reviewer sent it back: {fact.comment}")
+                self._survey()
+            case Halted():
+                self.state.halted = self.state.halted or fact.reason
+            case _:
+                assert_never(fact)
+
+    def dispatch(self) -> None:
+        state = self.state
+        if not state.halted:
+            free = max(state.options.jobs - state.working, 0)
+            starting, state.ready = state.ready[:free], state.ready[free:]
+            state.running += starting
+            for id in starting:
+                self._set(id, "running", state.tasks[id].reason)
+                self.actions.append(Attempt(id))
+        # Landing goes on after a halt: that work is finished, and already paid for.
+        if state.queued and not state.landing:
+            self.actions.append(Land(state.queued))
+            state.landing, state.queued = frozenset(state.queued), ()
+        if state.idle and not state.options.attended:  # save those that wait, so the run can end
+            self.actions += map(Interrupt, state.running)
+
+    def _open(self, fact: Opened) -> None:
+        state = self.state
+        state.options, state.halted, state.running, state.landing = fact, None, (), frozenset()
+        for id, task in list(state.tasks.items()):
+            if task.status in ("running", "waiting", "stopped"):
+                self._update(id, status="pending", reason=task.reason if task.repair else "")
+            elif task.failed and fact.retry_failed:
+                kept = task.work if task.brought else None
+                status: Status = "queued" if kept else "pending"
+                state.tasks[id] = TaskState(task.spec, status, brought=task.brought, work=kept)
+        state.queued = tuple(id for id, task in state.tasks.items() if task.status == "queued")
+        self._survey()
+
+    def _plan(self, fact: Planned) -> None:
+        state = self.state
+        state.rounds += 1
+        for spec in fact.tasks:
+            state.tasks[spec.id] = TaskState(spec)
+        for work in fact.brought:
+            self._update(work.id, brought=True, work=work)
+            self._queue(work.id)
+        self._survey()
+
+    def _attempted(self, fact: Attempted) -> None:
+        state, id = self.state, fact.id
+        task = state.tasks[id]
+        state.running = tuple(other for other in state.running if other != id)
+        if fact.stopped:
+            asked = task.status == "waiting"
+            # A spent budget or a wrong key would stop every other task too.
+            if fact.cut_off or not (asked or fact.stop == "interrupted"):
+                state.halted = state.halted or fact.error
+            self._update(id, work=task.work if task.repair else fact)
+            self._set(id, "stopped", task.reason if task.repair or asked else fact.error)
+            return
+
+        self._update(id, begun=None, repair=None)
+        mended = fact.stop == "done" and (fact.commit or task.repair == "rerun")
+        if task.repair and task.landing and not mended:
+            failure = fact.error or "It dropped all of the task's work."
+            self._hold(id, task.landing, f" The repair failed: {failure}", task.repair)
+            return
+        self._update(id, work=fact, undone=tuple(dict.fromkeys(task.undone + fact.undone)))
+        if task.begun:
+            repaired = task.repaired + task.begun.conflicts
+            self._update(id, repaired=repaired, lock_files=task.begun.lock_files)
+        if fact.stop != "done":
+            self._end(id, "failed", fact.error)
+        elif task.spec.check or (fact.commit and not task.spec.read_only):
+            self._queue(id)
+        else:
+            self._end(id, "empty")
+
+    def _dismiss(self, id: str) -> None:
+        state = self.state
+        if id in state.running:
+            self.actions.append(Interrupt(id))
+        elif state.tasks[id].status == "pending":
+            state.ready = tuple(other for other in state.ready if other != id)
+            self._set(id, "stopped", "It was stopped before it started.")
+
+    def _landed(self, landing: Landing) -> None:
+        self.state.landing -= {landing.id}
+        self._update(landing.id, landing=landing)
+        if landing.status in ("merged", "empty"):
+            self._end(landing.id, landing.status)
+        else:
+            self._hold(landing.id, landing)
+
+    def _hold(
+        self, id: str, landing: Landing, failure: str = "", failed_by: Repair | None = None
+    ) -> None:
+        """Send a task that did not land back for repair, or end it if there can be none."""
+        task = self.state.tasks[id]
+        repair = self._next_repair(task, landing)
+        # A coder that failed at a repair has had its say; a command has a coder to fall back on.
+        if repair and failed_by not in ("coder", repair):
+            self._update(id, repair=repair, repairs=task.repairs + 1)
+            self._set(id, "pending", landing.reason)
+            self.state.ready = (id, *self.state.ready)
+        else:
+            self._end(id, landing.status, landing.reason + failure)
+
+    def _next_repair(self, task: TaskState, landing: Landing) -> Repair | None:
+        options = self.state.options
+        if task.repairs >= options.max_repairs or not landing.repairable or task.spec.read_only:
+            return None
+        if task.spec.command and task.repairs == 0:
+            return "rerun"
+        if options.has_model or not (task.spec.command or task.brought):
+            return "coder"
+        return "rerun" if task.spec.command and landing.status == "conflict" else None
+
+    def _queue(self, id: str) -> None:
+        self.state.queued += (id,)
+        self._set(id, "queued")
+
+    def _end(self, id: str, status: Status, reason: str = "") -> None:
+        """End a task, and release or skip those that were waiting for it."""
+        state = self.state
+        self._update(id, status=status)
+        if status == "empty" and not state.tasks[id].done:
+            reason = "It changed nothing."
+        self._set(id, status, reason)
+        if state.tasks[id].done:
+            ready = list(state.ready)
+            for other in self._pending_on(id):
+                if self._is_ready(other):
+                    insort(ready, other, key=self._urgency)
+            state.ready = tuple(ready)
+            return
+        not_done = [id]
+        for need in not_done:  # which grows as it is read
+            for other in self._pending_on(need):
+                self._skip(other, need)
+                not_done.append(other)
+
+    def _pending_on(self, id: str) -> list[str]:
+        state = self.state
+        return [other for other in state.dependents[id] if state.tasks[other].status == "pending"]
+
+    def _survey(self) -> None:
+        """Work out afresh all that follows from the tasks' needs."""
+        state = self.state
+        needs = {id: dict.fromkeys(task.spec.needs) for id, task in state.tasks.items()}
+        order = list(TopologicalSorter(needs).static_order())
+        dependents: dict[str, list[str]] = {id: [] for id in needs}
+        for id in needs:
+            for need in needs[id]:
+                dependents[need].append(id)
+        chain: dict[str, int] = {}
+        for id in reversed(order):
+            chain[id] = 1 + max((chain[other] for other in dependents[id]), default=0)
+        state.dependents = {id: tuple(others) for id, others in dependents.items()}
+        state.rank = {id: (-chain[id], position) for position, id in enumerate(needs)}
+
+        for id in order:
+            task = state.tasks[id]
+            if task.status == "skipped" and not self._failed_need(id):
+                self._update(id, status="pending", reason="")  # what it needed has another chance
+            elif task.status == "pending" and (failed := self._failed_need(id)):
+                self._skip(id, failed)
+        ready = (id for id in needs if state.tasks[id].status == "pending" and self._is_ready(id))
+        state.ready = tuple(sorted(ready, key=self._urgency))
+
+    def _urgency(self, id: str) -> tuple[bool, tuple[int, int]]:
+        """Repairs first, since their work is going stale; then the heads of the longest chains."""
+        return not self.state.tasks[id].repair, self.state.rank[id]
+
+    def _is_ready(self, id: str) -> bool:
+        tasks = self.state.tasks
+        return all(tasks[need].done for need in reversed(tasks[id].spec.needs))
+
+    def _failed_need(self, id: str) -> str | None:
+        tasks = self.state.tasks
+        return next((need for need in tasks[id].spec.needs if tasks[need].failed), None)
+
+    def _skip(self, id: str, need: str) -> None:
+        self._set(id, "skipped", f"It needs {need}, which is not done.")
+
+    def _set(self, id: str, status: Status, reason: str = "") -> None:
+        self._update(id, status=status, reason=reason)
+        self.actions.append(Announce(id, status, reason))
+
+    def _update(self, id: str, **changes: Any) -> None:
+        self.state.tasks[id] = replace(self.state.tasks[id], **changes)

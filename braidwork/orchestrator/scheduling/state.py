@@ -1,0 +1,83 @@
+"""Where each task of a run stands."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.scheduling.facts import Attempted, Begun, Opened
+from braidwork.workspaces.merging.conflicts import Conflict
+from braidwork.workspaces.merging.landing import Landing, Outcome
+
+Status = Literal["pending", "running", "waiting", "queued", "skipped"] | Outcome
+Repair = Literal["rerun", "coder"]
+UNENDED = ("pending", "running", "waiting", "queued")
+
+
+@dataclass(frozen=True)
+class TaskState:
+    spec: PlanTask
+    status: Status = "pending"
+    reason: str = ""
+    """Why it is not done, or why it is being tried again."""
+    brought: bool = False
+    """Its work was made elsewhere."""
+    work: Attempted | None = None
+    """Its last attempt; or during a repair, the one being repaired."""
+    begun: Begun | None = None
+    """Its attempt under way, or the one that was cut off."""
+    landing: Landing | None = None
+    """What the queue last said of it."""
+    repair: Repair | None = None
+    """How its next attempt is to mend the last."""
+    repairs: int = 0
+    repaired: tuple[Conflict, ...] = ()
+    lock_files: tuple[str, ...] = ()
+    undone: tuple[str, ...] = ()
+
+    @property
+    def done(self) -> bool:
+        """A model that was asked for a change and made none has not done its task."""
+        may_be_empty = bool(self.spec.command or self.spec.read_only or self.brought)
+        return self.status == "merged" or (self.status == "empty" and may_be_empty)
+
+    @property
+    def failed(self) -> bool:
+        return not self.done and self.status not in (*UNENDED, "stopped")
+
+
+@dataclass
+class State:
+    """Only `scheduler.step` changes one, and only a copy of its own."""
+
+    options: Opened = field(default_factory=lambda: Opened(0, 0, False))
+    tasks: dict[str, TaskState] = field(default_factory=dict)
+    rounds: int = 0
+    halted: str | None = None
+    ready: tuple[str, ...] = ()
+    """Pending tasks whose needs are done, the most urgent first."""
+    running: tuple[str, ...] = ()
+    """Those that wait for a person included, though they do not count against the jobs."""
+    queued: tuple[str, ...] = ()
+    landing: frozenset[str] = frozenset()
+    """The batch that the merge queue has now."""
+    dependents: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    rank: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+    @property
+    def working(self) -> int:
+        return sum(self.tasks[id].status == "running" for id in self.running)
+
+    @property
+    def idle(self) -> bool:
+        """Whether nothing can happen without a person."""
+        return not (self.working or self.landing)
+
+    @property
+    def all_done(self) -> bool:
+        return bool(self.tasks) and all(task.done for task in self.tasks.values())
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether there is anything to resume."""
+        return any(not (task.done or task.failed) for task in self.tasks.values())

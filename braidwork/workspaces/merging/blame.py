@@ -1,0 +1,91 @@
+"""Finding out which change is behind a conflict or a red check."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+from braidwork.workspaces.merging.trees import merge
+from braidwork.workspaces.repository import Repository
+
+SQUASH_SEARCH_DEPTH = 200
+
+
+async def first_failure(count: int, passes: Callable[[int], Awaitable[bool]]) -> int:
+    """Bisect: an index that fails while the one before it passes. The last is known to fail."""
+    low, high = 0, count - 1
+    while low < high:
+        middle = (low + high) // 2
+        if await passes(middle):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+async def partner(
+    repo: Repository,
+    landed: Mapping[str, str],
+    commit: str,
+    passes_on: Callable[[str], Awaitable[bool]],
+) -> str | None:
+    """The landed task with which a commit starts to fail, if it passes without any."""
+    since = await _landed_since(repo, landed, commit)
+    if not since or not await passes_on(f"{landed[since[0]]}^"):
+        return None
+    return since[await first_failure(len(since), lambda index: passes_on(landed[since[index]]))]
+
+
+async def who_changed(
+    repo: Repository, landed: Mapping[str, str], commit: str, paths: Sequence[str]
+) -> tuple[str, ...]:
+    """The tasks that changed any of these files, of those that a commit does not know."""
+    return tuple(await _landed_since(repo, landed, commit, paths))
+
+
+async def was_squashed(repo: Repository, commit: str, head: str) -> bool:
+    """Whether the head's history once held all of a commit's work, and has since built on it."""
+    start = await repo.git("merge-base", head, commit)
+    paths = await repo.git.records("diff-tree", "-r", "-z", "--name-only", start, commit)
+    for earlier in (await _touching(repo, head, commit, paths[:1]))[:SQUASH_SEARCH_DEPTH]:
+        merged = await merge(repo, earlier, commit)
+        if merged.clean and merged.tree == await repo.tree_of(earlier):
+            return True
+    return False
+
+
+async def files_undone(repo: Repository, work: str, head: str, repair: str) -> tuple[str, ...]:
+    """Files in which a repair of some work takes back lines that the head has changed since."""
+    start = await repo.git("merge-base", head, work)
+    undone = []
+    for path in sorted(
+        set(await repo.changed(start, head)) & set(await repo.changed(head, repair))
+    ):
+        then, theirs, now, ours = [
+            Counter(map(bytes.strip, (await repo.read_file(commit, path) or b"").splitlines()))
+            for commit in (start, head, repair, work)
+        ]
+        dropped = (theirs - then) & (theirs - now)
+        revived = (then - theirs) & (now - theirs - (ours - then))
+        if any(dropped + revived):  # blank lines do not count
+            undone.append(path)
+    return tuple(undone)
+
+
+async def _landed_since(
+    repo: Repository, landed: Mapping[str, str], commit: str, paths: Sequence[str] = ()
+) -> list[str]:
+    if not landed:
+        return []
+    unknown = set(await _touching(repo, list(landed.values())[-1], commit, paths))
+    return [task for task, its_commit in landed.items() if its_commit in unknown]
+
+
+async def _touching(repo: Repository, head: str, commit: str, paths: Sequence[str]) -> list[str]:
+    """The head's first-parent commits that `commit` lacks and that change any of the paths."""
+    line = await repo.git(
+        "rev-list", "--first-parent", "--parents", "--reverse", head, f"^{commit}"
+    )
+    # Not rev-list's own path filter, which passes over merges once a first parent is excluded.
+    pairs = "".join(" ".join(row.split()[:2]) + "\n" for row in line.split("\n") if row)
+    specs = [f":(literal){path}" for path in paths[:100]]
+    listed = await repo.git("diff-tree", "--stdin", "-r", "-s", "--", *specs, stdin=pairs.encode())
+    return listed.split()

@@ -1,0 +1,85 @@
+"""Making the commits that `accept` brings in: less some tasks, on a newer target, or signed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from braidwork.core.errors import FatalError, UserError
+from braidwork.core.text import few
+from braidwork.workspaces.git import GitError
+from braidwork.workspaces.merging.conflicts import combine
+from braidwork.workspaces.merging.lock_files import relock
+from braidwork.workspaces.merging.trees import sides
+from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.slots.pool import Pool
+
+FIELDS = "%P%x00%an%x00%ae%x00%ad%x00%s%x00%B"
+
+
+@dataclass(frozen=True)
+class Rebuilder:
+    pool: Pool
+    checked: bool
+    sign: bool
+
+    @classmethod
+    async def of(cls, pool: Pool, *, checked: bool) -> "Rebuilder":
+        signs = await pool.repo.git.maybe("config", "--type=bool", "commit.gpgSign")
+        return cls(pool, checked, signs == "true")
+
+    async def replay(self, base: str, head: str, tip: str, dropped: Mapping[str, str]) -> str:
+        """The commits from base to head, on `tip`, less the dropped; signed if the user signs."""
+        if tip == base and not (dropped or self.sign):
+            return head
+        repo = self.pool.repo
+        chain = await repo.git("rev-list", "--first-parent", "--reverse", head, f"^{base}")
+        for commit in (commit for commit in chain.split() if commit not in dropped):
+            shown = await repo.git("show", "-s", "--date=raw", f"--format=format:{FIELDS}", commit)
+            parents, name, email, date, subject, message = shown.split("\0")
+            first, *others = parents.split()
+            if first == tip and not self.sign:
+                tip = commit
+                continue
+            where = (
+                f"without {few(list(dropped.values()))}" if dropped else "to your branch as it is"
+            )
+            trouble = f"{subject!r} does not apply {where}"
+            hint = f"Leave that task out, or pick it by hand: `git cherry-pick {commit[:12]}`."
+            tree = await self._merged(*await sides(repo, first, commit, onto=tip), trouble, hint)
+            author = repo.git.with_env(
+                GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_AUTHOR_DATE=date
+            )
+            tip = await self._commit(replace(repo, git=author), tree, [tip, *others], message)
+        return tip
+
+    async def onto(self, target: str, tip: str, message: str, *, squash: bool) -> str:
+        """A commit that the target can fast-forward to, and that has the work of `tip`."""
+        repo = self.pool.repo
+        if not squash and await repo.contains(tip, target):
+            return tip
+        trouble = "The run conflicts with what was committed since it started"
+        hint = f"Merge it by hand: `git merge {tip[:12]}`."
+        tree = await self._merged(target, tip, trouble, hint)
+        if tree == await repo.tree_of(target):
+            return target
+        return await self._commit(repo, tree, [target] if squash else [target, tip], message)
+
+    async def _merged(self, ours: str, theirs: str, trouble: str, hint: str) -> str:
+        combined = await combine(self.pool.repo, ours, theirs, checked=self.checked)
+        if combined.unresolved:
+            raise FatalError(
+                f"{trouble}: {few(combined.unresolved)}.", hint=f"Nothing was changed. {hint}"
+            )
+        if combined.lock_files:
+            return await relock(self.pool, ours, combined.tree, combined.lock_files)
+        return combined.tree
+
+    async def _commit(
+        self, repo: Repository, tree: str, parents: Sequence[str], message: str
+    ) -> str:
+        try:
+            return await repo.commit(tree, parents, message, sign=self.sign)
+        except GitError as error:
+            if not self.sign:
+                raise
+            hint = "Unlock your signing key in its agent, then accept again."
+            raise UserError(f"The commits could not be signed: {error}", hint=hint) from None

@@ -1,0 +1,1 @@
+"""Pooled worktrees: making one ready, running in it, and saving its work."""
