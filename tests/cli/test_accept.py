@@ -15,7 +15,7 @@ TASKS = {
 @pytest.fixture
 def report(cli, repo):
     repo.commit({".gitignore": "*.log\n", "other": "1\n"})
-    return cli.run(TASKS, check="! ls a poison && (test ! -e needs-a || ls a)").json
+    return cli.run(TASKS, "--jobs", 1, check="! ls a poison").json  # so that `a` lands first
 
 
 def test_accept_moves_branch_and_files_and_leaves_other_changes(cli, repo, report):
