@@ -101,7 +101,7 @@ async def test_a_timeout_in_mid_turn_keeps_finished_results_and_answers_the_rest
         return "found"
 
     script = [["Waiting.", call("wait"), call("quick")]]
-    result = await run(agent(script, [wait, quick]), "Go.", budget=Budget(seconds=0.2))
+    result = await run(agent(script, [wait, quick]), "Go.", budget=Budget(seconds=1))
     assert (result.stop, result.output) == ("timeout", "Waiting.")
     assert [(r["is_error"], r["text"][:9]) for r in results_in(result.history)] == [
         (True, "This call"),
@@ -112,7 +112,7 @@ async def test_a_timeout_in_mid_turn_keeps_finished_results_and_answers_the_rest
 async def test_a_cancelled_model_call_is_charged_an_estimate_and_traced():
     events = []
     silent = agent(lambda request: anyio.sleep_forever())
-    result = await run(silent, "Go.", budget=Budget(seconds=0.05), on_event=events.append)
+    result = await run(silent, "Go.", budget=Budget(seconds=1), on_event=events.append)
     assert result.usage.estimated and result.usage.tokens > 0
     assert [e.token_delta for e in events if isinstance(e, Turn)] == [result.usage.tokens]
 

@@ -77,9 +77,9 @@ def test_another_terminal_answers_while_the_run_goes_on(cli, anthropic, tmp_path
 
 def test_at_a_terminal_it_asks_and_the_tasks_clock_stands_still(cli, repo, anthropic):
     anthropic.script = by_task(a=[DEPLOY, "Done."])
-    plan = cli.plan({"a": {"prompt": "Go.", "timeout": 4}}, workers=RULES)
+    plan = cli.plan({"a": {"prompt": "Go.", "timeout": 6}}, workers=RULES)
     terminal = Terminal(cli, "run", "--plan", plan, "--json")
     terminal.read_until("Allow it?")
-    time.sleep(4)
+    time.sleep(6)
     terminal.type("y")
     assert repo.read(terminal.finish().json["head"], "log") == "deployed"

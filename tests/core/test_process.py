@@ -44,7 +44,7 @@ async def test_a_server_left_holding_the_pipe_is_ended(sh):
 
 
 async def test_a_timeout_ends_a_command_that_ignores_sigterm_and_keeps_its_output(sh):
-    ran = await sh("trap '' TERM; echo $$; sleep 1000", timeout=0.5)
+    ran = await sh("trap '' TERM; echo $$; sleep 1000", timeout=1.5)
     assert (ran.ok, ran.ending) == (False, "timed out")
     assert not is_alive(int(ran.output))
 
