@@ -140,6 +140,7 @@ def test_discard_says_how_to_get_the_run_back(cli, repo, report):
     restore = cli("discard").out.split("\n")[1].split()
     assert repo.refs("refs/heads") == ["refs/heads/main"]
     assert cli("accept").code == cli("accept", report["run"]).code == 2
+    assert f"has been discarded. Name one, such as {report['run']}" in cli("status").err
 
     repo.git("gc", "-q", "--prune=now")
     repo.git(*restore[1:])

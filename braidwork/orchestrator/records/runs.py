@@ -121,6 +121,8 @@ def _latest(repo: Repository) -> str:
         with open_run(repo, id) as run:
             if not run.journal.header.discarded:
                 return id
+    if ids := run_ids(repo):
+        raise UserError("Every run has been discarded.", hint=f"Name one, such as {ids[-1]}.")
     raise UserError(f"There is no run in {repo.root}.", hint='Start one: `braidwork run "GOAL"`.')
 
 
