@@ -1,6 +1,7 @@
 """Every test runs with an empty home, no keys and none of the machine's git configuration."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,13 @@ def path_without_agents(tmp_path_factory):
                 if program.name not in agents:
                     (folders[index] / program.name).symlink_to(program)
     return os.pathsep.join(map(str, folders))
+
+
+def pytest_configure():
+    # Under nohup or in the background these are ignored, and children would inherit that.
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
