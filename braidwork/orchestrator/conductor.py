@@ -151,6 +151,7 @@ class _Conductor:
             self.roster.repairs_anything,
             self.retry_failed,
             self.observer.attended,
+            overlap=True,
         )
         result = await orchestrator.carry_out(ctx, opened)
         if result.ok and header.kind == "goal" and header.answer is None:

@@ -22,6 +22,8 @@ class Opened:
     retry_failed: bool = False
     attended: bool = False
     """Whether someone is there to answer questions."""
+    overlap: bool = False
+    """Whether the host can check a batch while the one before it is still being checked."""
     kind: Literal["opened"] = "opened"
 
 
