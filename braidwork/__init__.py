@@ -1,61 +1,17 @@
 """From a goal to one tested branch, with coding agents working in parallel."""
 
-from braidwork.agents.agent import Agent
-from braidwork.agents.coder import Coder
-from braidwork.agents.command import Command
-from braidwork.agents.prices import Price
-from braidwork.core import events
-from braidwork.core.budget import Budget, Limits
-from braidwork.core.context import Context
-from braidwork.core.errors import FatalError, ToolError, TransientError, UserError
-from braidwork.core.live import Live, start
-from braidwork.core.running import run, run_sync
-from braidwork.core.store import MemoryStore
-from braidwork.core.tool import Tool, tool
-from braidwork.core.trace_folder import Trace
-from braidwork.core.usage import Usage
-from braidwork.core.worker import Handoff, Result, Task, Worker
-from braidwork.core.wrapper import Wrapper
-from braidwork.patterns.as_tool import as_tool
-from braidwork.patterns.conversation import conversation
-from braidwork.patterns.fork import fork
-from braidwork.patterns.graph import graph
-from braidwork.patterns.handoff import handoff
-from braidwork.patterns.plan_then_execute import plan_then_execute
-from braidwork.patterns.worktree import worktree
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Agent",
-    "Budget",
-    "Coder",
-    "Command",
-    "Context",
-    "FatalError",
-    "Handoff",
-    "Limits",
-    "Live",
-    "MemoryStore",
-    "Price",
-    "Result",
-    "Task",
-    "Tool",
-    "ToolError",
-    "Trace",
-    "TransientError",
-    "Usage",
-    "UserError",
-    "Worker",
-    "Wrapper",
-    "as_tool",
-    "conversation",
-    "events",
-    "fork",
-    "graph",
-    "handoff",
-    "plan_then_execute",
-    "run",
-    "run_sync",
-    "start",
-    "tool",
-    "worktree",
-]
+if TYPE_CHECKING:
+    from braidwork._api import *  # noqa: F403
+else:
+    # Every import of a submodule passes through here, and the command line must start at once.
+    def __getattr__(name: str) -> object:
+        api = import_module("braidwork._api")
+        if name != "__all__" and name not in api.__all__:
+            raise AttributeError(f"module 'braidwork' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(api, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__getattr__("__all__")})

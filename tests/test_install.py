@@ -41,5 +41,14 @@ def test_the_demo_works_and_agents_is_still_openai_agents(tmp_path, source):
 
 def test_starting_imports_no_sdk(tmp_path):
     heavy = "{'anthropic', 'openai', 'agents', 'mcp', 'genai_prices', 'git', 'tree_sitter'}"
-    probe = f"import sys, braidwork.cli.app; print(sorted({heavy} & set(sys.modules)))"
+    load = "from braidwork import *; import braidwork.cli.starting"
+    probe = f"import sys; {load}; print(sorted({heavy} & set(sys.modules)))"
     assert output(sys.executable, "-c", probe, cwd=tmp_path) == "[]\n"
+
+
+def test_help_imports_no_command(tmp_path):
+    load = "from braidwork.cli.app import main; main(['--help'])"
+    probe = f"import sys; {load}; print(sorted(m for m in sys.modules if 'braidwork' in m))"
+    shown = output(sys.executable, "-c", probe, cwd=tmp_path)
+    assert "Only write a plan" in shown
+    assert shown.endswith("['braidwork', 'braidwork.cli', 'braidwork.cli.app']\n")

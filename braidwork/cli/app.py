@@ -1,19 +1,46 @@
-"""The `braidwork` command: its subcommands, and how errors become exit codes."""
+"""The `braidwork` command: its subcommands, and how errors become exit codes.
+
+Only the command that is named gets imported, so that help and a typing mistake are answered fast.
+"""
 
 import inspect
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.metadata import version
-from typing import Literal
+from typing import Any, Literal
 
 import cyclopts
-import trio
 
-from braidwork.cli import demo, finishing, following, starting, steering, tracing, upkeep
-from braidwork.cli.review.command import review
-from braidwork.cli.terminal import Exit, complain
-from braidwork.core.errors import BraidworkError, UserError, innermost
+COMMANDS = {
+    "Start": {
+        "starting:run": "Plan a goal, work on it in parallel, and land it on one checked branch.",
+        "starting:plan": "Only write a plan, for you to edit and run.",
+        "starting:merge": "Put branches or worktrees through the merge queue.",
+        "demo:demo": "See a whole run on a sample repository, with no key.",
+    },
+    "Follow": {
+        "following:status": "Show how a run stands.",
+        "steering:stop": "Stop a run and save its work.",
+        "steering:approve": "Let a task run the command that it asked about.",
+        "steering:deny": "Refuse the command that a task asked about.",
+        "starting:resume": "Go on with a run that was stopped.",
+    },
+    "Finish": {
+        "review.command:review": "Show what a run did, and what needs your attention.",
+        "finishing:accept": "Bring a run's branch into the branch that it started from.",
+        "finishing:discard": "Drop a run's branch.",
+    },
+    "Look into": {
+        "tracing:trace": "Show who worked for whom, with time and cost.",
+        "tracing:replay": "Do a run again, with its record in the place of the model.",
+    },
+    "Look after": {
+        "upkeep:clean": "Free idle worktrees, and runs that have been accepted.",
+        "upkeep:doctor": "Check git, keys, sandbox, agents and disk.",
+        "app:completion": "Print the script with which a shell completes commands.",
+    },
+}
+"""By heading: where each is in this package, and its line in the list."""
 
 
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
@@ -27,27 +54,24 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     print(build().generate_completion(shell=shell))
 
 
-COMMANDS: dict[str, list[Callable[..., object]]] = {
-    "Start": [starting.run, starting.plan, starting.merge, demo.demo],
-    "Follow": [following.status, steering.stop, steering.approve, steering.deny, starting.resume],
-    "Finish": [review, finishing.accept, finishing.discard],
-    "Look into": [tracing.trace, tracing.replay],
-    "Look after": [upkeep.clean, upkeep.doctor, completion],
-}
-
-
-def build() -> cyclopts.App:
+def build(words: Sequence[str] = ()) -> cyclopts.App:
     app = cyclopts.App(
         name="braidwork",
         help="From a goal to one tested branch, with coding agents working in parallel.",
-        version=lambda: version("braidwork"),
+        version=_version,
         default_parameter=cyclopts.Parameter(negative=(), show_default=False),
     )
     app["--help"].group = app["--version"].group = cyclopts.Group("About", sort_key=len(COMMANDS))
     for rank, (title, commands) in enumerate(COMMANDS.items()):
         group = cyclopts.Group(title, sort_key=rank)
-        for order, command in enumerate(commands):
-            app.command(command, group=group, sort_key=order)
+        for order, (place, summary) in enumerate(commands.items()):
+            named = place.partition(":")[2] in words  # then its help is its whole docstring
+            app.command(
+                f"braidwork.cli.{place}",
+                help=None if named else summary,
+                group=group,
+                sort_key=order,
+            )
     return app
 
 
@@ -56,20 +80,39 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if words[:1] == ["-C"] and len(words) > 2:  # before the command too, as with git
         words = [words[2], *words[:2], *words[3:]]
     try:
-        command, bound, _ = build().parse_args(words, print_error=False, exit_on_error=False)
-        work = partial(command, *bound.args, **bound.kwargs)
-        return int(
-            (trio.run(work) if inspect.iscoroutinefunction(command) else work()) or Exit.DONE
-        )
-    except cyclopts.CycloptsError as misuse:
-        misuse.verbose = False
-        complain(f"{misuse} See `braidwork --help`.")
-        return Exit.REFUSED
+        command, bound, _ = build(words).parse_args(words, print_error=False, exit_on_error=False)
+        return int(_call(partial(command, *bound.args, **bound.kwargs)) or 0)
     except BaseException as raised:
-        error = innermost(raised)
-        if isinstance(error, KeyboardInterrupt):
+        return _explain(raised)
+
+
+def _call(command: Callable[[], Any]) -> Any:
+    if not inspect.iscoroutinefunction(command):
+        return command()
+    import trio
+
+    return trio.run(command)
+
+
+def _explain(raised: BaseException) -> int:
+    """Say what went wrong, and give the exit code. A fault of our own is raised again."""
+    from braidwork.cli.terminal import Exit, complain
+    from braidwork.core.errors import BraidworkError, UserError, innermost
+
+    match error := innermost(raised):
+        case KeyboardInterrupt():
             return Exit.INTERRUPTED
-        if not isinstance(error, BraidworkError | OSError):
-            raise
-        complain(str(error))
-        return Exit.REFUSED if isinstance(error, UserError) else Exit.NOT_DONE
+        case cyclopts.CycloptsError():
+            error.verbose = False
+            complain(f"{error} See `braidwork --help`.")
+            return Exit.REFUSED
+        case BraidworkError() | OSError():
+            complain(str(error))
+            return Exit.REFUSED if isinstance(error, UserError) else Exit.NOT_DONE
+    raise raised
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("braidwork")

@@ -1,3 +1,4 @@
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -7,7 +8,7 @@ import pytest
 from braidwork.cli.app import COMMANDS, build
 from tests.support.programs import require
 
-EVERY = [command for commands in COMMANDS.values() for command in commands]
+EVERY = [pkgutil.resolve_name(f"braidwork.cli.{p}") for group in COMMANDS.values() for p in group]
 
 
 @pytest.mark.parametrize("command", EVERY, ids=lambda command: command.__name__)

@@ -1,0 +1,61 @@
+"""The public names. Take them from `braidwork`, which loads this on first use."""
+
+from braidwork.agents.agent import Agent
+from braidwork.agents.coder import Coder
+from braidwork.agents.command import Command
+from braidwork.agents.prices import Price
+from braidwork.core import events
+from braidwork.core.budget import Budget, Limits
+from braidwork.core.context import Context
+from braidwork.core.errors import FatalError, ToolError, TransientError, UserError
+from braidwork.core.live import Live, start
+from braidwork.core.running import run, run_sync
+from braidwork.core.store import MemoryStore
+from braidwork.core.tool import Tool, tool
+from braidwork.core.trace_folder import Trace
+from braidwork.core.usage import Usage
+from braidwork.core.worker import Handoff, Result, Task, Worker
+from braidwork.core.wrapper import Wrapper
+from braidwork.patterns.as_tool import as_tool
+from braidwork.patterns.conversation import conversation
+from braidwork.patterns.fork import fork
+from braidwork.patterns.graph import graph
+from braidwork.patterns.handoff import handoff
+from braidwork.patterns.plan_then_execute import plan_then_execute
+from braidwork.patterns.worktree import worktree
+
+__all__ = [
+    "Agent",
+    "Budget",
+    "Coder",
+    "Command",
+    "Context",
+    "FatalError",
+    "Handoff",
+    "Limits",
+    "Live",
+    "MemoryStore",
+    "Price",
+    "Result",
+    "Task",
+    "Tool",
+    "ToolError",
+    "Trace",
+    "TransientError",
+    "Usage",
+    "UserError",
+    "Worker",
+    "Wrapper",
+    "as_tool",
+    "conversation",
+    "events",
+    "fork",
+    "graph",
+    "handoff",
+    "plan_then_execute",
+    "run",
+    "run_sync",
+    "start",
+    "tool",
+    "worktree",
+]
