@@ -125,6 +125,7 @@ class _Handler(anthropic_server._Handler):
         self.wfile.write(data)
 
     def stream(self, body, blocks, finish, usage, fault):
+        self.model = body["model"]
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
@@ -147,7 +148,8 @@ class _Handler(anthropic_server._Handler):
             self.wfile.write(b"0\r\n\r\n")
 
     def chunk(self, **fields):
-        self.data(json.dumps({"id": "chat_1", "object": "chat.completion.chunk", **fields}))
+        about = {"id": "chat_1", "object": "chat.completion.chunk", "created": 1}
+        self.data(json.dumps({**about, "model": self.model, **fields}))
 
     def data(self, line):
         data = f"data: {line}\n\n".encode()

@@ -8,6 +8,7 @@ from typing import Any
 import anthropic
 import anyio
 import httpx2
+from pydantic_core import to_json
 
 from braidwork.agents.providers import faults
 from braidwork.core.context import CLEANUP_SECONDS, Tree
@@ -59,7 +60,7 @@ class AnthropicModel:
     async def respond(self, request: Request, progress: Progress) -> Response:
         reply = _Reply(progress)
         try:
-            stream = await self.client.messages.create(stream=True, **self._encode(request))
+            stream = await self._post(self._encode(request))
             progress.accepted = True
             try:
                 async for event in stream:
@@ -74,6 +75,17 @@ class AnthropicModel:
             cause = f"The connection to {host} failed ({type(error).__name__})."
             raise TransientError(cause) from error
         return reply.finish()
+
+    async def _post(self, body: Json) -> anthropic.AsyncStream[Any]:
+        # `messages.create` would walk the whole history in Python, and make an object of each
+        # event. That is most of a call's cost, and we have JSON to send and want JSON back.
+        return await self.client.post(
+            "/v1/messages",
+            content=to_json({**body, "stream": True}),
+            cast_to=object,
+            stream=True,
+            stream_cls=anthropic.AsyncStream[object],
+        )
 
     def _encode(self, request: Request) -> Json:
         body: Json = {
@@ -136,16 +148,17 @@ class _Reply:
         self._counts: dict[str, int] = {}
         self._stop_reason: str | None = None
 
-    def add(self, event: anthropic.types.RawMessageStreamEvent) -> None:
-        if event.type == "message_start":
-            self._count(event.message.usage)
-        elif event.type == "content_block_start":
-            self._blocks[event.index] = event.content_block.to_dict()
-        elif event.type == "content_block_delta":
-            self._extend(self._blocks[event.index], event.delta.to_dict())
-        elif event.type == "message_delta":
-            self._stop_reason = event.delta.stop_reason or self._stop_reason
-            self._count(event.usage)
+    def add(self, event: Json) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._count(event["message"].get("usage") or {})
+            case "content_block_start":
+                self._blocks[event["index"]] = event["content_block"]
+            case "content_block_delta":
+                self._extend(self._blocks[event["index"]], event["delta"])
+            case "message_delta":
+                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+                self._count(event.get("usage") or {})
 
     def _extend(self, block: Json, delta: Json) -> None:
         for key in ("text", "thinking", "signature", "partial_json"):
@@ -156,9 +169,8 @@ class _Reply:
                 elif key != "signature":
                     self._progress.characters += len(piece)
 
-    def _count(self, usage: anthropic.BaseModel | None) -> None:
+    def _count(self, reported: Json) -> None:
         """Figures are running totals, and an event gives only those that changed."""
-        reported = usage.to_dict() if usage else {}
         self._counts |= {key: value for key, value in reported.items() if isinstance(value, int)}
         if self._counts:
             read = self._counts.get("cache_read_input_tokens", 0)

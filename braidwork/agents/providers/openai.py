@@ -15,6 +15,7 @@ import openai
 from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletionChunk
 from openai.types.chat.chat_completion_chunk import ChoiceDelta
+from pydantic_core import to_json
 
 from braidwork.agents.providers import faults
 from braidwork.core.context import CLEANUP_SECONDS, Tree
@@ -60,10 +61,18 @@ class _Server:
         self._cap = "max_completion_tokens" if is_openai else "max_tokens"
 
     async def stream(self, body: Json, cap: int) -> openai.AsyncStream[ChatCompletionChunk]:
-        capped: Json = {**body, self._cap: cap, "stream_options": {"include_usage": True}}
+        capped = {**body, self._cap: cap, "stream": True, "stream_options": {"include_usage": True}}
         stream: openai.AsyncStream[ChatCompletionChunk]
         try:
-            stream = await self.client.chat.completions.create(stream=True, **capped)
+            # `completions.create` would check the whole history against its types on every call.
+            stream = await self.client.post(
+                "/chat/completions",
+                content=to_json(capped),
+                options={"security": {"bearer_auth": True}},  # the API key, never an admin key
+                cast_to=ChatCompletionChunk,
+                stream=True,
+                stream_cls=openai.AsyncStream[ChatCompletionChunk],
+            )
         except openai.BadRequestError as error:
             renamed = "not supported" in error.message and "max_completion_tokens" in error.message
             if not (renamed and "max_tokens" in capped):
