@@ -47,6 +47,7 @@ class ScriptedModel:
             raise TypeError(f"A script is a list of replies: write ScriptedModel([{script!r}]).")
         self.name = name
         self.requests: list[Request] = []
+        self._billed: tuple[tuple[Message, ...], int] = ((), 0)
         self._script = script if callable(script) else _in_order(script)
 
     async def respond(self, request: Request, progress: Progress) -> Response:
@@ -76,11 +77,20 @@ class ScriptedModel:
                 )
         message: Message = {"role": "assistant", "parts": parts}
         usage = Usage(
-            input_tokens=len(request.system) // 4 + sum(map(_tokens, request.messages)),
+            input_tokens=len(request.system) // 4 + self._tokens_in(tuple(request.messages)),
             output_tokens=min(_tokens(message), request.max_output_tokens),
         )
         called = any(part["type"] == "tool_call" for part in parts)
         return Response(message, "tool_use" if called else "end_turn", usage)
+
+    def _tokens_in(self, messages: tuple[Message, ...]) -> int:
+        """A request that only adds to the last is not counted again from its start."""
+        known, tokens = self._billed
+        if messages[: len(known)] != known:
+            known, tokens = (), 0
+        tokens += sum(map(_tokens, messages[len(known) :]))
+        self._billed = messages, tokens
+        return tokens
 
 
 def _in_order(replies: Iterable[Reply]) -> Callable[[Request], Reply]:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -79,16 +79,16 @@ class Agent:
             model = providers.connect(model, ctx.tree)
 
         compaction = [self._compaction(model, task, ctx)] if self.compact else []
-        wrappers = [*ctx.tree.wrappers, *self.wrappers, *compaction, Retry(model.name)]
+        wrappers = [*ctx.tree.wrappers, *self.wrappers]
         call: Ask = Meter(model, self.price, ctx)
-        for wrapper in reversed(wrappers):
+        for wrapper in reversed([*wrappers, *compaction, Retry(model.name)]):
             call = partial(wrapper.model, ctx=ctx, proceed=call)
         offered = self._tools()
-        blank = Request(self._system(), (), tuple(offered.values()), self.max_output_tokens)
+        system, listed = self._system(), tuple(offered.values())
 
         async def ask(history: Sequence[Message]) -> Response:
             started = time.monotonic()
-            response = await call(replace(blank, messages=history))
+            response = await call(Request(system, history, listed, self.max_output_tokens))
             if not calls_of(response.message):  # each call is a turn of its own in the trace
                 said, seconds = text_of(response.message), time.monotonic() - started
                 ctx.trace_turn(

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from pydantic_core import to_json
 
@@ -11,6 +12,7 @@ from braidwork.agents.retry import Gate
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError
 from braidwork.core.events import Reserved, TextDelta
+from braidwork.core.messages import Message
 from braidwork.core.model import Model, ModelCall, Progress, Request, Response
 from braidwork.core.usage import Usage
 
@@ -20,6 +22,18 @@ TOOL_PREAMBLE_TOKENS = 500
 """Providers add instructions of their own to a request that has tools."""
 BYTES_PER_TOKEN = 3
 """For estimates only. For a worst case, every byte is a token."""
+
+
+class _Counted(NamedTuple):
+    """A request, its messages with the answer added, and what the provider made of them."""
+
+    request: Request
+    messages: tuple[Message, ...]
+    usage: Usage
+
+    def is_start_of(self, later: Request) -> bool:
+        same = (self.request.system, self.request.tools) == (later.system, later.tools)
+        return same and tuple(later.messages[: len(self.messages)]) == self.messages
 
 
 class Meter:
@@ -32,7 +46,8 @@ class Meter:
         self._in_dollars = ctx.account.counts_dollars
         if self._in_dollars:
             ensure_priced(model.name, price)
-        self._last: tuple[Request, int] | None = None
+        self._gate = Gate.of(model.name, ctx.tree)
+        self._last: _Counted | None = None
 
     async def __call__(self, request: Request) -> Response:
         ctx = self._ctx
@@ -43,7 +58,7 @@ class Meter:
             least=LEAST_OUTPUT_TOKENS,
         )
         try:  # only now, for a rate limit may have come while this call waited for room
-            await Gate.of(self._model.name, ctx.tree).opened()
+            await self._gate.opened()
         except BaseException:
             ctx.account.release(hold)
             raise
@@ -58,8 +73,8 @@ class Meter:
             return replace(so_far, output_tokens=min(output, hold.output_tokens), estimated=True)
 
         try:
-            ctx.emit(Reserved(ctx.span, self._priced(replace(hold, estimated=True))))
-            allowed = replace(request, max_output_tokens=hold.output_tokens)
+            ctx.emit(Reserved(ctx.span, self._priced(hold)))
+            allowed = Request(request.system, request.messages, request.tools, hold.output_tokens)
             response = await self._model.respond(allowed, progress)
         except BaseException as error:
             turned_away = isinstance(error, BraidworkError) and not progress.accepted
@@ -69,8 +84,7 @@ class Meter:
             ctx.account.release(hold)
         ctx.charge(self._priced(replace(response.usage or estimate(), turns=1)), ended(response))
         if response.usage:
-            whole = replace(request, messages=(*request.messages, response.message))
-            self._last = whole, response.usage.tokens
+            self._last = _Counted(request, (*request.messages, response.message), response.usage)
         return response
 
     def _stream(self, text: str) -> None:
@@ -79,18 +93,14 @@ class Meter:
 
     def _measure(self, request: Request) -> tuple[int, int]:
         """The tokens that the provider has already counted in this request, and the bytes left."""
-        if self._last:
-            last, tokens = self._last
-            known = len(last.messages)
-            same = (last.system, last.tools) == (request.system, request.tools)
-            if same and tuple(request.messages[:known]) == last.messages:
-                return tokens, _size(request.messages[known:])
+        if self._last and self._last.is_start_of(request):
+            return self._last.usage.tokens, _size(request.messages[len(self._last.messages) :])
         tools = [(tool.name, tool.description, tool.schema) for tool in request.tools]
         preamble = TOOL_PREAMBLE_TOKENS if tools else 0
         return 0, preamble + _size([request.system, *tools, *request.messages])
 
     def _worst_case(self, input_tokens: int, output_tokens: int) -> Usage:
-        fresh = Usage(input_tokens, output_tokens)
+        fresh = Usage(input_tokens, output_tokens, estimated=True)
         if not self._in_dollars:
             return fresh
         read = replace(fresh, cache_read_tokens=input_tokens)
@@ -98,7 +108,8 @@ class Meter:
         return max(map(self._priced, (fresh, read, written)), key=lambda one: one.cost_usd or 0)
 
     def _priced(self, usage: Usage) -> Usage:
-        return replace(usage, cost_usd=cost_of(usage, self._model.name, self._price))
+        cost = cost_of(usage, self._model.name, self._price)
+        return usage if cost == usage.cost_usd else replace(usage, cost_usd=cost)
 
 
 def _size(values: Sequence[object]) -> int:

@@ -37,6 +37,7 @@ class Budget:
 
 
 DEFAULT_BUDGET = Budget(tokens=200_000_000, turns=100_000, seconds=12 * 3600)
+NO_CEILINGS = Budget()
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,7 @@ class Account:
     """What a subtree has spent and reserved. Their sum never passes a ceiling here or above."""
 
     def __init__(self, budget: Budget | None = None, parent: "Account | None" = None) -> None:
-        self.budget = budget or Budget()
+        self.budget = budget or NO_CEILINGS
         self.spent = Usage()
         self._usd = 0.0  # the known costs, which still count when `spent.cost_usd` is unknown
         self._held = _Holds()

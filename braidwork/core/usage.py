@@ -21,14 +21,25 @@ class Usage:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    @property
+    def cache_hit_rate(self) -> float:
+        """The share of the input that the provider read from its cache, from 0 to 1."""
+        return self.cache_read_tokens / self.input_tokens if self.input_tokens else 0.0
+
     def __add__(self, other: "Usage") -> "Usage":
-        costs = [part.cost_usd for part in (self, other) if part.tokens or part.cost_usd]
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
-            sum(filter(None, costs), 0.0) if costs and None not in costs else None,
+            self._cost_with(other),
             self.cache_read_tokens + other.cache_read_tokens,
             self.cache_write_tokens + other.cache_write_tokens,
             self.turns + other.turns,
             self.estimated or other.estimated,
         )
+
+    def _cost_with(self, other: "Usage") -> float | None:
+        if self.cost_usd is None and other.cost_usd is None:
+            return None
+        # A part that used nothing has no price, but does not make the other's unknown.
+        costs = [part.cost_usd for part in (self, other) if part.tokens or part.cost_usd]
+        return sum(filter(None, costs), 0.0) if costs and None not in costs else None
