@@ -90,7 +90,9 @@ class Context:
     """For a pattern to set: its best result yet, to be returned in place of the conversation."""
     _turns: int = 0
     _untraced_tokens: int = 0
+    """Charged, and not yet carried by a `Turn`."""
     _inherited: Sequence[Message] = ()
+    """The history that came with the task."""
     _below: Result | None = None
     """A child's result, which is the progress of a worker that has none of its own."""
 
@@ -173,13 +175,14 @@ class Context:
                 child = Context(
                     self.tree,
                     self._span_for(worker, task_id),
-                    Account(None, account),
+                    Account(parent=account),  # a span counts its own share of the chain's spend
                     workspace or self.workspace,
-                    self.depth + 1,
-                    min(self.deadline, scope.deadline),
-                    [] if inbox is None else inbox,
+                    depth=self.depth + 1,
+                    deadline=min(self.deadline, scope.deadline),
+                    inbox=[] if inbox is None else inbox,
+                    _inherited=task.history,
                 )
-                result = await child._run(worker, task, self)
+                result = await child._run_span(worker, task, parent=self)
                 if not isinstance(result.output, Handoff):
                     break
                 worker, task = result.output.worker, result.output.task
@@ -193,34 +196,43 @@ class Context:
         own, new_id = self.span, secrets.token_hex(8)
         return Span(own.trace_id, new_id, own.span_id or None, worker.name, task_id or own.task_id)
 
-    async def _run(self, worker: Worker, task: Task, parent: Context) -> Result:
-        """One span: it starts, and whatever happens it ends."""
+    async def _run_span(self, worker: Worker, task: Task, parent: Context) -> Result:
+        """A span starts, and whatever happens it ends."""
         self.tree.workers_started += 1
-        self._inherited = task.history
         slot = self.workspace.number if self.workspace else None
         self.emit(SpanStarted(self.span, task.prompt, slot))
-        result = None
         try:
-            result = self._over_limit() or await worker.run(task, self)
+            result = self._over_limit() or await self._result_of(worker, task)
+        except BaseException:
+            self._end_span(self.cancelled(), parent)
+            raise
+        self._end_span(result, parent)
+        return result
+
+    async def _result_of(self, worker: Worker, task: Task) -> Result:
+        """A failure becomes a result. Only a cancellation or an exit is raised."""
+        try:
+            result = await worker.run(task, self)
             if not isinstance(result, Result):
                 raise TypeError(f"{worker.name}.run returned {result!r}, not a Result.")
             if isinstance(result.output, Handoff):
-                result = replace(result, output=_briefed(result.output, task, result.history))
+                return replace(result, output=_briefed(result.output, task, result.history))
+            return result
         except BaseException as raised:
             if not is_failure(raised):
                 raise
             error = innermost(raised)
             log.debug("%s raised", worker.name, exc_info=True)
             stop = error.stop if isinstance(error, BraidworkError) else "failed"
-            result = self._stopped(stop, describe(error))
-        finally:
-            ended = result or self.cancelled()
-            if not isinstance(ended.output, Handoff) and (ended.output or not parent._below):
-                parent._below = ended
-            if self._untraced_tokens:
-                self.trace_turn(ended.stop)
-            self.emit(SpanEnded(self.span, ended.stop, self.account.spent, ended.error))
-        return result
+            return self._stopped(stop, describe(error))
+
+    def _end_span(self, result: Result, parent: Context) -> None:
+        # A later child's result replaces an earlier one's, unless it has nothing to show.
+        if not isinstance(result.output, Handoff) and (result.output or not parent._below):
+            parent._below = result
+        if self._untraced_tokens:
+            self.trace_turn(result.stop)
+        self.emit(SpanEnded(self.span, result.stop, self.account.spent, result.error))
 
     def _over_limit(self) -> Result | None:
         limits = self.tree.limits
@@ -237,6 +249,7 @@ class Context:
         return self._stopped("interrupted", "Interrupted.")
 
     def _stopped(self, stop: Stop, error: str) -> Result:
+        """An early end, with the best progress that there is to show."""
         progress = self.so_far or (None if self.history else self._below)
         if progress:
             return Result(progress.output, stop, error, history=progress.history)

@@ -25,7 +25,12 @@ class _Outcome:
     text: str
     is_error: bool
     finish: Finish | None
+    """Set if the call ends the worker: as it asked, or by an error that no model can mend."""
     seconds: float
+
+    @property
+    def asks_to_finish(self) -> bool:
+        return self.finish is not None and not self.is_error
 
 
 class Toolbox:
@@ -41,32 +46,27 @@ class Toolbox:
     async def run(self, calls: Sequence[ToolCall]) -> tuple[list[ToolResult], Finish | None]:
         """Add the calls' results to the history. Also give the wish to finish that prevails."""
         results = [unfinished(call) for call in calls]
-        endings: dict[int, _Outcome] = {}
-        stops: dict[int, Finish] = {}
+        outcomes: dict[int, _Outcome] = {}
 
         async def answer(index: int) -> None:
-            outcome = await self._attempt(calls[index])
-            if outcome.finish and not outcome.is_error:
-                endings[index] = outcome  # it is not true until no other call has a prior claim
-                return
-            results[index] = self._record(calls[index], outcome)
-            if outcome.finish:
-                stops[index] = outcome.finish
+            outcome = outcomes[index] = await self._attempt(calls[index])
+            if not outcome.asks_to_finish:  # if it does, its result depends on the other calls
+                results[index] = self._record(calls[index], outcome)
 
         try:
             for group in self._groups(calls):
                 async with anyio.create_task_group() as side_by_side:
                     for index in group:
                         side_by_side.start_soon(answer, index)
-            finish = stops[min(stops)] if stops else None
-            for index, outcome in sorted(endings.items()):
-                if finish:
-                    outcome = replace(outcome, text=OVERTAKEN, is_error=True)
-                results[index] = self._record(calls[index], outcome)
-                finish = finish or outcome.finish
+            ending = _prevailing([outcomes[index] for index in sorted(outcomes)])
+            for index, outcome in sorted(outcomes.items()):
+                if outcome.asks_to_finish:
+                    if outcome is not ending:
+                        outcome = replace(outcome, text=OVERTAKEN, is_error=True)
+                    results[index] = self._record(calls[index], outcome)
         finally:
             self._ctx.remember({"role": "user", "parts": list(results)})
-        return results, finish
+        return results, ending.finish if ending else None
 
     def _groups(self, calls: Sequence[ToolCall]) -> list[list[int]]:
         """The calls in order, grouped so that one that writes is alone in its group."""
@@ -82,18 +82,14 @@ class Toolbox:
         ctx, started, finish = self._ctx, time.monotonic(), None
         ctx.emit(ToolStarted(ctx.span, call["name"], call["arguments"]))
         try:
-            value = await self._use(call)
-            if isinstance(value, Handoff):
-                finish, value = Finish(value), f"Handed off to {value.worker.name}."
-            elif isinstance(value, Finish):
-                finish, value = value, "Received."
-            text, is_error = as_text("Done." if value is None else value), False
+            text, finish = _meaning_of(await self._use(call))
+            is_error = False
         except BaseException as raised:
             if not is_failure(raised):
                 raise
             error = innermost(raised)
             text, is_error = describe(error), True
-            if isinstance(error, UserError | FatalError):  # no model can mend these
+            if isinstance(error, UserError | FatalError):
                 finish = Finish(None, error.stop, text)
         text = clip(text, MAX_RESULT_TOKENS, "\n[The rest was cut. Ask for less at a time.]")
         return _Outcome(text, is_error, finish, time.monotonic() - started)
@@ -117,3 +113,18 @@ class Toolbox:
         if tool.needs_approval and not await self._ctx.approve(call):
             raise ToolError("The user denied this call, so it was not run.")
         return await tool.call(call["arguments"], self._ctx)
+
+
+def _meaning_of(value: object) -> tuple[str, Finish | None]:
+    """What the model is told of a tool's value, and the ending that the value asks for."""
+    if isinstance(value, Handoff):
+        return f"Handed off to {value.worker.name}.", Finish(value)
+    if isinstance(value, Finish):
+        return "Received.", value
+    return as_text("Done." if value is None else value), None
+
+
+def _prevailing(outcomes: Sequence[_Outcome]) -> _Outcome | None:
+    """Of the calls that end the worker: the first that failed, or else the first."""
+    endings = [outcome for outcome in outcomes if outcome.finish]
+    return min(endings, key=lambda outcome: not outcome.is_error, default=None)
