@@ -13,8 +13,9 @@ from braidwork.workspaces.merging.landing import Landing
 
 
 class Driver:
-    def __init__(self, needs, jobs=2, repairs=0):
+    def __init__(self, needs, jobs=2, repairs=0, overlap=False):
         self.state, self.facts, self.jobs, self.repairs = State(), [], jobs, repairs
+        self.overlap = overlap
         self.open()
         self.started = self.plan(needs)
 
@@ -24,7 +25,7 @@ class Driver:
         return [action.id for action in self.actions if isinstance(action, Attempt)]
 
     def open(self, **options):
-        return self.tell(Opened(self.jobs, self.repairs, True, **options))
+        return self.tell(Opened(self.jobs, self.repairs, True, overlap=self.overlap, **options))
 
     def plan(self, needs):
         tasks = (PlanTask(id=id, prompt=f"Do {id}.", needs=list(of)) for id, of in needs.items())
@@ -68,6 +69,15 @@ def test_what_ends_while_the_queue_is_busy_is_one_batch():
     assert Land(("b", "c")) in run.actions
 
 
+def test_a_batch_does_not_wait_for_the_queue_if_a_task_or_the_end_waits_for_it():
+    run = Driver({"a": "", "b": "", "c": "", "d": "c", "e": ""}, jobs=4, overlap=True)
+    batches = []
+    for id in "abce":
+        run.end(id)
+        batches += [action.ids for action in run.actions if isinstance(action, Land)]
+    assert batches == [("a",), ("b", "c"), ("e",)]
+
+
 def test_a_blocked_task_halts_the_run_but_finished_work_still_lands():
     run = Driver({"a": "", "b": "", "c": ""})
     assert run.end("a", "blocked") == []
@@ -100,9 +110,9 @@ def graphs(draw):
 
 
 @settings(max_examples=150)
-@given(graphs(), st.integers(1, 4), st.randoms(use_true_random=False))
-def test_any_order_of_events_and_crashes_keeps_the_rules(needs, jobs, random):
-    run, merged, crashes = Driver(needs, jobs, repairs=1), [], 3
+@given(graphs(), st.integers(1, 4), st.booleans(), st.randoms(use_true_random=False))
+def test_any_order_of_events_and_crashes_keeps_the_rules(needs, jobs, overlap, random):
+    run, merged, crashes = Driver(needs, jobs, repairs=1, overlap=overlap), [], 3
     while not run.state.idle or run.state.halted:
         before, snapshot = run.state, copy.deepcopy(run.state)
         if before.idle or (crashes and random.random() < 0.1):
@@ -118,6 +128,7 @@ def test_any_order_of_events_and_crashes_keeps_the_rules(needs, jobs, random):
 
         state = run.state
         assert before == snapshot
+        assert len(state.batches) <= (min(jobs, 3) if overlap else 1)
         assert len(state.running) <= jobs and not set(started) & set(merged)
         assert all(need in merged for id in started for need in needs[id])
         startable = [

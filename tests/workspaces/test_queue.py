@@ -1,6 +1,7 @@
 import tempfile
 from pathlib import Path
 
+import anyio
 import pytest
 import trio
 from hypothesis import given, settings
@@ -27,6 +28,16 @@ async def land(braid, batch):
     landings = []
     await braid.queue.land(batch, landings.append)
     assert sorted(one.id for one in landings) == sorted(one.id for one in batch)
+    return {one.id: one for one in landings}
+
+
+async def land_at_once(braid, *batches):
+    landings = []
+    async with anyio.create_task_group() as group:
+        for batch in batches:
+            group.start_soon(braid.queue.land, batch, landings.append)
+            await anyio.wait_all_tasks_blocked()  # so that they come in this order
+    assert sorted(one.id for one in landings) == sorted(o.id for batch in batches for o in batch)
     return {one.id: one for one in landings}
 
 
@@ -62,19 +73,22 @@ async def test_24_branches_take_few_checks(repo, open_braid, bad, pair, most):
 IDS = st.sampled_from("abcdefg")
 
 
-@settings(max_examples=12)
+@settings(max_examples=14)
 @given(
     order=st.permutations("abcdefg"),
     bad=st.sets(IDS, max_size=2),
     pairs=st.lists(st.lists(IDS, min_size=2, max_size=2, unique=True), max_size=2),
     split=st.integers(0, 7),
+    overlap=st.booleans(),
 )
-def test_the_branch_is_never_red_and_every_good_task_lands(order, bad, pairs, split):
+def test_the_branch_is_never_red_and_every_good_task_lands(order, bad, pairs, split, overlap):
     async def main(repo):
         found = await Repository.discover(repo.path)
         check = check_against(bad, pairs)
         braid = await Braid.open(found, "r", await found.resolve("HEAD"), check=check, setup=None)
         batch = candidates(repo, braid, {id: {id: ""} for id in order})
+        if overlap:
+            return await land_at_once(braid, batch[:split], batch[split:5], batch[max(split, 5) :])
         return await land(braid, batch[:split]) | await land(braid, batch[split:])
 
     with tempfile.TemporaryDirectory() as folder:
@@ -89,6 +103,23 @@ def test_the_branch_is_never_red_and_every_good_task_lands(order, bad, pairs, sp
         if id not in bad and not any(set(pair) <= {*good, id} for pair in pairs):
             good.append(id)
     assert [id for id in order if landings[id].status == "merged"] == good
+
+
+async def test_a_batch_is_checked_while_the_one_before_is_and_lands_after_it(
+    repo, open_braid, tmp_path
+):
+    verdicts, second = [], tmp_path / "the second check has ended"
+    check = (
+        f"if [ -e b ]; then touch '{second}'; else until [ -e '{second}' ]; do sleep .05; done; fi"
+    )
+    braid = await open_braid(check, on_verdict=verdicts.append, check_timeout=60)
+    a, b = candidates(repo, braid, {"a": {"a": ""}, "b": {"b": ""}})
+    assert list(statuses(await land_at_once(braid, [a], [b])).items()) == [
+        ("a", "merged"),
+        ("b", "merged"),
+    ]
+    moves = repo.git("reflog", "--format=%H", "braidwork/r1").split()[:-1]
+    assert sorted(moves) == sorted(verdict.commit for verdict in verdicts) and len(moves) == 2
 
 
 async def test_a_conflict_holds_the_later_task_and_names_the_other(repo, open_braid):

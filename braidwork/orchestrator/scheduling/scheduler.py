@@ -21,6 +21,8 @@ from braidwork.orchestrator.scheduling.facts import (
 from braidwork.orchestrator.scheduling.state import Repair, State, Status, TaskState
 from braidwork.workspaces.merging.landing import Landing
 
+MOST_BATCHES = 3
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -103,15 +105,22 @@ class _Change:
                 self._set(id, "running", state.tasks[id].reason)
                 self.actions.append(Attempt(id))
         # Landing goes on after a halt: that work is finished, and already paid for.
-        if state.queued and not state.landing:
+        if state.queued and (not state.batches or self._worth_overlapping()):
             self.actions.append(Land(state.queued))
-            state.landing, state.queued = frozenset(state.queued), ()
+            state.batches, state.queued = (*state.batches, frozenset(state.queued)), ()
         if state.idle and not state.options.attended:  # save those that wait, so the run can end
             self.actions += map(Interrupt, state.running)
 
+    def _worth_overlapping(self) -> bool:
+        """One more check at once costs the machine, so a task or the run's end must wait on it."""
+        state = self.state
+        if not state.options.overlap or len(state.batches) >= min(state.options.jobs, MOST_BATCHES):
+            return False
+        return not state.working or any(map(self._pending_on, state.queued))
+
     def _open(self, fact: Opened) -> None:
         state = self.state
-        state.options, state.halted, state.running, state.landing = fact, None, (), frozenset()
+        state.options, state.halted, state.running, state.batches = fact, None, (), ()
         for id, task in list(state.tasks.items()):
             if task.status in ("running", "waiting", "stopped"):
                 self._update(id, status="pending", reason=task.reason if task.repair else "")
@@ -171,7 +180,8 @@ class _Change:
             self._set(id, "stopped", "It was stopped before it started.")
 
     def _landed(self, landing: Landing) -> None:
-        self.state.landing -= {landing.id}
+        left = (batch - {landing.id} for batch in self.state.batches)
+        self.state.batches = tuple(filter(None, left))
         self._update(landing.id, landing=landing)
         if landing.status in ("merged", "empty"):
             self._end(landing.id, landing.status)

@@ -59,10 +59,14 @@ class State:
     running: tuple[str, ...] = ()
     """Those that wait for a person included, though they do not count against the jobs."""
     queued: tuple[str, ...] = ()
-    landing: frozenset[str] = frozenset()
-    """The batch that the merge queue has now."""
+    batches: tuple[frozenset[str], ...] = ()
+    """What the merge queue has now, in the order that it was given."""
     dependents: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     rank: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+    @property
+    def landing(self) -> frozenset[str]:
+        return frozenset().union(*self.batches)
 
     @property
     def working(self) -> int:

@@ -1,8 +1,11 @@
 """Running a check on a commit, in a clean slot."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+
+import anyio
 
 from braidwork.core.text import tail
 from braidwork.workspaces.slots.pool import Pool
@@ -33,6 +36,7 @@ class Checker:
     def __init__(self, pool: Pool, timeout: float, on_verdict: Callable[[Verdict], None]) -> None:
         self._pool, self._timeout, self._on_verdict = pool, timeout, on_verdict
         self._verdicts: dict[tuple[str, str, str | None], Verdict] = {}
+        self._turns: dict[object, anyio.Lock] = defaultdict(anyio.Lock)
 
     async def run(
         self, command: str, commit: str, *, confirm: bool = False, task: str | None = None
@@ -40,10 +44,11 @@ class Checker:
         """With `confirm`, a failure counts only if it happens twice: checks can be flaky."""
         tree = await self._pool.repo.tree_of(commit)
         key = tree, command, task
-        if key not in self._verdicts:
-            self._verdicts[key] = await self._once(command, commit, tree, task, again=False)
-        if confirm and not self._verdicts[key].sure:
-            self._verdicts[key] = await self._once(command, commit, tree, task, again=True)
+        async with self._turns[key]:
+            if key not in self._verdicts:
+                self._verdicts[key] = await self._once(command, commit, tree, task, again=False)
+            if confirm and not self._verdicts[key].sure:
+                self._verdicts[key] = await self._once(command, commit, tree, task, again=True)
         return self._verdicts[key]
 
     async def _once(

@@ -47,6 +47,10 @@ class MergeQueue:
         self._landed: dict[str, str] = {}
         self._checking_head = anyio.Lock()
         self._red_base: RedBase | None = None
+        self._line: dict[anyio.Event, list[Candidate]] = {}
+        """What is left of each batch that is landing, by the event of its end."""
+        self._steps: dict[tuple[Candidate, str], _Step] = {}
+        self._merging = anyio.Lock()
 
     async def open(self, base: str) -> None:
         """Make the branch, or take it up where it was left."""
@@ -67,30 +71,58 @@ class MergeQueue:
                     raise self._red_base
 
     async def land(self, batch: Sequence[Candidate], tell: Callable[[Landing], None]) -> None:
-        """Land all that can be, in order, and tell of each as soon as its fate is known."""
+        """Land all that can be, in order, and tell of each as soon as its fate is known.
+
+        A batch that comes while others are landing is checked at once, and lands after them.
+        """
         waiting = []
         for candidate in batch:
-            if commit := self._landed.get(trailer_value(candidate.id)):
+            if commit := self._commit_of(candidate):
                 tell(Landing(candidate.id, "merged", commit))  # just before a crash
             else:
                 waiting.append(candidate)
-        while waiting:
-            stack = await self._stack(waiting, tell)
-            settled = await self._land_stack(stack, tell)
-            waiting = [candidate for candidate in waiting if candidate.id not in settled]
+        ahead, ended = list(self._line), anyio.Event()
+        self._line[ended] = waiting
+        try:
+            if ahead:
+                await self._check_whole_line()
+            for earlier in ahead:
+                await earlier.wait()
+            while waiting:
+                settled = await self._land_stack(await self._stack(waiting, tell), tell)
+                waiting[:] = [candidate for candidate in waiting if candidate.id not in settled]
+        finally:
+            del self._line[ended]
+            ended.set()
+            if not self._line:
+                self._steps.clear()
+
+    def _commit_of(self, candidate: Candidate) -> str | None:
+        return self._landed.get(trailer_value(candidate.id))
+
+    async def _check_whole_line(self) -> None:
+        """Decides nothing. If all that is ahead lands, the steps and the verdict are used again."""
+        batches = self._line.values()
+        line = [one for batch in batches for one in batch if not self._commit_of(one)]
+        if (stack := await self._stack(line, lambda landing: None)) and self._check:
+            await self._checker.run(self._check, stack[-1].commit)
 
     async def _stack(
         self, waiting: list[Candidate], tell: Callable[[Landing], None]
     ) -> list[_Step]:
         """Merge each onto the last. Those that cannot land even on the head leave `waiting`."""
         stack: list[_Step] = []
+        onto = self.head
         for candidate in list(waiting):
-            step = await self._step(candidate, stack[-1].commit if stack else self.head)
-            if isinstance(step, _Step):
-                stack.append(step)
-            elif not stack:  # otherwise the fault may lie with something that will not land
-                waiting.remove(candidate)
-                tell(step)
+            async with self._merging:
+                step = self._steps.get((candidate, onto)) or await self._step(candidate, onto)
+                if isinstance(step, _Step):
+                    self._steps[candidate, onto] = step
+                    stack.append(step)
+                    onto = step.commit
+                elif not stack:  # otherwise the fault may lie with something that will not land
+                    waiting.remove(candidate)
+                    tell(step)
         return stack
 
     async def _land_stack(self, stack: list[_Step], tell: Callable[[Landing], None]) -> set[str]:
