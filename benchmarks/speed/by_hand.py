@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.speed.sample import Sample
 
 
-def work_and_merge(sample: Sample, tasks: Sequence[dict], *, jobs: int, check: str) -> None:
+def work_and_merge(sample: Sample, tasks: Sequence[dict], *, jobs: int, check: str | None) -> None:
     one_at_a_time = threading.Lock()  # git fails at random when worktrees are added side by side
 
     def work(task: dict) -> str:
@@ -23,12 +23,12 @@ def work_and_merge(sample: Sample, tasks: Sequence[dict], *, jobs: int, check: s
     assert not merge_in_turn(sample, branches, check)
 
 
-def merge_in_turn(sample: Sample, branches: Iterable[str], check: str) -> list[str]:
+def merge_in_turn(sample: Sample, branches: Iterable[str], check: str | None) -> list[str]:
     """Gives those that fail the check, and are taken out again."""
     held = []
     for branch in branches:
         sample.call("git", "merge", "--no-ff", "--no-edit", branch)
-        if not sample.passes(check):
+        if check and not sample.passes(check):
             sample.call("git", "reset", "--hard", "HEAD^")
             held.append(branch)
     return held

@@ -31,7 +31,7 @@ def measure(seed: int = 0) -> list[Figure]:
 
 
 def graph(chance: random.Random) -> list[Node]:
-    """Chains of one to seven tasks of 1 to 6 s. One link in five also needs another chain's task."""
+    """Chains of one to seven tasks of 1 to 6 s. One link in five needs a second task too."""
     nodes: list[Node] = []
     depths: list[int] = []
     while len(nodes) < TASKS:

@@ -9,7 +9,7 @@ TASKS = [task(number * 100) for number in range(200)]
 
 
 def measure() -> list[Figure]:
-    ours = timed(FILES, lambda sample: sample.run_plan(TASKS, jobs=JOBS, check="true"))
-    script = timed(FILES, lambda sample: work_and_merge(sample, TASKS, jobs=JOBS, check="true"))
+    ours = timed(FILES, lambda sample: sample.run_plan(TASKS, jobs=JOBS, check=None))
+    script = timed(FILES, lambda sample: work_and_merge(sample, TASKS, jobs=JOBS, check=None))
     work = "200 instant tasks, 20,000 files"
     return [Figure(work, "a new worktree for each", ours, script, "s", times_less=5)]

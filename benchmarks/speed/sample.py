@@ -49,10 +49,10 @@ class Sample:
         assert report["tasks"] and len(left) == held, report
         return report
 
-    def run_plan(self, tasks: Sequence[dict], *, jobs: int, check: str = CHECK) -> dict:
+    def run_plan(self, tasks: Sequence[dict], *, jobs: int, check: str | None = CHECK) -> dict:
         return self.braidwork("run", "--plan", self.plan(tasks, check), "--jobs", jobs)
 
-    def plan(self, tasks: Sequence[dict], check: str) -> Path:
+    def plan(self, tasks: Sequence[dict], check: str | None) -> Path:
         path = self.home / "plan.json"
         path.write_text(json.dumps({"check": check, "tasks": tasks}))
         return path

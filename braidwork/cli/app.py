@@ -3,6 +3,8 @@
 Only the command that is named gets imported, so that help and a typing mistake are answered fast.
 """
 
+import atexit
+import gc
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -76,6 +78,9 @@ def build(words: Sequence[str] = ()) -> cyclopts.App:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Collecting among the libraries' classes, as they load and at exit, would cost a third of both.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words[:1] == ["-C"] and len(words) > 2:  # before the command too, as with git
         words = [words[2], *words[:2], *words[3:]]

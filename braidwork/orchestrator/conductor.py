@@ -164,9 +164,12 @@ class _Conductor:
 async def _keep_what_was_brought(run: Run) -> None:
     """Work from elsewhere gets a ref like any other: its branch may move, or it may have none."""
     kept = await run.repo.refs(run.names.task_refs)
-    for id, task in run.state().tasks.items():
-        if task.brought and task.work and task.work.commit and run.names.ref(id) not in kept:
-            await run.repo.move(run.names.ref(id), old=None, new=task.work.commit)
+    brought = {
+        run.names.ref(id): task.work.commit
+        for id, task in run.state().tasks.items()
+        if task.brought and task.work and task.work.commit and run.names.ref(id) not in kept
+    }
+    await run.repo.create_refs(brought)
 
 
 async def open_braid(run: Run, base: str, ctx: Context) -> Braid:

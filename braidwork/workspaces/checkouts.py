@@ -1,6 +1,6 @@
 """The user's own worktrees: reading the work in them, and the one way that we change one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio
@@ -44,6 +44,12 @@ async def holder_of(repo: Repository, branch: str) -> Checkout | None:
 
 async def work_in(repo: Repository, checkout: Checkout) -> tuple[str, tuple[str, ...]]:
     """A commit of all that is in a worktree, and the files that were not yet committed."""
+    # Most are clean, and it takes two processes to see that where the rest takes a dozen.
+    glance = replace(
+        repo, git=replace(repo.git, git_dir=checkout.path / ".git", work_tree=checkout.path)
+    )
+    if (head := await glance.resolve("HEAD")) and not await glance.uncommitted():
+        return head, ()
     there = await Repository.discover(checkout.path)
     head = await there.require_commit("HEAD")
     nested = (one.path for one in await checkouts(repo) if checkout.path in one.path.parents)

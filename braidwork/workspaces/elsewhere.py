@@ -1,16 +1,20 @@
 """Work that was made outside a run, on branches or in worktrees, gathered for the queue."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from braidwork.core.errors import UserError
+import anyio
+
+from braidwork.core.errors import BraidworkError, UserError
 from braidwork.workspaces.checkouts import Checkout, checkouts, work_in
 from braidwork.workspaces.names import clash_among, ref_name
 from braidwork.workspaces.repository import Repository
 
 LOGGED_COMMITS = 20
+READERS = 4
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,12 @@ async def gather(
     """
     places = await checkouts(repo)
     if names:
-        found = [await _named(repo, name, path, places, base) for name, path in names.items()]
+        found = await _each(partial(_named, repo, *named, places, base) for named in names.items())
     else:
         others = (p for p in places if (p.branch != target if target else p.path != repo.root))
-        every = [await _source(repo, p.branch or str(p.path), p, base) for p in others]
+        every = await _each(
+            partial(_source, repo, p.branch or str(p.path), p, base) for p in others
+        )
         found = [source for source in every if source.files]
     if not found:
         raise UserError(
@@ -47,6 +53,29 @@ async def gather(
     if clash := clash_among(ref_name(source.name) for source in found):
         raise UserError(f"Two names clash: {clash}.", hint="Write one of them another way.")
     return tuple(found)
+
+
+async def _each(readings: Iterable[Callable[[], Awaitable[Source]]]) -> list[Source]:
+    """A few at a time. The sources, and the first mistake among them, come in the order given."""
+    outcomes: dict[int, Source | BraidworkError] = {}
+    waiting = enumerate(readings)
+
+    async def read() -> None:
+        for index, reading in waiting:
+            try:
+                outcomes[index] = await reading()
+            except BraidworkError as error:
+                outcomes[index] = error
+
+    async with anyio.create_task_group() as readers:
+        for _ in range(READERS):
+            readers.start_soon(read)
+    sources = []
+    for _, outcome in sorted(outcomes.items()):
+        if isinstance(outcome, BraidworkError):
+            raise outcome
+        sources.append(outcome)
+    return sources
 
 
 async def _named(

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -100,6 +101,10 @@ class Git:
 def failure(command: object, ran: Completed) -> GitError:
     said = tail(ran.stderr.decode(errors="replace"), 1000)
     return GitError(f"git {command} {ran.ending}: {said}")
+
+
+def is_object_id(name: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", name))
 
 
 def nul_separated(records: Iterable[str]) -> bytes:

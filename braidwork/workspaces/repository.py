@@ -3,15 +3,16 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from braidwork.core.errors import UserError
 from braidwork.core.process import run_process
 from braidwork.core.text import one_line, utf8
 from braidwork.workspaces.environment import child_environment
-from braidwork.workspaces.git import VARIABLES, Git, GitError, readable
+from braidwork.workspaces.git import VARIABLES, Git, GitError, is_object_id, readable
 
 OLDEST_GIT = (2, 39)
 NOBODY = {"NAME": "braidwork", "EMAIL": "braidwork@localhost"}
@@ -23,6 +24,8 @@ class Repository:
     """The checkout that the user is in, which may be a linked worktree."""
     common_dir: Path
     git: Git
+    _trees: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """By commit. Most that are asked for were made here, and each question costs a process."""
 
     @classmethod
     async def discover(cls, start: Path) -> "Repository":
@@ -75,7 +78,10 @@ class Repository:
         return ref.removeprefix("refs/heads/") if ref and ref.startswith("refs/heads/") else None
 
     async def tree_of(self, commit: str) -> str:
-        return await self.git("rev-parse", f"{commit}^{{tree}}")
+        tree = self._trees.get(commit) or await self.git("rev-parse", f"{commit}^{{tree}}")
+        if is_object_id(commit):
+            self._trees[commit] = tree
+        return tree
 
     async def contains(self, commit: str, ancestor: str) -> bool:
         return (await self.git.run("merge-base", "--is-ancestor", ancestor, commit)).ok
@@ -113,7 +119,10 @@ class Repository:
         """A commit by the user. Signing could ask for a passphrase, so a run never does it."""
         flags = [word for parent in parents for word in ("-p", parent)]
         flags.append("--gpg-sign" if sign else "--no-gpg-sign")
-        return await self.git("commit-tree", *flags, tree, stdin=utf8(message).replace(b"\0", b""))
+        made = await self.git("commit-tree", *flags, tree, stdin=utf8(message).replace(b"\0", b""))
+        if is_object_id(tree):
+            self._trees[made] = tree
+        return made
 
     async def move(self, ref: str, *, old: str | None, new: str) -> None:
         """Move a ref, unless someone else moved it first. With no old value, create it."""
@@ -124,6 +133,10 @@ class Repository:
         for place in (self.common_dir / prefix for prefix in prefixes):
             for lock in (place.with_name(f"{place.name}.lock"), *place.glob("**/*.lock")):
                 lock.unlink(missing_ok=True)
+
+    async def create_refs(self, commits: Mapping[str, str]) -> None:
+        if commands := "".join(f"create {ref} {commit}\n" for ref, commit in commits.items()):
+            await self.git("update-ref", "--stdin", stdin=os.fsencode(commands))
 
     async def delete(self, refs: Sequence[str]) -> None:
         commands = "".join(f"delete {ref}\n" for ref in refs)
@@ -143,6 +156,8 @@ class Repository:
 
     async def keep(self, ref: str, commit: str, *, archive: str) -> None:
         """Point a ref at a commit. If it held another, that one goes to the archive first."""
+        with suppress(GitError):
+            return await self.move(ref, old=None, new=commit)
         old = await self.resolve(ref)
         if old and old != commit:
             await self.archive(archive, old)

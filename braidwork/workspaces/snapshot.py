@@ -5,10 +5,23 @@ import shutil
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from braidwork.workspaces.git import Git, GitError, nul_separated
 
 GITLINK = "160000"
+
+
+class Entry(NamedTuple):
+    tag: str
+    """As `ls-files -v` gives it."""
+    mode: str
+    path: str
+
+    @property
+    def hidden(self) -> bool:
+        """Whether git has been told not to look at the file."""
+        return self.tag == "S" or self.tag.islower()
 
 
 async def snapshot(
@@ -30,12 +43,12 @@ async def snapshot(
         if own_index and own_index.is_file():
             shutil.copy2(own_index, index)  # with its times, so that git can trust what it cached
         try:
-            await _update(scratch, None if index.exists() else base, users)
+            links = await _update(scratch, None if index.exists() else base, users)
         except GitError:  # the worker damaged its index
             index.unlink(missing_ok=True)
-            await _update(scratch, base, users)
+            links = await _update(scratch, base, users)
 
-        if unwanted := await _wrongly_staged(scratch, base, private):
+        if (private or links) and (unwanted := await _wrongly_staged(scratch, base, private)):
             await scratch("update-index", "-z", "--force-remove", "--stdin", stdin=unwanted)
         if new := [path for path in await _untracked(scratch) if not _within(path, private)]:
             flags = ("--add", "--remove", "--replace")  # a file may vanish while a worker runs
@@ -47,17 +60,20 @@ async def snapshot(
         return tree
 
 
-async def _update(git: Git, base: str | None, users: bool) -> None:
-    """Bring what the index tracks up to date, starting anew from `base` if that is given."""
+async def _update(git: Git, base: str | None, users: bool) -> list[str]:
+    """Bring what the index tracks up to date, starting anew from `base` if that is given.
+
+    Gives the paths of the other repositories that it points to.
+    """
     if base:
         await git("read-tree", base)
-    entries = [entry.partition("\t") for entry in await git.records("ls-files", "-zvs")]
-    links = [path for about, _, path in entries if about[2:].startswith(GITLINK)]
+    entries = await odd_entries(git)
+    links = [entry.path for entry in entries if entry.mode == GITLINK]
     # A skipped file that is missing was left out of a sparse checkout, and not deleted.
     hidden = [
-        p
-        for about, _, p in entries
-        if about[0] == "h" or (is_hidden(about) and os.path.lexists(git.work_tree / p))
+        entry.path
+        for entry in entries
+        if entry.tag == "h" or (entry.hidden and os.path.lexists(git.work_tree / entry.path))
     ]
     for flag in ("--no-assume-unchanged", "--no-skip-worktree") if hidden and not users else ():
         await git("update-index", flag, "-z", "--stdin", stdin=nul_separated(hidden))
@@ -65,11 +81,14 @@ async def _update(git: Git, base: str | None, users: bool) -> None:
     await git("add", "--update", "--", *(f":(exclude,literal){path}" for path in links))
     if links:
         await git("update-index", "-z", "--remove", "--stdin", stdin=nul_separated(links))
+    return links
 
 
-def is_hidden(entry: str) -> bool:
-    """Whether git does not look at a file, by its line in `ls-files -v`."""
-    return entry[0] == "S" or entry[0].islower()
+async def odd_entries(git: Git) -> list[Entry]:
+    """All in the index but the plain files, which are too many to parse in a large repository."""
+    lines = (await git.read("ls-files", "-zvs")).split(b"\0")[:-1]
+    odd = [os.fsdecode(line) for line in lines if line[:5] != b"H 100"]
+    return [Entry(line[0], line[2:8], line.partition("\t")[2]) for line in odd]
 
 
 async def _wrongly_staged(git: Git, base: str, private: Collection[str]) -> bytes:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from braidwork.workspaces.git import failure, nul_separated, readable
+from braidwork.workspaces.git import failure, is_object_id, nul_separated, readable
 from braidwork.workspaces.repository import Repository
 
 FILE_MODES = ("100644", "100755")
@@ -48,7 +48,7 @@ async def merge(repo: Repository, ours: str, theirs: str) -> Merge:
     git = repo.git.with_config("merge.conflictStyle=zdiff3")
     ran = await git.run("merge-tree", "--write-tree", "-z", "--messages", ours, theirs)
     tree, *records = os.fsdecode(ran.stdout).split("\0")
-    if not re.fullmatch("[0-9a-f]{40,64}", tree):  # exit code 1 means an error as well
+    if not is_object_id(tree):  # exit code 1 means an error as well
         raise failure("merge-tree", ran)
     if ran.ok:
         return Merge(tree)

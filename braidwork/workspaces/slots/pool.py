@@ -30,7 +30,7 @@ from braidwork.workspaces.slots.slot_files import (
     remove,
     slots_folder,
 )
-from braidwork.workspaces.snapshot import is_hidden
+from braidwork.workspaces.snapshot import odd_entries
 
 SAVE_SECONDS = 120
 LONGEST_TMPDIR = 40
@@ -49,6 +49,7 @@ class Pool:
         self._held: set[int] = set()
         self._used_by: dict[str | None, list[int]] = {}
         self._worktree_turn = anyio.Lock()
+        self._cores = anyio.Semaphore(os.cpu_count() or 1)
 
     @asynccontextmanager
     async def lease(
@@ -193,13 +194,14 @@ class Pool:
                 remove(link)
                 link.write_bytes(b"gitdir: %s\n" % os.fsencode(slot.git.git_dir))
                 admin.restore(slot.git.git_dir, files.root)
-                if not any(map(is_hidden, await slot.git.records("ls-files", "-zv"))):
+                if not any(entry.hidden for entry in await odd_entries(slot.git)):
                     await slot.check_out(base)
                     return slot
             except (GitError, OSError):
                 pass  # whatever its last worker did to it, a new one will do
-        slot = Slot(self, files, await self._rebuild(files, record, base), base)
-        await slot.check_out(base)
+        async with self._cores:  # all at once, the first would be ready no sooner than the last
+            slot = Slot(self, files, await self._rebuild(files, record, base), base)
+            await slot.check_out(base)
         return slot
 
     async def _rebuild(self, files: SlotFiles, old: Record, base: str) -> Record:
