@@ -22,6 +22,7 @@ shares them. Never delete, skip or weaken a test to make it pass.
 When you are done, answer with a few sentences on what you did and what those who build on it \
 must know. If the task cannot be done, call give_up."""
 CHECK = "Your work is merged only if it passes the checks. Run this before you finish:\n{check}"
+TASK_CHECK = "This task has a check of its own to pass. Run it before you finish:\n{check}"
 READ_ONLY = "This task is read-only: your answer is its whole result, and no change is merged."
 GUIDES = ("AGENTS.md", "CLAUDE.md")
 MAX_GUIDE_TOKENS = 12_000
@@ -37,6 +38,9 @@ class Coder:
     read_only: bool = False
     tools: Collection[str] | None = None
     """Which of read, write, edit, search and bash it has. By default, all."""
+    task_check: str | None = None
+    """A command for this task alone. It is told with the task and not in the system prompt, which
+    a provider's cache can share among coders only while it is the same for all."""
 
     @property
     def name(self) -> str:
@@ -60,6 +64,10 @@ class Coder:
             instructions="\n\n".join(filter(None, parts)),
             tools=[*allowed, GIVE_UP, *self.agent.tools],
         )
+        # A task with no text only continues a conversation, which has been told already.
+        if self.task_check and not self.read_only and task.text.strip():
+            told = TASK_CHECK.format(check=self.task_check)
+            task = replace(task, note=f"{task.note}\n\n{told}".strip())
         return await agent.run(task, ctx)
 
 

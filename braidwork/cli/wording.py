@@ -40,7 +40,5 @@ def cost(usage: Usage) -> str:
     if not usage.tokens:
         return "no model was used"
     price = "price unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
-    cached = f", {usage.cache_read_tokens / usage.tokens:.0%} from cache" * bool(
-        usage.cache_read_tokens
-    )
+    cached = f", {usage.cache_hit_rate:.0%} of input from cache" if usage.cache_hit_rate else ""
     return f"{price} ({usage.tokens:,} tokens{cached}{', partly estimated' * usage.estimated})"

@@ -65,8 +65,8 @@ class Assignee:
             else [],
             wrappers=wrappers,
         )
-        checks = roster.checks_for(self.spec)
-        coder = Coder(agent, "\n".join(checks), self.spec.read_only, named.tools)
+        check = settings.quick_check or settings.check
+        coder = Coder(agent, check, self.spec.read_only, named.tools, task_check=self.spec.check)
         return await coder.run(task, ctx)
 
     def _colleagues(self, wrappers: Sequence[Wrapper]) -> list[Tool]:
