@@ -32,7 +32,10 @@ class Reentry(Wrapper):
 
     async def model(self, request: Request, ctx: Context, proceed: Ask) -> Response:
         turn, self._turn = self._turn, None
-        return Response(turn, "tool_use", None) if turn else await proceed(request)
+        if turn is None:
+            return await proceed(request)
+        ctx.turn_number += 1
+        return Response(turn, "tool_use", None)
 
     async def tool(self, call: ToolCall, ctx: Context, proceed: Use) -> object:
         if not (result := self._finished.pop(call["id"], None)):

@@ -88,7 +88,8 @@ class Context:
     """The conversation so far: what is left to return if the worker is stopped from outside."""
     so_far: Result | None = None
     """For a pattern to set: its best result yet, to be returned in place of the conversation."""
-    _turns: int = 0
+    turn_number: int = 0
+    """For the trace. A model call advances it, and so must a turn that is made without one."""
     _untraced_tokens: int = 0
     """Charged, and not yet carried by a `Turn`."""
     _inherited: Sequence[Message] = ()
@@ -117,7 +118,7 @@ class Context:
     def charge(self, usage: Usage, call: ModelCall | None = None) -> None:
         """Count what a model call used against this budget and all above it."""
         self.account.charge(usage)
-        self._turns += usage.turns
+        self.turn_number += usage.turns
         self._untraced_tokens += usage.tokens
         self.emit(Charged(self.span, usage, call))
 
@@ -132,8 +133,8 @@ class Context:
     ) -> None:
         """Emit a `Turn` that carries the tokens charged since the last one."""
         tokens, self._untraced_tokens = self._untraced_tokens, 0
-        ms = seconds * 1000
-        self.emit(Turn(self.span, self._turns, tool_name, input, output, ms, tokens, stop_reason))
+        number, ms = self.turn_number, seconds * 1000
+        self.emit(Turn(self.span, number, tool_name, input, output, ms, tokens, stop_reason))
 
     async def approve(self, call: ToolCall) -> bool:
         """Ask whoever started the run whether a tool call may go ahead."""

@@ -127,6 +127,7 @@ class _Execution(Wrapper):
             )
             for step in steps
         ]
+        self._ctx.turn_number += 1
         # The history keeps the references, since what they stand for need not be JSON.
         self._ctx.remember({"role": "assistant", "parts": list(calls)})
         filled: list[ToolCall] = [

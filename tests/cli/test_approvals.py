@@ -1,3 +1,4 @@
+import json
 import time
 
 import pytest
@@ -58,6 +59,9 @@ def test_with_nobody_there_it_does_the_rest_exits_3_and_resumes(cli, repo, anthr
     assert (ran.code, repo.read(ran.json["head"], "log")) == (0, log)
     assert (len(anthropic.requests), anthropic.invalid) == (2, [])
     assert [r["is_error"] for r in results_of(anthropic.requests[1])] == [False, verb == "deny"]
+    records = map(json.loads, cli("trace", "--json", "--task", "a").out.splitlines())
+    turns = [(one["turn_number"], one["tool_name"]) for one in records if one["type"] == "turn"]
+    assert turns[-3:] == [(1, "bash"), (1, "bash"), (2, None)]
 
 
 def test_another_terminal_answers_while_the_run_goes_on(cli, anthropic, tmp_path):

@@ -52,7 +52,8 @@ async def test_three_tools_take_two_model_calls_where_react_takes_four():
     assert (planned.output, planned.usage.turns, reacted.usage.turns) == ("10", 2, 4)
     assert texts(planned) == texts(reacted) == ["3", "6", "10"]
     assert "gave:\n10" in last_asked(planner) and every_call_is_answered(planned.history)
-    assert [e.output for e in events if isinstance(e, Turn) and e.tool_name] == ["3", "6", "10"]
+    traced = [(e.turn_number, e.output) for e in events if isinstance(e, Turn) and e.tool_name]
+    assert traced == [(1, "3"), (2, "6"), (3, "10")]
 
 
 async def test_an_exact_reference_keeps_its_type_and_one_in_a_string_is_text():
