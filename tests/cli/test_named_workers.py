@@ -81,6 +81,12 @@ def test_a_model_that_is_not_ours_to_call_is_the_runs(repo, workers, model):
     assert "model" not in workers()["a"]
 
 
+def test_two_files_for_one_name_are_refused(cli, repo):
+    repo.write({".claude/agents/a.md": "---\nname: b\n---\n", ".claude/agents/b.md": "---\n---\n"})
+    ran = cli.run({"a": "true"})
+    assert ran.code == 2 and all(words in ran.err for words in ("a.md", "b.md", "another `name`"))
+
+
 def test_a_bad_value_names_its_file(cli, repo):
     repo.write({".claude/agents/a.md": "---\nmaxTurns: many\n---\n"})
     ran = cli.run({"a": "true"})

@@ -6,6 +6,7 @@ from typing import Any
 
 from braidwork.agents.external import VENDORS
 from braidwork.agents.providers import PROVIDERS
+from braidwork.core.errors import UserError
 from braidwork.orchestrator.plans.documents import parse_yaml, read_text
 
 FOLDER = ".claude/agents"
@@ -24,12 +25,12 @@ MODELS = {"haiku": "claude-haiku-5-5", "sonnet": "claude-sonnet-5-5", "opus": "c
 """Of each family, the newest whose price is listed."""
 
 
-def read_agent_files(root: Path, *, claude: bool) -> dict[Path, tuple[str, dict[str, Any]]]:
-    """Each file's worker: its name, and its keys as braidwork.toml would have them.
+def read_agent_files(root: Path, *, claude: bool) -> dict[str, tuple[Path, dict[str, Any]]]:
+    """The workers by name: each one's file, and its keys as braidwork.toml would have them.
 
     The files' models are Claude's, so unless the run uses `claude`, they take the run's model.
     """
-    found = {}
+    found: dict[str, tuple[Path, dict[str, Any]]] = {}
     for path in sorted((root / FOLDER).glob("**/*.[mM][dD]")):
         # A link out of the repository would send some other file of the user's to the model.
         inside = path.is_file() and path.resolve().is_relative_to(root)
@@ -38,7 +39,12 @@ def read_agent_files(root: Path, *, claude: bool) -> dict[Path, tuple[str, dict[
             name = str(keys.get("name") or path.stem).strip()
             if name in VENDORS:  # or `--worker codex` would be this file's coder, on another bill
                 name += "-agent"
-            found[path] = name, _worker(keys, parts["body"], claude)
+            if name in found:
+                raise UserError(
+                    f"{found[name][0]} and {path} both define a worker named {name!r}.",
+                    hint="Give one of them another `name`, or remove it.",
+                )
+            found[name] = path, _worker(keys, parts["body"], claude)
     return found
 
 

@@ -185,6 +185,6 @@ def _from_agent_files(root: Path, settings: Settings) -> Settings:
     claude = (settings.model or DEFAULT_MODEL).startswith("anthropic:")
     workers = {
         name: validate(NamedWorker, keys | {"file": str(path.relative_to(root))}, str(path))
-        for path, (name, keys) in read_agent_files(root, claude=claude).items()
+        for name, (path, keys) in read_agent_files(root, claude=claude).items()
     }
     return Settings(workers=workers) if workers else Settings()
