@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format bench
 
 demo: .venv/.runtime
 	$(BIN)/braidwork demo
@@ -19,6 +19,9 @@ lint: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.speed --chart docs/speed.svg
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -2,12 +2,14 @@
 
 import heapq
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from benchmarks.speed.figures import Figure
 from benchmarks.speed.sample import CHECK_SECONDS, Sample, task, timed
 
 FILES, TASKS, JOBS = 2_000, 60, 8
+SEEDS = (0, 1, 2)
 SEARCHES = 5_000
 
 
@@ -17,17 +19,20 @@ class Node:
     needs: tuple[int, ...]
 
 
-def measure(seed: int = 0) -> list[Figure]:
+def measure() -> list[Figure]:
+    return [figure for seed in SEEDS for figure in _figures(seed)]
+
+
+def _figures(seed: int) -> Iterator[Figure]:
     nodes = graph(random.Random(seed))
     tasks = [task(number, node.length, node.needs) for number, node in enumerate(nodes)]
     ours = timed(FILES, lambda sample: sample.run_plan(tasks, jobs=JOBS))
-    waves = timed(FILES, lambda sample: _wave_by_wave(sample, nodes))
-    work = "A graph of 60 tasks"
-    return [
-        Figure(work, "the best schedule found", ours, best_schedule(nodes), "s", at_most=1.15),
-        Figure(work, "its critical path", ours, max(_paths(nodes)), "s", at_most=1.15),
-        Figure(work, "wave by wave", ours, waves, "s", times_less=1),
-    ]
+    work = f"Graph {seed + 1} of 60 tasks"
+    best = f"the best schedule found (critical path {max(_paths(nodes)):.1f} s)"
+    yield Figure(work, best, ours, best_schedule(nodes), "s", at_most=1.15)
+    if seed == SEEDS[0]:
+        waves = timed(FILES, lambda sample: _wave_by_wave(sample, nodes))
+        yield Figure(work, "wave by wave", ours, waves, "s", times_less=1)
 
 
 def graph(chance: random.Random) -> list[Node]:

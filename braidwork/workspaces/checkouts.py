@@ -45,9 +45,8 @@ async def holder_of(repo: Repository, branch: str) -> Checkout | None:
 async def work_in(repo: Repository, checkout: Checkout) -> tuple[str, tuple[str, ...]]:
     """A commit of all that is in a worktree, and the files that were not yet committed."""
     # Most are clean, and it takes two processes to see that where the rest takes a dozen.
-    glance = replace(
-        repo, git=replace(repo.git, git_dir=checkout.path / ".git", work_tree=checkout.path)
-    )
+    git = replace(repo.git, git_dir=checkout.path / ".git", work_tree=checkout.path)
+    glance = Repository(checkout.path, repo.common_dir, git)
     if (head := await glance.resolve("HEAD")) and not await glance.uncommitted():
         return head, ()
     there = await Repository.discover(checkout.path)

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -156,12 +155,14 @@ class Repository:
 
     async def keep(self, ref: str, commit: str, *, archive: str) -> None:
         """Point a ref at a commit. If it held another, that one goes to the archive first."""
-        with suppress(GitError):
-            return await self.move(ref, old=None, new=commit)
-        old = await self.resolve(ref)
-        if old and old != commit:
-            await self.archive(archive, old)
-        await self.move(ref, old=old, new=commit)
+        try:
+            await self.move(ref, old=None, new=commit)
+        except GitError:
+            if not (old := await self.resolve(ref)):
+                raise
+            if old != commit:
+                await self.archive(archive, old)
+                await self.move(ref, old=old, new=commit)
 
     async def archive(self, prefix: str, commit: str) -> str:
         """Keep a commit under the next free number below a prefix."""

@@ -109,9 +109,7 @@ async def test_a_batch_is_checked_while_the_one_before_is_and_lands_after_it(
     repo, open_braid, tmp_path
 ):
     verdicts, second = [], tmp_path / "the second check has ended"
-    check = (
-        f"if [ -e b ]; then touch '{second}'; else until [ -e '{second}' ]; do sleep .05; done; fi"
-    )
+    check = f"test -e b && touch '{second}'; until test -e '{second}'; do sleep .05; done"
     braid = await open_braid(check, on_verdict=verdicts.append, check_timeout=60)
     a, b = candidates(repo, braid, {"a": {"a": ""}, "b": {"b": ""}})
     assert list(statuses(await land_at_once(braid, [a], [b])).items()) == [
