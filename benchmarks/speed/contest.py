@@ -37,6 +37,10 @@ class Cost:
     """Of the whole process."""
 
 
+def title_of(name: str) -> str:
+    return f"{name} {PINS[name][0].partition('==')[2]}"
+
+
 def cost_of(name: str, route: str, agents: int, turns: int) -> Cost:
     return Cost(**_run(name, route, agents, turns))
 

@@ -139,7 +139,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = _in_blocks(json.loads(self.rfile.read(int(self.headers["content-length"]))))
         self.server.requests.append(body)
         if KEY not in (self.headers["x-api-key"], (self.headers["authorization"] or "")[7:]):
             return self.reject(Rejection(401, "authentication_error", "invalid x-api-key"))
@@ -215,6 +215,14 @@ class _Handler(BaseHTTPRequestHandler):
     def event(self, type, **fields):
         data = f"event: {type}\ndata: {json.dumps({'type': type, **fields})}\n\n".encode()
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+
+def _in_blocks(body):
+    """The API takes a string as short for one block of text."""
+    for holder, key in [(body, "system"), *((one, "content") for one in body.get("messages", []))]:
+        if isinstance(holder.get(key), str):
+            holder[key] = [text(holder[key])]
+    return body
 
 
 def _pieces(type, key, whole):
