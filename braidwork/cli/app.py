@@ -18,6 +18,7 @@ COMMANDS = {
         "starting:run": "Plan a goal, work on it in parallel, and land it on one checked branch.",
         "starting:plan": "Only write a plan, for you to edit and run.",
         "starting:merge": "Put branches or worktrees through the merge queue.",
+        "afar:worker": "Do tasks for runs on many machines.",
         "demo:demo": "See a whole run on a sample repository, with no key.",
     },
     "Follow": {

@@ -7,11 +7,12 @@ from pathlib import Path
 import anyio
 import trio
 
+from braidwork.cli import afar
 from braidwork.cli.options import Common
 from braidwork.cli.progress import Progress
 from braidwork.cli.signals import interruptible
-from braidwork.cli.terminal import Exit, complain, hush, line, show, show_json
-from braidwork.cli.views import next_step
+from braidwork.cli.terminal import Exit, complain, hush, show, warn
+from braidwork.cli.views import show_started
 from braidwork.core.errors import BraidworkError, FatalError, innermost
 from braidwork.core.events import Event
 from braidwork.core.text import tail
@@ -29,7 +30,9 @@ UNSEEN = (
 async def send_to_background(run: Run, common: Common, *, retry_failed: bool = False) -> Exit:
     """Hand a run to a process of its own, and return once others can see it and stop it."""
     if run.journal.header.kind == "goal" and not run.state().rounds:
-        show(line((UNSEEN, "yellow")), stderr=True)
+        warn(UNSEEN)
+    if run.journal.header.cluster:
+        return await afar.attend(run, common, retry_failed=retry_failed, detach=True)
     # -P, or a file in the user's folder could stand in for one of our modules.
     argv = [
         sys.executable,
@@ -61,12 +64,7 @@ async def send_to_background(run: Run, common: Common, *, retry_failed: bool = F
             said = tail(log.read_text(errors="replace"), 500)
             hint = f"Run `braidwork resume {run.id}` to try it in the foreground."
             raise FatalError(f"Run {run.id} did not start in the background. {said}", hint=hint)
-    if common.as_json:
-        started = {"run": run.id, "status": "running", "pid": child.pid, "log": str(log)}
-        show_json(started, indent=None if common.output_format == "stream-json" else 2)
-    else:
-        show(run.id)
-        show(next_step(f"status --watch {run.id}", "see how it is going", common), stderr=True)
+    show_started(run.id, common, pid=child.pid, log=str(log))
     return Exit.DONE
 
 

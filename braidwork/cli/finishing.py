@@ -5,13 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from braidwork.cli.opening import current_run
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.progress import check_line
 from braidwork.cli.terminal import show, show_json
 from braidwork.core.text import plural
 from braidwork.orchestrator import accept as accepting
 from braidwork.orchestrator.records.report import report_of
-from braidwork.orchestrator.records.runs import open_run
 
 
 async def accept(
@@ -30,7 +30,7 @@ async def accept(
         without: Leave out this task, and those that need it. May be repeated.
         squash: Bring it in as one commit.
     """
-    with open_run(await common.repository(), run) as opened:
+    async with current_run(await common.repository(), run, to_act=True) as opened:
         done = await accepting.accept(
             opened,
             without=without,
@@ -59,7 +59,7 @@ async def discard(run: RunName = None, /, *, common: Common = COMMON) -> None:
 
     Example: `braidwork discard`
     """
-    with open_run(await common.repository(), run) as opened:
+    async with current_run(await common.repository(), run, to_act=True) as opened:
         head = await accepting.discard(opened)
     restore = f"git branch {opened.names.branch} {head}"
     if common.as_json:

@@ -1,18 +1,22 @@
 """The commands that look at runs, and change nothing."""
 
+from collections.abc import Callable
+
 import anyio
 from rich.text import Text
 
 from braidwork.cli.live.entries import stored_entries
 from braidwork.cli.live.stream import streaming
 from braidwork.cli.live.view import viewing
+from braidwork.cli.opening import current_run
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.signals import interruptible
 from braidwork.cli.terminal import Exit, line, show
-from braidwork.cli.views import exit_code, show_report
+from braidwork.cli.views import exit_code, show_report, was_interrupted
 from braidwork.cli.wording import STYLES
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few, one_line
+from braidwork.core.trace import Record
 from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.records.report import Report, report_of
 from braidwork.orchestrator.records.runs import Run, open_run, run_ids
@@ -32,7 +36,7 @@ async def status(
         watch: Follow it live until it ends, and exit as it does. Ctrl-C leaves it going.
     """
     repo = await common.repository()
-    with open_run(repo, run) as opened:
+    async with current_run(repo, run) as opened:
         if watch:
             return await _watch(opened, common)
         show_report(await report_of(opened), common, opened.censor)
@@ -51,20 +55,24 @@ async def _watch(run: Run, common: Common) -> Exit:
         return Exit.INTERRUPTED
     report = await report_of(run)
     show_report(report, common, run.censor)
-    ends = [one["stop"] for one in run.events() if "stop" in one and one["parent_id"] is None]
-    died = report.seconds is None
-    return exit_code(report, interrupted=not died and ends[-1:] == ["interrupted"])
+    return exit_code(report, interrupted=was_interrupted(run))
 
 
 async def _follow(run: Run, common: Common) -> None:
     async with viewing(run, common, "Ctrl-C stops watching, and leaves the run going.") as note:
-        seen, going = 0, True
-        while going:
-            going = run.live  # first, so that its last words are read after it has ended
-            for entry in stored_entries(run, after=seen):
-                note(entry)
-                seen += 1
-            await anyio.sleep(POLL_SECONDS * going)
+        await show_entries(run, note, lambda: run.live)
+
+
+async def show_entries(
+    run: Run, note: Callable[[Record], None], is_going: Callable[[], bool], after: int = 0
+) -> None:
+    going = True
+    while going:
+        going = is_going()  # first, so that its last words are read after it has ended
+        for entry in stored_entries(run, after):
+            note(entry)
+            after += 1
+        await anyio.sleep(POLL_SECONDS * going)
 
 
 async def _list_runs(repo: Repository) -> None:

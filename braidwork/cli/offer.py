@@ -17,7 +17,7 @@ CHOICES = {"model", "planner_model", "worker", "planner"}
 async def made_ready(launch: Launch, *, asking: bool) -> Launch:
     """The launch, with an agent from PATH if the user takes one. Raises UserError if not ready."""
     header = launch.header
-    if header.kind == "goal" and not CHOICES & header.settings.given().keys():
+    if header.kind == "goal" and not (header.cluster or CHOICES & header.settings.given().keys()):
         try:
             await Roster(Settings()).ensure_usable([DEFAULT_MODEL])
         except UserError as no_key:

@@ -13,6 +13,7 @@ Cmd = Annotated[str | None, Parameter(metavar="CMD", allow_leading_hyphen=True)]
 Count = Annotated[int | None, Parameter(metavar="N")]
 Seconds = Annotated[float | None, Parameter(metavar="SECONDS")]
 Model = Annotated[str | None, Parameter(metavar="PROVIDER:NAME")]
+Address = Annotated[str | None, Parameter(metavar="ADDRESS")]
 RunName = Annotated[str | None, Parameter(help="Its id, or a part of that. Default: the latest.")]
 Base = Annotated[str | None, Parameter(metavar="REF", help="Where to start. Default: HEAD.")]
 

@@ -18,9 +18,13 @@ SAVING = "Stopping, and saving the work. Ctrl-C again leaves at once."
 class Interrupt:
     def __init__(self) -> None:
         self.scope = anyio.CancelScope()
-        self.happened = False
+        self.signal: int | None = None
 
-    async def listen(self, farewell: str, task_status: TaskStatus[None]) -> None:
+    @property
+    def happened(self) -> bool:
+        return self.signal is not None
+
+    async def listen(self, farewell: str, on_ctrl_c: str, task_status: TaskStatus[None]) -> None:
         # Under nohup a hang-up is ignored, and must stay so.
         heeded = [
             n for n in STOPPING if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
@@ -29,8 +33,8 @@ class Interrupt:
             task_status.started()
             async for number in signals:
                 if not self.happened:
-                    show(farewell, stderr=True)
-                    self.happened = True
+                    show(on_ctrl_c if number == signal.SIGINT else farewell, stderr=True)
+                    self.signal = number
                     self.scope.cancel()
                     await stand_down()
                 elif number == signal.SIGINT:
@@ -38,9 +42,9 @@ class Interrupt:
 
 
 @asynccontextmanager
-async def interruptible(farewell: str = SAVING) -> AsyncIterator[Interrupt]:
+async def interruptible(farewell: str = SAVING, on_ctrl_c: str = "") -> AsyncIterator[Interrupt]:
     interrupt = Interrupt()
     async with anyio.create_task_group() as group:
-        await group.start(interrupt.listen, farewell)
+        await group.start(interrupt.listen, farewell, on_ctrl_c or farewell)
         yield interrupt
         group.cancel_scope.cancel()

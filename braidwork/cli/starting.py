@@ -7,13 +7,14 @@ from typing import Annotated
 import anyio
 from cyclopts import Parameter
 
+from braidwork.cli import afar
 from braidwork.cli.consent import confirm_commands, confirm_plan, interview
 from braidwork.cli.detached import send_to_background
 from braidwork.cli.live.entries import entry_of, stored_entries
 from braidwork.cli.live.stream import streaming
 from braidwork.cli.live.view import viewing
 from braidwork.cli.offer import made_ready
-from braidwork.cli.options import COMMON, FLAGS, Base, Common, Flags, RunName
+from braidwork.cli.options import COMMON, FLAGS, Address, Base, Common, Flags, RunName
 from braidwork.cli.progress import Progress
 from braidwork.cli.questions import put_questions
 from braidwork.cli.screen import aside, open_screen
@@ -24,6 +25,7 @@ from braidwork.cli.wording import cost
 from braidwork.core.errors import UserError
 from braidwork.core.model import Model
 from braidwork.core.trace import Record
+from braidwork.orchestrator.cluster.contact import linked, locate
 from braidwork.orchestrator.conductor import Observer, conduct
 from braidwork.orchestrator.hosting.roster import Roster
 from braidwork.orchestrator.launch import (
@@ -56,6 +58,8 @@ async def run(
     dry_run: bool = False,
     yes: Yes = False,
     detach: Detach = False,
+    temporal: Address = None,
+    remote: Annotated[str | None, Parameter(metavar="GIT_URL")] = None,
     flags: Flags = FLAGS,
     common: Common = COMMON,
 ) -> Exit:
@@ -68,17 +72,25 @@ async def run(
         plan: Run this plan (TOML, JSON, YAML or a Markdown checklist) in place of a goal.
         only: Run just this task of the plan, and those it needs. May be repeated.
         dry_run: Only validate and print. Needs no key.
+        temporal: Have the workers of this Temporal server do it, on many machines.
+        remote: For --temporal: a repository that you and they can push to. It may be empty.
     """
     if (goal is None) == (plan is None) or (only and not plan):
         raise UserError(
             "`run` takes either a goal or a plan, and --only goes with a plan.",
             hint='Write `braidwork run "GOAL"` or `braidwork run --plan FILE`.',
         )
+    if bool(temporal) != bool(remote):
+        raise UserError(
+            "--temporal and --remote go together: code reaches the workers through the remote.",
+            hint="Write `--temporal HOST:PORT --remote GIT_URL`.",
+        )
     repo = await common.repository()
+    cluster = await locate(repo, temporal, remote) if temporal and remote else None
     if plan:
-        launch = await for_plan(repo, common.locate(plan), flags.settings(), base, only)
+        launch = await for_plan(repo, common.locate(plan), flags.settings(), base, only, cluster)
     else:
-        launch = await for_goal(repo, goal or "", flags.settings(), base)
+        launch = await for_goal(repo, goal or "", flags.settings(), base, cluster)
     if dry_run:
         if common.as_json:
             show_json(launch.plan.as_document())
@@ -192,8 +204,13 @@ async def resume(
         retry_failed: Also run again the tasks that failed or were held.
     """
     with open_run(await common.repository(), run) as opened:
-        async with opened.held():
-            await reopen(opened, flags.settings(), retry_failed=retry_failed)
+        if opened.away:
+            async with linked(opened) as link:
+                await link.sync()
+        # With nothing to change, to resume a run that workers have is to attend it again.
+        if not opened.away or flags != FLAGS or retry_failed:
+            async with opened.held():
+                await reopen(opened, flags.settings(), retry_failed=retry_failed)
         if detach:
             return await send_to_background(opened, common, retry_failed=retry_failed)
         ask = not yes and is_attended()  # a goal may have stopped before its plan was agreed
@@ -230,6 +247,10 @@ async def _attend(
                 return await confirm_plan(run, tasks)
             show("", *plan_lines(tasks), "", stderr=True)
             return tasks
+
+    if run.journal.header.cluster:
+        asking = confirm if ask else None
+        return await afar.attend(run, common, confirm=asking, retry_failed=retry_failed)
 
     def past() -> list[Record]:
         mend_trace(run)  # or the figures would lack the calls that a crash cut off

@@ -6,6 +6,7 @@ from typing import Annotated
 import anyio
 from cyclopts import Parameter
 
+from braidwork.cli.opening import current_run
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.terminal import show, show_json
 from braidwork.cli.views import show_report
@@ -13,7 +14,7 @@ from braidwork.core.errors import UserError
 from braidwork.orchestrator.approvals import POLL_SECONDS, answer
 from braidwork.orchestrator.plans.documents import nearest
 from braidwork.orchestrator.records.report import report_of
-from braidwork.orchestrator.records.runs import Run, open_run
+from braidwork.orchestrator.records.runs import Run
 
 TaskId = Annotated[str | None, Parameter(metavar="ID")]
 All = Annotated[bool, Parameter(name="--all", help="Answer every question.")]
@@ -27,7 +28,7 @@ async def stop(run: RunName = None, /, *, task: TaskId = None, common: Common = 
     Args:
         task: Stop only this task, and let the run go on.
     """
-    with open_run(await common.repository(), run) as opened:
+    async with current_run(await common.repository(), run, to_act=True) as opened:
         if task and task not in (ids := opened.state().tasks):
             raise UserError(f"The run has no task {task!r}.", hint=nearest(task, ids, "ids"))
         if opened.live:
@@ -74,7 +75,7 @@ async def deny(
 async def _answer(
     run: str | None, task: str | None, every: bool, common: Common, *, approved: bool
 ) -> None:
-    with open_run(await common.repository(), run) as opened:
+    async with current_run(await common.repository(), run, to_act=True) as opened:
         questions = answer(opened.journal, task, approved=approved, every=every)
         if common.as_json:
             answered = [asdict(question) for question in questions]

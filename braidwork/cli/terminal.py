@@ -78,6 +78,10 @@ def complain(message: str) -> None:
     show(line(("error: ", "bold red"), message.replace("\n ", "\n")), stderr=True)
 
 
+def warn(message: str) -> None:
+    show(line((message, "yellow")), stderr=True)
+
+
 def is_attended() -> bool:
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 

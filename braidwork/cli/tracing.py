@@ -4,6 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from braidwork.cli.opening import current_run
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.starting import start
 from braidwork.cli.terminal import Exit, show, show_json
@@ -11,7 +12,6 @@ from braidwork.cli.trace_view import transcript_lines, tree_lines
 from braidwork.cli.views import settings_lines
 from braidwork.core.branches import roots_of
 from braidwork.orchestrator.launch import for_replay
-from braidwork.orchestrator.records.runs import open_run
 from braidwork.orchestrator.review.reading import require_task
 from braidwork.orchestrator.traces.tracing import whole_trace
 from braidwork.orchestrator.traces.transcripts import Transcripts
@@ -33,7 +33,7 @@ async def trace(
         task: Show only this task, turn by turn.
         content: Show the conversations too, with known secrets hidden.
     """
-    with open_run(await common.repository(), run) as opened:
+    async with current_run(await common.repository(), run) as opened:
         records = whole_trace(opened)
         transcripts = Transcripts(opened, records) if content else None
         if task is not None:
@@ -64,7 +64,7 @@ async def replay(
     Args:
         ignore: Text that may differ from the record. May be repeated.
     """
-    with open_run(await common.repository(), run) as recorded:
+    async with current_run(await common.repository(), run) as recorded:
         launch = await for_replay(recorded, ignore)
     show(*settings_lines(launch, f"the record of run {recorded.id}"), stderr=True)
     return await start(launch, common)

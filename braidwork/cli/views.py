@@ -15,6 +15,7 @@ from braidwork.orchestrator.launch import Launch, cast_of
 from braidwork.orchestrator.plans.plan import PlanTask
 from braidwork.orchestrator.plans.settings import DEFAULT_MODEL
 from braidwork.orchestrator.records.report import Report, TaskReport
+from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.review.secrets import Censor
 
 LISTED = 40
@@ -49,6 +50,9 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
         limits += [f"{settings.max_turns} turns an agent", f"{settings.max_tokens:,} tokens"]
         limits.append(dollars(usd) if usd else "no dollar limit")
     yield _field("Limits", ", ".join(limits))
+    if cluster := header.cluster:
+        yield _field("Workers", f"on the queue {cluster.queue} at {cluster.address}")
+        yield _field("Remote", cluster.remote)
     if launch.sandbox:
         yield _field("Sandbox", launch.sandbox.summary)
     for warning in launch.warnings:
@@ -80,6 +84,22 @@ def show_report(report: Report, common: Common, censor: Censor) -> None:
         show_json(asdict(report), indent=None if common.output_format == "stream-json" else 2)
     else:
         show(*report_lines(report, common, censor))
+
+
+def show_started(run: str, common: Common, **details: object) -> None:
+    """For a run that goes on without this process."""
+    if common.as_json:
+        started = {"run": run, "status": "running", **details}
+        show_json(started, indent=None if common.output_format == "stream-json" else 2)
+    else:
+        show(run)
+        show(next_step(f"status --watch {run}", "see how it is going", common), stderr=True)
+
+
+def was_interrupted(run: Run) -> bool:
+    """For a run that another process had."""
+    ends = [one["stop"] for one in run.events() if "stop" in one and one["parent_id"] is None]
+    return run.journal.header.ended is not None and ends[-1:] == ["interrupted"]
 
 
 def exit_code(report: Report, *, interrupted: bool) -> Exit:

@@ -94,10 +94,7 @@ async def conduct(
 
     if changes := await changes_since(run.repo, run.folder / BEFORE):
         journal.update(warnings=journal.header.warnings + changes)
-    reason = result.error or ""
-    if result.stop == "timeout":
-        reason = f"The run's time limit of {settings.timeout:g} s ran out."
-    journal.update(ended=time.time(), stopped=not result.ok, reason=reason)
+    journal.end(result, time.time())
     return result.stop == "interrupted"
 
 

@@ -18,7 +18,7 @@ from braidwork.orchestrator.plans.settings import (
     from_file,
     settle,
 )
-from braidwork.orchestrator.records.journal import Header
+from braidwork.orchestrator.records.journal import Cluster, Header
 from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.scheduling.facts import Attempted, Planned
 from braidwork.orchestrator.traces.exporting import ensure_exportable
@@ -31,6 +31,9 @@ from braidwork.workspaces.project import propose
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.policy import Sandbox
 from braidwork.workspaces.slots.submodules import submodules_of
+
+CLUSTER_JOBS = 64
+"""By default. Each worker has a limit of its own, and what none has room for waits its turn."""
 
 
 @dataclass(frozen=True)
@@ -65,18 +68,26 @@ class Launch:
         return Plan(goal=self.header.goal or None, tasks=self.tasks, **settings)
 
 
-async def for_goal(repo: Repository, goal: str, flags: Settings, base: str | None) -> Launch:
+async def for_goal(
+    repo: Repository, goal: str, flags: Settings, base: str | None, cluster: Cluster | None = None
+) -> Launch:
     if not goal.strip():
         raise UserError("The goal is empty.", hint="Say in a sentence or two what you want done.")
-    header = await _header(repo, "goal", goal, settle(repo.root, flags), base)
+    header = await _header(repo, "goal", goal, settle(repo.root, flags), base, cluster)
     return await _with_proposal(await _launch(repo, header))
 
 
 async def for_plan(
-    repo: Repository, path: Path, flags: Settings, base: str | None, only: Sequence[str] = ()
+    repo: Repository,
+    path: Path,
+    flags: Settings,
+    base: str | None,
+    only: Sequence[str] = (),
+    cluster: Cluster | None = None,
 ) -> Launch:
     plan = read_plan(path)
-    header = await _header(repo, "plan", plan.goal or "", settle(repo.root, flags, plan), base)
+    settings = settle(repo.root, flags, plan)
+    header = await _header(repo, "plan", plan.goal or "", settings, base, cluster)
     tasks = await _tasks_of(plan, str(path), repo, header)
     return replace(
         await _launch(repo, header), tasks=_with_needs(tasks, _expanded(only, plan, tasks))
@@ -130,11 +141,13 @@ async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:
         raise UserError(cause, hint="Switch to another branch there first.")
     priced = Settings(prices=from_file(run.repo.root).prices)
     settings = header.settings.under(priced).under(from_environment()).under(flags)
-    await Sandbox.choose(run.repo, settings.policy)
+    if not header.cluster:
+        await Sandbox.choose(run.repo, settings.policy)
     left = [t.spec for t in state.tasks.values() if not t.done and (retry_failed or not t.failed)]
     kind = "plan" if header.kind == "goal" and header.answer is not None else header.kind
     await ensure_ready(header.model_copy(update={"settings": settings, "kind": kind}), left)
-    if sent_back := [t.spec for t in state.tasks.values() if t.repair == "coder"]:
+    sent_back = [task.spec for task in state.tasks.values() if task.repair == "coder"]
+    if sent_back and not header.cluster:
         roster = Roster(settings)  # even a command or a branch then needs a coder
         await roster.ensure_usable(roster.cast(sent_back, planning=False))
     run.journal.update(settings=settings, discarded=False)
@@ -145,6 +158,8 @@ async def ensure_ready(header: Header, tasks: Sequence[PlanTask]) -> None:
     settings = header.settings
     roster = Roster(settings)
     roster.ensure_known(tasks, "The plan")
+    if header.cluster:  # keys and programs are the workers' own
+        return
     ensure_exportable(settings)
     if header.replayed:
         return
@@ -162,14 +177,21 @@ def cast_of(header: Header, tasks: Sequence[PlanTask]) -> list[str | ExternalAge
 
 
 async def _header(
-    repo: Repository, kind: str, goal: str, settings: Settings, base: str | None
+    repo: Repository,
+    kind: str,
+    goal: str,
+    settings: Settings,
+    base: str | None,
+    cluster: Cluster | None = None,
 ) -> Header:
+    if cluster:
+        settings = Settings(jobs=CLUSTER_JOBS).under(settings)
     await ensure_room_for_branches(repo)
     commit = await repo.require_commit(base or "HEAD")
     target = await repo.branch_named(base or "HEAD") or await repo.branch_named("HEAD")
     on_target = await repo.contains(f"refs/heads/{target}" if target else "HEAD", commit)
     values = {"kind": kind, "goal": goal, "base": commit, "target": target, "settings": settings}
-    return Header.model_validate(values | {"on_target": on_target})
+    return Header.model_validate(values | {"on_target": on_target, "cluster": cluster})
 
 
 async def _with_proposal(launch: Launch) -> Launch:
@@ -186,10 +208,15 @@ async def _with_proposal(launch: Launch) -> Launch:
 
 
 async def _launch(repo: Repository, header: Header) -> Launch:
-    sandbox, warnings = await Sandbox.choose(repo, header.settings.policy), []
+    sandbox = None if header.cluster else await Sandbox.choose(repo, header.settings.policy)
+    warnings = []
     if header.kind != "merge" and (files := [readable(path) for path in await repo.uncommitted()]):
         warnings.append(f"Workers will not see your uncommitted changes to {few(files)}.")
-    if empty := [readable(m.path) for m in await submodules_of(repo, header.base) if not m.source]:
+    modules = await submodules_of(repo, header.base)
+    if header.cluster and modules:
+        paths = few([readable(module.path) for module in modules])
+        warnings.append(f"Workers will find {paths} empty, unless the setup command fills that.")
+    elif empty := [readable(module.path) for module in modules if not module.source]:
         warnings.append(
             f"Workers will find {few(empty)} empty. To fill submodules, first run "
             "`git submodule update --init --recursive`."

@@ -41,12 +41,7 @@ class Orchestrator:
             beside.start_soon(self._host.keep_watch, ctx)
             await self._work(task.input, ctx)
             beside.cancel_scope.cancel()
-        if self.state.unfinished:
-            stopped = [id for id, task in self.state.tasks.items() if task.status == "stopped"]
-            asked = self._journal.open_questions()
-            cause = f"{few(stopped)} {'needs an answer' if asked else 'did not finish'}."
-            return Result(stop="blocked", error=self.state.halted or cause)
-        return Result()
+        return outcome_of(self.state, self._journal)
 
     async def _work(self, facts: Sequence[Fact], ctx: Context) -> None:
         def tell(fact: Fact) -> None:
@@ -71,3 +66,12 @@ class Orchestrator:
                 tell(fact)
             if self._check_base and self.state.tasks:
                 work.start_soon(self._host.check_base)
+
+
+def outcome_of(state: State, journal: Journal) -> Result:
+    """How the plan stands, once the scheduler has nothing more to start."""
+    if not state.unfinished:
+        return Result()
+    stopped = [id for id, task in state.tasks.items() if task.status == "stopped"]
+    cause = f"{few(stopped)} {'needs an answer' if journal.open_questions() else 'did not finish'}."
+    return Result(stop="blocked", error=state.halted or cause)

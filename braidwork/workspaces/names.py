@@ -41,13 +41,19 @@ class Names:
         return f"refs/braidwork-attempts/{self.run}"
 
     @property
+    def record_refs(self) -> str:
+        """For a run on many machines: what they tell each other."""
+        return f"refs/braidwork-records/{self.run}"
+
+    @property
     def discarded(self) -> str:
         return f"refs/braidwork-discarded/{self.run}"
 
     @property
     def prefixes(self) -> tuple[str, ...]:
         """Every ref of the run is one of these, or below one."""
-        return f"refs/heads/{self.branch}", self.task_refs, self.attempt_refs, self.discarded
+        folders = self.task_refs, self.attempt_refs, self.record_refs
+        return f"refs/heads/{self.branch}", *folders, self.discarded
 
     def ref(self, task: str) -> str:
         return f"{self.task_refs}/{ref_name(task)}"

@@ -6,12 +6,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from braidwork.cli.opening import current_run
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.review.markdown import description
 from braidwork.cli.review.text import review_lines, task_lines
 from braidwork.cli.terminal import show, show_json
 from braidwork.core.errors import UserError
-from braidwork.orchestrator.records.runs import Run, open_run
+from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.review.reading import Review, review_of
 
 
@@ -40,7 +41,7 @@ async def review(
             "A review is shown in one way at a time.",
             hint="Give one of --task, --markdown, --html and --serve; and --markdown has no JSON.",
         )
-    with open_run(await common.repository(), run) as opened:
+    async with current_run(await common.repository(), run) as opened:
         if serve:
             from braidwork.cli.review.server import serve_review  # starlette is slow to import
 

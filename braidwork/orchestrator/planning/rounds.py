@@ -2,32 +2,41 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from braidwork.core.context import Context
 from braidwork.core.tool import Finish
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.briefs import run_summary
 from braidwork.orchestrator.hosting.roster import Roster
-from braidwork.orchestrator.orchestrator import Orchestrator
 from braidwork.orchestrator.planning.planner import Planner
 from braidwork.orchestrator.plans.plan import PlanTask
 from braidwork.orchestrator.records.journal import PLANNER, Journal
 from braidwork.orchestrator.records.recorder import Recorder
-from braidwork.orchestrator.scheduling.facts import Planned
+from braidwork.orchestrator.scheduling.facts import Fact, Planned
+from braidwork.orchestrator.scheduling.state import State
 from braidwork.workspaces.braid import Braid
 
 Tasks = tuple[PlanTask, ...]
 
 
+class MiddleTier(Protocol):
+    state: State
+
+    async def carry_out(self, ctx: Context, *facts: Fact) -> Result: ...
+
+
 @dataclass
 class Planning:
     roster: Roster
-    orchestrator: Orchestrator
+    orchestrator: MiddleTier
     braid: Braid
     journal: Journal
     recorder: Recorder
     confirm: Callable[[Tasks], Awaitable[Tasks | None]]
     interview: Callable[[str], Awaitable[str | None]] | None
+    preface: str = "The run was stopped, and has been resumed."
+    """For a planner that goes on from the journal."""
     _cut_short: Result | None = None
     """Why the run itself ended the planner's work."""
 
@@ -46,7 +55,7 @@ class Planning:
             return "The user edited your plan. " * (agreed != tasks) + self._summary()
 
         if self.orchestrator.state.rounds:
-            news = f"The run was stopped, and has been resumed. {self._summary()}"
+            news = f"{self.preface} {self._summary()}"
             task = Task(news, history=self.journal.conversation(PLANNER)[1])
         async with self.braid.pool.lease(self.braid.queue.head, role="bare") as slot:
             planner = Planner(

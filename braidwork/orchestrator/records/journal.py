@@ -6,8 +6,9 @@ One process runs it. Others read it meanwhile, and write only answers and reques
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from ast import literal_eval
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +18,7 @@ import pydantic
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.messages import Message
 from braidwork.core.usage import Usage
+from braidwork.core.worker import Result
 from braidwork.orchestrator.plans.settings import Settings
 from braidwork.orchestrator.scheduling.facts import Fact
 
@@ -53,6 +55,15 @@ class Replayed(pydantic.BaseModel, frozen=True):
     ignore: tuple[str, ...] = ()
 
 
+class Cluster(pydantic.BaseModel, frozen=True):
+    """Where a run on many machines takes place."""
+
+    address: str
+    namespace: str
+    queue: str
+    remote: str
+
+
 class Header(pydantic.BaseModel, frozen=True):
     """What is true of a run as a whole."""
 
@@ -65,6 +76,9 @@ class Header(pydantic.BaseModel, frozen=True):
     """Whether the target had the base in its history when the run started."""
     settings: Settings
     replayed: Replayed | None = None
+    cluster: Cluster | None = None
+    workflow: str | None = None
+    """The Temporal workflow that has the run now, as far as is known here."""
     started: float = pydantic.Field(default_factory=time.time)
     ended: float | None = None
     """None while it runs, and after a crash."""
@@ -82,6 +96,9 @@ class Header(pydantic.BaseModel, frozen=True):
     warnings: tuple[str, ...] = ()
     """What changed of the user's while it ran with no sandbox."""
 
+    def as_document(self) -> dict[str, Any]:
+        return self.model_dump() | {"settings": self.settings.model_dump(exclude_unset=True)}
+
 
 @dataclass(frozen=True)
 class Question:
@@ -93,6 +110,7 @@ class Question:
 class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._writing = False
         with self._errors():
             self._db = sqlite3.connect(path, timeout=30)
             self._db.execute("PRAGMA synchronous = NORMAL")  # with WAL, a crash still tears nothing
@@ -126,9 +144,20 @@ class Journal:
         header = self.header.model_copy(update=changes)
         self._write("UPDATE header SET body = ?", [(_header_json(header),)])
 
-    def append(self, fact: Fact) -> None:
-        body = json.dumps(_FACT.dump_python(fact))
-        self._write("INSERT INTO facts (time, body) VALUES (?, ?)", [(time.time(), body)])
+    def end(self, result: Result, when: float) -> None:
+        reason = result.error or ""
+        if result.stop == "timeout":
+            reason = f"The run's time limit of {self.header.settings.timeout:g} s ran out."
+        self.update(ended=when, stopped=not result.ok, reason=reason, workflow=None)
+
+    def append(self, fact: Fact, when: float | None = None) -> None:
+        row = when or time.time(), json.dumps(_FACT.dump_python(fact))
+        self._write("INSERT INTO facts (time, body) VALUES (?, ?)", [row])
+
+    @property
+    def length(self) -> int:
+        """In facts."""
+        return int(self._read("SELECT count(*) FROM facts")[0][0])
 
     def facts(self, after: int = 0) -> list[Fact]:
         rows = self._read("SELECT body FROM facts WHERE number > ? ORDER BY number", after)
@@ -149,19 +178,23 @@ class Journal:
         rows = self._read(query, tree, ascii(command))
         return "unchecked" if not rows else "passed" if rows[0][0] else "failed"
 
+    def verdicts(self) -> list[tuple[str, str, bool]]:
+        rows = self._read("SELECT tree, command, passed FROM verdicts")
+        return [(tree, literal_eval(command), bool(passed)) for tree, command, passed in rows]
+
     def hold(self, span: str, task: str, usage: Usage) -> None:
         """Note the worst case of a model call that is about to be sent."""
         row = (span, task, json.dumps(asdict(usage)))
         self._write("INSERT OR REPLACE INTO holds VALUES (?, ?, ?)", [row])
 
     def settle(self, span: str, task: str, usage: Usage) -> None:
-        with self._errors(), self._db:
+        with self._transaction():
             self._db.execute("DELETE FROM holds WHERE span = ?", (span,))
             self._db.execute("INSERT INTO spend VALUES (?, ?)", (task, json.dumps(asdict(usage))))
 
     def recover(self) -> None:
         """After a crash: charge the calls that were under way, and forget requests to stop."""
-        with self._errors(), self._db:
+        with self._transaction():
             self._db.execute("INSERT INTO spend SELECT task, body FROM holds")
             self._db.execute("DELETE FROM holds")
             self._db.execute("DELETE FROM stops")
@@ -174,7 +207,7 @@ class Journal:
 
     def start_conversation(self, task: str, worker: str, messages: Sequence[Message]) -> None:
         """Replace a task's conversation, and say which worker is to continue it."""
-        with self._errors(), self._db:
+        with self._transaction():
             self._db.execute("DELETE FROM messages WHERE task = ?", (task,))
             self._db.execute("INSERT OR REPLACE INTO speakers VALUES (?, ?)", (task, worker))
             self._db.executemany(_ADD_MESSAGE, [(task, json.dumps(one)) for one in messages])
@@ -201,6 +234,20 @@ class Journal:
         query = "SELECT number, task, command FROM questions WHERE answer IS NULL AND NOT taken"
         return [Question(*row) for row in self._read(query)]
 
+    def asked(self, task: str) -> dict[str, bool | None]:
+        """The commands that a task has yet to hear about, each with any answer."""
+        rows = self._read(
+            "SELECT command, answer FROM questions WHERE task = ? AND NOT taken", task
+        )
+        return {command: None if answer is None else bool(answer) for command, answer in rows}
+
+    def note_asked(self, task: str, asked: Mapping[str, bool | None]) -> None:
+        """Take over what `asked` gave in another journal."""
+        for command, approved in asked.items():
+            number = self.ask(task, command)
+            if approved is not None:
+                self.answer(number, approved)
+
     def answer(self, number: int, approved: bool) -> None:
         statement = "UPDATE questions SET answer = ? WHERE number = ? AND answer IS NULL"
         self._write(statement, [(approved, number)])
@@ -225,14 +272,36 @@ class Journal:
         self._write("DELETE FROM stops WHERE rowid = ?", [row[:1] for row in rows])
         return [task for _, task in rows]
 
+    def copied(self) -> set[str]:
+        """For a run on many machines: the records from there that are in here."""
+        with self._errors():
+            self._db.execute("CREATE TABLE IF NOT EXISTS copied (record TEXT PRIMARY KEY)")
+        return {record for (record,) in self._read("SELECT record FROM copied")}
+
+    @contextmanager
+    def copying(self, record: str) -> Iterator[None]:
+        """What is written meanwhile is kept whole or not at all, so nothing is copied twice."""
+        with self._transaction():
+            self._db.execute("INSERT INTO copied VALUES (?)", (record,))
+            yield
+
     def _read(self, query: str, *values: object) -> list[Any]:
         with self._errors():
             return self._db.execute(query, values).fetchall()
 
     def _write(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
         if rows:
-            with self._errors(), self._db:
+            with self._transaction():
                 self._db.executemany(statement, rows)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        outer, self._writing = self._writing, True
+        try:
+            with self._errors(), nullcontext() if outer else self._db:
+                yield
+        finally:
+            self._writing = outer
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -253,5 +322,4 @@ class JournalError(UserError):
 
 def _header_json(header: Header) -> str:
     # The standard library's encoder, because pydantic's refuses names that are not UTF-8.
-    settings = header.settings.model_dump(exclude_unset=True)
-    return json.dumps(header.model_dump() | {"settings": settings})
+    return json.dumps(header.as_document())

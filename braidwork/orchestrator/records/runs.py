@@ -43,7 +43,12 @@ class Run:
         """The system drops the lock when its process dies, so this is true of no dead run."""
         if lock := try_lock(self.folder / "lock"):
             lock.release()
-        return lock is None
+        return lock is None or self.away
+
+    @property
+    def away(self) -> bool:
+        """Whether it goes on in a workflow, which needs no process here."""
+        return self.journal.header.workflow is not None
 
     @cached_property
     def trace(self) -> Trace:
@@ -73,8 +78,9 @@ class Run:
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
         """Be the one process that changes this run."""
+        lock = None
         with anyio.move_on_after(0.5):  # a reader takes the lock for an instant, to test it
-            while not (lock := try_lock(self.folder / "lock")):
+            while not self.away and not (lock := try_lock(self.folder / "lock")):
                 await anyio.sleep(0.02)
         if not lock:
             hint = f"Wait for it to end, or run `braidwork stop {self.id}`."

@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from braidwork.core.errors import UserError
 from braidwork.core.events import Event
 from braidwork.orchestrator.accept import Accepted, accept
+from braidwork.orchestrator.cluster.contact import see_through
 from braidwork.orchestrator.conductor import Observer, conduct
 from braidwork.orchestrator.hosting.roster import Roster
 from braidwork.orchestrator.launch import reopen
@@ -78,13 +79,18 @@ class Desk:
                 await reopen(run, Settings(), retry_failed=False)
                 # Even a run of commands or branches needs a model to act on a comment.
                 roster = Roster(run.journal.header.settings)
-                await roster.ensure_usable(roster.cast([spec], planning=False))
+                if not run.journal.header.cluster:
+                    await roster.ensure_usable(roster.cast([spec], planning=False))
             except UserError as error:
                 task_status.started(Returned(spec.id, str(error)))
                 return
             task_status.started(Returned(spec.id))
             with self._stoppable() as scope:
-                await conduct(run, Observer(self.on_event, interrupt=scope))
+                if run.journal.header.cluster:
+                    with scope:
+                        await see_through(run)
+                else:
+                    await conduct(run, Observer(self.on_event, interrupt=scope))
 
     @contextmanager
     def _stoppable(self) -> Iterator[anyio.CancelScope]:

@@ -1,0 +1,25 @@
+"""Opens the run that a command names, with its news if it is on other machines."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from braidwork.cli.terminal import warn
+from braidwork.orchestrator.cluster.contact import linked, syncing
+from braidwork.orchestrator.records.runs import Run, open_run
+from braidwork.workspaces.repository import Repository
+
+
+@asynccontextmanager
+async def current_run(
+    repo: Repository, name: str | None, *, to_act: bool = False
+) -> AsyncIterator[Run]:
+    """To look, the last news will do. To act, the run must be reached, and hears what was done."""
+    with open_run(repo, name) as run:
+        if not run.away:
+            yield run
+            return
+        async with linked(run) as link:
+            async with syncing(link, None if to_act else warn):
+                yield run
+            if to_act:
+                await link.sync()

@@ -1,0 +1,108 @@
+"""Writes the ledger's pages for the workflow, on any worker, and reads it the news."""
+
+from collections.abc import Sequence
+
+from braidwork.orchestrator.cluster import parcels, wire
+from braidwork.orchestrator.cluster.ledger import Ledger, Loss, Page
+from braidwork.orchestrator.cluster.parcels import Parcel, Standing
+from braidwork.orchestrator.cluster.wire import Delivery, Errands, Funds, News, Request
+from braidwork.orchestrator.scheduling.facts import Attempted, Dismissed, Fact, Halted, Paused
+from braidwork.workspaces.remote import RemoteError
+
+
+async def consult(ledger: Ledger, request: Request) -> News:
+    """It can be asked again: a page that is there already is not written twice."""
+    if len(ledger.pages) < request.page or not request.errands:
+        await ledger.catch_up()
+    if request.errands and len(ledger.pages) == request.page:
+        page = await _page_of(ledger, request.errands)
+        try:
+            await ledger.write(page, after=request.page, branch_was=ledger.head)
+        except RemoteError:
+            await ledger.catch_up()
+            if len(ledger.pages) == request.page:
+                await _ensure_branch_is_ours(ledger)
+                raise
+    rest = wire.pack(ledger.facts(since=request.page))[request.skip :]
+    header = ledger.header
+    return News(
+        pages=len(ledger.pages),
+        facts=rest[: wire.PART_CHARACTERS],
+        more=len(rest) > wire.PART_CHARACTERS,
+        base_checked=ledger.green is not None or not header.settings.check,
+        planning=header.kind == "goal" and header.answer is None,
+        troubled=ledger.ending is not None,
+    )
+
+
+async def _page_of(ledger: Ledger, errands: Errands) -> Page:
+    page = Page(ending=errands.halt, closed=errands.close)
+    if errands.halt:  # first, or the end of one task would start the next
+        _tell(page, Halted(errands.halt.error or errands.halt.stop))
+    page.delivered = [one.stint for one in errands.deliveries if one.stint]
+    pushed = await parcels.fetch(ledger.remote, ledger.names, page.delivered)
+    for delivery in errands.deliveries:
+        _deliver(ledger, page, delivery, pushed.get(delivery.stint or "", []))
+
+    given = {answer.question: answer.approved for answer in reversed(errands.answers)}
+    questions = [(name, task) for name, task, _ in ledger.questions()]
+    page.answers = {name: given[name] for name, _ in questions if name in given}
+    unanswered = {task for name, task in questions if name not in given}
+    ending = {delivery.task for delivery in errands.deliveries}
+    for task in dict.fromkeys(task for _, task in questions):
+        if task not in unanswered | ending and ledger.state.tasks[task].status == "waiting":
+            _tell(page, Paused(task, None))
+    for task in errands.dismissed:
+        if task in ledger.state.tasks:
+            _tell(page, Dismissed(task))
+    return page
+
+
+def _deliver(ledger: Ledger, page: Page, delivery: Delivery, pushed: Sequence[Parcel]) -> None:
+    task, standing = delivery.task, pushed[-1].standing if pushed else Standing()
+    page.facts += standing.facts
+    if standing.work:
+        page.work[task] = standing.work
+    if pushed and delivery.duty != "land":
+        if pushed[-1].speaker:
+            page.spoke[task] = pushed[-1].stint
+        if standing.asked or ledger.asked.get(task):
+            page.asked[task] = standing.asked
+    if delivery.duty == "attempt" and (outcome := _outcome(ledger, delivery, standing)):
+        _tell(page, outcome)
+    if standing.head and standing.head != ledger.head:
+        page.head = standing.head
+    for name in ("green", "answer", "proposal"):
+        if (value := getattr(standing, name)) is not None:
+            setattr(page, name, value)
+    if (ending := standing.ending) and (delivery.last or ending.stop != "budget"):
+        page.ending = page.ending or ending
+        _tell(page, Halted(ending.error or ending.stop))
+    if delivery.stint and delivery.lost is not None:
+        known = Funds.of(usage for parcel in pushed for usage in parcel.spend)
+        what = task or {"land": "the merge queue", "plan": "the planner"}[delivery.duty]
+        page.losses.append(Loss(stint=delivery.stint, what=what, forfeit=delivery.lost - known))
+
+
+def _outcome(ledger: Ledger, delivery: Delivery, standing: Standing) -> Attempted | None:
+    """None if the attempt is to go on: with a new share, with an answer, or on another worker."""
+    outcome = standing.outcome
+    if delivery.last:
+        base = ledger.head
+        return outcome or Attempted(delivery.task, "interrupted", base, error="It was stopped.")
+    if outcome and outcome.stopped and (outcome.stop != "blocked" or standing.asked):
+        return None
+    return outcome
+
+
+def _tell(page: Page, fact: Fact) -> None:
+    page.facts.append((page.time, fact))
+
+
+async def _ensure_branch_is_ours(ledger: Ledger) -> None:
+    branch = ledger.names.branch
+    if await ledger.remote.tip(f"refs/heads/{branch}") != ledger.head:
+        raise RemoteError(
+            f"Someone else has moved {branch} on the remote.",
+            hint="Bring their commits into your own copy of that branch, or delete it there.",
+        )

@@ -1,0 +1,61 @@
+"""Reaching Temporal, with its usual settings. All of this runs on asyncio."""
+
+import os
+import time
+
+import anyio
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
+
+from braidwork.core.errors import UserError
+from braidwork.core.text import one_line
+from braidwork.orchestrator.cluster.wire import chores_queue
+
+DEFAULT_QUEUE = "braidwork"
+PATIENCE_SECONDS = 15
+POLL_SECONDS = 75
+"""A worker with nothing to do asks for work once a minute."""
+
+
+class Unreachable(UserError):
+    def __init__(self, address: str | None, error: Exception) -> None:
+        said = one_line(str(error), 300).rstrip(".") or "it does not answer"
+        super().__init__(
+            f"Temporal{f' at {address}' if address else ''} cannot be used: {said}.",
+            hint="Check the address and your TEMPORAL_ variables. "
+            "For a server on this machine: `temporal server start-dev`.",
+        )
+
+
+def task_queue() -> str:
+    return os.environ.get("TEMPORAL_TASK_QUEUE") or DEFAULT_QUEUE
+
+
+async def connect(address: str | None, namespace: str | None = None) -> Client:
+    """Raises UserError unless the server answers, and lets us into the namespace."""
+    try:
+        options = ClientConfig.load_client_connect_config()
+        if not (address := address or options.get("target_host")):
+            raise UserError("No Temporal server is named.", hint="Give --temporal HOST:PORT.")
+        options["target_host"] = address
+        options["namespace"] = namespace or options.get("namespace") or "default"
+        with anyio.fail_after(PATIENCE_SECONDS):
+            client = await Client.connect(**options)
+            await has_workers(client, task_queue())
+    except (RuntimeError, ValueError, OSError, RPCError) as error:
+        raise Unreachable(address, error) from None
+    return client
+
+
+async def has_workers(client: Client, queue: str) -> bool:
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=chores_queue(queue)),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+    )
+    pollers = (await client.workflow_service.describe_task_queue(request)).pollers
+    return any(one.last_access_time.seconds > time.time() - POLL_SECONDS for one in pollers)

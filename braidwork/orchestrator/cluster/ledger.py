@@ -1,0 +1,145 @@
+"""A run's facts in their one order, as a chain of pages on the remote, and what they add up to."""
+
+import time
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Any
+
+import anyio
+import pydantic
+
+from braidwork.core.events import Span
+from braidwork.core.text import utf8
+from braidwork.orchestrator.cluster.documents import decode, encode
+from braidwork.orchestrator.cluster.parcels import Work
+from braidwork.orchestrator.cluster.wire import Ending, Funds
+from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.records.journal import Header
+from braidwork.orchestrator.scheduling.facts import Fact
+from braidwork.orchestrator.scheduling.scheduler import replay
+from braidwork.orchestrator.scheduling.state import State
+from braidwork.workspaces import chains
+from braidwork.workspaces.names import Names
+from braidwork.workspaces.remote import Remote
+
+
+class Opening(pydantic.BaseModel):
+    """The user hands the run to a workflow: at its start, or to resume it."""
+
+    header: dict[str, Any]
+    span: Span
+    author: dict[str, str]
+    """Git's variables for the user's name, so that the commits are theirs."""
+    confirm: bool
+    """Whether they want to see the planner's first plan before it runs."""
+
+
+class Loss(pydantic.BaseModel):
+    stint: str
+    what: str
+    forfeit: Funds
+    """The part of its share that nobody can account for."""
+
+
+class Page(pydantic.BaseModel):
+    time: float = pydantic.Field(default_factory=time.time)
+    opening: Opening | None = None
+    facts: list[tuple[float, Fact]] = []
+    head: str | None = None
+    green: bool | None = None
+    delivered: list[str] = []
+    spoke: dict[str, str] = {}
+    """By task, the stint whose conversation it goes on with."""
+    work: dict[str, Work] = {}
+    asked: dict[str, dict[str, bool | None]] = {}
+    """By task, in place of all that it asked before."""
+    answers: dict[str, bool] = {}
+    losses: list[Loss] = []
+    answer: str | None = None
+    proposal: tuple[PlanTask, ...] | None = None
+    ending: Ending | None = None
+    closed: bool = False
+
+
+class Ledger:
+    header: Header
+    opening: Opening
+
+    def __init__(self, remote: Remote, run: str) -> None:
+        self.remote, self.names = remote, Names(run)
+        self.ref = f"{self.names.record_refs}/ledger"
+        self.pages: list[Page] = []
+        self.commits: list[str] = []
+        self.state, self.head = State(), ""
+        self.green: bool | None = None
+        self.spoke: dict[str, str] = {}
+        self.work: dict[str, Work] = {}
+        self.asked: dict[str, dict[str, bool | None]] = {}
+        self.ending: Ending | None = None
+        self.proposal: tuple[PlanTask, ...] | None = None
+        self._asked_on: dict[str, int] = {}
+        self._turn = anyio.Lock()
+
+    def facts(self, since: int = 0) -> list[Fact]:
+        return [fact for page in self.pages[since:] for _, fact in page.facts]
+
+    def questions(self) -> Iterator[tuple[str, str, str]]:
+        """The name, task and command of each that is open. One that is asked again is another."""
+        for task, asked in self.asked.items():
+            for command in (command for command, answer in asked.items() if answer is None):
+                name = sha256(utf8(f"{self._asked_on[task]} {task} {command}")).hexdigest()[:16]
+                yield name, task, command
+
+    async def catch_up(self, *, fetch: bool = True) -> None:
+        async with self._turn:
+            repo = self.remote.repo
+            if fetch:
+                await self.remote.fetch([f"{self.ref}*"])
+            new = await chains.links(repo, await chains.tips(repo, [self.ref]), self._tip)
+            for commit, data in (await chains.read(repo, new)).items():
+                self._add(commit, decode(Page, data))
+
+    async def write(self, page: Page, *, after: int, branch_was: str | None) -> None:
+        """Add a page and move the refs that it speaks of, unless another page came first."""
+        names, tip = self.names, self.commits[after - 1] if after else None
+        moves: dict[str, str | None] = {}
+        for task, work in page.work.items():
+            if old := self.work.get(task):
+                moves[old.archive] = old.commit
+            moves |= {work.archive: None, names.ref(task): work.commit}
+        expecting = {self.ref: tip}
+        if page.head:
+            branch = f"refs/heads/{names.branch}"
+            moves[branch], expecting[branch] = page.head, branch_was
+        # With these in it, the ledger is all that a worker has to fetch.
+        carried = filter(None, [page.head, *(work.commit for work in page.work.values())])
+        moves[self.ref] = commit = await chains.extend(self.remote.repo, tip, encode(page), carried)
+        await self.remote.push(moves, expecting=expecting)
+        async with self._turn:
+            if len(self.pages) == after:
+                await self.remote.repo.git("update-ref", self.ref, commit)
+                self._add(commit, page)
+
+    @property
+    def _tip(self) -> str | None:
+        return self.commits[-1] if self.commits else None
+
+    def _add(self, commit: str, page: Page) -> None:
+        if page.opening:
+            self.opening, self.header = page.opening, Header.model_validate(page.opening.header)
+            self.green = self.ending = self.proposal = None
+        if page.answer is not None:
+            self.header = self.header.model_copy(update={"answer": page.answer})
+        if page.green is not None:
+            self.green = page.green
+        for name, task, command in list(self.questions()):
+            self.asked[task][command] = page.answers.get(name)
+        for task, asked in page.asked.items():
+            self.asked[task], self._asked_on[task] = dict(asked), len(self.pages)
+        self.state = replay((fact for _, fact in page.facts), self.state)
+        self.head, self.ending = page.head or self.head, self.ending or page.ending
+        self.proposal = self.proposal or page.proposal
+        self.spoke |= page.spoke
+        self.work |= page.work
+        self.pages.append(page)
+        self.commits.append(commit)

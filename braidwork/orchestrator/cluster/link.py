@@ -1,0 +1,208 @@
+"""The user's end of a run on many machines: handing it over, steering it, and hearing of it."""
+
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import anyio
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.service import RPCError, RPCStatusCode
+
+from braidwork.agents.bridge import Bridge
+from braidwork.core.context import Tree
+from braidwork.core.errors import UserError
+from braidwork.core.events import Span
+from braidwork.core.files import locked
+from braidwork.orchestrator.cluster import connection, wire
+from braidwork.orchestrator.cluster.ledger import Ledger, Opening, Page
+from braidwork.orchestrator.cluster.mirror import Mirror
+from braidwork.orchestrator.cluster.wire import Answer, Charter, Ending, Funds, Place
+from braidwork.orchestrator.hosting.roster import Roster
+from braidwork.orchestrator.records.journal import Cluster
+from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.scheduling.facts import Opened
+from braidwork.workspaces.remote import Remote
+from braidwork.workspaces.repository import Repository
+
+T = TypeVar("T")
+SILENCE_SECONDS = 20.0
+HISTORY_EVENTS = 4_000
+EVENTS_A_JOB = 16
+"""More history for a wide run, whose tasks must all end before it can start a new one."""
+
+
+@asynccontextmanager
+async def _bridge() -> AsyncIterator[Bridge]:
+    async with Tree() as tree, Bridge(tree) as bridge:
+        yield bridge
+
+
+async def locate(repo: Repository, address: str, remote: str) -> Cluster:
+    """Raises UserError unless both the server and the remote can be reached."""
+    url = (await Remote.named(repo, remote)).url
+    async with _bridge() as bridge:
+        namespace = (await bridge.there(connection.connect(address))).namespace
+    return Cluster(address=address, namespace=namespace, queue=connection.task_queue(), remote=url)
+
+
+@asynccontextmanager
+async def link_to(run: Run) -> AsyncIterator["Link"]:
+    async with _bridge() as bridge:
+        yield Link(run, bridge)
+
+
+class Link:
+    def __init__(self, run: Run, bridge: Bridge) -> None:
+        cluster = run.journal.header.cluster
+        assert cluster
+        self.run, self.cluster, self._bridge = run, cluster, bridge
+        self.ledger = Ledger(Remote(run.repo, cluster.remote), run.id)
+        self._mirror = Mirror(run, self.ledger)
+        self._client: Client | None = None
+        self._answered: set[str] = set()
+
+    async def submit(self, *, retry_failed: bool = False, confirm: bool = False) -> None:
+        """Hand a held run to a new workflow, with all in its journal that the ledger lacks."""
+        run, journal, ledger = self.run, self.run.journal, self.ledger
+        await self._call(self._has_workers)  # with no server, nothing is pushed
+        async with locked(run.folder / "mirror.lock"):
+            await self._mirror.sync()
+            page = await self._opening(retry_failed, confirm)
+            was = await self._branch_on_remote(page.head or "")
+            await ledger.write(page, after=len(ledger.pages), branch_was=was)
+            id = f"braidwork-{run.id}-{len(ledger.pages)}"
+            journal.take_stops()
+            journal.update(workflow=id, ended=None, stopped=False, reason="")
+            await self._mirror.sync()
+            await self._call(
+                lambda client: client.start_workflow(
+                    wire.WORKFLOW,
+                    self._charter(),
+                    id=id,
+                    task_queue=self.cluster.queue,
+                    task_timeout=timedelta(seconds=max(SILENCE_SECONDS, 5)),
+                )
+            )
+
+    async def sync(self) -> None:
+        """Bring the journal up to date, and pass on the answers and stops that were put in it."""
+        async with locked(self.run.folder / "mirror.lock"):
+            if not (id := self.run.journal.header.workflow):
+                return
+            await self._mirror.sync()
+            if self.run.away and (ending := await self._call(lambda c: _ending_of(c, id))):
+                await self._mirror.sync()  # it may have ended in good order just now
+                if self.run.away:
+                    self._mirror.close(ending, time.time())
+            if self.run.away:
+                with anyio.CancelScope(shield=True):  # a stop that has been taken must be sent
+                    await self._pass_on(id)
+
+    async def _pass_on(self, id: str) -> None:
+        for name, approved in self._answers().items():
+            if name not in self._answered:
+                await self._signal(id, "answer", Answer(name, approved))
+                self._answered.add(name)
+        for task in self.run.journal.take_stops():
+            if task is None and not await self.has_workers():  # so nobody would hear the signal
+                await self._call(lambda c: c.get_workflow_handle(id).terminate(reason="Stopped"))
+            else:
+                await self._signal(id, "stop", task)
+
+    async def has_workers(self) -> bool:
+        return await self._call(self._has_workers)
+
+    async def _has_workers(self, client: Client) -> bool:
+        return await connection.has_workers(client, self.cluster.queue)
+
+    def _answers(self) -> dict[str, bool]:
+        asked = self.run.journal.asked
+        given = {name: asked(task).get(command) for name, task, command in self.ledger.questions()}
+        return {name: approved for name, approved in given.items() if approved is not None}
+
+    async def _opening(self, retry_failed: bool, confirm: bool) -> Page:
+        run, header = self.run, self.run.journal.header
+        settings, now = header.settings, time.time()
+        can_repair = Roster(settings).repairs_anything
+        # Attended, since to wait for an answer costs a workflow nothing.
+        opened = Opened(settings.jobs, settings.max_repairs, can_repair, retry_failed, True)
+        opening = Opening(
+            header=header.as_document(),
+            span=Span(secrets.token_hex(16), secrets.token_hex(8), None, "run"),
+            author=await _author(run.repo),
+            confirm=confirm,
+        )
+        return Page(
+            opening=opening,
+            facts=[*run.journal.timeline()[len(self.ledger.facts()) :], (now, opened)],
+            head=await run.repo.resolve(f"refs/heads/{run.names.branch}") or header.base,
+            answers=self._answers(),
+        )
+
+    async def _branch_on_remote(self, head: str) -> str | None:
+        branch = self.run.names.branch
+        there = await self.ledger.remote.tip(f"refs/heads/{branch}")
+        if there and not await self.run.repo.contains(head, there):
+            cause = f"{branch} has commits on the remote that the run did not make."
+            hint = f"Take them: `git fetch {self.cluster.remote} {branch}:{branch}`, and resume."
+            raise UserError(cause, hint=hint)
+        return there
+
+    def _charter(self) -> Charter:
+        journal, settings = self.run.journal, self.run.journal.header.settings
+        forfeits = (loss.forfeit for page in self.ledger.pages for loss in page.losses)
+        return Charter(
+            Place(self.run.id, self.cluster.remote),
+            limit=Funds(settings.max_tokens or 0, settings.max_budget_usd or 0),
+            spent=sum(forfeits, Funds.of(journal.spend().values())),
+            deadline=settings.timeout and time.time() + settings.timeout,
+            silence=SILENCE_SECONDS,
+            history=HISTORY_EVENTS + EVENTS_A_JOB * settings.jobs,
+        )
+
+    async def _signal(self, id: str, name: str, value: object) -> None:
+        async def signal(client: Client) -> None:
+            try:
+                await client.get_workflow_handle(id).signal(name, args=[value])
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:  # else it has just ended
+                    raise
+
+        await self._call(signal)
+
+    async def _call(self, ask: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
+        address, there = self.cluster.address, self._bridge.there
+        if not self._client:
+            self._client = await there(connection.connect(address, self.cluster.namespace))
+        try:
+            with anyio.fail_after(connection.PATIENCE_SECONDS):
+                return await there(ask(self._client))
+        except (RPCError, TimeoutError) as error:
+            raise connection.Unreachable(address, error) from None
+
+
+async def _ending_of(client: Client, id: str) -> Ending | None:
+    """For a workflow that is over, and may not have been able to tell the ledger why."""
+    handle = client.get_workflow_handle(id)
+    try:
+        status = (await handle.describe()).status
+        if status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+            return None
+        await handle.result()
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+    except WorkflowFailureError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        return Ending("blocked", f"Its workflow ended: {str(cause).rstrip('.')}.")
+    return Ending("blocked", "Temporal no longer has its workflow.")
+
+
+async def _author(repo: Repository) -> dict[str, str]:
+    name, _, rest = (await repo.git("var", "GIT_AUTHOR_IDENT")).partition(" <")
+    return {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": rest.partition(">")[0]}

@@ -1,0 +1,77 @@
+"""Packs what a stint has written down on this machine into parcels, and pushes them."""
+
+from collections.abc import Mapping
+from itertools import takewhile
+from pathlib import Path
+
+from braidwork.core.events import Charged, Event
+from braidwork.core.messages import Message
+from braidwork.core.trace_folder import CALLS, CONTENT, EVENTS, Trace
+from braidwork.core.usage import Usage
+from braidwork.orchestrator.cluster.documents import encode
+from braidwork.orchestrator.cluster.ledger import Ledger
+from braidwork.orchestrator.cluster.parcels import Parcel, Standing, ref_of
+from braidwork.orchestrator.cluster.wire import Stint
+from braidwork.orchestrator.records.journal import Journal
+from braidwork.workspaces import chains
+
+
+class Outbox:
+    def __init__(self, stint: Stint, ledger: Ledger, journal: Journal, folder: Path) -> None:
+        self.spend: list[Usage] = []
+        self._stint, self._ledger, self._journal = stint, ledger, journal
+        self._trace = Trace(folder)
+        self._tip: str | None = None
+        self._last: Standing | None = None
+        self._charges = 0
+        self._said: list[Message] = []
+        self._offsets = dict.fromkeys((CONTENT, CALLS, EVENTS), 0)
+        self._unsent: dict[str, str] = {}
+
+    def note(self, event: Event) -> None:
+        self._trace(event)
+        if isinstance(event, Charged):
+            self.spend.append(event.usage)
+
+    def pack(self, standing: Standing) -> Parcel:
+        """All that is new, as it is at this instant. The parcel must be added."""
+        stint, (speaker, said) = self._stint, self._journal.conversation(self._stint.task)
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(self._said, said, strict=False))
+        kept, spend = len(list(same)), self.spend[self._charges :]
+        self._said, self._charges = said, len(self.spend)
+        return Parcel(
+            stint=stint.name,
+            duty=stint.duty,
+            task=stint.task,
+            standing=standing.model_copy(update={"facts": list(standing.facts)}),
+            spend=spend,
+            verdicts=self._journal.verdicts(),
+            trace={name: text for name in self._offsets if (text := self._new_in(name))},
+            speaker=speaker,
+            said_before=kept,
+            said=said[kept:],
+        )
+
+    async def add(self, parcel: Parcel, archived: Mapping[str, str]) -> None:
+        """`archived` has the refs under which people can find its work, whatever becomes of it."""
+        standing = parcel.standing
+        if parcel.trace or standing != self._last:
+            carried = filter(None, [standing.head, standing.work.commit if standing.work else None])
+            repo = self._ledger.remote.repo
+            self._tip = await chains.extend(repo, self._tip, encode(parcel), carried)
+            self._last = standing
+            self._unsent |= {ref_of(self._ledger.names, parcel.stint): self._tip, **archived}
+
+    async def send(self) -> None:
+        if self._unsent:
+            await self._ledger.remote.push(self._unsent)
+            self._unsent = {}
+
+    def _new_in(self, name: str) -> str:
+        if not (path := self._trace.folder / name).exists():
+            return ""
+        with path.open("rb") as file:
+            file.seek(self._offsets[name])
+            text = file.read()
+        self._offsets[name] += len(text)
+        return text.decode().removesuffix("\n")

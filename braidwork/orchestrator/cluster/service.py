@@ -1,0 +1,106 @@
+"""`braidwork worker`: takes stints from Temporal until it is stopped. It runs on asyncio."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import anyio
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
+
+from braidwork.core.errors import describe
+from braidwork.orchestrator.cluster import clerk
+from braidwork.orchestrator.cluster.sites import Sites, own_folder
+from braidwork.orchestrator.cluster.stints import Shift
+from braidwork.orchestrator.cluster.wire import News, Receipt, Request, Stint, chores_queue
+from braidwork.orchestrator.cluster.workflow import RunWorkflow
+
+T = TypeVar("T")
+BEAT = timedelta(seconds=1)
+"""A stop reaches a worker as the answer to a heartbeat."""
+CHORES = 32
+log = logging.getLogger("braidwork")
+
+
+@dataclass(frozen=True)
+class _Activities:
+    sites: Sites
+    say: Callable[[str], None]
+
+    @activity.defn
+    async def serve(self, stint: Stint) -> Receipt:
+        shift, what = Shift(stint, self.sites), f"{stint.place.run}: {stint.duty} {stint.task}"
+        self.say(what.strip())
+        try:
+            return await _beating(shift.serve(), shift.interrupt)
+        except Exception as error:
+            raise self._failure(what.strip(), error, shift.spent) from None
+
+    @activity.defn
+    async def consult(self, request: Request) -> News:
+        async def consult() -> News:
+            return await clerk.consult(await self.sites.ledger(request.place), request)
+
+        try:
+            return await _beating(consult(), lambda: None)
+        except Exception as error:
+            raise self._failure(f"{request.place.run}: the ledger", error) from None
+
+    def _failure(self, what: str, error: Exception, *details: object) -> ApplicationError:
+        log.debug("%s failed", what, exc_info=error)
+        self.say(f"{what}: {describe(error)}")
+        return ApplicationError(describe(error)[:1000], *details)
+
+
+async def _beating(work: Coroutine[Any, Any, T], interrupt: Callable[[], None]) -> T:
+    """Temporal cancels as asyncio does, through any shield. So the work is only asked to stop."""
+    task = asyncio.create_task(work)
+    while not task.done():
+        try:
+            await asyncio.wait([task], timeout=BEAT.total_seconds())
+        except asyncio.CancelledError:
+            interrupt()
+        if not task.done():
+            activity.heartbeat()
+    return task.result()
+
+
+async def serve(
+    client: Client, queue: str, jobs: int, stop: anyio.CancelScope, say: Callable[[str], None]
+) -> None:
+    """Once `stop` is cancelled, what is under way is saved and handed back, for others to take."""
+    for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
+        del os.environ[name]  # or every task could use this worker's key
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # failures are said above
+    with own_folder() as folder:
+        activities = _Activities(Sites(folder), say)
+        attempts = Worker(
+            client,
+            task_queue=queue,
+            workflows=[RunWorkflow],
+            activities=[activities.serve],
+            max_concurrent_activities=jobs,
+            max_heartbeat_throttle_interval=BEAT,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
+            disable_eager_activity_execution=True,
+        )
+        chores = Worker(
+            client,
+            task_queue=chores_queue(queue),
+            activities=[activities.serve, activities.consult],
+            max_concurrent_activities=CHORES,
+            max_heartbeat_throttle_interval=BEAT,
+        )
+        async with anyio.create_task_group() as group:
+            for worker in (attempts, chores):
+                group.start_soon(worker.run)
+            with stop:
+                await anyio.sleep_forever()
+            for worker in (attempts, chores):
+                group.start_soon(worker.shutdown)

@@ -1,0 +1,86 @@
+"""A worker's own clones, one for each remote, and its copy of the ledger of each run."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path, PurePosixPath
+
+import anyio
+import platformdirs
+
+from braidwork.core.files import try_lock
+from braidwork.core.text import utf8
+from braidwork.orchestrator.cluster.ledger import Ledger
+from braidwork.orchestrator.cluster.wire import Place, Stint
+from braidwork.workspaces.remote import Remote
+from braidwork.workspaces.slots.pool import Pool
+from braidwork.workspaces.slots.provision import Provision
+
+KEPT_LEDGERS = 16
+
+
+@contextmanager
+def own_folder() -> Iterator[Path]:
+    """One that no other worker on this machine has, and if it can be, that an earlier one left."""
+    for number in itertools.count():
+        folder = platformdirs.user_cache_path("braidwork-workers").resolve() / str(number)
+        if lock := try_lock(folder / "lock"):
+            try:
+                yield folder
+            finally:
+                lock.release()
+            return
+
+
+@dataclass
+class Sites:
+    folder: Path
+    _clones: dict[str, Remote] = field(default_factory=dict)
+    _ledgers: dict[Place, Ledger] = field(default_factory=dict)
+    _turns: dict[object, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))
+
+    async def ledger(self, place: Place) -> Ledger:
+        async with self._turns[place.remote]:
+            if not (ledger := self._ledgers.pop(place, None)):
+                remote = self._clones.get(place.remote) or await self._clone(place.remote)
+                await remote.fetch_history()
+                self._clones[place.remote], ledger = remote, Ledger(remote, place.run)
+            self._ledgers[place] = ledger
+            for unused in list(self._ledgers)[:-KEPT_LEDGERS]:
+                del self._ledgers[unused]
+            return ledger
+
+    @asynccontextmanager
+    async def alone_at(self, stint: Stint) -> AsyncIterator[None]:
+        """A stint that was given up for lost may still be at work here, on the same refs."""
+        async with self._turns[stint.place, stint.duty, stint.task]:
+            yield
+
+    def opening(self, place: Place) -> anyio.Lock:
+        """To hold while the run's branch is looked at or set in the clone."""
+        return self._turns[place]
+
+    async def _clone(self, url: str) -> Remote:
+        # Some tools take a project's name from its folder.
+        name = PurePosixPath(url.replace(":", "/").removesuffix("/.git")).stem.lstrip(".")
+        root = self.folder / sha256(utf8(url)).hexdigest()[:10] / (name or "project")
+        remote = await Remote.cloned(url, root)
+        remote.repo.unlock(["refs"])
+        await _send_what_a_crash_left(remote)
+        return remote
+
+
+async def _send_what_a_crash_left(remote: Remote) -> None:
+    repo = remote.repo
+    before = await repo.refs("refs/braidwork")
+    await Pool(repo, await Provision.read(repo, None), "rescue").rescue()
+    moves = {
+        f"{ref.replace('/braidwork/', '/braidwork-attempts/', 1)}/rescued-{commit[:8]}": commit
+        for ref, commit in (await repo.refs("refs/braidwork")).items()
+        if before.get(ref) != commit
+    }
+    if moves:
+        await remote.push(moves)

@@ -1,0 +1,202 @@
+"""All that passes through Temporal: ids, numbers and states, and nothing that anyone wrote."""
+
+import json
+import lzma
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import pydantic
+
+from braidwork.core.errors import Stop
+from braidwork.core.usage import Usage
+from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.scheduling import facts
+from braidwork.orchestrator.scheduling.facts import Attempted, Fact
+from braidwork.workspaces.merging.landing import Landing
+
+WORKFLOW = "braidwork"
+PART_CHARACTERS = 200_000
+"""Temporal warns of a payload of 256 kB, and refuses one of 2 MB."""
+Duty = Literal["attempt", "land", "plan"]
+_FACTS = pydantic.TypeAdapter(list[Fact])
+
+
+def chores_queue(queue: str) -> str:
+    """All but attempts go here, so that they never wait behind the tasks that wait for them."""
+    return f"{queue}-chores"
+
+
+@dataclass(frozen=True)
+class Funds:
+    tokens: int = 0
+    usd: float = 0
+
+    @classmethod
+    def of(cls, calls: Iterable[Usage]) -> "Funds":
+        return sum((cls(usage.tokens, usage.cost_usd or 0) for usage in calls), cls())
+
+    def __add__(self, other: "Funds") -> "Funds":
+        return Funds(self.tokens + other.tokens, self.usd + other.usd)
+
+    def __sub__(self, other: "Funds") -> "Funds":
+        return Funds(max(self.tokens - other.tokens, 0), max(self.usd - other.usd, 0))
+
+    def __mul__(self, factor: float) -> "Funds":
+        return Funds(int(self.tokens * factor), self.usd * factor)
+
+
+@dataclass(frozen=True)
+class Place:
+    run: str
+    remote: str
+
+
+@dataclass(frozen=True)
+class Charter:
+    """What a workflow starts with."""
+
+    place: Place
+    limit: Funds
+    """Zero where there is none."""
+    spent: Funds
+    deadline: float | None
+    silence: float
+    """Seconds after which a worker that is not heard from counts as lost."""
+    history: int
+    """Events after which the workflow goes on with a new history."""
+
+
+@dataclass(frozen=True)
+class Stint:
+    """One worker's turn at a duty, until that is done or it hands it back."""
+
+    place: Place
+    duty: Duty
+    task: str
+    """Empty, unless it is an attempt."""
+    page: int
+    """The ledger's length when it was ordered."""
+    number: int
+    share: Funds
+    save_every: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.page}-{self.number}"
+
+
+@dataclass(frozen=True)
+class Receipt:
+    spent: Funds = Funds()
+    starved: bool = False
+    """Its share ran out."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A stint is over, and the ledger is to have what it pushed."""
+
+    duty: Duty
+    task: str
+    stint: str | None
+    """None for a task that was stopped while no worker had it."""
+    last: bool
+    """No stint will follow, so work that is unfinished ends as it is."""
+    lost: Funds | None = None
+    """Its share, if its worker was lost."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    approved: bool
+
+
+@dataclass(frozen=True)
+class Ending:
+    stop: Stop
+    error: str = ""
+
+
+@dataclass
+class Errands:
+    """What goes on the ledger's next page."""
+
+    deliveries: list[Delivery] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    dismissed: list[str] = field(default_factory=list)
+    halt: Ending | None = None
+    close: bool = False
+
+    def __bool__(self) -> bool:
+        return self != Errands()
+
+
+@dataclass(frozen=True)
+class Request:
+    place: Place
+    errands: Errands
+    page: int
+    """How many pages the workflow has read."""
+    skip: int = 0
+    """How much of the news it has already."""
+
+
+@dataclass(frozen=True)
+class News:
+    pages: int
+    facts: str
+    """A part of what `pack` made of those that the workflow has not read."""
+    more: bool
+    base_checked: bool
+    planning: bool
+    """Whether the planner has more to say."""
+    troubled: bool
+    """Whether something has ended the run that is no one task's fault."""
+
+
+def pack(told: Iterable[Fact]) -> str:
+    slimmed = _FACTS.dump_python([slim(fact) for fact in told], mode="json")
+    return b64encode(lzma.compress(json.dumps(slimmed).encode(), preset=1)).decode()
+
+
+def unpack(text: str) -> list[Fact]:
+    return _FACTS.validate_json(lzma.decompress(b64decode(text)))
+
+
+def slim(fact: Fact) -> Fact:
+    """With only what the scheduler's choices depend on. Of a text, that is whether there is one."""
+    match fact:
+        case facts.Planned(tasks, brought):
+            return facts.Planned(tuple(map(_outline, tasks)), tuple(map(_outcome, brought)))
+        case facts.Begun(id):
+            return facts.Begun(id, "", None, None)
+        case facts.Attempted():
+            return _outcome(fact)
+        case facts.Landed(landing):
+            return facts.Landed(Landing(landing.id, landing.status, repairable=landing.repairable))
+        case facts.Paused(reason=reason):
+            return replace(fact, reason=_some(reason))
+        case facts.SentBack():
+            return replace(fact, comment="")
+        case facts.Halted(reason):
+            return facts.Halted(_some(reason) or "")
+        case facts.Opened() | facts.Dismissed():
+            return fact
+
+
+def _outline(task: PlanTask) -> PlanTask:
+    texts = {name: _some(getattr(task, name)) for name in ("prompt", "command", "check")}
+    kept = task.model_dump(include={"id", "needs", "read_only"})
+    return PlanTask.model_validate(texts | kept)
+
+
+def _outcome(fact: Attempted) -> Attempted:
+    error = _some(fact.error) or ""
+    return Attempted(fact.id, fact.stop, "", _some(fact.commit), error=error, cut_off=fact.cut_off)
+
+
+def _some(text: str | None) -> str | None:
+    return "..." if text else None

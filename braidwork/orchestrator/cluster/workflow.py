@@ -1,0 +1,224 @@
+"""The scheduler as a Temporal workflow. A fact is in the ledger before the scheduler hears of it.
+
+So the workflow has nothing that the ledger lacks, and starting, resuming and going on with a new
+history are one thing: read the ledger, then see to whatever the state says is under way.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from temporalio import exceptions, workflow
+from temporalio.common import RetryPolicy
+
+from braidwork.orchestrator.cluster import wire
+from braidwork.orchestrator.cluster.purse import Purse, Share
+from braidwork.orchestrator.cluster.wire import (
+    Answer,
+    Charter,
+    Delivery,
+    Duty,
+    Ending,
+    Errands,
+    Funds,
+    News,
+    Receipt,
+    Request,
+    Stint,
+)
+from braidwork.orchestrator.scheduling.facts import Fact
+from braidwork.orchestrator.scheduling.scheduler import Interrupt, replay, step
+from braidwork.orchestrator.scheduling.state import State
+
+Seat = tuple[Duty, str]
+MOST_FAILURES = 5
+"""Stints in a row at one duty that fail or are lost, after which the run stops."""
+SAVES_A_SECOND = 4
+"""Of work in progress, by all workers together, so that the remote can keep up."""
+FOR_EVER = timedelta(days=365)
+"""A run has time limits of its own."""
+
+
+@workflow.defn(name=wire.WORKFLOW, sandboxed=False)
+class RunWorkflow:
+    @workflow.init
+    def __init__(self, charter: Charter) -> None:
+        self._charter, self._purse = charter, Purse(charter.limit, charter.spent)
+        self._chores = wire.chores_queue(workflow.info().task_queue)
+        self._state, self._news = State(), News(0, "", False, False, False, False)
+        self._errands = Errands()
+        self._seats: dict[Seat, asyncio.Task[None] | None] = {}
+        """Each is taken from when a stint is ordered until its delivery is in the ledger."""
+        self._working: dict[Seat, asyncio.Task[Receipt]] = {}
+        self._recalled: set[Seat] = set()
+        self._outgrown: dict[Seat, Funds] = {}
+        self._failures: dict[Seat, int] = {}
+        self._ordered = 0
+        self._ending: Ending | None = None
+
+    @workflow.signal
+    def stop(self, task: str | None) -> None:
+        if task is None:
+            self._halt(Ending("interrupted", "Interrupted."))
+        else:
+            self._errands.dismissed.append(task)
+
+    @workflow.signal
+    def answer(self, answer: Answer) -> None:
+        self._errands.answers.append(answer)
+
+    @workflow.run
+    async def run(self, charter: Charter) -> None:
+        clock = asyncio.create_task(self._keep_time())
+        self._state = replay(await self._consult(Errands()))
+        while True:
+            due = self._due()
+            weary = workflow.info().get_current_history_length() > charter.history
+            for seat in due:
+                if seat in self._recalled or self._ending:
+                    self._seats[seat] = None
+                    self._errands.deliveries.append(Delivery(*seat, stint=None, last=True))
+                elif not weary:
+                    self._order(seat)
+            if not (self._seats or self._errands):
+                if not (due or self._state.running):
+                    break
+                if weary:  # an activity cannot move to a new history, so those ended first
+                    workflow.continue_as_new(replace(charter, spent=self._purse.spent))
+            await workflow.wait_condition(lambda: bool(self._errands))
+            await self._turn_page()
+        clock.cancel()
+        await self._consult(Errands(close=True))
+
+    def _due(self) -> list[Seat]:
+        """What the scheduler has started and no stint has. One that waits for a person has none."""
+        state, news = self._state, self._news
+        due: list[Seat] = [
+            ("attempt", id)
+            for id in state.running
+            if state.tasks[id].status != "waiting"
+            or self._ending
+            or ("attempt", id) in self._recalled
+        ]
+        if not self._ending:
+            if state.landing or (state.tasks and not news.base_checked):
+                due.append(("land", ""))
+            elif news.planning and not (state.running or self._seats or state.unfinished):
+                due.append(("plan", ""))
+        return [seat for seat in due if seat not in self._seats]
+
+    def _order(self, seat: Seat) -> None:
+        (duty, id), state, share = seat, self._state, None
+        task = state.tasks.get(id)
+        if duty == "plan" or (task and (task.spec.prompt or task.repair == "coder")):
+            seats = min(state.options.jobs, len(state.running) + len(state.ready))
+            if not (share := self._purse.lend(seats, outgrown=self._outgrown.get(seat))):
+                return
+        self._ordered += 1
+        silence = self._charter.silence
+        stint = Stint(
+            self._charter.place,
+            *seat,
+            page=self._news.pages,
+            number=self._ordered,
+            share=share.funds if share else Funds(),
+            save_every=max(silence / 2, len(state.running) / SAVES_A_SECOND),
+        )
+        self._working[seat] = workflow.start_activity(
+            "serve",
+            stint,
+            result_type=Receipt,
+            task_queue=None if duty == "attempt" else self._chores,
+            summary=f"{duty} {id}",
+            start_to_close_timeout=FOR_EVER,
+            heartbeat_timeout=timedelta(seconds=silence),
+            retry_policy=RetryPolicy(maximum_attempts=1),  # another try needs another share
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        )
+        self._seats[seat] = asyncio.create_task(self._await_stint(seat, stint, share))
+
+    async def _await_stint(self, seat: Seat, stint: Stint, share: Share | None) -> None:
+        receipt, lost, failure = Receipt(), None, None
+        try:
+            receipt = await self._working[seat]
+        except asyncio.CancelledError:  # before Temporal had been told of it
+            pass
+        except exceptions.ActivityError as error:
+            if not isinstance(error.cause, exceptions.CancelledError):
+                failure, receipt, lost = _failure_of(error, stint)
+        del self._working[seat]
+        if share:
+            self._purse.settle(share, receipt.spent)
+        self._outgrown.pop(seat, None)
+        if receipt.starved:
+            self._outgrown[seat] = stint.share
+        failures = self._failures.pop(seat, 0) + 1
+        if failure:
+            self._failures[seat] = failures
+            if failures >= MOST_FAILURES:
+                what = f"{stint.duty} {stint.task}".strip()
+                self._halt(
+                    Ending("blocked", f"Workers failed {failures} times to {what}. {failure}")
+                )
+        spent = receipt.starved and (not share or share.whole)
+        last = bool(spent or self._ending or seat in self._recalled)
+        self._errands.deliveries.append(Delivery(*seat, stint.name, last, lost))
+
+    async def _turn_page(self) -> None:
+        errands, self._errands = self._errands, Errands()
+        for fact in await self._consult(errands):
+            self._state, actions = step(self._state, fact)
+            for action in actions:
+                if isinstance(action, Interrupt):
+                    self._recall(("attempt", action.id))
+        for delivery in errands.deliveries:
+            del self._seats[delivery.duty, delivery.task]
+        self._recalled &= {("attempt", id) for id in self._state.running}
+        if self._news.troubled:
+            self._halt(Ending("blocked"))
+
+    async def _consult(self, errands: Errands) -> list[Fact]:
+        """Have a page written, unless there are no errands, and read on to the ledger's end."""
+        request, packed = Request(self._charter.place, errands, self._news.pages), ""
+        while not packed or self._news.more:
+            self._news = await workflow.execute_activity(
+                "consult",
+                replace(request, skip=len(packed)),
+                result_type=News,
+                task_queue=self._chores,
+                start_to_close_timeout=FOR_EVER,
+                heartbeat_timeout=timedelta(seconds=self._charter.silence),
+                retry_policy=RetryPolicy(
+                    initial_interval=timedelta(seconds=self._charter.silence / 20),
+                    maximum_attempts=8,
+                ),
+            )
+            packed += self._news.facts
+        return wire.unpack(packed)
+
+    async def _keep_time(self) -> None:
+        if deadline := self._charter.deadline:
+            with suppress(asyncio.CancelledError):
+                await workflow.sleep(max(deadline - workflow.time(), 0.001))
+                self._halt(Ending("timeout", "Time ran out."))
+
+    def _halt(self, ending: Ending) -> None:
+        if not self._ending:
+            self._ending = self._errands.halt = ending
+            for seat in self._working:
+                self._recall(seat)
+
+    def _recall(self, seat: Seat) -> None:
+        if seat not in self._recalled and seat in self._working:
+            self._working[seat].cancel()
+        self._recalled.add(seat)
+
+
+def _failure_of(error: exceptions.ActivityError, stint: Stint) -> tuple[str, Receipt, Funds | None]:
+    """What went wrong, what was spent, and the share if that is not known."""
+    match error.cause:
+        case exceptions.ApplicationError(message=message, details=[spent]):
+            return message, Receipt(Funds(**spent)), None
+        case _:
+            return "The last was not heard from again.", Receipt(stint.share), stint.share

@@ -1,0 +1,132 @@
+"""What holds of a run wherever it takes place. Each test runs on both hosts."""
+
+import json
+
+import pytest
+
+from tests.support.anthropic_server import prompt_of, results_of, use
+from tests.support.cli import by_task, said_last, speaker_of
+from tests.support.processes import eventually
+
+
+def write(path, content="x\n"):
+    return use("write", path=path, content=content)
+
+
+def test_each_task_ends_as_it_deserves_and_the_branch_is_green(cli, repo, host):
+    tasks = {
+        "a": "echo a > a",
+        "b": {"command": "cp a b", "needs": ["a"]},
+        "red": "touch bad",
+        "broken": "echo half > half; exit 3",
+        "after": {"command": "touch after", "needs": ["broken"]},
+        "nothing": "true",
+    }
+    ran = cli.run(tasks, *host, check="echo looked; test ! -e bad", max_repairs=0)
+    assert (ran.code, ran.json["status"], ran.json["check"]) == (1, "partial", "passed")
+    assert ran.statuses == {
+        "a": "merged",
+        "b": "merged",
+        "red": "check_failed",
+        "broken": "failed",
+        "after": "skipped",
+        "nothing": "empty",
+    }
+    assert repo.files(ran.json["branch"]) == ["README.md", "a", "b"]
+    assert repo.read(ran.tasks["broken"]["ref"], "half") == "half"
+    assert "looked" in ran.tasks["red"]["check_output"]
+    assert repo.git("log", "-1", "--format=%an", ran.json["head"]) == "Test User"
+
+    assert "red" in cli("review").out
+    assert cli("accept").code == 0
+    assert (repo.path / "b").read_text() == "a\n"
+    assert cli("clean", "--force").code == 0
+    assert [ref for ref in repo.refs("refs") if "braidwork" in ref] == []
+
+
+def test_a_coder_hears_what_it_needs_and_repairs_its_own_work(cli, repo, model, host):
+    model.script = by_task(
+        a=[write("a"), "A is in the file a."],
+        b=[write("bad"), "Done.", use("bash", command="mv bad good"), "Mended."],
+    )
+    tasks = {"a": {"prompt": "Make a."}, "b": {"prompt": "Make b.", "needs": ["a"]}}
+    ran = cli.run(tasks, *host, check="echo no bad files; test ! -e bad")
+    assert (ran.code, ran.tasks["b"]["repairs"]) == (0, 1)
+    assert repo.files(ran.json["head"]) == ["README.md", "a", "good"]
+    assert "A is in the file a." in prompt_of(model.requests[2])
+    assert "no bad files" in said_last(model.requests[4])
+    (earlier,) = repo.refs(f"refs/braidwork-attempts/{ran.json['run']}")
+    assert "bad" in repo.files(earlier)
+
+    records = [json.loads(line) for line in cli("trace", "--json").out.splitlines()]
+    usage = ran.json["usage"]
+    traced = sum(record.get("token_delta", 0) for record in records)
+    assert traced == usage["input_tokens"] + usage["output_tokens"] > 0
+    assert "Mended." in cli("review", "--task", "b").out
+    assert cli("replay", "--json").statuses == ran.statuses
+
+
+def test_a_goal_is_planned_and_planned_again(cli, repo, model, host):
+    def plan(id):
+        return use("run_plan", tasks=[{"id": id, "prompt": f"Make {id}."}])
+
+    model.script = by_task(
+        planner=[plan("a"), plan("b"), "Both are made."],
+        a=[write("a"), "Made a."],
+        b=[write("b"), "Made b."],
+    )
+    ran = cli("run", "Make two files.", "--model", "anthropic:claude-sonnet-5-5", "--json", *host)
+    assert (ran.code, ran.json["summary"]) == (0, "Both are made.")
+    assert repo.files(ran.json["head"]) == ["README.md", "a", "b"]
+    assert "2 of 2 tasks are done" in said_last(model.requests[-1])
+
+
+def test_a_red_base_stops_the_run_until_it_is_allowed(cli, host):
+    ran = cli.run({"fix": "touch fixed"}, *host, check="test -e fixed")
+    assert (ran.code, ran.json["status"], ran.json["head"]) == (1, "stopped", ran.json["base"])
+    assert "--allow-red-base" in ran.json["reason"]
+    ran = cli("resume", "--allow-red-base", "--json")
+    assert (ran.code, ran.json["check"]) == (0, "passed")
+
+
+@pytest.mark.parametrize(("verb", "log"), [("approve", "before\ndeployed"), ("deny", "before")])
+def test_a_question_waits_for_its_answer(cli, repo, model, host, verb, log):
+    deploy = use("bash", command="deploy() { :; }; deploy; echo deployed >> log")
+    model.script = by_task(a=[[use("bash", command="echo before >> log"), deploy], "Done."])
+    tasks = {"a": {"prompt": "Go."}, "b": "touch b"}
+    ran = cli.run(tasks, "--jobs", 1, *host, workers={"coder": {"ask": "deploy*"}})
+    assert (ran.code, ran.json["status"], ran.statuses["b"]) == (3, "waiting", "merged")
+    assert cli(verb).code == 0
+    ran = cli("resume", "--json")
+    assert (ran.code, repo.read(ran.json["head"], "log")) == (0, log)
+    assert [one["is_error"] for one in results_of(model.requests[1])] == [False, verb == "deny"]
+
+
+def test_stop_saves_the_work_and_resume_goes_on(cli, repo, host, tmp_path):
+    wait = "echo {0} > {0}; touch {1}/{0}; until test -e {1}/go; do sleep 0.05; done"
+    tasks = {id: wait.format(id, tmp_path) for id in "ab"}
+    process = cli.spawn("run", "--plan", cli.plan(tasks), "--json", *host)
+    eventually(lambda: (tmp_path / "a").exists() and (tmp_path / "b").exists())
+    assert cli("accept").code == 2
+    assert cli("stop", "--task", "a", "--json").statuses == {"a": "stopped", "b": "running"}
+    ran = cli("stop", "--json")
+    assert (ran.json["status"], cli.finish(process).code) == ("stopped", 130)
+    assert [repo.read(ran.tasks[id]["ref"], id) for id in "ab"] == ["a", "b"]
+    (tmp_path / "go").touch()
+    assert cli("resume", "--json").statuses == {"a": "merged", "b": "merged"}
+
+
+def test_the_budget_holds_and_is_used(cli, model, host):
+    model.script = lambda body: write(f"{speaker_of(body)}-{len(body['messages'])}", "word " * 400)
+    ran = cli.run({id: {"prompt": "Go on."} for id in "abc"}, "--max-tokens", 60_000, *host)
+    usage = ran.json["usage"]
+    assert (ran.code, ran.json["status"]) == (1, "stopped")
+    assert "budget of 60,000 tokens" in ran.json["reason"]
+    assert 40_000 < usage["input_tokens"] + usage["output_tokens"] <= 60_000
+    assert usage["turns"] == len(model.requests)
+
+
+def test_the_time_limit_holds(cli, host):
+    ran = cli.run({"slow": "sleep 600"}, "--timeout", 1, *host)
+    assert (ran.code, ran.statuses) == (1, {"slow": "stopped"})
+    assert "time limit of 1 s" in ran.json["reason"]
