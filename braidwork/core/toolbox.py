@@ -39,7 +39,8 @@ class Toolbox:
     ) -> None:
         self._tools = tools
         self._ctx = ctx
-        self._use: Use = self._call
+        # Not a bound method: that cycle would keep the conversation until the next collection.
+        self._use: Use = partial(_call, tools, ctx)
         for wrapper in reversed(wrappers):
             self._use = partial(wrapper.tool, ctx=ctx, proceed=self._use)
 
@@ -104,15 +105,16 @@ class Toolbox:
         )
         return tool_result(call, outcome.text, is_error=outcome.is_error)
 
-    async def _call(self, call: ToolCall) -> object:
-        if fault := call.get("fault"):
-            raise ToolError(f"This call was not run: {fault}")
-        if not (tool := self._tools.get(call["name"])):
-            names = ", ".join(self._tools) or "none"
-            raise ToolError(f"There is no tool named {call['name']!r}. Your tools: {names}.")
-        if tool.needs_approval and not await self._ctx.approve(call):
-            raise ToolError("The user denied this call, so it was not run.")
-        return await tool.call(call["arguments"], self._ctx)
+
+async def _call(tools: Mapping[str, Tool], ctx: Context, call: ToolCall) -> object:
+    if fault := call.get("fault"):
+        raise ToolError(f"This call was not run: {fault}")
+    if not (tool := tools.get(call["name"])):
+        names = ", ".join(tools) or "none"
+        raise ToolError(f"There is no tool named {call['name']!r}. Your tools: {names}.")
+    if tool.needs_approval and not await ctx.approve(call):
+        raise ToolError("The user denied this call, so it was not run.")
+    return await tool.call(call["arguments"], ctx)
 
 
 def _meaning_of(value: object) -> tuple[str, Finish | None]:

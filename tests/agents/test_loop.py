@@ -1,5 +1,7 @@
+import gc
 import itertools
 import json
+import weakref
 
 import anyio
 import pytest
@@ -9,10 +11,13 @@ import trio.testing
 from braidwork import (
     Agent,
     Budget,
+    Context,
     Price,
+    Result,
     Task,
     TransientError,
     UserError,
+    Wrapper,
     fork,
     handoff,
     run,
@@ -238,3 +243,18 @@ async def test_an_approver_may_be_sync_but_an_event_reader_may_not_be_async():
     assert results_in(result.history)[0]["text"] == "3"
     with pytest.raises(TypeError, match="use `start`"):
         await run(asker, "Go.", on_event=anyio.sleep)
+
+
+async def test_an_agent_that_has_ended_is_freed_without_the_garbage_collector():
+    async def remember(ctx: Context):
+        ctx.so_far = Result(held := Wrapper())
+        references.append(weakref.ref(held))
+
+    references = []
+    agent = Agent("a", model=ScriptedModel([call("remember"), "Done."]), tools=[tool(remember)])
+    gc.disable()
+    try:
+        assert (await run(agent, "Go.")).output == "Done."
+        assert references[0]() is None
+    finally:
+        gc.enable()
