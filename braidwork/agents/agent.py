@@ -9,16 +9,14 @@ from typing import Any
 from braidwork.agents import providers
 from braidwork.agents.answers import Answers
 from braidwork.agents.compaction import DEFAULT_WINDOW, SMALLEST_WINDOW, Compaction
-from braidwork.agents.loop import run_loop
+from braidwork.agents.loop import open_conversation, run_loop
 from braidwork.agents.meter import Meter
 from braidwork.agents.prices import Price, listed_window
 from braidwork.agents.retry import Retry
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
-from braidwork.core.errors import FatalError
-from braidwork.core.messages import Message, answered, calls_of, text_of, user
+from braidwork.core.messages import Message, answered, calls_of, text_of
 from braidwork.core.model import Model, Request, Response
-from braidwork.core.text import utf8
 from braidwork.core.tool import Tool, by_name
 from braidwork.core.toolbox import Toolbox
 from braidwork.core.worker import Result, Task
@@ -69,11 +67,7 @@ class Agent:
         self._tools()  # a bad one is an error now, and not a failed run
 
     async def run(self, task: Task, ctx: Context) -> Result:
-        ctx.history.extend(answered(task.history))
-        if task.text.strip():
-            ctx.remember(user(utf8(task.text).decode()))
-        if not ctx.history:
-            raise FatalError(f"{self.name} was given an empty task.")
+        open_conversation(task, ctx)
         model = self.model
         if isinstance(model, str):
             model = providers.connect(model, ctx.tree)

@@ -4,11 +4,22 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from braidwork.agents.watchdog import Watchdog
 from braidwork.core.context import Context
-from braidwork.core.errors import LimitReached, ToolError
-from braidwork.core.messages import Message, calls_of, text_of, user
+from braidwork.core.errors import FatalError, OutOfTurns, ToolError
+from braidwork.core.messages import Message, answered, calls_of, text_of, user
 from braidwork.core.model import Response
+from braidwork.core.text import utf8
 from braidwork.core.tool import Finish
 from braidwork.core.toolbox import Toolbox
+from braidwork.core.worker import Task
+
+
+def open_conversation(task: Task, ctx: Context) -> None:
+    """Put the task in `ctx.history`, after the conversation that it continues."""
+    ctx.history.extend(answered(task.history))
+    if task.text.strip():
+        ctx.remember(user(utf8(task.text).decode()))
+    if not ctx.history:
+        raise FatalError(f"{ctx.span.worker} was given an empty task.")
 
 
 async def run_loop(
@@ -45,4 +56,4 @@ async def run_loop(
                 nudge = watchdog.after_bad_answer(str(error))
         if nudge:
             ctx.inbox.append(nudge)
-    raise LimitReached("max_turns", f"It was not done after {max_turns:,} turns.")
+    raise OutOfTurns(max_turns)

@@ -9,7 +9,7 @@ from typing import Any
 import mcp
 from mcp import types
 
-from braidwork.agents.providers.faults import tool_name
+from braidwork.agents.tool_calls import tool_name
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError, UserError, describe
 from braidwork.core.tool import Tool

@@ -7,8 +7,8 @@ import anyio
 from braidwork.core.context import Context
 from braidwork.core.errors import UserError
 from braidwork.core.events import ApprovalAsked
-from braidwork.core.feed import Signal
 from braidwork.core.messages import ToolCall
+from braidwork.core.waiting import Signal
 
 
 @dataclass

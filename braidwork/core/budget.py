@@ -4,10 +4,9 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
-import anyio
-
 from braidwork.core.errors import LimitReached
 from braidwork.core.usage import Usage
+from braidwork.core.waiting import Signal
 
 
 def require_positive(limits: dict[str, float | None]) -> None:
@@ -93,7 +92,7 @@ class Account:
         while tight := self._without_room_for(hold):
             # A call seldom uses its worst case, so room comes back when others settle.
             if busy := next((account for account in tight if account._held.calls), None):
-                await busy._held.released()
+                await busy._held.released.wait()
                 continue
             sizes = range(min(least, most), most)
             fitting = bisect_left(
@@ -139,7 +138,7 @@ class _Holds:
         self.calls = 0
         self.tokens = 0
         self.usd = 0.0
-        self._changed: anyio.Event | None = None
+        self.released = Signal()
 
     def add(self, hold: Usage) -> None:
         self.calls += 1
@@ -150,10 +149,4 @@ class _Holds:
         self.calls -= 1
         self.tokens -= hold.tokens
         self.usd -= hold.cost_usd or 0
-        if self._changed:
-            self._changed.set()
-            self._changed = None
-
-    async def released(self) -> None:
-        self._changed = self._changed or anyio.Event()
-        await self._changed.wait()
+        self.released.notify()

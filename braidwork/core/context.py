@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 import anyio
 
 from braidwork.core.budget import Account, Budget, Limits
-from braidwork.core.errors import BraidworkError, Stop, UserError, describe, innermost, is_failure
+from braidwork.core.errors import Stop, UserError, describe, is_failure, stop_for
 from braidwork.core.events import Charged, Event, MessageAdded, Span, SpanEnded, SpanStarted, Turn
 from braidwork.core.messages import Message, ToolCall, answered, last_words
 from braidwork.core.store import MemoryStore, Store
@@ -219,13 +219,11 @@ class Context:
             if isinstance(result.output, Handoff):
                 return replace(result, output=_briefed(result.output, task, result.history))
             return result
-        except BaseException as raised:
-            if not is_failure(raised):
+        except BaseException as error:
+            if not is_failure(error):
                 raise
-            error = innermost(raised)
             log.debug("%s raised", worker.name, exc_info=True)
-            stop = error.stop if isinstance(error, BraidworkError) else "failed"
-            return self._stopped(stop, describe(error))
+            return self._stopped(stop_for(error), describe(error))
 
     def _end_span(self, result: Result, parent: Context) -> None:
         # A later child's result replaces an earlier one's, unless it has nothing to show.

@@ -66,6 +66,11 @@ class LimitReached(FatalError):
         self.stop = stop
 
 
+class OutOfTurns(LimitReached):
+    def __init__(self, turns: int) -> None:
+        super().__init__("max_turns", f"It was not done after {turns:,} turns.")
+
+
 class ContextFull(FatalError):
     """The conversation does not fit the model's context window."""
 
@@ -84,6 +89,12 @@ def innermost(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
+
+
+def stop_for(error: BaseException) -> Stop:
+    """How a worker ends when any error reaches it."""
+    error = innermost(error)
+    return error.stop if isinstance(error, BraidworkError) else "failed"
 
 
 def describe(error: BaseException) -> str:

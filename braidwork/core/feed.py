@@ -5,25 +5,10 @@ from collections import deque
 import anyio
 
 from braidwork.core.events import ApprovalAsked, Event
+from braidwork.core.waiting import Signal
 
 MAX_UNREAD = 10_000
 """Events kept for a reader that is behind. Past that, the oldest are dropped."""
-
-
-class Signal:
-    """Wakes whoever waits for something to change, as often as it does."""
-
-    def __init__(self) -> None:
-        self._event: anyio.Event | None = None
-
-    def notify(self) -> None:
-        if self._event:
-            self._event.set()
-            self._event = None
-
-    async def wait(self) -> None:
-        self._event = self._event or anyio.Event()
-        await self._event.wait()
 
 
 class Feed:

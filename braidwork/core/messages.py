@@ -51,6 +51,10 @@ def user(text: str) -> Message:
     return {"role": "user", "parts": [{"type": "text", "text": text}]}
 
 
+def assistant(text: str) -> Message:
+    return {"role": "assistant", "parts": [{"type": "text", "text": text}]}
+
+
 def tool_result(call: ToolCall, text: str, *, is_error: bool = False) -> ToolResult:
     return {"type": "tool_result", "id": call["id"], "text": text, "is_error": is_error}
 

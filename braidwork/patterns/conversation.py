@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
-from braidwork.core.messages import answered, text_of, user
+from braidwork.core.messages import answered, assistant, text_of, user
 from braidwork.core.worker import Result, Task, Worker, as_text, require_worker, settled
 from braidwork.patterns.calling import description_of
 from braidwork.patterns.deciding import ChildStopped, pick
@@ -61,8 +61,7 @@ class Conversation:
             if not result.ok:
                 raise ChildStopped(name, result)
             said.append(Said(name, result.output))
-            words = f"{name}: {as_text(result.output)}"
-            ctx.remember({"role": "assistant", "parts": [{"type": "text", "text": words}]})
+            ctx.remember(assistant(f"{name}: {as_text(result.output)}"))
 
         result = Result(said[-1].output if said else None, history=list(ctx.history))
         if name and (self.speaker or self.until):  # with neither, the rounds are the planned end

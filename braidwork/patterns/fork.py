@@ -8,7 +8,7 @@ from typing import Literal
 import anyio
 
 from braidwork.core.context import Context
-from braidwork.core.errors import BraidworkError, describe, innermost
+from braidwork.core.errors import describe, stop_for
 from braidwork.core.text import clip
 from braidwork.core.worker import Result, Task, Worker, as_text, require_worker, settled
 from braidwork.core.workspace import Workspace
@@ -62,8 +62,8 @@ class Fork:
             try:
                 chosen = await self._choose(copies, successes, task, ctx)
             except Exception as error:  # say so, but do not lose the work along with the choice
-                failure = _failure(error, "No copy was chosen, so this is the first success. ")
-                result = replace(successes[0].result, stop=failure.stop, error=failure.error)
+                cause = f"No copy was chosen, so this is the first success. {describe(error)}"
+                result = replace(successes[0].result, stop=stop_for(error), error=cause)
                 chosen = replace(successes[0], result=result)
         if ctx.workspace and chosen.branch:
             await ctx.workspace.adopt(chosen.branch)
@@ -100,7 +100,7 @@ class Fork:
             async with ctx.workspace.branch() if ctx.workspace else nullcontext() as branch:
                 result = await ctx.delegate(self.worker, task, workspace=branch)
         except Exception as error:  # its branch would not open or close, which is no other's fault
-            return _Copy(_failure(error))
+            return _Copy(Result(None, stop_for(error), describe(error)))
         return _Copy(result, branch)
 
     async def _choose(
@@ -135,9 +135,3 @@ def _least_bad(copies: list[_Copy]) -> _Copy:
     causes = dict.fromkeys(c.result.error or f"({c.result.stop})" for c in (chosen, *copies))
     error = f"No copy of {len(copies)} succeeded. {' | '.join(list(causes)[:3])}"
     return replace(chosen, result=replace(chosen.result, error=error))
-
-
-def _failure(raised: Exception, preface: str = "") -> Result:
-    error = innermost(raised)
-    stop = error.stop if isinstance(error, BraidworkError) else "failed"
-    return Result(None, stop, preface + describe(error))

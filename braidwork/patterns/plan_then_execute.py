@@ -7,7 +7,7 @@ from functools import partial
 
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
-from braidwork.core.messages import ToolCall, answered, user
+from braidwork.core.messages import ToolCall, answered, assistant, user
 from braidwork.core.tool import Finish, Tool, by_name
 from braidwork.core.toolbox import Toolbox
 from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
@@ -85,8 +85,7 @@ class PlanThenExecute:
         note = f"{ANSWER} {work.evidence}\n\n{task.note}".strip()
         result = await ctx.delegate(self.solver, replace(task, note=note))
         if result.output is not None:
-            text = as_text(result.output)
-            ctx.remember({"role": "assistant", "parts": [{"type": "text", "text": text}]})
+            ctx.remember(assistant(as_text(result.output)))
         return replace(result, history=list(ctx.history), last_worker=None)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.core.context import Context
-from braidwork.core.errors import LimitReached, ToolError
+from braidwork.core.errors import LimitReached, OutOfTurns, ToolError
 from braidwork.core.events import ToolStarted
 from braidwork.core.tool import Finish, Tool
 from braidwork.core.worker import Result, Task, as_text
@@ -47,7 +47,7 @@ class Relay:
             if isinstance(value, Finish):
                 return Result(value.output, value.stop, value.error, history=ctx.history)
             task = Task(as_text(value), history=ctx.history)
-        raise LimitReached("max_turns", f"It was not done after {agent.terms.max_turns:,} turns.")
+        raise OutOfTurns(agent.terms.max_turns)
 
     async def _call(self, answer: str, ctx: Context) -> object:
         name, arguments = _last_call(answer)

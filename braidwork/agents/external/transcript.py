@@ -11,8 +11,9 @@ import anyio
 from braidwork.agents.meter import BYTES_PER_TOKEN
 from braidwork.agents.prices import Price, cost_of
 from braidwork.core.context import Context
-from braidwork.core.errors import Stop
+from braidwork.core.errors import OutOfTurns, Stop
 from braidwork.core.events import Notice, TextDelta, ToolStarted
+from braidwork.core.messages import assistant
 from braidwork.core.text import clip, one_line
 from braidwork.core.usage import Usage
 
@@ -81,9 +82,7 @@ class Transcript:
             self._characters += len(self.answer)
             if not streamed:
                 self.streamed(text)
-            self.ctx.remember(
-                {"role": "assistant", "parts": [{"type": "text", "text": self.answer}]}
-            )
+            self.ctx.remember(assistant(self.answer))
 
     def called(self, id: str, name: str, arguments: dict[str, Any]) -> None:
         if id not in self._open:
@@ -134,10 +133,9 @@ class Transcript:
 
     def enforce(self, turns: int = 0, of: int | None = None) -> None:
         """Stop the program, which is about to call its model again, if a limit is reached."""
-        if of and turns >= of:
-            self.halt("max_turns", f"It was not done after {of:,} turns.")
-        elif spent := self.ctx.account.exhausted():
-            self.halt(spent.stop, spent.cause)
+        reached = OutOfTurns(of) if of and turns >= of else self.ctx.account.exhausted()
+        if reached:
+            self.halt(reached.stop, reached.cause)
 
     def end(self, stop: Stop = "done", error: str = "") -> None:
         """The program's last word. It may still have a session to save."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from agents import ItemHelpers, ModelResponse, TResponseInputItem
 
-from braidwork.agents.providers import faults
+from braidwork.agents.tool_calls import tool_call
 from braidwork.core.messages import Message, Part
 
 
@@ -32,7 +32,7 @@ def message_of(response: ModelResponse) -> Message:
     parts: list[Part] = []
     for item in response.output:
         if item.type == "function_call":
-            parts.append(faults.tool_call(item.call_id, item.name, item.arguments, cut=False))
+            parts.append(tool_call(item.call_id, item.name, item.arguments, cut=False))
         elif text := ItemHelpers.extract_text(item):
             parts.append({"type": "text", "text": text})
     return {"role": "assistant", "parts": parts}

@@ -12,7 +12,7 @@ import agents
 from agents.tool_context import ToolContext
 
 from braidwork.agents.bridge import Bridge
-from braidwork.agents.providers import faults
+from braidwork.agents.tool_calls import tool_call
 from braidwork.core.budget import Budget
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError, UserError
@@ -80,7 +80,7 @@ class _ToolCall:
 
     async def run(self, task: Task, ctx: Context) -> Result:
         enclosing.set(None)  # it came along over the bridge, and is not true on this side
-        call = faults.tool_call(self.id, self.name, task.prompt, cut=False)
+        call = tool_call(self.id, self.name, task.prompt, cut=False)
         # What a worker started with `history=True` sees: the caller's, up to this turn.
         before = list(task.history) or [user("Call a tool.")]
         ctx.history.extend(before[:-1] if before[-1]["role"] == "assistant" else before)

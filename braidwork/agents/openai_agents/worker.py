@@ -7,17 +7,16 @@ import agents
 
 from braidwork.agents.agent import DEFAULT_MAX_TURNS
 from braidwork.agents.bridge import Bridge
+from braidwork.agents.loop import open_conversation
 from braidwork.agents.openai_agents.items import items_of
 from braidwork.agents.openai_agents.metering import Metering
 from braidwork.agents.openai_agents.recorder import Hooks, Recorder
 from braidwork.agents.openai_agents.tools import enclosing
 from braidwork.agents.prices import Price
-from braidwork.agents.providers import faults
+from braidwork.agents.tool_calls import tool_call
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
-from braidwork.core.errors import FatalError, LimitReached
-from braidwork.core.messages import answered, user
-from braidwork.core.text import utf8
+from braidwork.core.errors import LimitReached, OutOfTurns
 from braidwork.core.worker import Result, Task
 
 REFUSALS = (
@@ -55,11 +54,7 @@ class OpenAIAgent:
         return self.agent.handoff_description or ""
 
     async def run(self, task: Task, ctx: Context) -> Result:
-        ctx.history.extend(answered(task.history))
-        if task.text.strip():
-            ctx.remember(user(utf8(task.text).decode()))
-        if not ctx.history:
-            raise FatalError(f"{self.name} was given an empty task.")
+        open_conversation(task, ctx)
         recorder = Recorder(ctx)
         try:
             async with Bridge(ctx.tree) as bridge:
@@ -67,8 +62,7 @@ class OpenAIAgent:
         except REFUSALS as error:
             raise LimitReached("refused", str(error)) from error
         except agents.MaxTurnsExceeded as error:
-            cause = f"It was not done after {self.max_turns:,} turns."
-            raise LimitReached("max_turns", cause) from error
+            raise OutOfTurns(self.max_turns) from error
         finally:
             recorder.close_turn()
         recorder.accept_answer()
@@ -91,7 +85,7 @@ class OpenAIAgent:
             state = ran.to_state()
             for asked in ran.interruptions:
                 id, name, arguments = asked.call_id, asked.name, asked.arguments
-                call = faults.tool_call(id or "", name or "", arguments or "", cut=False)
+                call = tool_call(id or "", name or "", arguments or "", cut=False)
                 (state.approve if await ctx.approve(call) else state.reject)(asked)
             ran = await bridge.there(run_sdk(state))
         return ran

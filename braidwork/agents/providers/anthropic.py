@@ -11,6 +11,7 @@ import httpx2
 from pydantic_core import to_json
 
 from braidwork.agents.providers import faults
+from braidwork.agents.tool_calls import tool_call
 from braidwork.core.context import CLEANUP_SECONDS, Tree
 from braidwork.core.errors import BraidworkError, ContextFull, TransientError, UserError
 from braidwork.core.messages import Message, Part
@@ -77,8 +78,7 @@ class AnthropicModel:
         return reply.finish()
 
     async def _post(self, body: Json) -> anthropic.AsyncStream[Any]:
-        # `messages.create` would walk the whole history in Python, and make an object of each
-        # event. That is most of a call's cost, and we have JSON to send and want JSON back.
+        # `messages.create` is slower to encode a long history, and makes an object of each event.
         return await self.client.post(
             "/v1/messages",
             content=to_json({**body, "stream": True}),
@@ -200,7 +200,7 @@ def _decode(block: Json, *, cut: bool) -> Part | None:
         return {"type": "text", "text": block["text"]}
     if block["type"] == "tool_use":
         arguments = block.get("partial_json") or json.dumps(block.get("input") or {})
-        return faults.tool_call(block["id"], block["name"], arguments, cut=cut)
+        return tool_call(block["id"], block["name"], arguments, cut=cut)
     # Thinking that was cut has no signature, and the API would not take it back.
     return None if cut else {"type": "opaque", "provider": "anthropic", "block": block}
 

@@ -1,9 +1,6 @@
 """What the providers' failures mean for us. Their APIs differ little in this."""
 
-import json
-import re
 from collections.abc import Mapping
-from typing import Any
 
 from braidwork.core.errors import (
     BraidworkError,
@@ -12,7 +9,6 @@ from braidwork.core.errors import (
     TransientError,
     UserError,
 )
-from braidwork.core.messages import ToolCall
 from braidwork.core.text import one_line
 
 SILENCE_SECONDS = 300.0
@@ -59,23 +55,3 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         return max(0.0, float(headers["retry-after"]))
     except (KeyError, ValueError):
         return None
-
-
-def tool_name(name: str) -> str:
-    """The nearest name that every provider takes."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
-
-
-def tool_call(id: str, name: str, arguments: str, *, cut: bool) -> ToolCall:
-    """A streamed call. One cut by the output limit can look whole, so `cut` is trusted first."""
-    call: ToolCall = {"type": "tool_call", "id": id, "name": name, "arguments": {}}
-    if cut:
-        return {**call, "fault": "it was cut off by the output limit. Send less at a time."}
-    try:
-        parsed: Any = json.loads(arguments or "{}")
-        json.dumps(parsed, ensure_ascii=False, allow_nan=False).encode()  # it must go back, too
-    except ValueError as error:
-        return {**call, "fault": f"its arguments were not valid JSON ({error})."}
-    if not isinstance(parsed, dict):
-        return {**call, "fault": "its arguments were not a JSON object."}
-    return {**call, "arguments": parsed}

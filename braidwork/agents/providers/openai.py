@@ -18,6 +18,7 @@ from openai.types.chat.chat_completion_chunk import ChoiceDelta
 from pydantic_core import to_json
 
 from braidwork.agents.providers import faults
+from braidwork.agents.tool_calls import tool_call, tool_name
 from braidwork.core.context import CLEANUP_SECONDS, Tree
 from braidwork.core.errors import BraidworkError, TransientError, UserError
 from braidwork.core.messages import Message, Part, calls_of, text_of
@@ -206,7 +207,7 @@ class _Reply:
             fit = call.id not in taken and re.fullmatch(r"[\w-]{1,40}", call.id, re.ASCII)
             taken.add(id := call.id if fit else f"call_{secrets.token_hex(8)}")
             cut = bool(early) and call is self._calls[-1]
-            parts.append(faults.tool_call(id, faults.tool_name(call.name), call.arguments, cut=cut))
+            parts.append(tool_call(id, tool_name(call.name), call.arguments, cut=cut))
         stop = early or ("tool_use" if self._calls else "end_turn")
         return Response({"role": "assistant", "parts": parts}, stop, self._progress.usage)
 
