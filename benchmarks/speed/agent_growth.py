@@ -1,5 +1,7 @@
 """Whether a model call costs more when there are ten times the agents, or ten times the turns."""
 
+from collections.abc import Callable
+
 from benchmarks.speed.contest import allocated_mb, cost_of
 from benchmarks.speed.figures import Figure
 
@@ -13,11 +15,11 @@ def measure() -> list[Figure]:
     ]
 
 
-def _grown(label: str, start: int, size) -> list[Figure]:
+def _grown(label: str, start: int, size: Callable[[int], tuple[int, int]]) -> list[Figure]:
     counts = start * GROWTH, start
     large, small = (label.format(count) for count in counts)
     # In turn, so that a busy spell of the machine does not fall on one size alone.
-    rounds = [[cost_of("braidwork", "in-process", *size(n)).ms for n in counts] for _ in range(3)]
+    rounds = [[cost_of("braidwork", "in-process", *size(n)).ms for n in counts] for _ in range(2)]
     times = map(min, zip(*rounds, strict=True))
     memory = (allocated_mb(*size(count)) for count in counts)
     return [

@@ -15,6 +15,7 @@ import time
 import tracemalloc
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from statistics import fmean
 
 INSTRUCTIONS = "Count down to 1."
 SAID, ANSWER = "Counting down.", "Done."
@@ -75,14 +76,14 @@ def measure(run: Callable[[int, int], Awaitable[list]]) -> None:
 
 async def _cost(work: Callable[[], Awaitable[None]], calls: int) -> dict[str, float]:
     seconds, peaks = [], []
-    # Short work is done again, since the least of several rounds is the least disturbed.
+    # Short work is done again. The mean counts: the least would favour whoever has more rounds.
     while sum(seconds) < LEAST_SECONDS:
         started = time.process_time()
         await work()
         seconds.append(time.process_time() - started)
         peaks.append(_peak_megabytes())
         gc.collect()
-    return {"ms": 1000 * min(seconds) / calls, "peak_mb": peaks[0]}
+    return {"ms": 1000 * fmean(seconds) / calls, "peak_mb": peaks[0]}
 
 
 def _peak_megabytes() -> float:
