@@ -19,7 +19,7 @@ from braidwork.core.text import few, one_line
 from braidwork.core.trace import Record
 from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.records.report import Report, report_of
-from braidwork.orchestrator.records.runs import Run, open_run, run_ids
+from braidwork.orchestrator.records.runs import Run, run_ids
 from braidwork.workspaces.repository import Repository
 
 LISTED_RUNS = 10
@@ -81,7 +81,7 @@ async def _list_runs(repo: Repository) -> None:
     unlisted = 0
     for age, id in enumerate(reversed(run_ids(repo))):
         try:
-            with open_run(repo, id) as run:
+            async with current_run(repo, id) as run:
                 if age < LISTED_RUNS or run.live:
                     show(_row(await report_of(run)))
                 else:

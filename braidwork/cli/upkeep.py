@@ -1,12 +1,16 @@
 """The commands that look after the machine."""
 
+from contextlib import suppress
 from dataclasses import asdict
 
+from braidwork.cli.opening import current_run
 from braidwork.cli.options import COMMON, Common
 from braidwork.cli.terminal import Exit, line, show, show_json
+from braidwork.core.errors import BraidworkError
 from braidwork.core.text import plural
 from braidwork.orchestrator import cleaning
 from braidwork.orchestrator.doctor import examine
+from braidwork.orchestrator.records.runs import run_ids
 
 STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -20,7 +24,12 @@ async def clean(run: str | None = None, /, *, force: bool = False, common: Commo
         run: Remove only this run.
         force: Remove runs even if they have unmerged work. That work is then lost.
     """
-    cleaned = await cleaning.clean(await common.repository(), run, force=force)
+    repo = await common.repository()
+    for id in run_ids(repo):  # one that was on other machines may have ended since
+        with suppress(BraidworkError):
+            async with current_run(repo, id):
+                pass
+    cleaned = await cleaning.clean(repo, run, force=force)
     if common.as_json:
         show_json(asdict(cleaned))
         return

@@ -152,8 +152,16 @@ class _Conductor:
         )
         result = await orchestrator.carry_out(ctx, opened)
         if result.ok and header.kind == "goal" and header.answer is None:
-            user = self.observer.confirm, self.observer.interview
-            planning = Planning(self.roster, orchestrator, braid, run.journal, self.recorder, *user)
+            planning = Planning(
+                self.roster,
+                orchestrator,
+                braid,
+                run.journal,
+                self.recorder,
+                self.observer.confirm,
+                self.observer.interview,
+                slots_to_fill=settings.jobs,
+            )
             return await planning.run(task, ctx)
         return result
 

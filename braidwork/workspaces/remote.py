@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import anyio
+
 from braidwork.core.errors import UserError
 from braidwork.core.process import Completed
 from braidwork.core.text import one_line
@@ -17,9 +19,16 @@ from braidwork.workspaces.repository import Repository, with_identity
 _NOT_A_PATH = re.compile(r"[^/]+:")
 """Git's own rule: a colon before any slash."""
 
+FETCH_PAUSES = (0.1, 0.5)
+"""A fetch looks at every worktree's HEAD, and fails if one is being added just then."""
+
 
 class RemoteError(UserError):
     pass
+
+
+class Rejected(RemoteError):
+    """The remote was reached, and would not have a push."""
 
 
 @dataclass(frozen=True)
@@ -77,15 +86,17 @@ class Remote:
     async def _fetch(self, specs: Iterable[str], *options: str) -> None:
         quiet = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance")
         lines = os.fsencode("".join(f"{spec}\n" for spec in specs))
-        ran = await self.repo.git.run(
-            "fetch", *quiet, *options, "--stdin", "--", self.url, stdin=lines
-        )
+        command = ("fetch", *quiet, *options, "--stdin", "--", self.url)
+        for pause in (0, *FETCH_PAUSES):
+            await anyio.sleep(pause)
+            if (ran := await self.repo.git.run(*command, stdin=lines)).ok:
+                return
         self._ensure("fetch from", ran)
 
     def _ensure(self, verb: str, ran: Completed) -> None:
         if not ran.ok:
             said = one_line(ran.stderr.decode(errors="replace"), 600) or ran.ending
-            raise RemoteError(
+            raise (Rejected if b"rejected]" in ran.stderr else RemoteError)(
                 f"Could not {verb} {self.url}: {said.rstrip('.')}.",
                 hint="Every machine must be able to fetch and push there without being asked for "
                 "a password, to braidwork/* branches and to refs/braidwork*.",

@@ -103,3 +103,19 @@ def bare_repository(path):
     env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
     subprocess.run(["git", "init", "--quiet", "--bare", path], env=env, check=True)
     return path
+
+
+def held_at(mark):
+    """A command that says where it runs and then waits, but only the first time."""
+    wait = f"until test -e {mark}.go; do sleep 0.05; done"
+    return f'if mkdir {mark}.once; then echo "$HOME" > {mark}.new; mv {mark}.new {mark}; {wait}; fi'
+
+
+def holder(fleet, mark):
+    eventually(mark.exists, 90)
+    return fleet.at(mark.read_text())
+
+
+def merges(repo, report):
+    trailers = "--format=%(trailers:key=Braidwork-Task,valueonly)"
+    return sorted(repo.git("log", trailers, report["head"]).split())

@@ -7,7 +7,7 @@ from braidwork.orchestrator.cluster.ledger import Ledger, Loss, Page
 from braidwork.orchestrator.cluster.parcels import Parcel, Standing
 from braidwork.orchestrator.cluster.wire import Delivery, Errands, Funds, News, Request
 from braidwork.orchestrator.scheduling.facts import Attempted, Dismissed, Fact, Halted, Paused
-from braidwork.workspaces.remote import RemoteError
+from braidwork.workspaces.remote import Rejected, RemoteError
 
 
 async def consult(ledger: Ledger, request: Request) -> News:
@@ -63,11 +63,13 @@ def _deliver(ledger: Ledger, page: Page, delivery: Delivery, pushed: Sequence[Pa
     page.facts += standing.facts
     if standing.work:
         page.work[task] = standing.work
-    if pushed and delivery.duty != "land":
-        if pushed[-1].speaker:
-            page.spoke[task] = pushed[-1].stint
-        if standing.asked or ledger.asked.get(task):
-            page.asked[task] = standing.asked
+    if pushed and pushed[-1].speaker:
+        page.spoke[task] = pushed[-1].stint
+    asked = standing.asked if pushed else ledger.asked.get(task, {})
+    if delivery.lost is not None:  # what was approved may have run, and must not run unasked again
+        asked = {command: answer for command, answer in asked.items() if answer is None}
+    if asked != ledger.asked.get(task, {}) or (pushed and asked):
+        page.asked[task] = asked
     if delivery.duty == "attempt" and (outcome := _outcome(ledger, delivery, standing)):
         _tell(page, outcome)
     if standing.head and standing.head != ledger.head:
@@ -100,9 +102,10 @@ def _tell(page: Page, fact: Fact) -> None:
 
 
 async def _ensure_branch_is_ours(ledger: Ledger) -> None:
-    branch = ledger.names.branch
+    branch, url = ledger.names.branch, ledger.remote.url
     if await ledger.remote.tip(f"refs/heads/{branch}") != ledger.head:
-        raise RemoteError(
+        raise Rejected(
             f"Someone else has moved {branch} on the remote.",
-            hint="Bring their commits into your own copy of that branch, or delete it there.",
+            hint=f"Take their commits (`git fetch {url} {branch}:{branch}`) or delete the branch "
+            "there, and resume.",
         )

@@ -6,16 +6,18 @@ import time
 import anyio
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.envconfig import ClientConfig
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from braidwork.core.errors import UserError
 from braidwork.core.text import one_line
-from braidwork.orchestrator.cluster.wire import chores_queue
+from braidwork.orchestrator.cluster.wire import Ending, chores_queue
 
 DEFAULT_QUEUE = "braidwork"
+GOING = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 PATIENCE_SECONDS = 15
 POLL_SECONDS = 75
 """A worker with nothing to do asks for work once a minute."""
@@ -59,3 +61,27 @@ async def has_workers(client: Client, queue: str) -> bool:
     )
     pollers = (await client.workflow_service.describe_task_queue(request)).pollers
     return any(one.last_access_time.seconds > time.time() - POLL_SECONDS for one in pollers)
+
+
+async def health_of(client: Client, id: str) -> tuple[Ending | None, str]:
+    """What a workflow cannot put in the ledger: why it is over, or else what holds it up."""
+    handle = client.get_workflow_handle(id)
+    try:
+        found = await handle.describe()
+        if found.status in GOING:
+            pending = found.raw_description.pending_activities
+            return None, next((one.last_failure.message for one in pending if _is_stuck(one)), "")
+        await handle.result()
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+    except WorkflowFailureError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        return Ending("blocked", f"Its workflow ended: {str(cause).rstrip('.')}."), ""
+    return Ending("blocked", "Temporal no longer has its workflow."), ""
+
+
+def _is_stuck(activity: PendingActivityInfo) -> bool:
+    return activity.attempt > 2 and activity.last_failure.HasField("application_failure_info")

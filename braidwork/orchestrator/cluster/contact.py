@@ -51,19 +51,20 @@ async def linked(run: Run) -> AsyncIterator["Link"]:
 @asynccontextmanager
 async def syncing(link: "Link", warn: Warn | None) -> AsyncIterator[None]:
     """Sync now, and then beside the block. With `warn`, a failure is no reason to stop."""
-    failing = False
+    warned = False
 
     async def sync() -> None:
-        nonlocal failing
+        nonlocal warned
         try:
             await link.sync()
-            failing = False
+            trouble = link.obstacle and f"The workers are held up, and keep trying. {link.obstacle}"
         except UserError as error:
             if not warn:
                 raise
-            if not failing:
-                warn(f"What is shown may be out of date. {error}")
-            failing = True
+            trouble = f"What is shown may be out of date. {error}"
+        if warn and trouble and not warned:
+            warn(trouble)
+        warned = bool(trouble)
 
     async def keep_syncing() -> None:
         pause = POLL_SECONDS

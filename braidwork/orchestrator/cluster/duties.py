@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import anyio
@@ -12,7 +12,7 @@ from braidwork.core.context import Context
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.approvals import Approvals
 from braidwork.orchestrator.cluster.ledger import Ledger
-from braidwork.orchestrator.cluster.parcels import Standing, Work
+from braidwork.orchestrator.cluster.parcels import Standing
 from braidwork.orchestrator.cluster.wire import Ending, Stint
 from braidwork.orchestrator.hosting.attempts import Attempts
 from braidwork.orchestrator.hosting.host import LocalHost
@@ -48,7 +48,7 @@ class Duties:
     braid: Braid
     journal: Journal
     recorder: Recorder
-    standing: Standing = field(default_factory=Standing)
+    standing: Standing
 
     def __post_init__(self) -> None:
         header, braid = self.journal.header, self.braid
@@ -59,8 +59,7 @@ class Duties:
         )
         self._host = LocalHost(braid, self._attempts)
         self._scope = anyio.CancelScope()
-        self._archive = f"{braid.names.archive(self.stint.task)}/{self.stint.page}"
-        self._tree: str | None = None
+        self._saved: str | None = None
 
     async def perform(self, ctx: Context) -> None:
         if self.stint.duty == "attempt":
@@ -127,16 +126,12 @@ class Duties:
         if self.stint.duty == "land":
             standing.head, standing.green = self.braid.queue.head, self.braid.queue.green
 
-    async def work_so_far(self) -> Work | None:
-        """The files of an attempt under way, as far as they can be had."""
+    async def work_so_far(self) -> str | None:
+        """A commit of the files of an attempt under way, as far as they can be had."""
         watched, repo = self._spyhole.watched, self.braid.repo
         if watched and (slot := watched.slot):
             with suppress(GitError, OSError):  # they change under our hands; try next time
                 tree = await slot.snapshot()
-                if watched.slot and tree != (self._tree or await repo.tree_of(slot.base)):
-                    commit = await repo.commit(tree, [slot.base], "Work in progress")
-                    self._tree, self.standing.work = tree, self.work(commit)
-        return self.standing.work
-
-    def work(self, commit: str) -> Work:
-        return Work(commit=commit, archive=self._archive)
+                if watched.slot and tree != await repo.tree_of(self._saved or slot.base):
+                    self._saved = await repo.commit(tree, [slot.base], "Work in progress")
+        return self._saved

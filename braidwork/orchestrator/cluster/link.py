@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import anyio
-from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from braidwork.agents.bridge import Bridge
@@ -19,7 +19,7 @@ from braidwork.core.files import locked
 from braidwork.orchestrator.cluster import connection, wire
 from braidwork.orchestrator.cluster.ledger import Ledger, Opening, Page
 from braidwork.orchestrator.cluster.mirror import Mirror
-from braidwork.orchestrator.cluster.wire import Answer, Charter, Ending, Funds, Place
+from braidwork.orchestrator.cluster.wire import Answer, Charter, Funds, Place
 from braidwork.orchestrator.hosting.roster import Roster
 from braidwork.orchestrator.records.journal import Cluster
 from braidwork.orchestrator.records.runs import Run
@@ -60,6 +60,8 @@ class Link:
         assert cluster
         self.run, self.cluster, self._bridge = run, cluster, bridge
         self.ledger = Ledger(Remote(run.repo, cluster.remote), run.id)
+        self.obstacle = ""
+        """Why workers fail to write the ledger, while they keep trying."""
         self._mirror = Mirror(run, self.ledger)
         self._client: Client | None = None
         self._answered: set[str] = set()
@@ -93,7 +95,12 @@ class Link:
             if not (id := self.run.journal.header.workflow):
                 return
             await self._mirror.sync()
-            if self.run.away and (ending := await self._call(lambda c: _ending_of(c, id))):
+            if not self.run.away:
+                return
+            ending, self.obstacle = await self._call(
+                lambda client: connection.health_of(client, id)
+            )
+            if ending:
                 await self._mirror.sync()  # it may have ended in good order just now
                 if self.run.away:
                     self._mirror.close(ending, time.time())
@@ -107,8 +114,11 @@ class Link:
                 await self._signal(id, "answer", Answer(name, approved))
                 self._answered.add(name)
         for task in self.run.journal.take_stops():
-            if task is None and not await self.has_workers():  # so nobody would hear the signal
-                await self._call(lambda c: c.get_workflow_handle(id).terminate(reason="Stopped"))
+            if task is None and (self.obstacle or not await self.has_workers()):
+                # Nothing would come of a signal. Any worker still saves what it has.
+                await self._call(
+                    lambda c: c.get_workflow_handle(id).terminate(reason="it was stopped")
+                )
             else:
                 await self._signal(id, "stop", task)
 
@@ -182,25 +192,6 @@ class Link:
                 return await there(ask(self._client))
         except (RPCError, TimeoutError) as error:
             raise connection.Unreachable(address, error) from None
-
-
-async def _ending_of(client: Client, id: str) -> Ending | None:
-    """For a workflow that is over, and may not have been able to tell the ledger why."""
-    handle = client.get_workflow_handle(id)
-    try:
-        status = (await handle.describe()).status
-        if status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
-            return None
-        await handle.result()
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
-    except WorkflowFailureError as error:
-        cause: BaseException = error
-        while cause.__cause__:
-            cause = cause.__cause__
-        return Ending("blocked", f"Its workflow ended: {str(cause).rstrip('.')}.")
-    return Ending("blocked", "Temporal no longer has its workflow.")
 
 
 async def _author(repo: Repository) -> dict[str, str]:

@@ -26,46 +26,45 @@ class Outbox:
         self._charges = 0
         self._said: list[Message] = []
         self._offsets = dict.fromkeys((CONTENT, CALLS, EVENTS), 0)
-        self._unsent: dict[str, str] = {}
+        self._unsent: list[Parcel] = []
 
     def note(self, event: Event) -> None:
         self._trace(event)
         if isinstance(event, Charged):
             self.spend.append(event.usage)
 
-    def pack(self, standing: Standing) -> Parcel:
-        """All that is new, as it is at this instant. The parcel must be added."""
+    def pack(self) -> None:
+        """Put all that is new in a parcel, as it is at this instant."""
         stint, (speaker, said) = self._stint, self._journal.conversation(self._stint.task)
         same = takewhile(lambda pair: pair[0] == pair[1], zip(self._said, said, strict=False))
-        kept, spend = len(list(same)), self.spend[self._charges :]
-        self._said, self._charges = said, len(self.spend)
-        return Parcel(
+        kept = len(list(same))
+        parcel = Parcel(
             stint=stint.name,
-            duty=stint.duty,
             task=stint.task,
-            standing=standing.model_copy(update={"facts": list(standing.facts)}),
-            spend=spend,
+            spend=self.spend[self._charges :],
             verdicts=self._journal.verdicts(),
             trace={name: text for name in self._offsets if (text := self._new_in(name))},
             speaker=speaker,
             said_before=kept,
             said=said[kept:],
         )
+        self._unsent.append(parcel)
+        self._said, self._charges = said, len(self.spend)
 
-    async def add(self, parcel: Parcel, archived: Mapping[str, str]) -> None:
+    async def send(self, standing: Standing, archived: Mapping[str, str]) -> None:
         """`archived` has the refs under which people can find its work, whatever becomes of it."""
-        standing = parcel.standing
-        if parcel.trace or standing != self._last:
-            carried = filter(None, [standing.head, standing.work.commit if standing.work else None])
-            repo = self._ledger.remote.repo
-            self._tip = await chains.extend(repo, self._tip, encode(parcel), carried)
-            self._last = standing
-            self._unsent |= {ref_of(self._ledger.names, parcel.stint): self._tip, **archived}
-
-    async def send(self) -> None:
-        if self._unsent:
-            await self._ledger.remote.push(self._unsent)
-            self._unsent = {}
+        if standing == self._last and not any(one.trace or one.said for one in self._unsent):
+            del self._unsent[:-1]
+            return
+        *earlier, last = self._unsent
+        remote, tip = self._ledger.remote, self._tip
+        for parcel in earlier:
+            tip = await chains.extend(remote.repo, tip, encode(parcel))
+        last = last.model_copy(update={"standing": standing})
+        carried = filter(None, [standing.head, standing.work.commit if standing.work else None])
+        tip = await chains.extend(remote.repo, tip, encode(last), carried)
+        await remote.push({ref_of(self._ledger.names, last.stint): tip, **archived})
+        self._tip, self._last, self._unsent = tip, standing, []
 
     def _new_in(self, name: str) -> str:
         if not (path := self._trace.folder / name).exists():

@@ -7,7 +7,7 @@ import pydantic
 from braidwork.core.messages import Message
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.cluster.documents import decode
-from braidwork.orchestrator.cluster.wire import Duty, Ending
+from braidwork.orchestrator.cluster.wire import Ending
 from braidwork.orchestrator.plans.plan import PlanTask
 from braidwork.orchestrator.scheduling.facts import Attempted, Fact
 from braidwork.workspaces import chains
@@ -22,7 +22,7 @@ class Work(pydantic.BaseModel):
 
 
 class Standing(pydantic.BaseModel):
-    """How a stint stands. Each parcel has the whole of this."""
+    """How a stint stands. The last parcel that it pushed has the whole of this."""
 
     facts: list[tuple[float, Fact]] = []
     outcome: Attempted | None = None
@@ -44,9 +44,8 @@ class Parcel(pydantic.BaseModel):
     """All but `standing` is what has been added since the parcel before."""
 
     stint: str
-    duty: Duty
     task: str
-    standing: Standing
+    standing: Standing = Standing()
     spend: list[Usage]
     verdicts: list[tuple[str, str, bool]]
     trace: dict[str, str]

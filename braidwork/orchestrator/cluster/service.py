@@ -12,19 +12,26 @@ import anyio
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
-from temporalio.worker import Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from braidwork.core.errors import describe
+from braidwork.core.text import one_line
+from braidwork.core.usage import Usage
 from braidwork.orchestrator.cluster import clerk
 from braidwork.orchestrator.cluster.sites import Sites, own_folder
-from braidwork.orchestrator.cluster.stints import Shift
-from braidwork.orchestrator.cluster.wire import News, Receipt, Request, Stint, chores_queue
+from braidwork.orchestrator.cluster.stints import taking_up
+from braidwork.orchestrator.cluster.wire import Funds, News, Receipt, Request, Stint, chores_queue
 from braidwork.orchestrator.cluster.workflow import RunWorkflow
+from braidwork.workspaces.remote import RemoteError
 
 T = TypeVar("T")
 BEAT = timedelta(seconds=1)
 """A stop reaches a worker as the answer to a heartbeat."""
+ONE_POLL = PollerBehaviorSimpleMaximum(1)
+"""Each poll that a dead machine has left open is given a stint, which is then lost."""
 CHORES = 32
+TRIES = 3
+"""At the ledger, unless it is just that the remote cannot be reached."""
 log = logging.getLogger("braidwork")
 
 
@@ -35,12 +42,19 @@ class _Activities:
 
     @activity.defn
     async def serve(self, stint: Stint) -> Receipt:
-        shift, what = Shift(stint, self.sites), f"{stint.place.run}: {stint.duty} {stint.task}"
-        self.say(what.strip())
+        recalled, spend = anyio.Event(), list[Usage]()
+
+        async def serve() -> Receipt:
+            nonlocal spend
+            async with taking_up(stint, self.sites) as shift:
+                spend = shift.outbox.spend
+                return await shift.serve(recalled)
+
+        self.say(what := f"{stint.place.run}: {stint.duty} {stint.task}".strip())
         try:
-            return await _beating(shift.serve(), shift.interrupt)
+            return await _beating(serve(), recalled.set)
         except Exception as error:
-            raise self._failure(what.strip(), error, shift.spent) from None
+            raise ApplicationError(self._tell_of(what, error), Funds.of(spend)) from None
 
     @activity.defn
     async def consult(self, request: Request) -> News:
@@ -50,12 +64,14 @@ class _Activities:
         try:
             return await _beating(consult(), lambda: None)
         except Exception as error:
-            raise self._failure(f"{request.place.run}: the ledger", error) from None
+            said = self._tell_of(f"{request.place.run}: the ledger", error)
+            may_pass = type(error) is RemoteError or activity.info().attempt < TRIES
+            raise ApplicationError(said, non_retryable=not may_pass) from None
 
-    def _failure(self, what: str, error: Exception, *details: object) -> ApplicationError:
+    def _tell_of(self, what: str, error: Exception) -> str:
         log.debug("%s failed", what, exc_info=error)
         self.say(f"{what}: {describe(error)}")
-        return ApplicationError(describe(error)[:1000], *details)
+        return one_line(describe(error), 1000)
 
 
 async def _beating(work: Coroutine[Any, Any, T], interrupt: Callable[[], None]) -> T:
@@ -87,6 +103,8 @@ async def serve(
             activities=[activities.serve],
             max_concurrent_activities=jobs,
             max_heartbeat_throttle_interval=BEAT,
+            activity_task_poller_behavior=ONE_POLL,
+            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),  # the fewest allowed
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
             disable_eager_activity_execution=True,
         )
@@ -96,6 +114,7 @@ async def serve(
             activities=[activities.serve, activities.consult],
             max_concurrent_activities=CHORES,
             max_heartbeat_throttle_interval=BEAT,
+            activity_task_poller_behavior=ONE_POLL,
         )
         async with anyio.create_task_group() as group:
             for worker in (attempts, chores):

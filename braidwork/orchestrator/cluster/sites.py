@@ -2,11 +2,12 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
+from socket import gethostname
 
 import anyio
 import platformdirs
@@ -15,11 +16,13 @@ from braidwork.core.files import try_lock
 from braidwork.core.text import utf8
 from braidwork.orchestrator.cluster.ledger import Ledger
 from braidwork.orchestrator.cluster.wire import Place, Stint
-from braidwork.workspaces.remote import Remote
+from braidwork.workspaces.remote import Remote, RemoteError
+from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.pool import Pool
 from braidwork.workspaces.slots.provision import Provision
 
 KEPT_LEDGERS = 16
+PARKED = "refs/braidwork-unsent"
 
 
 @contextmanager
@@ -40,6 +43,7 @@ class Sites:
     folder: Path
     _clones: dict[str, Remote] = field(default_factory=dict)
     _ledgers: dict[Place, Ledger] = field(default_factory=dict)
+    _all_sent: set[str] = field(default_factory=set)
     _turns: dict[object, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))
 
     async def ledger(self, place: Place) -> Ledger:
@@ -69,18 +73,31 @@ class Sites:
         root = self.folder / sha256(utf8(url)).hexdigest()[:10] / (name or "project")
         remote = await Remote.cloned(url, root)
         remote.repo.unlock(["refs"])
-        await _send_what_a_crash_left(remote)
+        await self.park(remote, await _rescued(remote.repo))
         return remote
 
+    async def park(self, remote: Remote, refs: Mapping[str, str]) -> str | None:
+        """Keep work that is yet to be pushed under these refs, and say where it is."""
+        self._all_sent.discard(remote.url)
+        for ref, commit in refs.items():
+            await remote.repo.git("update-ref", f"{PARKED}/{ref}", commit)
+        return f"{gethostname()}, in {remote.repo.root}, under {PARKED}/" if refs else None
 
-async def _send_what_a_crash_left(remote: Remote) -> None:
-    repo = remote.repo
+    async def send_parked(self, remote: Remote) -> None:
+        if remote.url not in self._all_sent:
+            self._all_sent.add(remote.url)
+            for ref, commit in (await remote.repo.refs(PARKED)).items():
+                with suppress(RemoteError):  # it stays, for when this worker next starts
+                    await remote.push({ref.removeprefix(f"{PARKED}/"): commit})
+                    await remote.repo.delete([ref])
+
+
+async def _rescued(repo: Repository) -> dict[str, str]:
+    """What a worker that died here left in its worktrees, each with a ref for it."""
     before = await repo.refs("refs/braidwork")
     await Pool(repo, await Provision.read(repo, None), "rescue").rescue()
-    moves = {
+    return {
         f"{ref.replace('/braidwork/', '/braidwork-attempts/', 1)}/rescued-{commit[:8]}": commit
         for ref, commit in (await repo.refs("refs/braidwork")).items()
         if before.get(ref) != commit
     }
-    if moves:
-        await remote.push(moves)

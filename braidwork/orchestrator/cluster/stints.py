@@ -1,8 +1,10 @@
 """One stint on a worker: take up where the ledger stands, do the duty, and push what came of it."""
 
 import tempfile
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -16,7 +18,7 @@ from braidwork.orchestrator.cluster import parcels
 from braidwork.orchestrator.cluster.duties import Duties
 from braidwork.orchestrator.cluster.ledger import Ledger
 from braidwork.orchestrator.cluster.outbox import Outbox
-from braidwork.orchestrator.cluster.parcels import Standing
+from braidwork.orchestrator.cluster.parcels import Standing, Work
 from braidwork.orchestrator.cluster.sites import Sites
 from braidwork.orchestrator.cluster.wire import Ending, Funds, Receipt, Stint
 from braidwork.orchestrator.conductor import open_braid
@@ -25,84 +27,95 @@ from braidwork.orchestrator.records.journal import Header, Journal
 from braidwork.orchestrator.records.recorder import Recorder
 from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.traces.exporting import exporting
-from braidwork.workspaces.remote import RemoteError
+from braidwork.workspaces.braid import Braid
+from braidwork.workspaces.git import GitError
+from braidwork.workspaces.remote import Rejected, RemoteError
 
-PUSH_PAUSES = (0.5, 2, 8)
+DEPTH = 2
+"""That of the orchestrator, on one machine."""
+PUSH_PAUSES = (0.5, 2, 8, 30, 60, 120)
+"""While the remote cannot be reached. To wait is cheaper than to do the work again."""
+
+
+@asynccontextmanager
+async def taking_up(stint: Stint, sites: Sites) -> AsyncIterator["Shift"]:
+    """A stint writes to a journal and a trace of its own, which last only until they are sent."""
+    ledger = await sites.ledger(stint.place)
+    async with sites.alone_at(stint):
+        await ledger.catch_up()
+        await sites.send_parked(ledger.remote)
+        with (
+            closing(Journal.create(Path(":memory:"), _as_run_here(ledger.header))) as journal,
+            tempfile.TemporaryDirectory(prefix="braidwork-") as folder,
+        ):
+            yield Shift(stint, sites, ledger, journal, Outbox(stint, ledger, journal, Path(folder)))
 
 
 @dataclass
 class Shift:
-    """It writes to a journal and a trace of its own, which last only until they are sent."""
-
     stint: Stint
     sites: Sites
-    _outbox: Outbox | None = None
-    _duties: Duties | None = None
-    _interrupted: bool = False
-    _archived_before: dict[str, str] = field(default_factory=dict)
+    ledger: Ledger
+    journal: Journal
+    outbox: Outbox
+    standing: Standing = field(default_factory=Standing)
+    _known: set[str] = field(default_factory=set)
+    """The task's commits from before this stint."""
 
-    @property
-    def spent(self) -> Funds:
-        return Funds.of(self._outbox.spend if self._outbox else ())
+    async def serve(self, recalled: anyio.Event) -> Receipt:
+        """If it is recalled, it saves what it has, for another stint to go on with."""
+        await self._take_over()
+        try:
+            await self._work(recalled)
+        except Exception as raised:
+            error = innermost(raised)
+            if isinstance(error, GitError) or not isinstance(error, BraidworkError):
+                raise  # it may be this machine's fault, so another is to try
+            self.standing.ending = Ending(error.stop, str(error))
+        finally:
+            await self._hand_in()
+        ended = self.standing.outcome or self.standing.ending
+        return Receipt(Funds.of(self.outbox.spend), starved=bool(ended and ended.stop == "budget"))
 
-    def interrupt(self) -> None:
-        self._interrupted = True
-        if self._duties:
-            self._duties.interrupt()
-
-    async def serve(self) -> Receipt:
-        ledger = await self.sites.ledger(self.stint.place)
-        async with self.sites.alone_at(self.stint):
-            await ledger.catch_up()
-            with (
-                closing(Journal.create(Path(":memory:"), _as_run_here(ledger.header))) as journal,
-                tempfile.TemporaryDirectory(prefix="braidwork-") as folder,
-            ):
-                self._outbox = outbox = Outbox(self.stint, ledger, journal, Path(folder))
-                await self._take_over(ledger, journal)
-                standing = await self._work(ledger, journal, outbox)
-                await self._hand_in(ledger, journal, outbox, standing)
-        stop = standing.outcome or standing.ending
-        return Receipt(self.spent, starved=bool(stop and stop.stop == "budget"))
-
-    async def _take_over(self, ledger: Ledger, journal: Journal) -> None:
+    async def _take_over(self) -> None:
         """Have the conversation, questions and files here, wherever the last stint was."""
-        task, names, repo = self.stint.task, ledger.names, ledger.remote.repo
+        task, ledger, journal = self.stint.task, self.ledger, self.journal
+        names, repo = ledger.names, ledger.remote.repo
         if self.stint.duty != "land" and (last := ledger.spoke.get(task)):
             pushed = (await parcels.fetch(ledger.remote, names, [last]))[last]
             journal.start_conversation(task, pushed[-1].speaker or "", parcels.conversation(pushed))
         if self.stint.duty == "attempt":
             journal.note_asked(task, ledger.asked.get(task, {}))
+            self._known = set((await repo.refs(names.archive(task))).values())
             if work := ledger.work.get(task):
                 await repo.git("update-ref", names.ref(task), work.commit)
+                self._known.add(work.commit)
             else:
                 await repo.delete([names.ref(task)])
-            self._archived_before = await repo.refs(names.archive(task))
 
-    async def _work(self, ledger: Ledger, journal: Journal, outbox: Outbox) -> Standing:
-        settings, recorder = journal.header.settings, Recorder(journal)
+    async def _work(self, recalled: anyio.Event) -> None:
+        settings, recorder = self.journal.header.settings, Recorder(self.journal)
 
         def on_event(event: Event) -> None:
             recorder(event)
-            outbox.note(event)
+            self.outbox.note(event)
 
-        try:
-            async with exporting(settings, on_event) as listener, Tree(on_event=listener) as tree:
-                ctx = Context(tree, ledger.opening.span, self._account(settings), depth=2)
-                self._duties = duties = await self._prepare(ledger, journal, recorder, ctx)
-                if self._interrupted:
-                    return Standing()
-                async with anyio.create_task_group() as beside:
-                    beside.start_soon(self._keep_saving, duties, outbox)
-                    await duties.perform(ctx)
-                    beside.cancel_scope.cancel()
-                return duties.standing
-        except Exception as raised:
-            if not isinstance(error := innermost(raised), BraidworkError):
-                raise
-            standing = self._duties.standing if self._duties else Standing()
-            standing.ending = Ending(error.stop, str(error))
-            return standing
+        async def heed_recall() -> None:
+            await recalled.wait()
+            duties.interrupt()
+
+        async with exporting(settings, on_event) as listener, Tree(on_event=listener) as tree:
+            ctx = Context(tree, self.ledger.opening.span, self._account(settings), depth=DEPTH)
+            state = self.ledger.state  # with the head, before the ledger can go on
+            braid = await self._braid(self.ledger.head, ctx)
+            duties = Duties(
+                self.stint, self.ledger, state, braid, self.journal, recorder, self.standing
+            )
+            async with anyio.create_task_group() as beside:
+                beside.start_soon(heed_recall)
+                beside.start_soon(self._keep_saving, duties)
+                await duties.perform(ctx)
+                beside.cancel_scope.cancel()
 
     def _account(self, settings: Settings) -> Account:
         """The run's, as if all but this stint's share were spent."""
@@ -111,52 +124,68 @@ class Shift:
         account.charge(Usage(others.tokens, cost_usd=others.usd))
         return account
 
-    async def _prepare(
-        self, ledger: Ledger, journal: Journal, recorder: Recorder, ctx: Context
-    ) -> Duties:
-        repo, names, state, head = ledger.remote.repo, ledger.names, ledger.state, ledger.head
+    async def _braid(self, head: str, ctx: Context) -> Braid:
+        ledger, repo = self.ledger, self.ledger.remote.repo
         repo = replace(repo, git=repo.git.with_env(**ledger.opening.author))
         async with self.sites.opening(self.stint.place):
             if self.stint.duty == "land":  # this clone's branch is only the queue's scratch pad
-                await repo.git("update-ref", f"refs/heads/{names.branch}", head)
-            braid = await open_braid(Run(repo, names.run, journal), ledger.header.base, ctx)
+                await repo.git("update-ref", f"refs/heads/{ledger.names.branch}", head)
+            run = Run(repo, ledger.names.run, self.journal)
+            braid = await open_braid(run, ledger.header.base, ctx)
         braid.queue.head = head
-        return Duties(self.stint, ledger, state, braid, journal, recorder)
+        return braid
 
-    async def _keep_saving(self, duties: Duties, outbox: Outbox) -> None:
+    async def _keep_saving(self, duties: Duties) -> None:
         while True:
             await anyio.sleep(self.stint.save_every)
-            with anyio.CancelScope(shield=True):
-                # The conversation first: it must not speak of changes that the files lack.
-                parcel = outbox.pack(duties.standing.model_copy(update={"outcome": None}))
-                parcel.standing.asked = duties.journal.asked(self.stint.task)
-                work = parcel.standing.work = await duties.work_so_far()
-                await outbox.add(parcel, {work.archive: work.commit} if work else {})
-                with suppress(RemoteError):  # it goes with the next
-                    await outbox.send()
+            with anyio.CancelScope(shield=True), suppress(RemoteError):  # it goes with the next
+                self.outbox.pack()  # first: a conversation must not be ahead of its files
+                standing = self.standing.model_copy(deep=True, update={"outcome": None})
+                await self._send(standing, await duties.work_so_far())
 
-    async def _hand_in(
-        self, ledger: Ledger, journal: Journal, outbox: Outbox, standing: Standing
-    ) -> None:
-        archived, task = {}, self.stint.task
-        if self._duties and self.stint.duty == "attempt":
-            repo, names, was = ledger.remote.repo, ledger.names, ledger.work.get(task)
-            known = {*self._archived_before.values(), was and was.commit}
-            commit = await repo.resolve(names.ref(task))
-            standing.work = self._duties.work(commit) if commit and commit not in known else None
-            others = (await repo.refs(names.archive(task))).values()  # as of forks that lost
-            for number, other in enumerate((one for one in others if one not in known), 1):
-                archived[f"{self._duties.work(other).archive}.{number}"] = other
-        if standing.work:
-            archived[standing.work.archive] = standing.work.commit
-        standing.asked = journal.asked(task)
-        await outbox.add(outbox.pack(standing), archived)
-        for pause in PUSH_PAUSES:
-            with suppress(RemoteError):
-                await outbox.send()
-                return
-            await anyio.sleep(pause)
-        await outbox.send()
+    async def _hand_in(self) -> None:
+        task, standing, repo = self.stint.task, self.standing, self.ledger.remote.repo
+        work, others = None, []
+        if self.stint.duty == "attempt":
+            work = await repo.resolve(self.ledger.names.ref(task))
+            others = list((await repo.refs(self.ledger.names.archive(task))).values())
+        new = [commit for commit in others if commit not in self._known]
+        self.outbox.pack()
+        work = None if work in self._known else work
+        try:
+            await _persist(partial(self._send, standing, work, new))
+        except RemoteError as error:
+            where = await self.sites.park(self.ledger.remote, self._archived(work, new))
+            if not (isinstance(error, Rejected) and standing.outcome and where):
+                raise
+            # It may be for what is in this one task, such as a file that is too large.
+            said = f"{error.cause} Its work is kept on {where}."
+            standing.outcome = replace(standing.outcome, stop="failed", commit=None, error=said)
+            await self._send(standing, None)
+
+    async def _send(self, standing: Standing, work: str | None, others: Sequence[str] = ()) -> None:
+        archived = self._archived(work, others)
+        standing.asked = self.journal.asked(self.stint.task)
+        standing.work = Work(commit=work, archive=next(iter(archived))) if work else None
+        await self.outbox.send(standing, archived)
+
+    def _archived(self, work: str | None, others: Sequence[str]) -> dict[str, str]:
+        """Refs that are this stint's alone: for its work, and any more, as of losing forks."""
+        own = f"{self.ledger.names.archive(self.stint.task)}/{self.stint.page}"
+        refs = {own: work} if work else {}
+        return refs | {f"{own}.{number}": commit for number, commit in enumerate(others, 1)}
+
+
+async def _persist(send: Callable[[], Awaitable[None]]) -> None:
+    for tries, pause in enumerate(PUSH_PAUSES):
+        try:
+            await send()
+            return
+        except RemoteError as error:
+            if isinstance(error, Rejected) and tries:  # once can be a lock that another push held
+                raise
+        await anyio.sleep(pause)
+    await send()
 
 
 def _as_run_here(header: Header) -> Header:

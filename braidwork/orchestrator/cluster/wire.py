@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import math
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -44,7 +45,7 @@ class Funds:
         return Funds(max(self.tokens - other.tokens, 0), max(self.usd - other.usd, 0))
 
     def __mul__(self, factor: float) -> "Funds":
-        return Funds(int(self.tokens * factor), self.usd * factor)
+        return Funds(math.ceil(self.tokens * factor), self.usd * factor)
 
 
 @dataclass(frozen=True)

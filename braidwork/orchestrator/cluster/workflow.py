@@ -36,6 +36,8 @@ MOST_FAILURES = 5
 """Stints in a row at one duty that fail or are lost, after which the run stops."""
 SAVES_A_SECOND = 4
 """Of work in progress, by all workers together, so that the remote can keep up."""
+WHILE_THE_REMOTE_IS_DOWN = RetryPolicy(maximum_interval=timedelta(seconds=30), maximum_attempts=120)
+FACTS_AT_ONCE = 5_000
 FOR_EVER = timedelta(days=365)
 """A run has time limits of its own."""
 
@@ -71,7 +73,7 @@ class RunWorkflow:
     @workflow.run
     async def run(self, charter: Charter) -> None:
         clock = asyncio.create_task(self._keep_time())
-        self._state = replay(await self._consult(Errands()))
+        await self._read_the_past()
         while True:
             due = self._due()
             weary = workflow.info().get_current_history_length() > charter.history
@@ -90,6 +92,13 @@ class RunWorkflow:
             await self._turn_page()
         clock.cancel()
         await self._consult(Errands(close=True))
+
+    async def _read_the_past(self) -> None:
+        facts = await self._consult(Errands())
+        for start in range(0, len(facts), FACTS_AT_ONCE):
+            if start:  # Temporal takes two seconds without a pause for a deadlock
+                await workflow.sleep(0.001)
+            self._state = replay(facts[start : start + FACTS_AT_ONCE], self._state)
 
     def _due(self) -> list[Seat]:
         """What the scheduler has started and no stint has. One that waits for a person has none."""
@@ -189,10 +198,7 @@ class RunWorkflow:
                 task_queue=self._chores,
                 start_to_close_timeout=FOR_EVER,
                 heartbeat_timeout=timedelta(seconds=self._charter.silence),
-                retry_policy=RetryPolicy(
-                    initial_interval=timedelta(seconds=self._charter.silence / 20),
-                    maximum_attempts=8,
-                ),
+                retry_policy=WHILE_THE_REMOTE_IS_DOWN,
             )
             packed += self._news.facts
         return wire.unpack(packed)

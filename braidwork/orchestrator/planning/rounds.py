@@ -1,8 +1,10 @@
 """The planner's part in a run: its plans go to the orchestrator, and their summaries come back."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
+
+import anyio
 
 from braidwork.core.context import Context
 from braidwork.core.tool import Finish
@@ -37,6 +39,10 @@ class Planning:
     interview: Callable[[str], Awaitable[str | None]] | None
     preface: str = "The run was stopped, and has been resumed."
     """For a planner that goes on from the journal."""
+    slots_to_fill: int = 0
+    """How many worktrees to set up while the planner thinks."""
+    _filling: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    _filled: anyio.Event = field(default_factory=anyio.Event)
     _cut_short: Result | None = None
     """Why the run itself ended the planner's work."""
 
@@ -46,6 +52,8 @@ class Planning:
         async def on_plan(tasks: Tasks, ctx: Context) -> object:
             agreed = tasks if self.orchestrator.state.rounds else await self.confirm(tasks)
             result = Result(stop="blocked", error="The plan was declined.")
+            self._filling.cancel()
+            await self._filled.wait()
             if agreed:
                 result = await self.orchestrator.carry_out(ctx, Planned(agreed))
             if not result.ok:
@@ -63,8 +71,16 @@ class Planning:
             )
             agent = await planner.agent()
             self.recorder.follow(PLANNER, ctx, agent.name, task)
-            result = await ctx.delegate(agent, task, workspace=slot)
+            async with anyio.create_task_group() as beside:
+                beside.start_soon(self._fill_pool)
+                result = await ctx.delegate(agent, task, workspace=slot)
+                self._filling.cancel()
         return self._cut_short or self._conclude(result)
+
+    async def _fill_pool(self) -> None:
+        with self._filling:
+            await self.braid.pool.fill(self.braid.queue.head, self.slots_to_fill)
+        self._filled.set()
 
     def _conclude(self, result: Result) -> Result:
         if not (result.ok or self._out_of_plans):  # its tasks may be done, but the goal is not
