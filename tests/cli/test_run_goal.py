@@ -1,5 +1,7 @@
 """Planner, coders and merge, with the real SDK over HTTP."""
 
+import time
+
 import pytest
 
 from braidwork.orchestrator.plans.plan import read_plan
@@ -229,3 +231,18 @@ def test_resuming_at_a_terminal_asks_about_a_plan_that_was_never_agreed(
         terminal.read_until("Run this plan?")
         terminal.type(typed)
         assert terminal.finish().json["status"] == status
+
+
+def test_worktrees_are_set_up_while_the_planner_thinks(cli, repo, anthropic, tmp_path):
+    log = tmp_path / "setups"
+    log.touch()
+
+    def think(body):
+        while log.read_text().count("\n") < 2:  # the second may be cut short
+            time.sleep(0.02)
+        return plan("a")
+
+    anthropic.script = by_task(planner=[think, "Done."], a=writes("a"))
+    setup = f"echo $BRAIDWORK_SLOT >> '{log}'"
+    ran = cli("run", "Make a", "--check=", "--setup", setup, "--jobs=2", "--sandbox=off", "--json")
+    assert ran.statuses == {"a": "merged"} and log.read_text().split() == ["1", "2"]

@@ -8,12 +8,12 @@ import itertools
 import os
 import tempfile
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import anyio
 
-from braidwork.core.errors import FatalError, describe
+from braidwork.core.errors import BraidworkError, FatalError, describe
 from braidwork.core.files import locked, try_lock
 from braidwork.workspaces.environment import child_environment
 from braidwork.workspaces.git import WHOLE_TREE, GitError
@@ -87,6 +87,13 @@ class Pool:
                     hint = "Make that change in the submodule's own repository."
                     raise FatalError(" ".join(slot.stranded), hint=hint)
                 return
+
+    async def fill(self, base: str, count: int) -> None:
+        """Set up slots that will soon be wanted. Nobody can have one until this has ended."""
+        with suppress(BraidworkError):  # the task that meets the same trouble will report it
+            async with AsyncExitStack() as held:
+                for _ in range(count):
+                    await held.enter_async_context(self.lease(base))
 
     async def rescue(self) -> None:
         """Save what the workers of dead runs left in their slots."""
