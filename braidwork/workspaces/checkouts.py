@@ -21,6 +21,8 @@ HOLDS_A_BRANCH = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_ST
 class Checkout:
     path: Path
     branch: str | None
+    head: str | None
+    """None if its branch has no commit yet."""
 
 
 async def checkouts(repo: Repository) -> list[Checkout]:
@@ -32,9 +34,9 @@ async def checkouts(repo: Repository) -> list[Checkout]:
         if path == repo.common_dir:  # how git lists a main worktree whose git folder is elsewhere
             path = repo.root if repo.git.git_dir == repo.common_dir else path
         if (path / ".git").exists() and not path.is_relative_to(pool_folder(repo).parent):
-            found.append(
-                Checkout(path, fields.get("branch", "").removeprefix("refs/heads/") or None)
-            )
+            branch = fields.get("branch", "").removeprefix("refs/heads/") or None
+            head = fields.get("HEAD", "")
+            found.append(Checkout(path, branch, head if head.strip("0") else None))
     return found
 
 
@@ -44,11 +46,10 @@ async def holder_of(repo: Repository, branch: str) -> Checkout | None:
 
 async def work_in(repo: Repository, checkout: Checkout) -> tuple[str, tuple[str, ...]]:
     """A commit of all that is in a worktree, and the files that were not yet committed."""
-    # Most are clean, and it takes two processes to see that where the rest takes a dozen.
+    # Most are clean, and it takes one process to see that where the rest takes a dozen.
     git = replace(repo.git, git_dir=checkout.path / ".git", work_tree=checkout.path)
-    glance = Repository(checkout.path, repo.common_dir, git)
-    if (head := await glance.resolve("HEAD")) and not await glance.uncommitted():
-        return head, ()
+    if checkout.head and not await Repository(checkout.path, repo.common_dir, git).uncommitted():
+        return checkout.head, ()
     there = await Repository.discover(checkout.path)
     head = await there.require_commit("HEAD")
     nested = (one.path for one in await checkouts(repo) if checkout.path in one.path.parents)

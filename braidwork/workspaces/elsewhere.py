@@ -82,7 +82,7 @@ async def _named(
     repo: Repository, name: str, path: Path, places: Sequence[Checkout], base: str
 ) -> Source:
     place = next((place for place in places if place.path == path.resolve()), None)
-    if branch := await repo.branch_named(name):
+    if branch := name if any(p.branch == name for p in places) else await repo.branch_named(name):
         place = next((place for place in places if place.branch == branch), None)
     if not (place or await repo.resolve(name)):
         branches = [ref.removeprefix("refs/heads/") for ref in await repo.refs("refs/heads")]
