@@ -135,7 +135,7 @@ def test_a_tasks_own_model_read_only_and_turn_limit(cli, anthropic):
     look, use_, _ = anthropic.requests
     assert (look["model"], use_["model"]) == ("claude-haiku-5-5", "claude-sonnet-5-5")
     assert "write" not in tools_of(look) and "It is in README.md." in prompt_of(use_)
-    assert "quick-one\nown-check" in use_["system"][0]["text"]
+    assert "quick-one" in use_["system"][0]["text"] and "own-check" in prompt_of(use_)
     assert ran.statuses == {"look": "empty", "use": "failed"}
     assert (ran.tasks["use"]["stop"], ran.tasks["use"]["files"]) == ("max_turns", ["f0", "f1"])
 
