@@ -3,12 +3,15 @@
 from braidwork.agents.agent import Agent
 from braidwork.agents.coder import Coder
 from braidwork.agents.command import Command
+from braidwork.agents.mcp import mcp_tools
+from braidwork.agents.openai_agents.worker import OpenAIAgent
 from braidwork.agents.prices import Price
 from braidwork.core import events
 from braidwork.core.budget import Budget, Limits
 from braidwork.core.context import Context
-from braidwork.core.errors import FatalError, ToolError, TransientError, UserError
+from braidwork.core.errors import FatalError, ToolError, UserError
 from braidwork.core.live import Live, start
+from braidwork.core.otel import OpenTelemetry
 from braidwork.core.running import run, run_sync
 from braidwork.core.store import MemoryStore
 from braidwork.core.tool import Tool, tool
@@ -35,13 +38,14 @@ __all__ = [
     "Limits",
     "Live",
     "MemoryStore",
+    "OpenAIAgent",
+    "OpenTelemetry",
     "Price",
     "Result",
     "Task",
     "Tool",
     "ToolError",
     "Trace",
-    "TransientError",
     "Usage",
     "UserError",
     "Worker",
@@ -52,6 +56,7 @@ __all__ = [
     "fork",
     "graph",
     "handoff",
+    "mcp_tools",
     "plan_then_execute",
     "run",
     "run_sync",

@@ -1,19 +1,22 @@
-"""Tools from a server that speaks the Model Context Protocol."""
+"""Tools from a server that speaks the Model Context Protocol. Its SDK is imported on use."""
+
+from __future__ import annotations
 
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any
-
-import mcp
-from mcp import types
+from typing import TYPE_CHECKING, Any
 
 from braidwork.agents.tool_calls import tool_name
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError, UserError, describe
 from braidwork.core.tool import Tool
 from braidwork.core.worker import as_text
+
+if TYPE_CHECKING:
+    import mcp
+    from mcp import types
 
 
 @asynccontextmanager
@@ -30,6 +33,8 @@ async def mcp_tools(
     Of our environment it sees only a few variables, such as PATH and HOME, so no model key: pass
     what it needs in `env`. `timeout` is for each of its answers, in seconds.
     """
+    import mcp
+
     command = str(command)
     server = mcp.StdioServerParameters(
         command=command, args=list(map(str, args)), env=dict(env or {}), cwd=cwd
@@ -60,6 +65,8 @@ async def _list(client: mcp.Client) -> list[types.Tool]:
 
 
 def _adapt(client: mcp.Client, listed: types.Tool, prefix: str) -> Tool:
+    import mcp
+
     async def call(arguments: dict[str, Any], ctx: Context) -> str:
         try:
             result = await client.call_tool(listed.name, arguments)
@@ -81,6 +88,8 @@ def _adapt(client: mcp.Client, listed: types.Tool, prefix: str) -> Tool:
 
 
 def _text(block: types.ContentBlock) -> str:
+    from mcp import types
+
     match block:
         case types.TextContent(text=text):
             return text

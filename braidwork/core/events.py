@@ -11,6 +11,23 @@ from braidwork.core.usage import Usage
 if TYPE_CHECKING:
     from braidwork.core.model import ModelCall
 
+__all__ = [
+    "ApprovalAsked",
+    "Charged",
+    "Checked",
+    "Event",
+    "MessageAdded",
+    "Notice",
+    "Reserved",
+    "Span",
+    "SpanEnded",
+    "SpanStarted",
+    "TaskChanged",
+    "TextDelta",
+    "ToolStarted",
+    "Turn",
+]
+
 
 @dataclass(frozen=True, slots=True)
 class Span:

@@ -1,10 +1,10 @@
 """Tasks side by side, each in its own git worktree, merged back through the queue."""
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 import anyio
 
@@ -50,7 +50,9 @@ def worktree(
     setup: str | None = None,
     base: str = "HEAD",
     jobs: int = 4,
-    sandbox: Mode | Policy | None = None,
+    sandbox: Mode | None = None,
+    sandbox_writable: Sequence[str | Path] | None = None,
+    sandbox_network: bool | None = None,
     name: str = "worktree",
 ) -> Worker:
     """A worker that does each task in a worktree of its own, and lands them on a new branch.
@@ -58,13 +60,15 @@ def worktree(
     `tasks` maps ids to prompts, or to `(another_worker, prompt)`. Without it, they come from the
     task's `input`; and without that, the prompt is the one task. Inside another workspace, and
     with no `repo`, it starts from that workspace's files and brings the result back to them.
-    `sandbox` defaults to that workspace's, or else to BRAIDWORK_SANDBOX, or else to "auto".
+    The sandbox defaults to that workspace's, or else to BRAIDWORK_SANDBOX, or else to "auto".
     """
     require_worker(worker)
     require_positive({"jobs": jobs})
     if tasks is not None:
         _assignments(worker, tasks)
-    policy = Policy(sandbox) if isinstance(sandbox, str) else sandbox
+    asked = {"mode": sandbox, "writable": sandbox_writable, "network": sandbox_network}
+    policy: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
+    Policy(**policy)  # so that a mistake raises now
     return _Worktree(name, worker, tasks, repo, check, setup, base, jobs, policy)
 
 
@@ -78,7 +82,8 @@ class _Worktree:
     setup: str | None
     base: str
     jobs: int
-    policy: Policy | None
+    policy: Mapping[str, Any]
+    """The fields of the sandbox's policy that were given."""
 
     async def run(self, task: Task, ctx: Context) -> Result:
         lists_tasks = isinstance(task.input, Mapping) and not isinstance(task.input, Outputs)
@@ -115,11 +120,11 @@ class _Worktree:
         return Result(merged)
 
     async def _sandbox(self, repo: Repository, ctx: Context) -> Sandbox:
-        policy = self.policy
-        if not policy and isinstance(ctx.workspace, Slot):
-            policy = ctx.workspace.pool.sandbox.policy
-        mode = cast(Mode, os.environ.get("BRAIDWORK_SANDBOX") or "auto")
-        sandbox = await Sandbox.choose(repo, policy or Policy(mode))
+        if isinstance(ctx.workspace, Slot):
+            usual = asdict(ctx.workspace.pool.sandbox.policy)
+        else:
+            usual = {"mode": os.environ.get("BRAIDWORK_SANDBOX") or "auto"}
+        sandbox = await Sandbox.choose(repo, Policy(**{**usual, **self.policy}))
         if sandbox.why_not:
             ctx.emit(Notice(ctx.span, f"Commands run with no sandbox. {sandbox.why_not}."))
         return sandbox

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from braidwork import Agent, Budget, TransientError, Wrapper, run
+from braidwork import Agent, Budget, Wrapper, run
 from braidwork.agents.abridgement import CLEARED, SHORTENED
-from braidwork.core.errors import ContextFull
+from braidwork.core.errors import ContextFull, TransientError
 from braidwork.core.events import TextDelta, Turn
 from braidwork.core.messages import text_of, user
 from braidwork.testing import ScriptedModel, call

@@ -15,7 +15,6 @@ from braidwork import (
     Price,
     Result,
     Task,
-    TransientError,
     UserError,
     Wrapper,
     fork,
@@ -23,6 +22,7 @@ from braidwork import (
     run,
     tool,
 )
+from braidwork.core.errors import TransientError
 from braidwork.core.events import TextDelta, Turn
 from braidwork.core.messages import text_of
 from braidwork.core.text import count_tokens

@@ -5,8 +5,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from braidwork import Agent, Budget, UserError, run
-from braidwork.agents.mcp import mcp_tools
+from braidwork import Agent, Budget, UserError, mcp_tools, run
 from braidwork.testing import ScriptedModel, call
 from tests.support.processes import is_alive
 from tests.support.workers import results_in

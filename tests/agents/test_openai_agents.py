@@ -13,8 +13,18 @@ from agents.models import _openai_shared
 from agents.testing import ScriptedModel as SdkModel
 from agents.testing import assistant_message
 
-from braidwork import Agent, Budget, Price, Result, UserError, as_tool, handoff, run, tool
-from braidwork.agents.openai_agents import OpenAIAgent, function_tools
+from braidwork import (
+    Agent,
+    Budget,
+    OpenAIAgent,
+    Price,
+    Result,
+    UserError,
+    as_tool,
+    handoff,
+    run,
+    tool,
+)
 from braidwork.core.events import SpanEnded, SpanStarted, TextDelta, Turn
 from braidwork.core.text import count_tokens
 from braidwork.testing import ScriptedModel
@@ -213,7 +223,7 @@ async def test_cancellation_reaches_its_tools_and_leaves_no_task_or_thread(opena
 
 async def test_our_worker_as_its_tool_shares_the_budget_and_the_trace(openai):
     helper = Agent("helper", model=ScriptedModel(["x " * 500_000]))
-    tools = function_tools(as_tool(helper, max_return_tokens=200))
+    tools = OpenAIAgent.tools(as_tool(helper, max_return_tokens=200))
     openai.script = in_order(use("helper", prompt="Write."), "Done.")
     events = []
     result = await run(OpenAIAgent(theirs(tools=tools)), "Go.", on_event=events.append)
@@ -232,7 +242,7 @@ async def test_cancellation_crosses_the_bridge_twice(openai):
         scope.cancel()
         await anyio.sleep_forever()
 
-    worker = OpenAIAgent(theirs(tools=function_tools(as_tool(Function(hang, "hang")))))
+    worker = OpenAIAgent(theirs(tools=OpenAIAgent.tools(as_tool(Function(hang, "hang")))))
     openai.script = in_order(use("hang", prompt="Wait."))
     parent = Function(lambda task, ctx: ctx.delegate(worker, task, scope=scope))
     assert (await run(parent, "Go.", on_event=events.append)).stop == "interrupted"
@@ -245,14 +255,14 @@ async def test_what_the_user_must_mend_stops_its_run(openai):
         raise UserError("The database refused the password.")
 
     openai.script = in_order(use("query"))
-    result = await run(OpenAIAgent(theirs(tools=function_tools(tool(query)))), "Go.")
+    result = await run(OpenAIAgent(theirs(tools=OpenAIAgent.tools(tool(query)))), "Go.")
     assert (result.stop, result.error) == ("blocked", "The database refused the password.")
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_our_worker_is_a_bounded_tool_in_a_plain_sdk_run(openai, anyio_backend):
     helper = Agent("helper", model=ScriptedModel(["x " * 500_000]))
-    tools = function_tools(as_tool(helper))
+    tools = OpenAIAgent.tools(as_tool(helper))
     openai.script = in_order(use("helper", prompt="Write."), "Done.")
     await agents.Runner.run(theirs(tools=tools), "Go.")
     (returned,) = results_of(openai.requests[-1])
@@ -264,7 +274,7 @@ def test_the_wrong_kind_of_agent_is_refused():
     with pytest.raises(TypeError, match="not an Agent of openai-agents"):
         OpenAIAgent(ours)
     with pytest.raises(TypeError, match=r"as_tool\(worker\)"):
-        function_tools(ours)
+        OpenAIAgent.tools(ours)
 
 
 def test_importing_braidwork_imports_no_sdk():
@@ -291,7 +301,9 @@ async def test_our_tools_keep_their_meaning_as_theirs(openai):
         await anyio.sleep(0.01)
         log.append(name)
 
-    tools = function_tools(tool(change, writes=True), as_tool(child, history=True), handoff(child))
+    tools = OpenAIAgent.tools(
+        tool(change, writes=True), as_tool(child, history=True), handoff(child)
+    )
     openai.script = in_order(
         [use("change", name="a"), use("change", name="b"), use("child", prompt="Look.")],
         use("handoff_to_child", prompt="Yours."),

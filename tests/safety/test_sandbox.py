@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from braidwork import Command, run_sync, worktree
-from braidwork.workspaces.sandbox.policy import Policy
 from tests.support.processes import eventually
 
 COMMON = '"$(git rev-parse --git-common-dir)"'
@@ -214,6 +213,6 @@ def test_the_worktree_pattern_is_sandboxed_unless_told_otherwise(repo, backend, 
 
     (tmp_path / "open").mkdir()
     assert not works()
-    assert works(sandbox="off") and works(sandbox=Policy("on", [tmp_path / "open"]))
+    assert works(sandbox="off") and works(sandbox="on", sandbox_writable=[tmp_path / "open"])
     with pytest.raises(ValueError, match="'auto', 'on' or 'off'"):
         works(sandbox="yes")

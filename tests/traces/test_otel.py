@@ -8,8 +8,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from braidwork import Agent, Coder, as_tool, fork, handoff, run_sync, worktree
-from braidwork.otel import OpenTelemetry
+from braidwork import Agent, Coder, OpenTelemetry, as_tool, fork, handoff, run_sync, worktree
 from tests.support.anthropic_server import LoopbackServer, turn_of, use
 from tests.support.cli import by_task
 
@@ -127,11 +126,14 @@ print(run_sync(Agent("a", model={MODEL!r}), "Hello.").stop)
 
 
 def test_the_missing_extra_is_named_before_any_work(cli, monkeypatch):
-    monkeypatch.delitem(sys.modules, "braidwork.otel")
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
     ran = cli.run({"a": "touch a"}, "--otel")
     assert (ran.code, "pip install 'braidwork[otel]'" in ran.err) == (2, True)
     assert "There is no run" in cli("status").err
+
+    monkeypatch.setitem(sys.modules, "opentelemetry", None)
+    with pytest.raises(ImportError, match=r"braidwork\[otel\]"):
+        OpenTelemetry()
 
 
 def test_a_bad_variable_is_refused_before_a_run_is_made(cli, monkeypatch):

@@ -2,7 +2,8 @@ import itertools
 
 import pytest
 
-from braidwork import Agent, FatalError, Trace, TransientError, UserError, as_tool, fork, run_sync
+from braidwork import Agent, FatalError, Trace, UserError, as_tool, fork, run_sync
+from braidwork.core.errors import TransientError
 from braidwork.testing import Replay, ScriptedModel, call
 from tests.support.anthropic_server import use
 from tests.support.cli import Terminal, by_task

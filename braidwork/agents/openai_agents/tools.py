@@ -1,6 +1,7 @@
 """Our tools, and through `as_tool` our workers, as tools of the SDK."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -27,15 +28,11 @@ enclosing: ContextVar[tuple[Bridge, Context] | None] = ContextVar("enclosing", d
 """The worker that the SDK's run belongs to, if it belongs to one."""
 
 
-def function_tools(*tools: Tool, budget: Budget | None = None) -> list[agents.Tool]:
-    """Tools for an SDK agent, with those that come along, such as the reader of cut results.
-
-    `budget` is for each call. Inside an `OpenAIAgent`, that worker's budget holds as well.
-    """
+def function_tools(tools: Sequence[Tool], limit: Budget) -> list[agents.Tool]:
     for tool in tools:
         if not isinstance(tool, Tool):
             raise TypeError(f"{tool!r} is not a tool. Pass as_tool(worker) or tool(function).")
-    store, limit = MemoryStore(), budget or Budget()
+    store = MemoryStore()
     writing: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 
     async def invoke(tool: Tool, context: ToolContext[Any], arguments: str) -> object:

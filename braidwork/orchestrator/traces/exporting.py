@@ -8,6 +8,7 @@ import anyio
 
 from braidwork.core.errors import UserError
 from braidwork.core.events import Event
+from braidwork.core.otel import MISSING, OpenTelemetry
 from braidwork.orchestrator.plans.settings import Settings
 
 if TYPE_CHECKING:
@@ -22,12 +23,20 @@ def ensure_exportable(settings: Settings) -> None:
 
 
 def _collector() -> "TracerProvider":
+    """Sends to where the OTEL_EXPORTER_OTLP_ variables say. It is not made the global provider."""
     try:
-        from braidwork.otel import collector
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-        return collector()
+        named = Resource.create({"service.name": "braidwork"})
+        resource = named.merge(OTELResourceDetector().detect())
+        provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        return provider
     except ImportError as missing:
-        raise UserError(str(missing)) from missing
+        raise UserError(MISSING) from missing
     except ValueError as error:
         cause = f"OpenTelemetry cannot start: {str(error).rstrip('.')}."
         raise UserError(cause, hint="Correct your OTEL_ variables.") from error
@@ -40,8 +49,6 @@ async def exporting(settings: Settings, listener: Listener) -> AsyncIterator[Lis
         yield listener
         return
     provider = _collector()
-    from braidwork.otel import OpenTelemetry
-
     export = OpenTelemetry(provider)
 
     def both(event: Event) -> None:

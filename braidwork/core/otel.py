@@ -1,30 +1,28 @@
 """A run as OpenTelemetry spans, by the GenAI conventions (1.41). They carry no content."""
 
+from __future__ import annotations
+
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from braidwork.core.events import Charged, Checked, Event, SpanEnded, SpanStarted, Turn
 from braidwork.core.model import ModelCall, Response
 from braidwork.core.trace import record
 
-try:
+if TYPE_CHECKING:
     from opentelemetry import trace
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-    from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor
-except ImportError as missing:
-    raise ImportError(
-        "OpenTelemetry is not installed. Run `pip install 'braidwork[otel]'`."
-    ) from missing
 
-__all__ = ["OpenTelemetry"]
+MISSING = "OpenTelemetry is not installed. Run `pip install 'braidwork[otel]'`."
 
 
 class OpenTelemetry:
     """Pass it as `on_event`. By default, the spans go to the global tracer provider."""
 
     def __init__(self, provider: trace.TracerProvider | None = None) -> None:
+        try:
+            from opentelemetry import trace
+        except ImportError as missing:
+            raise ImportError(MISSING) from missing
         self._tracer = trace.get_tracer("braidwork", version("braidwork"), provider)
         self._agents: dict[str | None, trace.Span] = {}
 
@@ -70,7 +68,7 @@ class OpenTelemetry:
             "braidwork.cost_usd": usage.cost_usd,
         }
         name, seconds = f"chat {model}".strip(), call.seconds if call else 0
-        chat = self._start(event, name, about, seconds, trace.SpanKind.CLIENT)
+        chat = self._start(event, name, about, seconds, client=True)
         if isinstance(outcome, Response):
             chat.set_attribute("gen_ai.response.finish_reasons", [outcome.stop_reason])
         failed = isinstance(outcome, BaseException)
@@ -95,30 +93,27 @@ class OpenTelemetry:
         name: str,
         about: dict[str, Any],
         seconds_ago: float,
-        kind: trace.SpanKind = trace.SpanKind.INTERNAL,
+        *,
+        client: bool = False,
     ) -> trace.Span:
         """Under its agent; and the top agent, under whatever span its caller is in."""
+        from opentelemetry import trace
+
         parent = self._agents.get(event.span.span_id) or self._agents.get(event.span.parent_id)
         about = about | {"braidwork.task_id": event.span.task_id}
         return self._tracer.start_span(
             name,
             trace.set_span_in_context(parent) if parent else None,
-            kind,
+            trace.SpanKind.CLIENT if client else trace.SpanKind.INTERNAL,
             {key: value for key, value in about.items() if value is not None},
             start_time=int((event.time - seconds_ago) * 1e9),
         )
 
 
 def _end(span: trace.Span, time: float, error: str | None) -> None:
+    from opentelemetry import trace
+
     if error:
         span.set_attribute("error.type", error)
         span.set_status(trace.StatusCode.ERROR)
     span.end(int(time * 1e9))
-
-
-def collector() -> TracerProvider:
-    """Sends to where the OTEL_EXPORTER_OTLP_ variables say. It is not made the global provider."""
-    resource = Resource.create({"service.name": "braidwork"}).merge(OTELResourceDetector().detect())
-    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-    return provider
