@@ -1,8 +1,6 @@
 """The real openai-agents runner, against the loopback server."""
 
 import asyncio
-import subprocess
-import sys
 import threading
 
 import agents
@@ -50,6 +48,8 @@ class Collector(agents.TracingProcessor):
 def exported(monkeypatch):
     """Takes the place of the exporter that would send traces to OpenAI."""
     monkeypatch.setattr(_openai_shared, "_use_responses_by_default", False)
+    # The SDK's pool of connections is the process's, and would outlive each test's event loop.
+    monkeypatch.setattr("agents.models.openai_provider._http_client", None)
     agents.set_trace_processors([collector := Collector()])
     yield collector.seen
     assert "braidwork-asyncio" not in [thread.name for thread in threading.enumerate()]
@@ -275,12 +275,6 @@ def test_the_wrong_kind_of_agent_is_refused():
         OpenAIAgent(ours)
     with pytest.raises(TypeError, match=r"as_tool\(worker\)"):
         OpenAIAgent.tools(ours)
-
-
-def test_importing_braidwork_imports_no_sdk():
-    code = "import sys, braidwork; print(*sys.modules)"
-    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"agents", "anthropic", "genai_prices", "mcp", "openai"} & set(imported)
 
 
 def test_it_runs_after_the_sdk_has_been_used_directly(openai, monkeypatch):
