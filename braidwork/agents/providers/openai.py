@@ -12,9 +12,6 @@ from typing import Any
 import anyio
 import httpx2
 import openai
-from openai.types import CompletionUsage
-from openai.types.chat import ChatCompletionChunk
-from openai.types.chat.chat_completion_chunk import ChoiceDelta
 from pydantic_core import to_json
 
 from braidwork.agents.providers import faults
@@ -61,18 +58,19 @@ class _Server:
         is_openai = self.client.base_url.host.endswith(".openai.com")
         self._cap = "max_completion_tokens" if is_openai else "max_tokens"
 
-    async def stream(self, body: Json, cap: int) -> openai.AsyncStream[ChatCompletionChunk]:
+    async def stream(self, body: Json, cap: int) -> openai.AsyncStream[Any]:
         capped = {**body, self._cap: cap, "stream": True, "stream_options": {"include_usage": True}}
-        stream: openai.AsyncStream[ChatCompletionChunk]
+        stream: openai.AsyncStream[Any]
         try:
-            # `completions.create` would check the whole history against its types on every call.
+            # `completions.create` would check the whole history against its types on every call,
+            # and make objects of each chunk.
             stream = await self.client.post(
                 "/chat/completions",
                 content=to_json(capped),
                 options={"security": {"bearer_auth": True}},  # the API key, never an admin key
-                cast_to=ChatCompletionChunk,
+                cast_to=object,
                 stream=True,
-                stream_cls=openai.AsyncStream[ChatCompletionChunk],
+                stream_cls=openai.AsyncStream[object],
             )
         except openai.BadRequestError as error:
             renamed = "not supported" in error.message and "max_completion_tokens" in error.message
@@ -160,37 +158,40 @@ class _Reply:
         self._text = ""
         self._thinking: Json = defaultdict(str)
         self._calls: list[_Call] = []
-        self._call_at: dict[int, _Call] = {}
+        self._call_at: dict[int | None, _Call] = {}
         self._refused = False
         self._finish_reason: str | None = None
 
-    def add(self, chunk: ChatCompletionChunk) -> None:
-        if chunk.usage and chunk.usage.prompt_tokens:  # some servers send zeros for "unknown"
-            self._progress.usage = _usage(chunk.usage)
-        for choice in chunk.choices or ():
-            self._finish_reason = choice.finish_reason or self._finish_reason
-            if choice.delta:
-                self._extend(choice.delta)
+    def add(self, chunk: Json) -> None:
+        usage = chunk.get("usage") or {}
+        if usage.get("prompt_tokens"):  # some servers send zeros for "unknown"
+            self._progress.usage = _usage(usage)
+        for choice in chunk.get("choices") or ():
+            self._finish_reason = choice.get("finish_reason") or self._finish_reason
+            self._extend(choice.get("delta") or {})
 
-    def _extend(self, delta: ChoiceDelta) -> None:
-        self._refused |= bool(delta.refusal)
-        if text := delta.content or delta.refusal:
+    def _extend(self, delta: Json) -> None:
+        self._refused |= bool(delta.get("refusal"))
+        if text := delta.get("content") or delta.get("refusal"):
             self._text += text
             self._progress.text(text)
         for key in THINKING:
-            if isinstance(thought := getattr(delta, key, None), str):
+            if isinstance(thought := delta.get(key), str):
                 self._thinking[key] += thought
                 self._progress.characters += len(thought)
-        for piece in delta.tool_calls or ():
-            call = self._call_at.get(piece.index)
-            name, arguments = (f.name, f.arguments) if (f := piece.function) else ("", "")
-            # Some servers give every call the same index.
-            if call is None or (name and piece.id and piece.id != call.id):
-                call = self._call_at[piece.index] = _Call(piece.id or "")
-                self._calls.append(call)
-            call.name = call.name or name or ""
-            call.arguments += arguments or ""
-            self._progress.characters += len(arguments or "")
+        for piece in delta.get("tool_calls") or ():
+            self._extend_call(piece.get("index"), piece.get("id"), piece.get("function") or {})
+
+    def _extend_call(self, index: int | None, id: str | None, function: Json) -> None:
+        name, arguments = function.get("name") or "", function.get("arguments") or ""
+        call = self._call_at.get(index)
+        # Some servers give every call the same index.
+        if call is None or (name and id and id != call.id):
+            call = self._call_at[index] = _Call(id or "")
+            self._calls.append(call)
+        call.name = call.name or name
+        call.arguments += arguments
+        self._progress.characters += len(arguments)
 
     def finish(self, model: str, history: Sequence[Message]) -> Response:
         if self._finish_reason is None:  # the SDK raises nothing for a stream that just ends
@@ -212,13 +213,13 @@ class _Reply:
         return Response({"role": "assistant", "parts": parts}, stop, self._progress.usage)
 
 
-def _usage(usage: CompletionUsage) -> Usage:
-    details = usage.prompt_tokens_details
+def _usage(usage: Json) -> Usage:
+    details = usage.get("prompt_tokens_details") or {}
     return Usage(
-        input_tokens=usage.prompt_tokens,
-        output_tokens=usage.completion_tokens or 0,
-        cache_read_tokens=(details and details.cached_tokens) or 0,
-        cache_write_tokens=(details and details.cache_write_tokens) or 0,
+        input_tokens=usage["prompt_tokens"],
+        output_tokens=usage.get("completion_tokens") or 0,
+        cache_read_tokens=details.get("cached_tokens") or 0,
+        cache_write_tokens=details.get("cache_write_tokens") or 0,
     )
 
 
