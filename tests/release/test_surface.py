@@ -1,0 +1,81 @@
+"""What was released keeps working, and the manual says what there is."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.release import surface
+from tests.release.surface import DOCUMENTED, MANUAL, PAGES, ROOT
+
+RECORD = Path(__file__).with_name("surface.txt")
+
+
+def test_nothing_public_goes_missing_or_is_added_unawares(cli, request):
+    parts = (surface.python(), surface.command_line(), surface.plan_keys())
+    offered = set().union(*parts, surface.json_fields(cli))
+    recorded = set(RECORD.read_text().splitlines())
+    assert sorted(recorded - offered) == [], "Programs depend on these."
+    if request.config.getoption("--record-surface"):
+        RECORD.write_text("".join(f"{line}\n" for line in sorted(offered)))
+    else:
+        assert sorted(offered - recorded) == [], "To promise these for good: --record-surface."
+
+
+def test_the_manual_has_every_public_name_and_parameter():
+    words = {name: name.rpartition(".")[2] for name in surface.public_objects()}
+    for line in surface.python():
+        if found := re.search(r"\((\w+)=\)", line):
+            words[line] = found[1]
+    assert [thing for thing, word in words.items() if word not in DOCUMENTED] == []
+
+
+def test_the_manual_has_every_command_flag_and_key():
+    page = (ROOT / "docs/commands.md").read_text()
+    assert [name for name in surface.flags() if not re.search(rf"`{name}\b", page)] == []
+    flags = {flag for its in surface.flags().values() for flag in its if flag.startswith("--")}
+    as_settings = {flag: flag[2:].replace("-", "_") for flag in flags}
+    assert [flag for flag, key in as_settings.items() if not {flag, key} & DOCUMENTED] == []
+    fields = [line for line in RECORD.read_text().splitlines() if line.startswith("report: ")]
+    keys = {re.split(r"[ .]", line)[-1] for line in (*surface.plan_keys(), *fields)}
+    assert keys - DOCUMENTED == set()
+
+
+def test_each_command_in_the_manual_exists_with_its_flags():
+    flags = surface.flags()
+    used = re.findall(r"(?:^|[`(])braidwork ([a-z]+)([^`#|\n]*)", surface.CODE_IN_MANUAL, re.M)
+    assert len(used) > 20
+    for command, rest in used:
+        unquoted = re.sub(r'"[^"]*"', "", rest)
+        assert set(re.findall(r"--[a-z-]+", unquoted)) <= {*flags[command], "--help"}, command
+
+
+def test_the_manual_imports_only_what_is_public():
+    examples = "\n".join(path.read_text() for path in ROOT.glob("examples/*.py"))
+    modules = set(re.findall(r"(?:from|import) (braidwork(?:\.\w+)*)", MANUAL + examples))
+    assert modules == {"braidwork", "braidwork.testing"}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+def test_each_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+        anchors = [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
+        assert not anchor or anchor in anchors, f"{file}#{anchor}"
+
+
+def test_each_lower_bound_is_the_version_that_is_tested():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [
+        one
+        for name, its in project["optional-dependencies"].items()
+        if name != "dev"
+        for one in its
+    ]
+    pins = (ROOT / "constraints.txt").read_text().replace("_", "-").split()
+    assert [
+        one for one in project["dependencies"] + extras if one.replace(">=", "==") not in pins
+    ] == []
