@@ -54,7 +54,7 @@ class Flags:
     setup: Cmd = None
     """Prepares a worktree."""
     jobs: Count = None
-    """How many tasks run at once."""
+    """How many tasks run at once. Default: 4."""
     model: Model = None
     """The workers' model, and by default the planner's."""
     planner_model: Model = None

@@ -16,6 +16,7 @@ from braidwork.orchestrator.plans.plan import PlanTask
 from braidwork.orchestrator.plans.settings import DEFAULT_MODEL
 from braidwork.orchestrator.records.report import Report, TaskReport
 from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.review.attention import way_out
 from braidwork.orchestrator.review.secrets import Censor
 
 LISTED = 40
@@ -118,6 +119,8 @@ def report_lines(report: Report, common: Common, censor: Censor) -> Iterator[Tex
     for tasks, kind in ((done, "done"), (others, "not done")):
         for task in tasks[:LISTED]:
             yield from _task_lines(censor(task), width)
+            if remedy := way_out(task, report):
+                yield line((f"      {remedy}", "dim"))
         if len(tasks) > LISTED:
             yield line(f"  and {len(tasks) - LISTED:,} more {kind}")
     for task in report.tasks:
@@ -170,7 +173,9 @@ def _next_steps(report: Report) -> Iterator[tuple[str, str]]:
     if report.head != report.base and not report.accepted:
         yield "accept", f"bring it into {report.target or 'HEAD'}"
     if report.status in ("stopped", "waiting"):
-        yield "resume", "go on from here"
+        spent = any(task.stop == "budget" and task.status == "stopped" for task in report.tasks)
+        larger = "go on, with a larger --max-budget-usd or --max-tokens"
+        yield "resume", larger if spent else "go on from here"
     elif any(not task.done for task in report.tasks):
         yield "resume --retry-failed", "try the others again"
 

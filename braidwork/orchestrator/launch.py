@@ -52,10 +52,8 @@ class Launch:
 
     @property
     def planned(self) -> Planned | None:
-        brought = (
-            Attempted(s.name, "done", s.start, s.commit, s.log, files=s.files) for s in self.sources
-        )
-        return Planned(self.tasks, tuple(brought)) if self.tasks else self.recorded
+        brought = tuple(map(_as_work, self.sources))
+        return Planned(self.tasks, brought) if self.tasks else self.recorded
 
     @property
     def plan(self) -> Plan:
@@ -99,9 +97,17 @@ async def for_merge(
 ) -> Launch:
     header = await _header(repo, "merge", "", settle(repo.root, flags), base)
     sources = await gather(repo, names, header.base, header.target)
-    tasks = (PlanTask(id=s.name, title=f"Merge {s.name}", prompt=s.log or s.name) for s in sources)
-    launch = replace(await _launch(repo, header), tasks=tuple(tasks), sources=sources)
-    return await _with_proposal(launch)
+    places = {source.name: readable(str(source.place)) for source in sources if source.place}
+    launch = await _launch(repo, header.model_copy(update={"places": places}))
+    return await _with_proposal(replace(launch, tasks=tuple(map(_as_task, sources)), sources=sources))
+
+
+def _as_task(source: Source) -> PlanTask:
+    return PlanTask(id=source.name, title=f"Merge {source.name}", prompt=source.log or source.name)
+
+
+def _as_work(source: Source) -> Attempted:
+    return Attempted(source.name, "done", source.start, source.commit, source.log, files=source.files)
 
 
 async def for_replay(run: Run, ignore: Sequence[str]) -> Launch:
@@ -151,6 +157,24 @@ async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:
         roster = Roster(settings)  # even a command or a branch then needs a coder
         await roster.ensure_usable(roster.cast(sent_back, planning=False))
     run.journal.update(settings=settings, discarded=False)
+    for task in state.tasks.values():
+        if retry_failed and task.failed and task.brought:
+            await _bring_again(run, task.spec.id)
+
+
+async def _bring_again(run: Run, id: str) -> None:
+    """The user may have mended a branch or worktree that was held. If it is gone, its ref serves."""
+    repo, names, head = run.repo, run.names, await run.head()
+    place = run.journal.header.places.get(id)
+    try:
+        (source,) = await gather(repo, {id: Path(place) if place else None}, head, None)
+    except UserError:
+        return
+    plans = (fact for fact in run.journal.facts() if isinstance(fact, Planned))
+    *_, before = (work.commit for plan in plans for work in plan.brought if work.id == id)
+    if source.commit != before:
+        await repo.keep(names.ref(id), source.commit, archive=names.archive(id))
+        run.journal.append(Planned((_as_task(source),), (_as_work(source),)))
 
 
 async def ensure_ready(header: Header, tasks: Sequence[PlanTask]) -> None:

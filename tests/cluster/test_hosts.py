@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.support.anthropic_server import prompt_of, results_of, use
 from tests.support.cli import by_task, said_last, speaker_of
 from tests.support.processes import eventually
@@ -15,7 +13,7 @@ def write(path, content="x\n"):
 
 def test_each_task_ends_as_it_deserves_and_the_branch_is_green(cli, repo, host):
     tasks = {
-        "a": "echo a > a",
+        "a": {"command": "echo a > a", "attempts": 2},
         "b": {"command": "cp a b", "needs": ["a"]},
         "red": "touch bad",
         "broken": "echo half > half; exit 3",
@@ -89,17 +87,17 @@ def test_a_red_base_stops_the_run_until_it_is_allowed(cli, host):
     assert (ran.code, ran.json["check"]) == (0, "passed")
 
 
-@pytest.mark.parametrize(("verb", "log"), [("approve", "before\ndeployed"), ("deny", "before")])
-def test_a_question_waits_for_its_answer(cli, repo, model, host, verb, log):
+def test_a_question_waits_for_its_answer_which_holds_for_one_call(cli, repo, model, host):
     deploy = use("bash", command="deploy() { :; }; deploy; echo deployed >> log")
-    model.script = by_task(a=[[use("bash", command="echo before >> log"), deploy], "Done."])
+    model.script = by_task(a=[[use("bash", command="echo before >> log"), deploy], deploy, "Done."])
     tasks = {"a": {"prompt": "Go."}, "b": "touch b"}
     ran = cli.run(tasks, "--jobs", 1, *host, workers={"coder": {"ask": "deploy*"}})
     assert (ran.code, ran.json["status"], ran.statuses["b"]) == (3, "waiting", "merged")
-    assert cli(verb).code == 0
+    assert (cli("approve").code, cli("resume").code, cli("deny").code) == (0, 3, 0)
     ran = cli("resume", "--json")
-    assert (ran.code, repo.read(ran.json["head"], "log")) == (0, log)
-    assert [one["is_error"] for one in results_of(model.requests[1])] == [False, verb == "deny"]
+    assert (ran.code, repo.read(ran.json["head"], "log")) == (0, "before\ndeployed")
+    refusals = [[one["is_error"] for one in results_of(body)] for body in model.requests]
+    assert refusals == [[], [False, False], [True]]
 
 
 def test_stop_saves_the_work_and_resume_goes_on(cli, repo, host, tmp_path):

@@ -49,26 +49,31 @@ def test_workers_killed_mid_task_and_mid_landing_are_taken_over(
 def test_a_worker_that_wakes_too_late_overwrites_nothing_and_one_that_leaves_hands_back(
     cli, repo, remote, afar, own_fleet, tmp_path
 ):
-    mark, leaving = tmp_path / "mark", tmp_path / "leaving"
-    own_fleet.add(), own_fleet.add()
-    plan = cli.plan({"a": f'{held_at(mark)}; echo "$HOME" > a'})
-    run = cli("run", "--plan", plan, "--detach", *afar).out.strip()
-    frozen = holder(own_fleet, mark)
+    freezing, leaving = tmp_path / "freezing", tmp_path / "leaving"
+    own_fleet.add(jobs=1), own_fleet.add(jobs=1)
+    tasks = {
+        "a": f'{held_at(freezing)}; echo "$HOME" > a',
+        "b": {"command": f"{held_at(leaving)}; touch b", "needs": ["a"]},
+    }
+    run = cli("run", "--plan", cli.plan(tasks), "--detach", *afar).out.strip()
+    frozen = holder(own_fleet, freezing)
     frozen.send_signal(signal.SIGSTOP)
-    mark.with_suffix(".go").touch()
-    report = cli("status", "--watch", "--json").json
+    freezing.with_suffix(".go").touch()
+    leaver = holder(own_fleet, leaving)
+    assert "had a was lost" in cli("status").out
     before = remote.git("for-each-ref", "refs/heads", f"refs/braidwork/{run}")
 
     frozen.send_signal(signal.SIGCONT)
     (late,) = eventually(lambda: remote.refs("refs/braidwork-attempts"))
-    assert remote.read(late, "a") == str(frozen.home) != repo.read(report["head"], "a")
+    assert remote.read(late, "a") == str(frozen.home)
     assert remote.git("for-each-ref", "refs/heads", f"refs/braidwork/{run}") == before
 
-    cli("run", "--plan", cli.plan({"b": f"{held_at(leaving)}; touch b"}), "--detach", *afar)
-    leaver = holder(own_fleet, leaving)
     leaver.terminate()
     ran = cli("status", "--watch", "--json")
-    assert (leaver.wait(), ran.statuses, ran.json["warnings"]) == (0, {"b": "merged"}, [])
+    assert (leaver.wait(), merges(repo, ran.json)) == (0, ["a", "b"])
+    assert repo.read(ran.json["head"], "a") == str(leaver.home)
+    # One has turned up and accounted for its share, and the other said that it was going.
+    assert not [text for text in ran.json["warnings"] if "had a " in text or "had b " in text]
 
 
 def test_a_run_outlives_its_command_and_a_restart_of_the_server(

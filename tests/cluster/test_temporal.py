@@ -28,7 +28,7 @@ def test_the_history_is_renewed_and_holds_nothing_that_anyone_wrote(
     model.script = by_task(a=[use("write", path="private-path", content="private"), "private"])
     tasks = {
         "a": {"prompt": "private", "title": "private"},
-        "b": {"command": "echo private | tee b", "needs": ["a"]},
+        "b": {"command": "echo private | tee b; ! env | grep 'TEMPORAL_\\|_KEY'", "needs": ["a"]},
         "c": "echo private; exit 1",
     }
     ran = cli.run(tasks, *temporal, goal="private", check="echo private")

@@ -14,6 +14,7 @@ from braidwork.cli.wording import STYLES, cost
 from braidwork.core.text import few, plural
 from braidwork.orchestrator.review.attention import Concern
 from braidwork.orchestrator.review.reading import Review, TaskReview
+from braidwork.workspaces.collisions import Collision
 from braidwork.workspaces.patches import Patch
 
 SIGNS = {"+": "green", "-": "red", "\\": "dim"}
@@ -51,6 +52,9 @@ def task_lines(review: Review, id: str) -> Iterator[Text]:
     if concerns := [concern for concern in review.attention if concern.task == id]:
         yield line()
         yield from _attention_lines(concerns)
+    for conflict, places in task.conflicts:
+        for place in places:
+            yield Text("\n").join([line(), *_collision_lines(conflict.path, place)])
     for patch in task.patches:
         yield Text("\n").join([line(), *_patch_lines(patch)])
     yield line("\n", ("Log", "bold"))
@@ -88,6 +92,14 @@ def _summary_lines(task: TaskReview, review: Review, limit: int | None = None) -
         files = few([patch.path for patch in task.patches])
         yield line(f"    {files}  ", (f"+{task.added:,}", "green"), (f" -{task.removed:,}", "red"))
     yield line((f"    {wording.check_result(report, review.report)}; {cost(report.usage)}", "dim"))
+
+
+def _collision_lines(path: str, place: Collision) -> Iterator[Text]:
+    yield line((f"Conflict in {path}", "bold"))
+    sides = {"The branch had": place.ours, "This task wrote": place.theirs}
+    for label, text in (sides | {"It became": place.resolution}).items():
+        if text is not None:
+            yield line("  ", (label, "cyan"), "\n") + _indented(text, 4)
 
 
 def _patch_lines(patch: Patch) -> Iterator[Text]:

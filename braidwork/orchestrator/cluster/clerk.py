@@ -9,6 +9,9 @@ from braidwork.orchestrator.cluster.wire import Delivery, Errands, Funds, News, 
 from braidwork.orchestrator.scheduling.facts import Attempted, Dismissed, Fact, Halted, Paused
 from braidwork.workspaces.remote import Rejected, RemoteError
 
+HOPE_SECONDS = 1800
+"""A worker that was only cut off, as by a restart of the server, still says what it spent."""
+
 
 async def consult(ledger: Ledger, request: Request) -> News:
     """It can be asked again: a page that is there already is not written twice."""
@@ -31,6 +34,7 @@ async def consult(ledger: Ledger, request: Request) -> News:
         more=len(rest) > wire.PART_CHARACTERS,
         base_checked=ledger.green is not None or not header.settings.check,
         planning=header.kind == "goal" and header.answer is None,
+        refunded=ledger.refunded,
         troubled=ledger.ending is not None,
     )
 
@@ -40,7 +44,12 @@ async def _page_of(ledger: Ledger, errands: Errands) -> Page:
     if errands.halt:  # first, or the end of one task would start the next
         _tell(page, Halted(errands.halt.error or errands.halt.stop))
     page.delivered = [one.stint for one in errands.deliveries if one.stint]
-    pushed = await parcels.fetch(ledger.remote, ledger.names, page.delivered)
+    missed = [loss for loss in ledger.losses.values() if page.time < loss.time + HOPE_SECONDS]
+    wanted = [*page.delivered, *(loss.stint for loss in missed)]
+    pushed = await parcels.fetch(ledger.remote, ledger.names, wanted)
+    for loss in missed:
+        if (late := pushed[loss.stint]) and late[-1].standing.final:
+            page.refunds[loss.stint] = loss.share - _spent(late)
     for delivery in errands.deliveries:
         _deliver(ledger, page, delivery, pushed.get(delivery.stint or "", []))
 
@@ -81,9 +90,14 @@ def _deliver(ledger: Ledger, page: Page, delivery: Delivery, pushed: Sequence[Pa
         page.ending = page.ending or ending
         _tell(page, Halted(ending.error or ending.stop))
     if delivery.stint and delivery.lost is not None:
-        known = Funds.of(usage for parcel in pushed for usage in parcel.spend)
         what = task or {"land": "the merge queue", "plan": "the planner"}[delivery.duty]
-        page.losses.append(Loss(stint=delivery.stint, what=what, forfeit=delivery.lost - known))
+        share, rest = delivery.lost, delivery.lost - _spent(pushed)
+        loss = Loss(stint=delivery.stint, what=what, time=page.time, share=share, forfeit=rest)
+        page.losses.append(loss)
+
+
+def _spent(pushed: Sequence[Parcel]) -> Funds:
+    return Funds.of(usage for parcel in pushed for usage in parcel.spend)
 
 
 def _outcome(ledger: Ledger, delivery: Delivery, standing: Standing) -> Attempted | None:

@@ -10,9 +10,10 @@ from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import TerminatedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from braidwork.core.errors import UserError
+from braidwork.core.errors import Stop, UserError
 from braidwork.core.text import one_line
 from braidwork.orchestrator.cluster.wire import Ending, chores_queue
 
@@ -79,7 +80,8 @@ async def health_of(client: Client, id: str) -> tuple[Ending | None, str]:
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
-        return Ending("blocked", f"Its workflow ended: {str(cause).rstrip('.')}."), ""
+        stop: Stop = "interrupted" if isinstance(cause, TerminatedError) else "blocked"
+        return Ending(stop, f"Its workflow ended: {str(cause).rstrip('.')}."), ""
     return Ending("blocked", "Temporal no longer has its workflow."), ""
 
 

@@ -37,6 +37,8 @@ class Opening(pydantic.BaseModel):
 class Loss(pydantic.BaseModel):
     stint: str
     what: str
+    time: float
+    share: Funds
     forfeit: Funds
     """The part of its share that nobody can account for."""
 
@@ -55,6 +57,8 @@ class Page(pydantic.BaseModel):
     """By task, in place of all that it asked before."""
     answers: dict[str, bool] = {}
     losses: list[Loss] = []
+    refunds: dict[str, Funds] = {}
+    """By stint: what one that seemed lost has turned out not to have spent."""
     answer: str | None = None
     proposal: tuple[PlanTask, ...] | None = None
     ending: Ending | None = None
@@ -77,6 +81,8 @@ class Ledger:
         self.asked: dict[str, dict[str, bool | None]] = {}
         self.ending: Ending | None = None
         self.proposal: tuple[PlanTask, ...] | None = None
+        self.losses: dict[str, Loss] = {}
+        self.refunded = Funds()
         self._asked_on: dict[str, int] = {}
         self._turn = anyio.Lock()
 
@@ -128,6 +134,7 @@ class Ledger:
         if page.opening:
             self.opening, self.header = page.opening, Header.model_validate(page.opening.header)
             self.green = self.ending = self.proposal = None
+            self.refunded = Funds()
         if page.answer is not None:
             self.header = self.header.model_copy(update={"answer": page.answer})
         if page.green is not None:
@@ -139,6 +146,10 @@ class Ledger:
         self.state = replay((fact for _, fact in page.facts), self.state)
         self.head, self.ending = page.head or self.head, self.ending or page.ending
         self.proposal = self.proposal or page.proposal
+        self.losses |= {loss.stint: loss for loss in page.losses}
+        for stint, refund in page.refunds.items():
+            del self.losses[stint]
+            self.refunded += refund
         self.spoke |= page.spoke
         self.work |= page.work
         self.pages.append(page)

@@ -2,13 +2,13 @@
 
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import anyio
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
 
 from braidwork.agents.bridge import Bridge
@@ -28,6 +28,7 @@ from braidwork.workspaces.remote import Remote
 from braidwork.workspaces.repository import Repository
 
 T = TypeVar("T")
+Handle = WorkflowHandle[Any, Any]
 SILENCE_SECONDS = 20.0
 HISTORY_EVENTS = 4_000
 EVENTS_A_JOB = 16
@@ -65,6 +66,7 @@ class Link:
         self._mirror = Mirror(run, self.ledger)
         self._client: Client | None = None
         self._answered: set[str] = set()
+        self._stopping = False
 
     async def submit(self, *, retry_failed: bool = False, confirm: bool = False) -> None:
         """Hand a held run to a new workflow, with all in its journal that the ledger lacks."""
@@ -114,13 +116,11 @@ class Link:
                 await self._signal(id, "answer", Answer(name, approved))
                 self._answered.add(name)
         for task in self.run.journal.take_stops():
-            if task is None and (self.obstacle or not await self.has_workers()):
-                # Nothing would come of a signal. Any worker still saves what it has.
-                await self._call(
-                    lambda c: c.get_workflow_handle(id).terminate(reason="it was stopped")
-                )
-            else:
-                await self._signal(id, "stop", task)
+            await self._signal(id, "stop", task)
+            self._stopping |= task is None
+        if self._stopping and (self.obstacle or not await self.has_workers()):
+            # Nothing will come of the signal. Any worker still saves what it has.
+            await self._tell(id, lambda handle: handle.terminate(reason="it was stopped"))
 
     async def has_workers(self) -> bool:
         return await self._call(self._has_workers)
@@ -163,7 +163,7 @@ class Link:
 
     def _charter(self) -> Charter:
         journal, settings = self.run.journal, self.run.journal.header.settings
-        forfeits = (loss.forfeit for page in self.ledger.pages for loss in page.losses)
+        forfeits = (loss.forfeit for loss in self.ledger.losses.values())
         return Charter(
             Place(self.run.id, self.cluster.remote),
             limit=Funds(settings.max_tokens or 0, settings.max_budget_usd or 0),
@@ -174,14 +174,17 @@ class Link:
         )
 
     async def _signal(self, id: str, name: str, value: object) -> None:
-        async def signal(client: Client) -> None:
+        await self._tell(id, lambda handle: handle.signal(name, args=[value]))
+
+    async def _tell(self, id: str, what: Callable[[Handle], Awaitable[None]]) -> None:
+        async def tell(client: Client) -> None:
             try:
-                await client.get_workflow_handle(id).signal(name, args=[value])
+                await what(client.get_workflow_handle(id))
             except RPCError as error:
                 if error.status != RPCStatusCode.NOT_FOUND:  # else it has just ended
                     raise
 
-        await self._call(signal)
+        await self._call(tell)
 
     async def _call(self, ask: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
         address, there = self.cluster.address, self._bridge.there

@@ -29,7 +29,7 @@ class Mirror:
         self._state = State()
         self._span = Span("", "", None, "")
         self._ending: Ending | None = None
-        self._lost: set[str] = set()
+        self._lost: dict[str, Loss] = {}
         """Stints that were taken over. What they go on to spend counts, but not what they say."""
 
     async def sync(self) -> None:
@@ -55,7 +55,7 @@ class Mirror:
                 with self._journal.copying(commit):
                     self._copy_page(page)
             self._pages += 1
-            self._lost |= {loss.stint for loss in page.losses}
+            self._lost |= {loss.stint: loss for loss in page.losses}
         for of_stint in parcels.values():
             self._copy_parcels(of_stint)
 
@@ -89,10 +89,7 @@ class Mirror:
         journal, trace, span = self._journal, self._run.trace, self._span
         if page.opening:
             trace(SpanStarted(span, journal.header.goal, time=page.time))
-        for loss in page.losses:
-            warning = _warning(loss)
-            trace(Notice(span, warning, time=page.time))
-            journal.update(warnings=(*journal.header.warnings, warning))
+        self._copy_losses(page)
         written = journal.length
         for when, fact in page.facts:
             self._facts += 1
@@ -108,6 +105,17 @@ class Mirror:
             journal.update(answer=page.answer)
         if page.closed:
             self.close(self._ending, page.time)
+
+    def _copy_losses(self, page: Page) -> None:
+        if not (page.losses or page.refunds):
+            return
+        warnings = list(self._journal.header.warnings)
+        for stint in page.refunds:
+            warnings.remove(_warning(self._lost[stint]))
+        for warning in map(_warning, page.losses):
+            self._run.trace(Notice(self._span, warning, time=page.time))
+            warnings.append(warning)
+        self._journal.update(warnings=tuple(warnings))
 
     def close(self, ending: Ending | None, when: float) -> None:
         journal = self._journal

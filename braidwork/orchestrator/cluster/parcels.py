@@ -38,6 +38,7 @@ class Standing(pydantic.BaseModel):
     """Its first plan, if the user is to see that first."""
     ending: Ending | None = None
     """Why the whole run cannot go on."""
+    final: bool = False
 
 
 class Parcel(pydantic.BaseModel):

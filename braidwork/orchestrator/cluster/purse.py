@@ -22,16 +22,16 @@ class Purse:
     """What is spent and what is lent never add up to more than the limit."""
 
     def __init__(self, limit: Funds, spent: Funds) -> None:
-        self.spent = spent
+        self.spent, self.refunded = spent, Funds()
         self._limit = limit
         self._lent: list[Funds] = []
         self._least = _each(min, USEFUL, limit * (1 / FEWEST_PARTS))
 
     def lend(self, seats: int, *, outgrown: Funds | None = None) -> Share | None:
         """A share for one of so many that work at once. None if it must wait for others' rest."""
-        free = self._limit - sum(self._lent, self.spent)
-        # One part stays behind, for whoever takes over from a lost worker.
-        even = free * (1 / (max(seats - len(self._lent), 1) + 1))
+        left = self._limit + self.refunded - self.spent
+        free = left - sum(self._lent, Funds())
+        even = left * (0.5 / max(seats, 1))  # half stays behind, in case every worker is lost
         needed = _each(max, self._least, outgrown * 2) if outgrown else self._least
         funds = _each(min, _each(max, even, needed), free)
         if self._lent and _each(min, needed, free) != needed:

@@ -66,7 +66,8 @@ class Shift:
         """If it is recalled, it saves what it has, for another stint to go on with."""
         await self._take_over()
         try:
-            await self._work(recalled)
+            if self.stint.name not in self.ledger.losses:  # else it was given up before it began
+                await self._work(recalled)
         except Exception as raised:
             error = innermost(raised)
             if isinstance(error, GitError) or not isinstance(error, BraidworkError):
@@ -151,6 +152,7 @@ class Shift:
             others = list((await repo.refs(self.ledger.names.archive(task))).values())
         new = [commit for commit in others if commit not in self._known]
         self.outbox.pack()
+        standing.final = True
         work = None if work in self._known else work
         try:
             await _persist(partial(self._send, standing, work, new))

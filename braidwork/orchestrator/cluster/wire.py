@@ -147,14 +147,16 @@ class Request:
 
 @dataclass(frozen=True)
 class News:
-    pages: int
-    facts: str
+    pages: int = 0
+    facts: str = ""
     """A part of what `pack` made of those that the workflow has not read."""
-    more: bool
-    base_checked: bool
-    planning: bool
+    more: bool = False
+    base_checked: bool = False
+    refunded: Funds = Funds()
+    """In all, of the shares that seemed lost."""
+    planning: bool = False
     """Whether the planner has more to say."""
-    troubled: bool
+    troubled: bool = False
     """Whether something has ended the run that is no one task's fault."""
 
 

@@ -48,7 +48,7 @@ class RunWorkflow:
     def __init__(self, charter: Charter) -> None:
         self._charter, self._purse = charter, Purse(charter.limit, charter.spent)
         self._chores = wire.chores_queue(workflow.info().task_queue)
-        self._state, self._news = State(), News(0, "", False, False, False, False)
+        self._state, self._news = State(), News()
         self._errands = Errands()
         self._seats: dict[Seat, asyncio.Task[None] | None] = {}
         """Each is taken from when a stint is ordered until its delivery is in the ledger."""
@@ -167,9 +167,8 @@ class RunWorkflow:
             self._failures[seat] = failures
             if failures >= MOST_FAILURES:
                 what = f"{stint.duty} {stint.task}".strip()
-                self._halt(
-                    Ending("blocked", f"Workers failed {failures} times to {what}. {failure}")
-                )
+                cause = f"Workers failed {failures} times to {what}. {failure}"
+                self._halt(Ending("blocked", cause))
         spent = receipt.starved and (not share or share.whole)
         last = bool(spent or self._ending or seat in self._recalled)
         self._errands.deliveries.append(Delivery(*seat, stint.name, last, lost))
@@ -201,6 +200,7 @@ class RunWorkflow:
                 retry_policy=WHILE_THE_REMOTE_IS_DOWN,
             )
             packed += self._news.facts
+        self._purse.refunded = self._news.refunded
         return wire.unpack(packed)
 
     async def _keep_time(self) -> None:

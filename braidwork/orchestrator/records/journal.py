@@ -75,6 +75,8 @@ class Header(pydantic.BaseModel, frozen=True):
     on_target: bool = True
     """Whether the target had the base in its history when the run started."""
     settings: Settings
+    places: dict[str, str] = {}
+    """For `merge`: by task, the worktree that its name stood for as a path."""
     replayed: Replayed | None = None
     cluster: Cluster | None = None
     workflow: str | None = None

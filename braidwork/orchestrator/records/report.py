@@ -40,6 +40,8 @@ class TaskReport:
     repairs: int
     undone: tuple[str, ...]
     """Files in which its repair took back lines of other tasks."""
+    brought: bool
+    """Whether its work was made elsewhere, and given to `merge`."""
 
 
 @dataclass(frozen=True)
@@ -155,4 +157,5 @@ def _task_report(task: TaskState, ref: str | None, usage: Usage | None, going: b
         conflicts=task.repaired + (landing.conflicts if landing else ()),
         repairs=task.repairs,
         undone=task.undone,
+        brought=task.brought,
     )
