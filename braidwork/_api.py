@@ -11,6 +11,8 @@ from braidwork.core.budget import Budget, Limits
 from braidwork.core.context import Context
 from braidwork.core.errors import FatalError, ToolError, UserError
 from braidwork.core.live import Live, start
+from braidwork.core.messages import ToolCall
+from braidwork.core.model import Request, Response
 from braidwork.core.otel import OpenTelemetry
 from braidwork.core.running import run, run_sync
 from braidwork.core.store import MemoryStore
@@ -41,9 +43,12 @@ __all__ = [
     "OpenAIAgent",
     "OpenTelemetry",
     "Price",
+    "Request",
+    "Response",
     "Result",
     "Task",
     "Tool",
+    "ToolCall",
     "ToolError",
     "Trace",
     "Usage",

@@ -53,3 +53,19 @@ def test_help_imports_no_command(tmp_path):
     shown = output(sys.executable, "-c", probe, cwd=tmp_path)
     assert "Only write a plan" in shown
     assert shown.endswith("['braidwork', 'braidwork.cli', 'braidwork.cli.app']\n")
+
+
+def test_an_sdk_is_not_imported_on_the_hosts_event_loop(tmp_path, anthropic):
+    program = """
+import sys, threading
+from braidwork import Agent, run_sync
+
+def note(event, about):
+    if event == "import" and about[0] in ("anthropic", "genai_prices"):
+        print(about[0], threading.current_thread() is threading.main_thread())
+
+sys.addaudithook(note)
+run_sync(Agent("a", model="anthropic:claude-sonnet-5-5"), "Hello.")
+"""
+    said = output(sys.executable, "-c", program, cwd=tmp_path)
+    assert said == "genai_prices False\nanthropic False\n"

@@ -70,7 +70,7 @@ class Agent:
         open_conversation(task, ctx)
         model = self.model
         if isinstance(model, str):
-            model = providers.connect(model, ctx.tree)
+            model = await providers.connect(model, ctx.tree)
 
         compaction = [self._compaction(model, task, ctx)] if self.compact else []
         wrappers = [*ctx.tree.wrappers, *self.wrappers]

@@ -46,8 +46,10 @@ class Result:
     usage: Usage = field(default_factory=Usage)
     """What the worker and all under it used. `Context.delegate` fills it in."""
     history: list[Message] = field(default_factory=list, repr=False)
-    last_worker: Worker | None = field(default=None, repr=False)
-    """Who gave this result, after any handoffs. Continue the conversation with them."""
+    last_worker: Worker | Any = field(default=None, repr=False)
+    """Who gave this result, after any handoffs. Continue the conversation with them.
+
+    It is None only until `Context.delegate` fills it in, so callers need not rule that out."""
 
     @property
     def ok(self) -> bool:

@@ -1,7 +1,11 @@
 """Model clients, found by `PROVIDER:NAME`. Each SDK is imported on first use."""
 
 from importlib import import_module
+from types import ModuleType
 
+import anyio.to_thread
+
+from braidwork.agents.prices import listed_window
 from braidwork.core.context import Tree
 from braidwork.core.model import Model
 
@@ -14,13 +18,20 @@ def split_model(spec: str) -> tuple[str, str]:
     if provider not in PROVIDERS or not name:
         raise ValueError(
             f"{spec!r} does not name a model. Write PROVIDER:NAME, as in "
-            f"anthropic:claude-sonnet-5-6. Providers: {', '.join(PROVIDERS)}."
+            f"anthropic:claude-sonnet-5-5. Providers: {', '.join(PROVIDERS)}."
         )
     return provider, name
 
 
-def connect(spec: str, tree: Tree) -> Model:
+async def connect(spec: str, tree: Tree) -> Model:
     """A model whose connections close with the run. Raises UserError if it has no key."""
     provider, name = split_model(spec)
-    model: Model = import_module(f"{__name__}.{provider}").connect(name, tree)
+
+    def load() -> ModuleType:
+        listed_window(spec)
+        return import_module(f"{__name__}.{provider}")
+
+    # The price list and the SDK take seconds to load, in which a host's loop must not stand still.
+    module = await anyio.to_thread.run_sync(load)
+    model: Model = module.connect(name, tree)
     return model

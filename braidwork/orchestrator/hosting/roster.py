@@ -163,6 +163,6 @@ class Roster:
                 raise UserError(cause, hint="Set sandbox_network to true.")
         async with Tree() as tree:
             for model in () if self.stand_in else dict.fromkeys(models):
-                providers.connect(model, tree)
+                await providers.connect(model, tree)
                 if self.settings.max_budget_usd:
                     ensure_priced(model, self.settings.prices.get(model))
