@@ -66,13 +66,15 @@ async def _unmerged(run: Run) -> str | None:
         return "it can be resumed"
     archives = {ref.rpartition("/")[0] for ref in await run.repo.refs(run.names.attempt_refs)}
 
-    def has_loose_work(task: TaskReport) -> bool:
+    async def has_loose_work(task: TaskReport) -> bool:
         if task.status == "merged" or (task.done and state.tasks[task.id].brought):
             return task.id in left_out  # earlier attempts at it are of no more use
+        if task.ref and await run.repo.is_on_a_branch(task.ref):  # the user merged it by hand
+            return False
         return bool(task.ref) or run.names.archive(task.id) in archives
 
     left_out = run.journal.header.left_out
-    if unmerged := [task.id for task in report.tasks if has_loose_work(task)]:
+    if unmerged := [task.id for task in report.tasks if await has_loose_work(task)]:
         return f"it has the unmerged work of {few(unmerged)}"
     merged = any(task.status == "merged" for task in report.tasks)
     if (

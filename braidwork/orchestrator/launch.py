@@ -99,7 +99,9 @@ async def for_merge(
     sources = await gather(repo, names, header.base, header.target)
     places = {source.name: readable(str(source.place)) for source in sources if source.place}
     launch = await _launch(repo, header.model_copy(update={"places": places}))
-    return await _with_proposal(replace(launch, tasks=tuple(map(_as_task, sources)), sources=sources))
+    return await _with_proposal(
+        replace(launch, tasks=tuple(map(_as_task, sources)), sources=sources)
+    )
 
 
 def _as_task(source: Source) -> PlanTask:
@@ -107,7 +109,9 @@ def _as_task(source: Source) -> PlanTask:
 
 
 def _as_work(source: Source) -> Attempted:
-    return Attempted(source.name, "done", source.start, source.commit, source.log, files=source.files)
+    return Attempted(
+        source.name, "done", source.start, source.commit, source.log, files=source.files
+    )
 
 
 async def for_replay(run: Run, ignore: Sequence[str]) -> Launch:
@@ -163,8 +167,9 @@ async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:
 
 
 async def _bring_again(run: Run, id: str) -> None:
-    """The user may have mended a branch or worktree that was held. If it is gone, its ref serves."""
-    repo, names, head = run.repo, run.names, await run.head()
+    """The user may have mended what was held. If that is gone, its ref serves."""
+    repo, names = run.repo, run.names
+    head = await repo.resolve(f"refs/heads/{names.branch}") or run.journal.header.base
     place = run.journal.header.places.get(id)
     try:
         (source,) = await gather(repo, {id: Path(place) if place else None}, head, None)

@@ -28,10 +28,12 @@ class Source:
     uncommitted: tuple[str, ...]
     log: str
     """The subjects of its commits."""
+    place: Path | None = None
+    """The worktree, if its name is a path."""
 
 
 async def gather(
-    repo: Repository, names: Mapping[str, Path], base: str, target: str | None
+    repo: Repository, names: Mapping[str, Path | None], base: str, target: str | None
 ) -> tuple[Source, ...]:
     """The named work. With no names, that of every other worktree that has some of its own.
 
@@ -79,9 +81,9 @@ async def _each(readings: Iterable[Callable[[], Awaitable[Source]]]) -> list[Sou
 
 
 async def _named(
-    repo: Repository, name: str, path: Path, places: Sequence[Checkout], base: str
+    repo: Repository, name: str, path: Path | None, places: Sequence[Checkout], base: str
 ) -> Source:
-    place = next((place for place in places if place.path == path.resolve()), None)
+    place = next((place for place in places if path and place.path == path.resolve()), None)
     if branch := name if any(p.branch == name for p in places) else await repo.branch_named(name):
         place = next((place for place in places if place.branch == branch), None)
     if not (place or await repo.resolve(name)):
@@ -104,4 +106,6 @@ async def _source(repo: Repository, name: str, place: Checkout | None, base: str
     listing = ("--reverse", f"--max-count={LOGGED_COMMITS}", "--no-commit-header", "--format=%s")
     log = await repo.git.read("rev-list", *listing, commit, f"^{base}")
     files = await repo.changed(start, commit)
-    return Source(name, commit, start, files, uncommitted, log.decode(errors="replace").strip())
+    subjects = log.decode(errors="replace").strip()
+    path = place.path if place and name != place.branch else None
+    return Source(name, commit, start, files, uncommitted, subjects, path)

@@ -1,5 +1,9 @@
 """Work made elsewhere, through the queue."""
 
+import re
+
+import pytest
+
 from tests.support.anthropic_server import prompt_of, turn_of, use
 from tests.support.repos import Repo
 
@@ -117,3 +121,29 @@ def test_a_binary_conflict_that_the_coder_leaves_alone_is_not_repaired(cli, repo
     repo.branch("y", {"image": "\0y", "more": ""})
     y = cli("merge", "x", "y", "--model", "anthropic:claude-sonnet-5-5", "--json").tasks["y"]
     assert y["status"] == "conflict" and "left out the task's change to image" in y["reason"]
+
+
+@pytest.mark.parametrize("name", ["b", "../wt-b"])
+def test_a_held_conflict_is_resolved_as_the_report_says(cli, repo, name, monkeypatch):
+    repo.branch("a", {"README.md": "a\n"})
+    repo.branch("b", {"README.md": "b\n"})
+    repo.git("worktree", "add", "../wt-b", "b")
+    held = cli("merge", "a", name)
+    branch = re.search(r"`git merge (braidwork/\S+)` in", held.out)[1]
+    assert "The branch had\n    a\n  This task wrote\n    b" in cli("review", "--task", name).out
+
+    theirs = Repo(repo.path.with_name("wt-b"))
+    theirs.git("merge", "--strategy=ours", "--no-commit", branch)
+    theirs.commit({"README.md": "a and b\n"})
+    monkeypatch.chdir("/")
+    ran = cli("resume", "--retry-failed", "--json", "-C", repo.path)
+    assert ran.statuses == {"a": "merged", name: "merged"}
+    assert repo.read(branch, "README.md") == "a and b"
+
+
+def test_a_run_whose_held_work_was_merged_by_hand_is_cleaned(cli, repo):
+    ran = cli.run({"a": "echo a > README.md", "b": "echo b > README.md"}, max_repairs=0)
+    ref = re.search(r"`git merge (refs/\S+)`", cli("status").out)[1]
+    assert cli("accept").code == 0 and cli("clean", "--json").json["runs"] == []
+    repo.git("merge", "--strategy=ours", ref)
+    assert cli("clean", "--json").json["runs"] == [ran.json["run"]]

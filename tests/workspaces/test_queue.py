@@ -128,6 +128,15 @@ async def test_a_conflict_holds_the_later_task_and_names_the_other(repo, open_br
     assert landings["c"].reason == "It conflicts with a in README.md."
 
 
+async def test_a_task_that_changed_another_part_of_the_file_is_not_blamed(repo, open_braid):
+    lines = "{}\n" + "same\n" * 9 + "{}\n"
+    repo.commit({"f": lines.format("top", "end")})
+    braid = await open_braid()
+    ends = {"early": ("top", "x"), "a": ("a", "end"), "b": ("b", "end")}
+    changes = {id: {"f": lines.format(*its)} for id, its in ends.items()}
+    assert (await land(braid, candidates(repo, braid, changes)))["b"].against == ("a",)
+
+
 async def test_a_conflict_with_a_task_that_is_held_is_no_conflict(repo, open_braid):
     braid = await open_braid("! grep bad README.md")
     changes = {"bad": {"README.md": "bad\n"}, "good": {"README.md": "good\n"}}

@@ -68,7 +68,7 @@ def concerns(
     for task in report.tasks:
         patches = changes.get(task.id, ())
         if task.id not in asking:  # or it would be listed twice
-            found += _of_landing(task)
+            found += _of_landing(task, report)
         if task.commit and task.id not in changes:
             text = "Git no longer has its commit, so its diff is not shown, counted or searched."
             found.append(Concern("head", text, task.id))
@@ -82,6 +82,18 @@ def concerns(
 def is_going(report: Report) -> bool:
     """A run that waits for an answer may have ended, or not."""
     return report.seconds is None and report.status != "stopped"
+
+
+def way_out(task: TaskReport, report: Report) -> str:
+    """How the user can resolve a conflict that is left to them."""
+    if task.status != "conflict" or not task.ref or report.discarded:
+        return ""
+    if task.brought:
+        return (
+            f"To resolve it, run `git merge {report.branch}` in {task.id} and commit; "
+            "then `braidwork resume --retry-failed`."
+        )
+    return f"To resolve it yourself, accept the run; then `git merge {task.ref}`."
 
 
 def _of_head(report: Report) -> Iterator[Concern]:
@@ -107,9 +119,10 @@ def _of_head(report: Report) -> Iterator[Concern]:
         yield Concern("head", report.reason)
 
 
-def _of_landing(task: TaskReport) -> Iterator[Concern]:
+def _of_landing(task: TaskReport, report: Report) -> Iterator[Concern]:
     if not task.done and task.status not in UNENDED:
-        yield Concern("held", task.reason or "It was stopped before it ended.", task.id)
+        reason = task.reason or "The run stopped before it was done."
+        yield Concern("held", f"{reason}\n{way_out(task, report)}".strip(), task.id)
     for path in task.undone:
         yield Concern("undone", "Its repair took back lines of other tasks.", task.id, path)
     for conflict in task.conflicts:

@@ -1,7 +1,7 @@
 """Finding out which change is behind a conflict or a red check."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 
 from braidwork.workspaces.merging.trees import merge
 from braidwork.workspaces.repository import Repository
@@ -34,11 +34,21 @@ async def partner(
     return since[await first_failure(len(since), lambda index: passes_on(landed[since[index]]))]
 
 
-async def who_changed(
-    repo: Repository, landed: Mapping[str, str], commit: str, paths: Sequence[str]
+async def opponents(
+    repo: Repository,
+    landed: Mapping[str, str],
+    commit: str,
+    paths: Sequence[str],
+    conflicts_on: Callable[[str], Awaitable[Collection[str]]],
 ) -> tuple[str, ...]:
-    """The tasks that changed any of these files, of those that a commit does not know."""
-    return tuple(await _landed_since(repo, landed, commit, paths))
+    """The landed tasks with which a commit starts to conflict in any of these files."""
+    found, left = [], set(paths)
+    for task in await _landed_since(repo, landed, commit, paths):
+        if new := left.intersection(await conflicts_on(landed[task])):
+            found.append(task)
+            if not (left := left - new):
+                break
+    return tuple(found)
 
 
 async def was_squashed(repo: Repository, commit: str, head: str) -> bool:

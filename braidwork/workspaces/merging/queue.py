@@ -180,7 +180,7 @@ class MergeQueue:
         if paths := combined.unresolved:
             if candidate.own_history and await blame.was_squashed(repo, candidate.commit, onto):
                 return Landing(id, "empty")
-            others = await blame.who_changed(repo, self._landed, candidate.commit, paths)
+            others = await self._opponents(candidate, paths)
             who = ", ".join(others) or "the branch"
             return replace(held, against=others, reason=f"It conflicts with {who} in {few(paths)}.")
         tree = combined.tree
@@ -206,6 +206,14 @@ class MergeQueue:
         return (
             Landing(id, "empty") if commit == onto else _Step(candidate, commit, combined.conflicts)
         )
+
+    async def _opponents(self, candidate: Candidate, paths: list[str]) -> tuple[str, ...]:
+        async def conflicts_on(head: str) -> list[str]:
+            combined = await combine(self._repo, head, candidate.commit, checked=bool(self._check))
+            return combined.unresolved
+
+        landed = dict(self._landed)  # an earlier batch may add to it meanwhile
+        return await blame.opponents(self._repo, landed, candidate.commit, paths, conflicts_on)
 
     async def _hold_red(self, step: _Step) -> Landing:
         check = self._check or ""
