@@ -15,6 +15,10 @@ def require_positive(limits: dict[str, float | None]) -> None:
             raise ValueError(f"{name} must be above zero, not {value!r}.")
 
 
+ANY = Usage(1, cost_usd=1e-6)
+"""The least that a call can use."""
+
+
 @dataclass(frozen=True, slots=True)
 class Budget:
     """Ceilings for a worker and all that it starts. Where one is None, those above it hold."""
@@ -82,8 +86,7 @@ class Account:
 
     def exhausted(self) -> LimitReached | None:
         """For a worker that cannot reserve: a ceiling that is reached by what has been spent."""
-        least = Usage(1, cost_usd=1e-6)
-        refusals = (account._refusal(least, _Holds()) for account in self._bounded)
+        refusals = (account._refusal(ANY, _Holds()) for account in self._bounded)
         return next(filter(None, refusals), None)
 
     async def reserve(self, worst_case: Callable[[int], Usage], most: int, least: int) -> Usage:
@@ -123,12 +126,17 @@ class Account:
         if budget.turns and spent.turns + held.calls >= budget.turns:
             return LimitReached("max_turns", f"The budget of {budget.turns:,} turns is spent.")
         if budget.tokens and spent.tokens + held.tokens + call.tokens > budget.tokens:
-            limit = f"{budget.tokens:,} tokens"
+            limit, most = f"{budget.tokens:,} tokens", f"{call.tokens:,}"
+            left = f"{max(budget.tokens - spent.tokens, 0):,}"
         elif budget.usd and self._usd + held.usd + (call.cost_usd or 0) > budget.usd:
-            limit = f"${budget.usd:g}"
+            limit, most = f"${budget.usd:g}", f"${call.cost_usd or 0:.3g}"
+            left = f"${max(budget.usd - self._usd, 0):.3g}"
         else:
             return None
-        return LimitReached("budget", f"The budget of {limit} has no room for another model call.")
+        room = f"has {left} left, and the next model call could take {most}"
+        return LimitReached(
+            "budget", f"The budget of {limit} {'is spent' if call is ANY else room}."
+        )
 
 
 class _Holds:

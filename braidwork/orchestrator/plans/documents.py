@@ -166,7 +166,8 @@ def validate(model: type[M], data: Any, source: str) -> M:
         wanted = problem["msg"].removeprefix("Input ")
         wanted = "should be a table of keys and values" if "dictionary" in wanted else wanted
         cause = f"{one_line(repr(problem['input']), 60)} {wanted[0].lower()}{wanted[1:]}"
-    raise UserError(f"{': '.join([source, *_describe(place, data), cause])}.", hint=hint)
+    where = [one for one in _describe(place, data) if source != f"--{one.replace('_', '-')}"]
+    raise UserError(f"{': '.join([source, *where, cause])}.", hint=hint)
 
 
 def nearest(name: str, valid: Iterable[str], kind: str) -> str:
