@@ -54,7 +54,7 @@ def worker(
 async def _work(address: str | None, jobs: int) -> None:
     from braidwork.orchestrator.cluster import connection, service
 
-    client, queue = await connection.connect(address), connection.task_queue()
+    client, queue = await connection.connect(address, logs=True), connection.task_queue()
     where = f"{client.service_client.config.target_host}, namespace {client.namespace}"
     async with interruptible() as interrupt:
         show(f"Taking up to {plural(jobs, 'task')} from the queue {queue} at {where}.", stderr=True)

@@ -47,12 +47,17 @@ async def _page_of(ledger: Ledger, errands: Errands) -> Page:
     missed = [loss for loss in ledger.losses.values() if page.time < loss.time + HOPE_SECONDS]
     wanted = [*page.delivered, *(loss.stint for loss in missed)]
     pushed = await parcels.fetch(ledger.remote, ledger.names, wanted)
-    for loss in missed:
-        if (late := pushed[loss.stint]) and late[-1].standing.final:
-            page.refunds[loss.stint] = loss.share - _spent(late)
     for delivery in errands.deliveries:
         _deliver(ledger, page, delivery, pushed.get(delivery.stint or "", []))
+    for loss in (*missed, *page.losses):
+        if (late := pushed[loss.stint]) and late[-1].standing.final:
+            page.refunds[loss.stint] = loss.share - _spent(late)
+    _steer(ledger, page, errands)
+    return page
 
+
+def _steer(ledger: Ledger, page: Page, errands: Errands) -> None:
+    """What the user has said. It may come twice, or too late."""
     given = {answer.question: answer.approved for answer in reversed(errands.answers)}
     questions = [(name, task) for name, task, _ in ledger.questions()]
     page.answers = {name: given[name] for name, _ in questions if name in given}
@@ -64,7 +69,6 @@ async def _page_of(ledger: Ledger, errands: Errands) -> Page:
     for task in errands.dismissed:
         if task in ledger.state.tasks:
             _tell(page, Dismissed(task))
-    return page
 
 
 def _deliver(ledger: Ledger, page: Page, delivery: Delivery, pushed: Sequence[Parcel]) -> None:
@@ -75,7 +79,7 @@ def _deliver(ledger: Ledger, page: Page, delivery: Delivery, pushed: Sequence[Pa
     if pushed and pushed[-1].speaker:
         page.spoke[task] = pushed[-1].stint
     asked = standing.asked if pushed else ledger.asked.get(task, {})
-    if delivery.lost is not None:  # what was approved may have run, and must not run unasked again
+    if delivery.lost is not None and not standing.final:  # what was approved may have run
         asked = {command: answer for command, answer in asked.items() if answer is None}
     if asked != ledger.asked.get(task, {}) or (pushed and asked):
         page.asked[task] = asked

@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import cache
 
 import anyio
 from temporalio.api.enums.v1 import TaskQueueType
@@ -11,6 +12,7 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import TerminatedError
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from braidwork.core.errors import Stop, UserError
@@ -38,7 +40,9 @@ def task_queue() -> str:
     return os.environ.get("TEMPORAL_TASK_QUEUE") or DEFAULT_QUEUE
 
 
-async def connect(address: str | None, namespace: str | None = None) -> Client:
+async def connect(
+    address: str | None, namespace: str | None = None, *, logs: bool = False
+) -> Client:
     """Raises UserError unless the server answers, and lets us into the namespace."""
     try:
         options = ClientConfig.load_client_connect_config()
@@ -47,11 +51,17 @@ async def connect(address: str | None, namespace: str | None = None) -> Client:
         options["target_host"] = address
         options["namespace"] = namespace or options.get("namespace") or "default"
         with anyio.fail_after(PATIENCE_SECONDS):
-            client = await Client.connect(**options)
+            client = await Client.connect(**options, runtime=None if logs else _silent())
             await has_workers(client, task_queue())
     except (RuntimeError, ValueError, OSError, RPCError) as error:
         raise Unreachable(address, error) from None
     return client
+
+
+@cache
+def _silent() -> Runtime:
+    """By default the SDK prints each retry, into the midst of a command's output."""
+    return Runtime(telemetry=TelemetryConfig(logging=None))
 
 
 async def has_workers(client: Client, queue: str) -> bool:

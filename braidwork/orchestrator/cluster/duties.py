@@ -1,14 +1,17 @@
 """What a worker does in a stint, with the parts that do the same on one machine."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
 import anyio
 
+from braidwork.agents.external.worker import ExternalAgent
+from braidwork.agents.prices import cost_of
 from braidwork.core.context import Context
+from braidwork.core.usage import Usage
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.approvals import Approvals
 from braidwork.orchestrator.cluster.ledger import Ledger
@@ -76,7 +79,7 @@ class Duties:
         id, roster = self.stint.task, self._roster
         task = self.state.tasks[id]
         if task.spec.prompt or task.repair == "coder":
-            await roster.ensure_usable(roster.cast([task.spec], planning=False))
+            await _ensure_usable(roster, roster.cast([task.spec], planning=False))
         ctx.tree.approver = Approvals(self.journal, self._attempts.paused)
         ctx.tree.may_wait = partial(self._attempts.may_wait, deadline=ctx.deadline)
         await self._host.attempt(self.state, id, ctx, self._tell)
@@ -98,7 +101,7 @@ class Duties:
             return None if self.standing.proposal else tasks
 
         roster, preface = self._roster, "Your plan has been carried out."
-        await roster.ensure_usable(roster.cast([], planning=True))
+        await _ensure_usable(roster, roster.cast([], planning=True))
         planning = Planning(
             roster, self, self.braid, self.journal, self.recorder, confirm, None, preface
         )
@@ -135,3 +138,14 @@ class Duties:
                 if watched.slot and tree != await repo.tree_of(self._saved or slot.base):
                     self._saved = await repo.commit(tree, [slot.base], "Work in progress")
         return self._saved
+
+
+async def _ensure_usable(roster: Roster, cast: Sequence[str | ExternalAgent]) -> None:
+    """In a thread: on a busy machine, SDKs and prices take long enough to load to seem dead."""
+
+    def load() -> None:
+        anyio.run(roster.ensure_usable, cast)
+        for model in (one for one in cast if isinstance(one, str)):
+            cost_of(Usage(1), model, None)
+
+    await anyio.to_thread.run_sync(load)

@@ -110,9 +110,9 @@ class Mirror:
         if not (page.losses or page.refunds):
             return
         warnings = list(self._journal.header.warnings)
-        for stint in page.refunds:
+        for stint in page.refunds.keys() & self._lost.keys():
             warnings.remove(_warning(self._lost[stint]))
-        for warning in map(_warning, page.losses):
+        for warning in (_warning(loss) for loss in page.losses if loss.stint not in page.refunds):
             self._run.trace(Notice(self._span, warning, time=page.time))
             warnings.append(warning)
         self._journal.update(warnings=tuple(warnings))
