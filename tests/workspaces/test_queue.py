@@ -120,6 +120,17 @@ async def test_a_batch_is_checked_while_the_one_before_is_and_lands_after_it(
     assert sorted(moves) == sorted(verdict.commit for verdict in verdicts) and len(moves) == 2
 
 
+async def test_checks_that_get_in_each_others_way_blame_nobody(repo, open_braid, tmp_path):
+    port, clashed = tmp_path / "port", tmp_path / "clashed"
+    check = (
+        f"mkdir '{port}' || {{ touch '{clashed}'; exit 1; }}; "
+        f"until test -e '{clashed}'; do sleep .05; done; sleep .5; rmdir '{port}'"
+    )
+    braid = await open_braid(check, check_timeout=60)
+    batches = [[one] for one in candidates(repo, braid, {id: {id: ""} for id in "abc"})]
+    assert statuses(await land_at_once(braid, *batches)) == dict.fromkeys("abc", "merged")
+
+
 async def test_a_conflict_holds_the_later_task_and_names_the_other(repo, open_braid):
     braid = await open_braid()
     changes = {"a": {"README.md": "a\n"}, "b": {"b": ""}, "c": {"README.md": "c\n"}}
