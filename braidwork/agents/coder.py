@@ -11,7 +11,7 @@ from braidwork.core.text import clip
 from braidwork.core.worker import Result, Task
 from braidwork.core.workspace import require_workspace
 
-PROMPT = """\
+DUTIES = """\
 You are a software engineer with one task, in a git worktree of your own. Others work on other \
 tasks at the same time, so change only what your task needs. Nobody can answer questions.
 
@@ -20,7 +20,8 @@ they are committed and merged for you. Do not switch branches or use `git stash`
 shares them. Never delete, skip or weaken a test to make it pass.
 
 When you are done, answer with a few sentences on what you did and what those who build on it \
-must know. If the task cannot be done, call give_up."""
+must know. If the task cannot be done, {giving_up}"""
+PROMPT = DUTIES.format(giving_up="call give_up.")
 CHECK = "Your work is merged only if it passes the checks. Run this before you finish:\n{check}"
 TASK_CHECK = "This task has a check of its own to pass. Run it before you finish:\n{check}"
 READ_ONLY = "This task is read-only: your answer is its whole result, and no change is merged."

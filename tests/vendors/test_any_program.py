@@ -43,6 +43,7 @@ def test_an_acp_agents_requests_meet_the_rules_and_its_session_is_loaded(cli):
     [
         (command("git push"), "approve", ["call", "loaded"]),
         ({"kind": "edit", "locations": [{"path": "../outside"}]}, "deny", ["loaded"]),
+        ({"kind": "delete"}, "deny", ["loaded"]),
     ],
 )
 def test_what_the_rules_leave_open_waits_for_a_person(cli, call, answer, files):
@@ -67,6 +68,12 @@ def test_a_program_that_does_not_speak_acp_fails(cli, monkeypatch, program, reas
     monkeypatch.setattr(acp, "GREETING_SECONDS", 0.5 if "cat" in program else 60)
     ran = run(cli, acp=program)
     assert ran.statuses == {"a": "failed"} and reason in ran.tasks["a"]["reason"]
+
+
+@pytest.mark.parametrize("way", ["acp", "command"])
+def test_a_program_that_the_worktree_lacks_stops_the_run_with_a_remedy(cli, way):
+    ran = run(cli, **{way: "tools/missing"})
+    assert ran.json["status"] == "stopped" and "Cannot start `tools/missing`" in ran.json["reason"]
 
 
 def test_the_missing_extra_names_itself(cli, monkeypatch):

@@ -15,10 +15,11 @@ EDITING = ("edit", "delete", "move")
 async def permitted(call: dict[str, Any], job: Job, ctx: Context) -> bool:
     """Commands go by the rules, and work on the worktree's files is free. The rest is asked."""
     kind, arguments = call.get("kind", "other"), arguments_of(call)
-    inside = all(_within(job.workspace.root, place["path"]) for place in call.get("locations", ()))
+    places = call.get("locations", ())
+    inside = all(_within(job.workspace.root, place["path"]) for place in places)
     if job.terms.read_only:
         return kind in READING and inside
-    if kind in READING + EDITING and inside:
+    if inside and (kind in READING or (kind in EDITING and places)):
         return True
     if command := arguments.get("command"):
         command = shlex.join(map(str, command)) if isinstance(command, list) else str(command)

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from braidwork.agents.external.adapter import EDITING, Job, JsonLines, Terms, folder, json_file
-from braidwork.agents.external.transcript import Transcript
+from braidwork.agents.external.transcript import BLOCKING_STATUSES, Transcript
 from braidwork.core.errors import Stop
 from braidwork.core.text import few
 from braidwork.core.usage import Usage
@@ -125,7 +125,7 @@ def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
         transcript.end(*LIMITS[event["subtype"]])
     elif event.get("stop_reason") == "refusal":
         transcript.end("refused", "The model refused the task.")
-    elif event.get("api_error_status") in (401, 402, 403, 429):
+    elif event.get("api_error_status") in BLOCKING_STATUSES:
         transcript.end("blocked", said)
     elif event.get("is_error") or event["subtype"] != "success":
         transcript.fail(said)

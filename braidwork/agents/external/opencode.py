@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from braidwork.agents.external.adapter import EDITING, Job, JsonLines, Terms, folder, json_file
-from braidwork.agents.external.transcript import Transcript
+from braidwork.agents.external.transcript import BLOCKING_STATUSES, Transcript
 from braidwork.core.usage import Usage
 from braidwork.core.workspace import Program
 
@@ -96,7 +96,7 @@ def _read_error(error: dict[str, Any], transcript: Transcript) -> None:
     message = str(data.get("message") or error.get("name"))
     if (wait := str((data.get("responseHeaders") or {}).get("retry-after"))).isdigit():
         transcript.resets_at = time.time() + int(wait)
-    if data.get("statusCode") in (401, 402, 403, 429) or error.get("name") == "ProviderAuthError":
+    if data.get("statusCode") in BLOCKING_STATUSES or error.get("name") == "ProviderAuthError":
         transcript.end("blocked", message)
     else:
         transcript.fail(message)

@@ -18,6 +18,8 @@ from braidwork.core.text import clip, one_line
 from braidwork.core.usage import Usage
 
 KEPT_TOKENS = 25_000
+BLOCKING_STATUSES = (401, 402, 403, 429)
+"""Of HTTP: those that mean a wrong key or a spent quota."""
 EXIT_SECONDS = 10
 """How long a program may take to exit, once it has said its last word."""
 ACCOUNT_TROUBLE = re.compile(

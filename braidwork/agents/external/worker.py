@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from braidwork.agents.coder import CHECK, READ_ONLY, read_guide
+from braidwork.agents.coder import CHECK, DUTIES, READ_ONLY, read_guide
 from braidwork.agents.external.adapter import Adapter, Job, Terms
 from braidwork.agents.external.transcript import Session, Transcript, session_in
 from braidwork.agents.prices import Price, ensure_priced
 from braidwork.core.context import Context
-from braidwork.core.errors import UserError
+from braidwork.core.errors import UserError, innermost
 from braidwork.core.messages import Message, text_of, user
 from braidwork.core.process import Completed
 from braidwork.core.text import tail
@@ -22,14 +22,7 @@ from braidwork.core.worker import Result, Task
 from braidwork.core.workspace import require_workspace
 
 GAVE_UP = "GAVE UP:"
-PROMPT = f"""\
-You have one task, in a git worktree of your own. Others work on other tasks at the same time, so \
-change only what your task needs. Nobody can answer questions. Leave your changes in the files: \
-they are committed and merged for you. Do not switch branches or use `git stash`. Never delete, \
-skip or weaken a test to make it pass.
-
-When you are done, answer with a few sentences on what you did and what those who build on it \
-must know. If the task cannot be done, start your answer with {GAVE_UP}"""
+PROMPT = DUTIES.format(giving_up=f"start your answer with {GAVE_UP}")
 GO_ON = "You were stopped by a usage limit, which has now reset. Go on with your task."
 MAX_WAITS = 5
 RECAP_CHARACTERS = 8_000
@@ -129,7 +122,9 @@ class ExternalAgent:
         try:
             with transcript.scope:
                 _judge_exit(await self.adapter.drive(job, transcript), transcript)
-        except OSError as error:
+        except Exception as raised:
+            if not isinstance(error := innermost(raised), OSError):
+                raise
             cause = f"Cannot start `{self.adapter.program}`: {error.strerror or error}."
             raise UserError(cause, hint=f"Mend the worker {self.name}.") from None
         finally:

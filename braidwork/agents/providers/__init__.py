@@ -28,7 +28,7 @@ async def connect(spec: str, tree: Tree) -> Model:
     provider, name = split_model(spec)
 
     def load() -> ModuleType:
-        listed_window(spec)
+        listed_window(spec)  # asking anything of the price list loads it
         return import_module(f"{__name__}.{provider}")
 
     # The price list and the SDK take seconds to load, in which a host's loop must not stand still.
