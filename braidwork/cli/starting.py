@@ -34,12 +34,12 @@ from braidwork.orchestrator.launch import (
     for_goal,
     for_merge,
     for_plan,
-    reopen,
 )
 from braidwork.orchestrator.planning.drafting import draft
 from braidwork.orchestrator.plans.plan import PlanTask, ensure_writable, write_plan
 from braidwork.orchestrator.records.report import report_of
 from braidwork.orchestrator.records.runs import Run, new_run, open_run
+from braidwork.orchestrator.reopening import reopen
 from braidwork.orchestrator.review import secrets
 from braidwork.orchestrator.traces.tracing import mend_trace
 

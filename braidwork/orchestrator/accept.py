@@ -111,7 +111,7 @@ async def discard(run: Run) -> str:
             cause = f"{names.branch} is checked out in {holder.path}."
             raise UserError(cause, hint="Switch to another branch there first.")
         await repo.move(names.discarded, old=await repo.resolve(names.discarded), new=head)
-        await repo.delete([f"refs/heads/{names.branch}"])
+        await repo.delete([names.branch_ref])
         run.journal.update(discarded=True)
         return head
 

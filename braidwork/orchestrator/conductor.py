@@ -27,7 +27,7 @@ from braidwork.orchestrator.scheduling.facts import Opened
 from braidwork.orchestrator.traces.exporting import exporting
 from braidwork.orchestrator.traces.rerun import Rerun
 from braidwork.orchestrator.traces.tracing import mend_trace
-from braidwork.patterns.worktree import announcer
+from braidwork.patterns.reporting import announcer
 from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.merging.checks import Verdict
 from braidwork.workspaces.sandbox.policy import Sandbox
@@ -160,7 +160,9 @@ class _Conductor:
                 self.recorder,
                 self.observer.confirm,
                 self.observer.interview,
-                slots_to_fill=settings.jobs,
+                slots_to_fill=0
+                if header.setup_proposed and self.observer.attended
+                else settings.jobs,
             )
             return await planning.run(task, ctx)
         return result

@@ -1,6 +1,5 @@
 """What is settled before a run starts. All that can be refused is, before anything is made."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +8,11 @@ from braidwork.agents.external.worker import ExternalAgent
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
 from braidwork.orchestrator.hosting.roster import Roster
-from braidwork.orchestrator.plans.documents import nearest
 from braidwork.orchestrator.plans.plan import Plan, PlanTask, ensure_sound, expand, read_plan
+from braidwork.orchestrator.plans.selection import select
 from braidwork.orchestrator.plans.settings import (
     TABLES,
     Settings,
-    from_environment,
-    from_file,
     settle,
 )
 from braidwork.orchestrator.records.journal import Cluster, Header
@@ -24,7 +21,6 @@ from braidwork.orchestrator.scheduling.facts import Attempted, Planned
 from braidwork.orchestrator.traces.exporting import ensure_exportable
 from braidwork.orchestrator.traces.rerun import header_of_rerun
 from braidwork.workspaces.braid import ensure_room_for_branches
-from braidwork.workspaces.checkouts import holder_of
 from braidwork.workspaces.elsewhere import Source, gather
 from braidwork.workspaces.git import readable
 from braidwork.workspaces.project import propose
@@ -52,8 +48,9 @@ class Launch:
 
     @property
     def planned(self) -> Planned | None:
-        brought = tuple(map(_as_work, self.sources))
-        return Planned(self.tasks, brought) if self.tasks else self.recorded
+        if self.sources:
+            return bringing(self.sources)
+        return Planned(self.tasks) if self.tasks else self.recorded
 
     @property
     def plan(self) -> Plan:
@@ -87,9 +84,7 @@ async def for_plan(
     settings = settle(repo.root, flags, plan)
     header = await _header(repo, "plan", plan.goal or "", settings, base, cluster)
     tasks = await _tasks_of(plan, str(path), repo, header)
-    return replace(
-        await _launch(repo, header), tasks=_with_needs(tasks, _expanded(only, plan, tasks))
-    )
+    return replace(await _launch(repo, header), tasks=select(only, plan, tasks))
 
 
 async def for_merge(
@@ -99,19 +94,14 @@ async def for_merge(
     sources = await gather(repo, names, header.base, header.target)
     places = {source.name: readable(str(source.place)) for source in sources if source.place}
     launch = await _launch(repo, header.model_copy(update={"places": places}))
-    return await _with_proposal(
-        replace(launch, tasks=tuple(map(_as_task, sources)), sources=sources)
-    )
+    return await _with_proposal(replace(launch, tasks=bringing(sources).tasks, sources=sources))
 
 
-def _as_task(source: Source) -> PlanTask:
-    return PlanTask(id=source.name, title=f"Merge {source.name}", prompt=source.log or source.name)
-
-
-def _as_work(source: Source) -> Attempted:
-    return Attempted(
-        source.name, "done", source.start, source.commit, source.log, files=source.files
-    )
+def bringing(sources: Sequence[Source]) -> Planned:
+    """A task for each, whose work is done already."""
+    tasks = (PlanTask(id=s.name, title=f"Merge {s.name}", prompt=s.log or s.name) for s in sources)
+    work = (Attempted(s.name, "done", s.start, s.commit, s.log, files=s.files) for s in sources)
+    return Planned(tuple(tasks), tuple(work))
 
 
 async def for_replay(run: Run, ignore: Sequence[str]) -> Launch:
@@ -139,47 +129,6 @@ async def _tasks_of(
     tasks = await expand(plan.tasks, repo, header.base, source)
     ensure_sound(tasks, source)
     return tasks
-
-
-async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:
-    """Get a run ready to resume. It keeps its settings, but for those given anew, and prices."""
-    header, state, branch = run.journal.header, run.state(), run.names.branch
-    if header.discarded or any(task.status == "merged" for task in state.tasks.values()):
-        await run.head()
-    if holder := await holder_of(run.repo, branch):
-        cause = f"{branch} is checked out in {holder.path}, and must not move under you."
-        raise UserError(cause, hint="Switch to another branch there first.")
-    priced = Settings(prices=from_file(run.repo.root).prices)
-    settings = header.settings.under(priced).under(from_environment()).under(flags)
-    if not header.cluster:
-        await Sandbox.choose(run.repo, settings.policy)
-    left = [t.spec for t in state.tasks.values() if not t.done and (retry_failed or not t.failed)]
-    kind = "plan" if header.kind == "goal" and header.answer is not None else header.kind
-    await ensure_ready(header.model_copy(update={"settings": settings, "kind": kind}), left)
-    sent_back = [task.spec for task in state.tasks.values() if task.repair == "coder"]
-    if sent_back and not header.cluster:
-        roster = Roster(settings)  # even a command or a branch then needs a coder
-        await roster.ensure_usable(roster.cast(sent_back, planning=False))
-    run.journal.update(settings=settings, discarded=False)
-    for task in state.tasks.values():
-        if retry_failed and task.failed and task.brought:
-            await _bring_again(run, task.spec.id)
-
-
-async def _bring_again(run: Run, id: str) -> None:
-    """The user may have mended what was held. If that is gone, its ref serves."""
-    repo, names = run.repo, run.names
-    head = await repo.resolve(f"refs/heads/{names.branch}") or run.journal.header.base
-    place = run.journal.header.places.get(id)
-    try:
-        (source,) = await gather(repo, {id: Path(place) if place else None}, head, None)
-    except UserError:
-        return
-    plans = (fact for fact in run.journal.facts() if isinstance(fact, Planned))
-    *_, before = (work.commit for plan in plans for work in plan.brought if work.id == id)
-    if source.commit != before:
-        await repo.keep(names.ref(id), source.commit, archive=names.archive(id))
-        run.journal.append(Planned((_as_task(source),), (_as_work(source),)))
 
 
 async def ensure_ready(header: Header, tasks: Sequence[PlanTask]) -> None:
@@ -230,9 +179,9 @@ async def _with_proposal(launch: Launch) -> Launch:
     proposal = await propose(launch.repo, launch.header.base)
     offered = {"check": proposal.check, "setup": proposal.setup if settings.setup is None else None}
     taken = {name: value for name, value in offered.items() if value}
-    header = launch.header.model_copy(
-        update={"settings": settings.under(Settings.model_validate(taken))}
-    )
+    settings = settings.under(Settings.model_validate(taken))
+    changes = {"settings": settings, "setup_proposed": "setup" in taken}
+    header = launch.header.model_copy(update=changes)
     return replace(launch, header=header, proposed=tuple(taken))
 
 
@@ -251,27 +200,3 @@ async def _launch(repo: Repository, header: Header) -> Launch:
             "`git submodule update --init --recursive`."
         )
     return Launch(repo, header, warnings=tuple(warnings), sandbox=sandbox)
-
-
-def _expanded(ids: Sequence[str], plan: Plan, tasks: Sequence[PlanTask]) -> list[str]:
-    """The id of a `for_each` stands for all the tasks that it makes."""
-    made = {task.id for task in tasks} - {task.id for task in plan.tasks if not task.for_each}
-    parts = {
-        task.id: [id for id in made if re.fullmatch(rf"{re.escape(task.id)}-\d+", id)]
-        for task in plan.tasks
-        if task.for_each
-    }
-    return [part for id in ids for part in parts.get(id, [id])]
-
-
-def _with_needs(tasks: Sequence[PlanTask], only: Sequence[str]) -> tuple[PlanTask, ...]:
-    """The tasks named and all that they need. With none named, all."""
-    by_id = {task.id: task for task in tasks}
-    wanted, waiting = set(), list(only or by_id)
-    while waiting:
-        if (id := waiting.pop()) not in by_id:
-            raise UserError(f"--only: there is no task {id!r}.", hint=nearest(id, by_id, "ids"))
-        if id not in wanted:
-            wanted.add(id)
-            waiting += by_id[id].needs
-    return tuple(task for task in tasks if task.id in wanted)

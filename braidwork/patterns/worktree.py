@@ -1,7 +1,7 @@
 """Tasks side by side, each in its own git worktree, merged back through the queue."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,17 @@ import anyio
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError
-from braidwork.core.events import Checked, Notice, TaskChanged
-from braidwork.core.text import clip
-from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
+from braidwork.core.events import Notice, TaskChanged
+from braidwork.core.worker import Result, Task, Worker, require_worker
 from braidwork.patterns.graph import Outputs
+from braidwork.patterns.reporting import announcer, summary_of
 from braidwork.workspaces.braid import Braid
-from braidwork.workspaces.merging.checks import Verdict
 from braidwork.workspaces.merging.landing import Candidate, Landing
 from braidwork.workspaces.names import clash_among, new_run_id, ref_name
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.policy import Mode, Policy, Sandbox
 from braidwork.workspaces.slots.slot import Slot
 
-SUMMARY_TOKENS = 600
 Tasks = Mapping[str, str | Task | tuple[Worker, str | Task]]
 
 
@@ -166,14 +164,6 @@ class _Worktree:
             for id, (worker, task) in work.items():
                 group.start_soon(do, id, worker, task)
         return results
-
-
-def summary_of(result: Result) -> str:
-    return "" if result.output is None else clip(as_text(result.output).strip(), SUMMARY_TOKENS)
-
-
-def announcer(ctx: Context) -> Callable[[Verdict], None]:
-    return lambda v: ctx.emit(Checked(ctx.span, v.command, v.commit, v.passed, v.seconds, v.output))
 
 
 def _assignments(default: Worker, tasks: Tasks) -> dict[str, tuple[Worker, Task]]:

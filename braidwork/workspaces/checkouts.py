@@ -7,7 +7,7 @@ import anyio
 
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
-from braidwork.workspaces.git import readable
+from braidwork.workspaces.git import is_object_id, readable
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.pool import pool_folder
 from braidwork.workspaces.slots.provision import included_files
@@ -21,8 +21,6 @@ HOLDS_A_BRANCH = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_ST
 class Checkout:
     path: Path
     branch: str | None
-    head: str | None
-    """None if its branch has no commit yet."""
 
 
 async def checkouts(repo: Repository) -> list[Checkout]:
@@ -35,8 +33,7 @@ async def checkouts(repo: Repository) -> list[Checkout]:
             path = repo.root if repo.git.git_dir == repo.common_dir else path
         if (path / ".git").exists() and not path.is_relative_to(pool_folder(repo).parent):
             branch = fields.get("branch", "").removeprefix("refs/heads/") or None
-            head = fields.get("HEAD", "")
-            found.append(Checkout(path, branch, head if head.strip("0") else None))
+            found.append(Checkout(path, branch))
     return found
 
 
@@ -46,10 +43,8 @@ async def holder_of(repo: Repository, branch: str) -> Checkout | None:
 
 async def work_in(repo: Repository, checkout: Checkout) -> tuple[str, tuple[str, ...]]:
     """A commit of all that is in a worktree, and the files that were not yet committed."""
-    # Most are clean, and it takes one process to see that where the rest takes a dozen.
-    git = replace(repo.git, git_dir=checkout.path / ".git", work_tree=checkout.path)
-    if checkout.head and not await Repository(checkout.path, repo.common_dir, git).uncommitted():
-        return checkout.head, ()
+    if clean := await _head_if_clean(repo, checkout):
+        return clean, ()
     there = await Repository.discover(checkout.path)
     head = await there.require_commit("HEAD")
     nested = (one.path for one in await checkouts(repo) if checkout.path in one.path.parents)
@@ -59,6 +54,15 @@ async def work_in(repo: Repository, checkout: Checkout) -> tuple[str, tuple[str,
     if not (files := await repo.changed(head, tree)):
         return head, ()
     return await there.commit(tree, [head], f"Uncommitted work in {checkout.path.name}"), files
+
+
+async def _head_if_clean(repo: Repository, checkout: Checkout) -> str | None:
+    """Most worktrees are clean, and one process sees that where a snapshot takes a dozen."""
+    git = replace(repo.git, git_dir=checkout.path / ".git", work_tree=checkout.path)
+    options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "-uall")
+    first, *rest = await git.records("status", *options)
+    head = first.removeprefix("# branch.oid ")
+    return head if is_object_id(head) and all(line.startswith("# ") for line in rest) else None
 
 
 def ensure_at_rest(repo: Repository, branch: str | None) -> None:

@@ -29,11 +29,11 @@ class Source:
     log: str
     """The subjects of its commits."""
     place: Path | None = None
-    """The worktree, if its name is a path."""
+    """Its worktree, unless the work is all on the branch of that name."""
 
 
 async def gather(
-    repo: Repository, names: Mapping[str, Path | None], base: str, target: str | None
+    repo: Repository, names: Mapping[str, Path], base: str, target: str | None
 ) -> tuple[Source, ...]:
     """The named work. With no names, that of every other worktree that has some of its own.
 
@@ -55,6 +55,19 @@ async def gather(
     if clash := clash_among(ref_name(source.name) for source in found):
         raise UserError(f"Two names clash: {clash}.", hint="Write one of them another way.")
     return tuple(found)
+
+
+async def gather_again(repo: Repository, name: str, place: Path | None, base: str) -> Source | None:
+    """The same work as it is now. None if its name may have come to mean other work, or less."""
+    places = await checkouts(repo)
+    branch = await repo.branch_named(name)
+    if place:
+        checkout = next((one for one in places if one.path == place), None)
+        same = checkout is not None and branch in (None, checkout.branch)
+    else:  # and not FETCH_HEAD or the like
+        checkout = next((one for one in places if one.branch == name), None)
+        same = branch == name
+    return await _source(repo, name, checkout, base) if same else None
 
 
 async def _each(readings: Iterable[Callable[[], Awaitable[Source]]]) -> list[Source]:
@@ -81,9 +94,9 @@ async def _each(readings: Iterable[Callable[[], Awaitable[Source]]]) -> list[Sou
 
 
 async def _named(
-    repo: Repository, name: str, path: Path | None, places: Sequence[Checkout], base: str
+    repo: Repository, name: str, path: Path, places: Sequence[Checkout], base: str
 ) -> Source:
-    place = next((place for place in places if path and place.path == path.resolve()), None)
+    place = next((place for place in places if place.path == path.resolve()), None)
     if branch := name if any(p.branch == name for p in places) else await repo.branch_named(name):
         place = next((place for place in places if place.branch == branch), None)
     if not (place or await repo.resolve(name)):
@@ -107,5 +120,5 @@ async def _source(repo: Repository, name: str, place: Checkout | None, base: str
     log = await repo.git.read("rev-list", *listing, commit, f"^{base}")
     files = await repo.changed(start, commit)
     subjects = log.decode(errors="replace").strip()
-    path = place.path if place and name != place.branch else None
+    path = place.path if place and (uncommitted or name != place.branch) else None
     return Source(name, commit, start, files, uncommitted, subjects, path)

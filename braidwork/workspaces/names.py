@@ -33,6 +33,10 @@ class Names:
         return f"braidwork/{self.run}"
 
     @property
+    def branch_ref(self) -> str:
+        return f"refs/heads/{self.branch}"
+
+    @property
     def task_refs(self) -> str:
         return f"refs/braidwork/{self.run}"
 
@@ -53,7 +57,7 @@ class Names:
     def prefixes(self) -> tuple[str, ...]:
         """Every ref of the run is one of these, or below one."""
         folders = self.task_refs, self.attempt_refs, self.record_refs
-        return f"refs/heads/{self.branch}", *folders, self.discarded
+        return self.branch_ref, *folders, self.discarded
 
     def ref(self, task: str) -> str:
         return f"{self.task_refs}/{ref_name(task)}"

@@ -129,7 +129,7 @@ def test_a_held_conflict_is_resolved_as_the_report_says(cli, repo, name, monkeyp
     repo.branch("b", {"README.md": "b\n"})
     repo.git("worktree", "add", "../wt-b", "b")
     held = cli("merge", "a", name)
-    branch = re.search(r"`git merge (braidwork/\S+)` in", held.out)[1]
+    branch = re.search(r"`git merge (braidwork/\S+)` on", held.out)[1]
     assert "The branch had\n    a\n  This task wrote\n    b" in cli("review", "--task", name).out
 
     theirs = Repo(repo.path.with_name("wt-b"))
@@ -147,3 +147,18 @@ def test_a_run_whose_held_work_was_merged_by_hand_is_cleaned(cli, repo):
     assert cli("accept").code == 0 and cli("clean", "--json").json["runs"] == []
     repo.git("merge", "--strategy=ours", ref)
     assert cli("clean", "--json").json["runs"] == [ran.json["run"]]
+
+
+def test_a_retry_keeps_to_the_ref_where_a_name_now_means_less_or_other_work(cli, repo, tmp_path):
+    for name in ("a", "b", "other"):
+        repo.branch(name, {"other": ""} if name == "other" else {"README.md": name})
+    worktree(repo, tmp_path / "loose", "-b", "loose").write({"README.md": "not committed"})
+    repo.git("fetch", ".", "b")
+    held = {"a": "merged", "loose": "conflict", "FETCH_HEAD": "conflict"}
+    assert cli("merge", *held, "--json").statuses == held
+
+    repo.git("worktree", "remove", "--force", tmp_path / "loose")
+    repo.git("fetch", ".", "other")
+    again = cli("resume", "--retry-failed", "--json")
+    assert again.statuses == held
+    assert repo.read(again.tasks["loose"]["ref"], "README.md") == "not committed"

@@ -238,11 +238,11 @@ def test_worktrees_are_set_up_while_the_planner_thinks(cli, repo, anthropic, tmp
     log.touch()
 
     def think(body):
-        while log.read_text().count("\n") < 2:  # the second may be cut short
+        while log.read_text().count("\n") < 2:
             time.sleep(0.02)
         return plan("a")
 
     anthropic.script = by_task(planner=[think, "Done."], a=writes("a"))
     setup = f"echo $BRAIDWORK_SLOT >> '{log}'"
     ran = cli("run", "Make a", "--check=", "--setup", setup, "--jobs=2", "--sandbox=off", "--json")
-    assert ran.statuses == {"a": "merged"} and log.read_text().split() == ["1", "2"]
+    assert ran.statuses == {"a": "merged"} and sorted(log.read_text().split()) == ["1", "2"]

@@ -115,7 +115,7 @@ class Ledger:
             moves |= {work.archive: None, names.ref(task): work.commit}
         expecting = {self.ref: tip}
         if page.head:
-            branch = f"refs/heads/{names.branch}"
+            branch = names.branch_ref
             moves[branch], expecting[branch] = page.head, branch_was
         # With these in it, the ledger is all that a worker has to fetch.
         carried = filter(None, [page.head, *(work.commit for work in page.work.values())])

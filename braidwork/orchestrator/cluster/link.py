@@ -148,7 +148,7 @@ class Link:
         return Page(
             opening=opening,
             facts=[*run.journal.timeline()[len(self.ledger.facts()) :], (now, opened)],
-            head=await run.repo.resolve(f"refs/heads/{run.names.branch}") or header.base,
+            head=await run.repo.resolve(run.names.branch_ref) or header.base,
             answers=self._answers(),
         )
 

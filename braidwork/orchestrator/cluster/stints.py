@@ -130,7 +130,7 @@ class Shift:
         repo = replace(repo, git=repo.git.with_env(**ledger.opening.author))
         async with self.sites.opening(self.stint.place):
             if self.stint.duty == "land":  # this clone's branch is only the queue's scratch pad
-                await repo.git("update-ref", f"refs/heads/{ledger.names.branch}", head)
+                await repo.git("update-ref", ledger.names.branch_ref, head)
             run = Run(repo, ledger.names.run, self.journal)
             braid = await open_braid(run, ledger.header.base, ctx)
         braid.queue.head = head

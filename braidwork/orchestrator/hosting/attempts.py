@@ -25,7 +25,7 @@ from braidwork.orchestrator.records.journal import Journal
 from braidwork.orchestrator.records.recorder import Recorder
 from braidwork.orchestrator.scheduling.facts import Attempted, Begun, Fact, Paused
 from braidwork.orchestrator.scheduling.state import State, TaskState
-from braidwork.patterns.worktree import summary_of
+from braidwork.patterns.reporting import summary_of
 from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.merging.blame import files_undone
 from braidwork.workspaces.merging.conflicts import combine

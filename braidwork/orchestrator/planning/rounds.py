@@ -41,7 +41,6 @@ class Planning:
     """For a planner that goes on from the journal."""
     slots_to_fill: int = 0
     """How many worktrees to set up while the planner thinks."""
-    _filling: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     _filled: anyio.Event = field(default_factory=anyio.Event)
     _cut_short: Result | None = None
     """Why the run itself ended the planner's work."""
@@ -52,9 +51,8 @@ class Planning:
         async def on_plan(tasks: Tasks, ctx: Context) -> object:
             agreed = tasks if self.orchestrator.state.rounds else await self.confirm(tasks)
             result = Result(stop="blocked", error="The plan was declined.")
-            self._filling.cancel()
-            await self._filled.wait()
             if agreed:
+                await self._filled.wait()  # or the tasks would pass those slots by, and make more
                 result = await self.orchestrator.carry_out(ctx, Planned(agreed))
             if not result.ok:
                 self._cut_short = result
@@ -74,12 +72,11 @@ class Planning:
             async with anyio.create_task_group() as beside:
                 beside.start_soon(self._fill_pool)
                 result = await ctx.delegate(agent, task, workspace=slot)
-                self._filling.cancel()
+                beside.cancel_scope.cancel()
         return self._cut_short or self._conclude(result)
 
     async def _fill_pool(self) -> None:
-        with self._filling:
-            await self.braid.pool.fill(self.braid.queue.head, self.slots_to_fill)
+        await self.braid.pool.fill(self.braid.queue.head, self.slots_to_fill)
         self._filled.set()
 
     def _conclude(self, result: Result) -> Result:

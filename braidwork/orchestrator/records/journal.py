@@ -76,7 +76,9 @@ class Header(pydantic.BaseModel, frozen=True):
     """Whether the target had the base in its history when the run started."""
     settings: Settings
     places: dict[str, str] = {}
-    """For `merge`: by task, the worktree that its name stood for as a path."""
+    """For `merge`: by task, the worktree without which its work cannot be read again."""
+    setup_proposed: bool = False
+    """Whether the setup command is only our guess, to which the user agrees with the plan."""
     replayed: Replayed | None = None
     cluster: Cluster | None = None
     workflow: str | None = None

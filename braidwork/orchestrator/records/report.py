@@ -77,7 +77,7 @@ async def report_of(run: Run) -> Report:
     live = run.live  # first: if it ends just now, what is read after is still the whole story
     header, state, spend = run.journal.header, run.state(), run.journal.spend()
     refs = await run.repo.refs(run.names.task_refs)
-    on_branch = await run.repo.resolve(f"refs/heads/{run.names.branch}")
+    on_branch = await run.repo.resolve(run.names.branch_ref)
     head = on_branch or await _last_head(run)
     check = run.journal.verdict(await run.repo.tree_of(head), header.settings.check)
     going, questions = live and header.ended is None, tuple(run.journal.open_questions())

@@ -68,7 +68,7 @@ class Run:
     async def head(self) -> str:
         """Raises UserError if the run's branch has been deleted."""
         branch = self.names.branch
-        if head := await self.repo.resolve(f"refs/heads/{branch}"):
+        if head := await self.repo.resolve(self.names.branch_ref):
             return head
         hint = f"Each task's work is still under {self.names.task_refs}/."
         if kept := await self.repo.resolve(self.names.discarded):

@@ -90,8 +90,8 @@ def way_out(task: TaskReport, report: Report) -> str:
         return ""
     if task.brought:
         return (
-            f"To resolve it, run `git merge {report.branch}` in {task.id} and commit; "
-            "then `braidwork resume --retry-failed`."
+            f"To resolve it, run `git merge {report.branch}` on its branch or in its worktree, "
+            "commit, and `braidwork resume --retry-failed`."
         )
     return f"To resolve it yourself, accept the run; then `git merge {task.ref}`."
 

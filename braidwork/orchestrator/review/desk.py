@@ -14,10 +14,10 @@ from braidwork.orchestrator.accept import Accepted, accept
 from braidwork.orchestrator.cluster.contact import see_through
 from braidwork.orchestrator.conductor import Observer, conduct
 from braidwork.orchestrator.hosting.roster import Roster
-from braidwork.orchestrator.launch import reopen
 from braidwork.orchestrator.plans.plan import PlanTask
 from braidwork.orchestrator.plans.settings import Settings
 from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.reopening import reopen
 from braidwork.orchestrator.review.reading import require_task
 from braidwork.orchestrator.scheduling.facts import Planned, SentBack
 from braidwork.workspaces.names import LONGEST_NAME, clash_among, ref_name

@@ -43,7 +43,7 @@ class MergeQueue:
         """Whether the check is known to pass on the head."""
         self._pool, self._repo, self._checker, self._names = pool, pool.repo, checker, names
         self._check, self._allow_red_base = check, allow_red_base
-        self._ref = f"refs/heads/{names.branch}"
+        self._ref = names.branch_ref
         self._landed: dict[str, str] = {}
         self._checking_head = anyio.Lock()
         self._red_base: RedBase | None = None

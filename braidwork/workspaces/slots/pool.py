@@ -8,7 +8,7 @@ import itertools
 import os
 import tempfile
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -89,11 +89,16 @@ class Pool:
                 return
 
     async def fill(self, base: str, count: int) -> None:
-        """Set up slots that will soon be wanted. Nobody can have one until this has ended."""
-        with suppress(BraidworkError):  # the task that meets the same trouble will report it
-            async with AsyncExitStack() as held:
-                for _ in range(count):
-                    await held.enter_async_context(self.lease(base))
+        """Set up slots that will soon be wanted, side by side as their tasks would."""
+
+        async def set_up_one() -> None:
+            with suppress(BraidworkError):  # the task that meets the same trouble will report it
+                async with self.lease(base):
+                    pass
+
+        async with anyio.create_task_group() as filling:
+            for _ in range(count):
+                filling.start_soon(set_up_one)
 
     async def rescue(self) -> None:
         """Save what the workers of dead runs left in their slots."""

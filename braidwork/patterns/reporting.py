@@ -1,0 +1,19 @@
+"""What is told of work in worktrees, by the pattern and by the orchestrator alike."""
+
+from collections.abc import Callable
+
+from braidwork.core.context import Context
+from braidwork.core.events import Checked
+from braidwork.core.text import clip
+from braidwork.core.worker import Result, as_text
+from braidwork.workspaces.merging.checks import Verdict
+
+SUMMARY_TOKENS = 600
+
+
+def summary_of(result: Result) -> str:
+    return "" if result.output is None else clip(as_text(result.output).strip(), SUMMARY_TOKENS)
+
+
+def announcer(ctx: Context) -> Callable[[Verdict], None]:
+    return lambda v: ctx.emit(Checked(ctx.span, v.command, v.commit, v.passed, v.seconds, v.output))
