@@ -8,7 +8,7 @@ from rich.text import Text
 from braidwork.cli.live.entries import stored_entries
 from braidwork.cli.live.stream import streaming
 from braidwork.cli.live.view import viewing
-from braidwork.cli.opening import current_run
+from braidwork.cli.opening import current_run, refresh
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.signals import interruptible
 from braidwork.cli.terminal import Exit, line, show
@@ -19,7 +19,7 @@ from braidwork.core.text import few, one_line
 from braidwork.core.trace import Record
 from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.records.report import Report, report_of
-from braidwork.orchestrator.records.runs import Run, run_ids
+from braidwork.orchestrator.records.runs import Run, open_run, run_ids
 from braidwork.workspaces.repository import Repository
 
 LISTED_RUNS = 10
@@ -41,7 +41,7 @@ async def status(
             return await _watch(opened, common)
         show_report(await report_of(opened), common, opened.censor)
     if not (run or common.as_json):
-        await _list_runs(repo)
+        await _list_runs(repo, fresh=opened.id)
     return None
 
 
@@ -75,13 +75,15 @@ async def show_entries(
         await anyio.sleep(POLL_SECONDS * going)
 
 
-async def _list_runs(repo: Repository) -> None:
+async def _list_runs(repo: Repository, fresh: str) -> None:
     """The newest first; and however old, all that are still going."""
     show("", line(("Runs", "bold")))
     unlisted = 0
     for age, id in enumerate(reversed(run_ids(repo))):
         try:
-            async with current_run(repo, id) as run:
+            if id != fresh:
+                await refresh(repo, id)
+            with open_run(repo, id) as run:
                 if age < LISTED_RUNS or run.live:
                     show(_row(await report_of(run)))
                 else:

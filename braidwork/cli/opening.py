@@ -1,9 +1,10 @@
 """Opens the run that a command names, with its news if it is on other machines."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from braidwork.cli.terminal import warn
+from braidwork.core.errors import BraidworkError
 from braidwork.orchestrator.cluster.contact import linked, syncing
 from braidwork.orchestrator.records.runs import Run, open_run
 from braidwork.workspaces.repository import Repository
@@ -23,3 +24,10 @@ async def current_run(
                 yield run
             if to_act:
                 await link.sync()
+
+
+async def refresh(repo: Repository, id: str) -> None:
+    """A run that was on other machines may have ended since it was last opened."""
+    with suppress(BraidworkError):  # whoever opens it next says what is wrong with it
+        async with current_run(repo, id):
+            pass

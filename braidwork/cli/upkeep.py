@@ -1,12 +1,10 @@
 """The commands that look after the machine."""
 
-from contextlib import suppress
 from dataclasses import asdict
 
-from braidwork.cli.opening import current_run
+from braidwork.cli.opening import refresh
 from braidwork.cli.options import COMMON, Common
 from braidwork.cli.terminal import Exit, line, show, show_json
-from braidwork.core.errors import BraidworkError
 from braidwork.core.text import plural
 from braidwork.orchestrator import cleaning
 from braidwork.orchestrator.doctor import examine
@@ -25,10 +23,8 @@ async def clean(run: str | None = None, /, *, force: bool = False, common: Commo
         force: Remove runs even if they have unmerged work. That work is then lost.
     """
     repo = await common.repository()
-    for id in run_ids(repo):  # one that was on other machines may have ended since
-        with suppress(BraidworkError):
-            async with current_run(repo, id):
-                pass
+    for id in run_ids(repo):
+        await refresh(repo, id)
     cleaned = await cleaning.clean(repo, run, force=force)
     if common.as_json:
         show_json(asdict(cleaned))

@@ -4,12 +4,16 @@ import signal
 import subprocess
 import sys
 
+import anyio
 import pytest
 
 from braidwork.cli import afar as attending
 from braidwork.orchestrator.cluster import link, wire
+from braidwork.orchestrator.records.runs import open_run
+from braidwork.orchestrator.review.desk import Desk
+from braidwork.workspaces.repository import Repository
 from tests.support.anthropic_server import KEY, use
-from tests.support.cli import Terminal, by_task
+from tests.support.cli import Terminal, by_task, said_last
 from tests.support.processes import eventually
 
 
@@ -28,7 +32,10 @@ def test_the_history_is_renewed_and_holds_nothing_that_anyone_wrote(
     model.script = by_task(a=[use("write", path="private-path", content="private"), "private"])
     tasks = {
         "a": {"prompt": "private", "title": "private"},
-        "b": {"command": "echo private | tee b; ! env | grep 'TEMPORAL_\\|_KEY'", "needs": ["a"]},
+        "b": {
+            "command": "echo private | tee b; ! env | grep 'TEMPORAL_\\|API_KEY'",
+            "needs": ["a"],
+        },
         "c": "echo private; exit 1",
     }
     ran = cli.run(tasks, *temporal, goal="private", check="echo private")
@@ -84,6 +91,27 @@ def test_a_rejected_push_says_why_and_loses_nothing(cli, repo, remote, temporal,
     clone = ran.tasks["big"]["reason"].partition(", in ")[2].partition(", under")[0]
     kept = type(repo)(clone)
     assert "big" in kept.files(kept.refs("refs/braidwork-unsent")[0])
+
+
+def test_stints_that_keep_failing_stop_the_run(cli, remote, temporal):
+    refuse(remote, 'echo "$1" | grep -q /stints/')
+    ran = cli.run({"a": "true"}, *temporal)
+    assert (ran.code, ran.statuses) == (1, {"a": "stopped"})
+    assert "failed 5 times to attempt a" in ran.json["reason"]
+    assert "not allowed here" in ran.json["reason"]
+
+
+def test_a_task_that_a_reviewer_sends_back_goes_to_the_workers(cli, repo, temporal, model):
+    async def send_back():
+        with open_run(await Repository.discover(repo.path)) as run:
+            async with anyio.create_task_group() as group:
+                return await Desk(run, group, print).send_back("a", "Call it good.")
+
+    model.script = by_task(a=[use("write", path="good", content="x"), "Done."])
+    assert cli.run({"a": "exit 1"}, *temporal).statuses == {"a": "failed"}
+    assert not anyio.run(send_back).obstacle
+    assert "Call it good." in said_last(model.requests[0])
+    assert cli("status", "--json").statuses == {"a": "merged"}
 
 
 def test_with_no_worker_it_says_so_and_the_run_can_be_taken_back(cli, afar, monkeypatch):

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from socket import gethostname
 
 import anyio
 
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.agents.prices import cost_of
 from braidwork.core.context import Context
+from braidwork.core.errors import UserError
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.approvals import Approvals
@@ -148,4 +150,7 @@ async def _ensure_usable(roster: Roster, cast: Sequence[str | ExternalAgent]) ->
         for model in (one for one in cast if isinstance(one, str)):
             cost_of(Usage(1), model, None)
 
-    await anyio.to_thread.run_sync(load)
+    try:
+        await anyio.to_thread.run_sync(load)
+    except UserError as error:
+        raise UserError(f"On the worker {gethostname()}: {error.cause}", hint=error.hint) from None
