@@ -82,6 +82,14 @@ class Repository:
             self._trees[commit] = tree
         return tree
 
+    async def has(self, object_id: str) -> bool:
+        return (await self.git.run("cat-file", "-e", object_id)).ok
+
+    async def author(self) -> dict[str, str]:
+        """The variables that make git on any machine commit under the user's name."""
+        name, _, rest = (await self.git("var", "GIT_AUTHOR_IDENT")).partition(" <")
+        return {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": rest.partition(">")[0]}
+
     async def contains(self, commit: str, ancestor: str) -> bool:
         return (await self.git.run("merge-base", "--is-ancestor", ancestor, commit)).ok
 
@@ -126,6 +134,10 @@ class Repository:
     async def move(self, ref: str, *, old: str | None, new: str) -> None:
         """Move a ref, unless someone else moved it first. With no old value, create it."""
         await self.git("update-ref", "-m", "braidwork", ref, new, old or "")
+
+    async def put(self, ref: str, commit: str) -> None:
+        """Set a ref whatever it held. Only for one that is a copy of a ref elsewhere."""
+        await self.git("update-ref", ref, commit)
 
     def unlock(self, prefixes: Sequence[str]) -> None:
         """Remove locks that a crash left on refs. Only for refs that nobody else may be moving."""

@@ -100,6 +100,16 @@ def test_a_question_waits_for_its_answer_which_holds_for_one_call(cli, repo, mod
     assert refusals == [[], [False, False], [True]]
 
 
+def test_a_race_that_asks_goes_on_with_the_files_of_its_conversation(cli, repo, model, host):
+    deploy = use("bash", command="deploy() { :; }; deploy; echo deployed >> log")
+    model.script = by_task(a=[write("work"), deploy, "Done."])
+    tasks = {"a": {"prompt": "Go.", "attempts": 2}}
+    assert cli.run(tasks, *host, workers={"coder": {"ask": "deploy*"}}).code == 3
+    assert cli("approve").code == 0
+    ran = cli("resume", "--json")
+    assert (ran.code, repo.files(ran.json["head"])) == (0, ["README.md", "log", "work"])
+
+
 def test_stop_saves_the_work_and_resume_goes_on(cli, repo, host, tmp_path):
     wait = "echo {0} > {0}; touch {1}/{0}; until test -e {1}/go; do sleep 0.05; done"
     tasks = {id: wait.format(id, tmp_path) for id in "ab"}

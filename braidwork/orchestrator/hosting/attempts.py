@@ -30,6 +30,8 @@ from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.merging.blame import files_undone
 from braidwork.workspaces.merging.conflicts import combine
 
+AWAITS_APPROVAL = "It was waiting for approval."
+
 
 @dataclass(frozen=True)
 class _Assignment:
@@ -126,7 +128,7 @@ class Attempts:
         self, result: Result, id: str, scope: anyio.CancelScope, seconds: float
     ) -> Result:
         if self.journal.has_asked(id):
-            return replace(result, stop="blocked", error="It was waiting for approval.")
+            return replace(result, stop="blocked", error=AWAITS_APPROVAL)
         if anyio.current_time() >= scope.deadline:
             return replace(result, stop="timeout", error=f"It timed out after {seconds:g} s.")
         return replace(result, stop="interrupted", error="It was stopped.")
@@ -139,7 +141,7 @@ class Attempts:
         if task.repair != "coder":
             worker: Worker = Command() if spec.command else assignee(self.roster, spec)
             if spec.attempts > 1:
-                worker = Race(worker, spec, braid, check)
+                worker = Race(worker, spec, braid, check, lambda: self.journal.asked(id))
             return _Assignment(begun, worker, Task(spec.command or brief))
 
         work = task.work.commit if task.work else None
@@ -165,6 +167,8 @@ class Attempts:
         begun = task.begun
         if saved != begun.ref_was:
             begun = replace(begun, start=saved, ref_was=saved)
+        if begun.start and not await self.braid.repo.has(begun.start):
+            return None  # a repair began on another machine, and had saved nothing yet
         reentry = Reentry.into(history)
         if reentry and self.journal.has_asked(task.spec.id):  # its next call had not begun
             coder = assignee(self.roster, task.spec, speaker, reentry)
