@@ -12,7 +12,7 @@ from braidwork.workspaces.repository import Repository
 
 @asynccontextmanager
 async def current_run(
-    repo: Repository, name: str | None, *, to_act: bool = False
+    repo: Repository, name: str | None, *, to_act: bool = False, quiet: bool = False
 ) -> AsyncIterator[Run]:
     """To look, the last news will do. To act, the run must be reached, and hears what was done."""
     with open_run(repo, name) as run:
@@ -21,6 +21,8 @@ async def current_run(
             return
         async with linked(run) as link:
             async with syncing(link, None if to_act else warn):
+                if link.deserted and run.away and not quiet:
+                    warn(f"No worker listens to the queue {link.cluster.queue}, so the run waits.")
                 yield run
             if to_act:
                 await link.sync()
@@ -29,5 +31,5 @@ async def current_run(
 async def refresh(repo: Repository, id: str) -> None:
     """A run that was on other machines may have ended since it was last opened."""
     with suppress(BraidworkError):  # whoever opens it next says what is wrong with it
-        async with current_run(repo, id):
+        async with current_run(repo, id, quiet=True):
             pass

@@ -86,6 +86,8 @@ async def run(
             hint="Write `--temporal HOST:PORT --remote GIT_URL`.",
         )
     repo = await common.repository()
+    if remote and common.locate(remote).exists():
+        remote = str(common.locate(remote))
     cluster = await locate(repo, temporal, remote) if temporal and remote else None
     if plan:
         launch = await for_plan(repo, common.locate(plan), flags.settings(), base, only, cluster)

@@ -14,7 +14,7 @@ from braidwork.core.errors import UserError
 from braidwork.orchestrator.approvals import POLL_SECONDS, answer
 from braidwork.orchestrator.plans.documents import nearest
 from braidwork.orchestrator.records.report import report_of
-from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.records.runs import Run, open_run
 
 TaskId = Annotated[str | None, Parameter(metavar="ID")]
 All = Annotated[bool, Parameter(name="--all", help="Answer every question.")]
@@ -28,7 +28,11 @@ async def stop(run: RunName = None, /, *, task: TaskId = None, common: Common = 
     Args:
         task: Stop only this task, and let the run go on.
     """
-    async with current_run(await common.repository(), run, to_act=True) as opened:
+    repo = await common.repository()
+    with open_run(repo, run) as opened:
+        if opened.away and not task:  # first, for it must get through even if no news comes back
+            opened.journal.request_stop(None)
+    async with current_run(repo, run, to_act=True) as opened:
         if task and task not in (ids := opened.state().tasks):
             raise UserError(f"The run has no task {task!r}.", hint=nearest(task, ids, "ids"))
         if opened.live:

@@ -94,10 +94,16 @@ class Remote:
         self._ensure("fetch from", ran)
 
     def _ensure(self, verb: str, ran: Completed) -> None:
-        if not ran.ok:
-            said = one_line(ran.stderr.decode(errors="replace"), 600) or ran.ending
-            raise (Rejected if b"rejected]" in ran.stderr else RemoteError)(
-                f"Could not {verb} {self.url}: {said.rstrip('.')}.",
-                hint="Every machine must be able to fetch and push there without being asked for "
-                "a password, to braidwork/* branches and to refs/braidwork*.",
-            )
+        if ran.ok:
+            return
+        lines = ran.stderr.decode(errors="replace").splitlines()
+        telling = (line for line in lines if not line.startswith(("To ", "hint:", "error: failed")))
+        said = one_line(" ".join(" ".join(telling).split()), 600) or ran.ending
+        hint = (
+            "Every machine must be able to fetch and push there without being asked for "
+            "a password, to braidwork/* branches and to refs/braidwork*."
+        )
+        if b"shallow update not allowed" in ran.stderr:
+            hint = "This clone is shallow. Run `git fetch --unshallow`."
+        kind = Rejected if b"rejected]" in ran.stderr else RemoteError
+        raise kind(f"Could not {verb} {self.url}: {said.rstrip('.')}.", hint=hint)

@@ -93,6 +93,41 @@ def test_a_rejected_push_says_why_and_loses_nothing(cli, repo, remote, temporal,
     assert "big" in kept.files(kept.refs("refs/braidwork-unsent")[0])
 
 
+def test_a_conversation_that_the_remote_refuses_fails_its_task_and_is_paid_once(
+    cli, remote, temporal, model
+):
+    refuse(remote, 'git log -p --text "$3" --not --all | grep -q FAKETOKEN')
+    model.script = by_task(a=[use("write", path="a", content="FAKETOKEN"), "Wrote FAKETOKEN."])
+    ran = cli.run({"a": {"prompt": "Go."}, "b": "touch b"}, *temporal)
+    assert ran.statuses == {"a": "failed", "b": "merged"}
+    assert "not allowed here" in ran.tasks["a"]["reason"]
+    assert ran.json["usage"]["turns"] == len(model.requests) == 2
+
+
+def test_a_run_stops_even_if_its_news_cannot_be_taken_in(cli, repo, temporal, tmp_path):
+    wait = (
+        f"touch {tmp_path}/{{0}}; until test -e {tmp_path}/{{1}}; do sleep 0.05; done; touch {{0}}"
+    )
+    tasks = {
+        "a": wait.format("a", "go"),
+        "b": {"command": wait.format("b", "never"), "needs": ["a"]},
+    }
+    run = cli.run(tasks, "--detach", *temporal).json["run"]
+    repo.git("switch", f"braidwork/{run}")
+    (tmp_path / "go").touch()
+    eventually((tmp_path / "b").exists)
+    assert "was told to stop" in cli("stop").err
+    repo.git("switch", "main")
+    eventually(lambda: cli("status", "--json").statuses == {"a": "merged", "b": "stopped"})
+
+
+def test_a_shallow_clone_is_told_how_to_push(cli, repo, temporal, tmp_path):
+    repo.commit({"more": ""})
+    repo.git("clone", "--depth=1", repo.path.as_uri(), tmp_path / "shallow")
+    ran = cli.run({"a": "touch a"}, "-C", tmp_path / "shallow", *temporal)
+    assert ran.code == 2 and "git fetch --unshallow" in ran.err
+
+
 def test_stints_that_keep_failing_stop_the_run(cli, remote, temporal):
     refuse(remote, 'echo "$1" | grep -q /stints/')
     ran = cli.run({"a": "true"}, *temporal)
@@ -120,6 +155,7 @@ def test_with_no_worker_it_says_so_and_the_run_can_be_taken_back(cli, afar, monk
     ran = cli.run({"a": "touch a"}, *afar)
     assert ran.code == 2
     assert "No worker listens to the queue deserted" in ran.err and "braidwork worker" in ran.err
+    assert cli("status").err.count("No worker listens") == 1
     assert cli("stop", "--json").json["status"] == "stopped"
 
 

@@ -3,8 +3,10 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from braidwork.orchestrator.cluster import clerk
+from braidwork.orchestrator.cluster.parcels import Standing
 from braidwork.orchestrator.cluster.purse import Purse
-from braidwork.orchestrator.cluster.wire import PART_CHARACTERS, Funds, pack, unpack
+from braidwork.orchestrator.cluster.wire import PART_CHARACTERS, Delivery, Funds, pack, unpack
 from braidwork.orchestrator.plans.plan import MAX_TASKS, PlanTask
 from braidwork.orchestrator.scheduling.facts import Attempted, Landed, Opened, Paused, Planned
 from braidwork.orchestrator.scheduling.scheduler import Announce, step
@@ -65,3 +67,13 @@ def test_what_is_spent_and_lent_never_passes_the_limit(tokens, seats, data):
         if data.draw(st.booleans()):
             share = out.pop(0)
             purse.settle(share, share.funds * data.draw(st.sampled_from([0, 0.5, 1])))
+
+
+def test_a_blocked_task_waits_only_for_a_question_that_is_open():
+    blocked = Attempted("a", "blocked", "base", error="The key is wrong.")
+    delivery = Delivery("attempt", "a", "1-1", last=False)
+    outcomes = [
+        clerk._outcome(None, delivery, Standing(outcome=blocked, asked={"deploy": answer}))
+        for answer in (None, True)
+    ]
+    assert outcomes == [None, blocked]

@@ -6,6 +6,7 @@ from braidwork.orchestrator.cluster import parcels, wire
 from braidwork.orchestrator.cluster.ledger import Ledger, Loss, Page
 from braidwork.orchestrator.cluster.parcels import Parcel, Standing
 from braidwork.orchestrator.cluster.wire import Delivery, Errands, Funds, News, Request
+from braidwork.orchestrator.hosting.attempts import AWAITS_APPROVAL
 from braidwork.orchestrator.scheduling.facts import Attempted, Dismissed, Fact, Halted, Paused
 from braidwork.workspaces.remote import Rejected, RemoteError
 
@@ -110,9 +111,10 @@ def _outcome(ledger: Ledger, delivery: Delivery, standing: Standing) -> Attempte
     if delivery.last:
         base = ledger.head
         return outcome or Attempted(delivery.task, "interrupted", base, error="It was stopped.")
-    if outcome and outcome.stopped and (outcome.stop != "blocked" or standing.asked):
-        return None
-    return outcome
+    if not (outcome and outcome.stopped):
+        return outcome
+    asks = None in standing.asked.values() or outcome.error == AWAITS_APPROVAL
+    return outcome if outcome.stop == "blocked" and not asks else None
 
 
 def _tell(page: Page, fact: Fact) -> None:

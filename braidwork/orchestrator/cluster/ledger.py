@@ -123,7 +123,7 @@ class Ledger:
         await self.remote.push(moves, expecting=expecting)
         async with self._turn:
             if len(self.pages) == after:
-                await self.remote.repo.git("update-ref", self.ref, commit)
+                await self.remote.repo.put(self.ref, commit)
                 self._add(commit, page)
 
     @property

@@ -63,6 +63,8 @@ class Link:
         self.ledger = Ledger(Remote(run.repo, cluster.remote), run.id)
         self.obstacle = ""
         """Why workers fail to write the ledger, while they keep trying."""
+        self.deserted = False
+        """Whether no worker was listening at the last sync."""
         self._mirror = Mirror(run, self.ledger)
         self._client: Client | None = None
         self._answered: set[str] = set()
@@ -96,9 +98,14 @@ class Link:
         async with locked(self.run.folder / "mirror.lock"):
             if not (id := self.run.journal.header.workflow):
                 return
-            await self._mirror.sync()
+            try:
+                await self._mirror.sync()
+            except UserError as trouble:
+                await self._steer_blind(id, trouble)
+                raise
             if not self.run.away:
                 return
+            self.deserted = not await self.has_workers()
             ending, self.obstacle = await self._call(
                 lambda client: connection.health_of(client, id)
             )
@@ -109,6 +116,17 @@ class Link:
             if self.run.away:
                 with anyio.CancelScope(shield=True):  # a stop that has been taken must be sent
                     await self._pass_on(id)
+
+    async def _steer_blind(self, id: str, trouble: UserError) -> None:
+        """A run whose news cannot be had must still stop spending when it is told to."""
+        ending, self.obstacle = await self._call(lambda client: connection.health_of(client, id))
+        if not ending:
+            with anyio.CancelScope(shield=True):
+                await self._pass_on(id)
+        elif ending.stop == "interrupted":  # it was cut short, so no page will say that it ended
+            self._mirror.close(ending, time.time())
+        if self._stopping:
+            raise UserError(f"The run was told to stop. {trouble.cause}", hint=trouble.hint)
 
     async def _pass_on(self, id: str) -> None:
         for name, approved in self._answers().items():
@@ -142,7 +160,7 @@ class Link:
         opening = Opening(
             header=header.as_document(),
             span=Span(secrets.token_hex(16), secrets.token_hex(8), None, "run"),
-            author=await _author(run.repo),
+            author=await run.repo.author(),
             confirm=confirm,
         )
         return Page(
@@ -195,8 +213,3 @@ class Link:
                 return await there(ask(self._client))
         except (RPCError, TimeoutError) as error:
             raise connection.Unreachable(address, error) from None
-
-
-async def _author(repo: Repository) -> dict[str, str]:
-    name, _, rest = (await repo.git("var", "GIT_AUTHOR_IDENT")).partition(" <")
-    return {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": rest.partition(">")[0]}

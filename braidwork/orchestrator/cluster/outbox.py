@@ -51,6 +51,11 @@ class Outbox:
         self._unsent.append(parcel)
         self._said, self._charges = said, len(self.spend)
 
+    def keep_only_spend(self) -> None:
+        """Of what is not sent yet, drop all that anyone wrote."""
+        blank: dict[str, object] = {"trace": {}, "speaker": None, "said": []}
+        self._unsent = [parcel.model_copy(update=blank) for parcel in self._unsent]
+
     async def send(self, standing: Standing, archived: Mapping[str, str]) -> None:
         """`archived` has the refs under which people can find its work, whatever becomes of it."""
         if standing == self._last and not any(one.trace or one.said for one in self._unsent):

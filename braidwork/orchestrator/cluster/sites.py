@@ -80,7 +80,7 @@ class Sites:
         """Keep work that is yet to be pushed under these refs, and say where it is."""
         self._all_sent.discard(remote.url)
         for ref, commit in refs.items():
-            await remote.repo.git("update-ref", f"{PARKED}/{ref}", commit)
+            await remote.repo.put(f"{PARKED}/{ref}", commit)
         return f"{gethostname()}, in {remote.repo.root}, under {PARKED}/" if refs else None
 
     async def send_parked(self, remote: Remote) -> None:

@@ -26,6 +26,7 @@ from braidwork.orchestrator.plans.settings import Settings, from_environment
 from braidwork.orchestrator.records.journal import Header, Journal
 from braidwork.orchestrator.records.recorder import Recorder
 from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.scheduling.facts import Attempted
 from braidwork.orchestrator.traces.exporting import exporting
 from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.git import GitError
@@ -89,7 +90,7 @@ class Shift:
             journal.note_asked(task, ledger.asked.get(task, {}))
             self._known = set((await repo.refs(names.archive(task))).values())
             if work := ledger.work.get(task):
-                await repo.git("update-ref", names.ref(task), work.commit)
+                await repo.put(names.ref(task), work.commit)
                 self._known.add(work.commit)
             else:
                 await repo.delete([names.ref(task)])
@@ -130,7 +131,7 @@ class Shift:
         repo = replace(repo, git=repo.git.with_env(**ledger.opening.author))
         async with self.sites.opening(self.stint.place):
             if self.stint.duty == "land":  # this clone's branch is only the queue's scratch pad
-                await repo.git("update-ref", ledger.names.branch_ref, head)
+                await repo.put(ledger.names.branch_ref, head)
             run = Run(repo, ledger.names.run, self.journal)
             braid = await open_braid(run, ledger.header.base, ctx)
         braid.queue.head = head
@@ -158,11 +159,13 @@ class Shift:
             await _persist(partial(self._send, standing, work, new))
         except RemoteError as error:
             where = await self.sites.park(self.ledger.remote, self._archived(work, new))
-            if not (isinstance(error, Rejected) and standing.outcome and where):
+            if not (isinstance(error, Rejected) and standing.outcome):
                 raise
-            # It may be for what is in this one task, such as a file that is too large.
-            said = f"{error.cause} Its work is kept on {where}."
-            standing.outcome = replace(standing.outcome, stop="failed", commit=None, error=said)
+            # It may be for what is in this one task, such as a large file or a secret.
+            said = f"{error.cause} Its work is kept on {where}." if where else error.cause
+            standing.outcome = Attempted(task, "failed", standing.outcome.base, error=said)
+            self.journal.withdraw_questions(task)
+            self.outbox.keep_only_spend()
             await self._send(standing, None)
 
     async def _send(self, standing: Standing, work: str | None, others: Sequence[str] = ()) -> None:

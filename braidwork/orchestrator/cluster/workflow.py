@@ -222,9 +222,10 @@ class RunWorkflow:
 
 
 def _failure_of(error: exceptions.ActivityError, stint: Stint) -> tuple[str, Receipt, Funds | None]:
-    """What went wrong, what was spent, and the share if that is not known."""
+    """What went wrong, what was spent, and what the parcels may not account for."""
     match error.cause:
         case exceptions.ApplicationError(message=message, details=[spent]):
-            return message, Receipt(Funds(**spent)), None
+            funds = Funds(**spent)  # which may be in no parcel, so the ledger must hear of it
+            return message, Receipt(funds), funds if funds.tokens else None
         case _:
             return "The last was not heard from again.", Receipt(stint.share), stint.share
