@@ -18,13 +18,14 @@ SYSTEM = """
 import multiprocessing, os, pty, socket, tempfile
 from multiprocessing import shared_memory
 
-with multiprocessing.Pool(2) as pool, multiprocessing.Manager() as manager:
-    print(pool.map(abs, [-1, -2]), manager.list([3]))
-shared_memory.SharedMemory(create=True, size=8).unlink()
-outer, inner = pty.openpty()
-os.write(os.open(os.ttyname(inner), os.O_WRONLY), b"pty")
-print(os.read(outer, 3))
-socket.socket(socket.AF_UNIX).bind(tempfile.mkdtemp() + "/socket")
+if __name__ == "__main__":
+    with multiprocessing.Pool(2) as pool, multiprocessing.Manager() as manager:
+        print(pool.map(abs, [-1, -2]), manager.list([3]))
+    shared_memory.SharedMemory(create=True, size=8).unlink()
+    outer, inner = pty.openpty()
+    os.write(os.open(os.ttyname(inner), os.O_WRONLY), b"pty")
+    print(os.read(outer, 3))
+    socket.socket(socket.AF_UNIX).bind(tempfile.mkdtemp() + "/socket")
 """
 
 

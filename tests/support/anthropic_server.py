@@ -139,7 +139,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def do_POST(self):
-        body = _in_blocks(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        length = int(self.headers["content-length"])
+        if len(sent := self.rfile.read(length)) < length:
+            raise ConnectionAbortedError
+        body = _in_blocks(json.loads(sent))
         self.server.requests.append(body)
         if KEY not in (self.headers["x-api-key"], (self.headers["authorization"] or "")[7:]):
             return self.reject(Rejection(401, "authentication_error", "invalid x-api-key"))

@@ -50,7 +50,7 @@ def test_the_trace_adds_up_after_a_kill_and_after_the_resume(cli, anthropic, tmp
     mark = tmp_path / "mark"
     hung = []
     anthropic.script = by_task(
-        in_tool=[use("bash", command=f"touch {mark}; sleep 60"), WRITE, "Done."],
+        in_tool=[use("bash", command=f"mkdir {mark} && sleep 60"), WRITE, "Done."],
         in_call=[lambda body: "Done." if hung else hung.append(1) or Reply(["Hm"], fault="hang")],
     )
     plan = cli.plan({"in_tool": {"prompt": "Go."}, "in_call": {"prompt": "Go.", "read_only": True}})
