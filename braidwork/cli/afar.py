@@ -19,7 +19,6 @@ from braidwork.cli.terminal import Exit, is_attended, show, warn
 from braidwork.cli.views import exit_code, show_report, show_started, was_interrupted
 from braidwork.core.errors import UserError
 from braidwork.core.text import plural
-from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.cluster.contact import ensure_sdk, linked, syncing
 from braidwork.orchestrator.plans.plan import PlanTask
 from braidwork.orchestrator.plans.settings import from_environment, from_flags
@@ -131,11 +130,8 @@ async def _await_a_worker(link: "Link") -> None:
     if await link.has_workers():
         return
     warn(str(_nobody_listens(link)))
-    with anyio.move_on_after(WORKER_SECONDS):
-        while link.run.away and not await link.has_workers():
-            await anyio.sleep(POLL_SECONDS)
-        return
-    raise _nobody_listens(link)
+    if not await link.finds_worker(WORKER_SECONDS) and link.run.away:
+        raise _nobody_listens(link)
 
 
 def _nobody_listens(link: "Link") -> UserError:

@@ -12,6 +12,7 @@ from braidwork.cli.terminal import show, show_json
 from braidwork.cli.views import show_report
 from braidwork.core.errors import UserError
 from braidwork.orchestrator.approvals import POLL_SECONDS, answer
+from braidwork.orchestrator.cluster.contact import stop_afar
 from braidwork.orchestrator.plans.documents import nearest
 from braidwork.orchestrator.records.report import report_of
 from braidwork.orchestrator.records.runs import Run, open_run
@@ -30,8 +31,8 @@ async def stop(run: RunName = None, /, *, task: TaskId = None, common: Common = 
     """
     repo = await common.repository()
     with open_run(repo, run) as opened:
-        if opened.away and not task:  # first, for it must get through even if no news comes back
-            opened.journal.request_stop(None)
+        if opened.away and not task:
+            await stop_afar(opened)
     async with current_run(repo, run, to_act=True) as opened:
         if task and task not in (ids := opened.state().tasks):
             raise UserError(f"The run has no task {task!r}.", hint=nearest(task, ids, "ids"))

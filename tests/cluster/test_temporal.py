@@ -152,6 +152,7 @@ def test_a_task_that_a_reviewer_sends_back_goes_to_the_workers(cli, repo, tempor
 def test_with_no_worker_it_says_so_and_the_run_can_be_taken_back(cli, afar, monkeypatch):
     monkeypatch.setenv("TEMPORAL_TASK_QUEUE", "deserted")
     monkeypatch.setattr(attending, "WORKER_SECONDS", 0.1)
+    monkeypatch.setattr(link, "RECONNECT_SECONDS", 0.1)
     ran = cli.run({"a": "touch a"}, *afar)
     assert ran.code == 2
     assert "No worker listens to the queue deserted" in ran.err and "braidwork worker" in ran.err

@@ -82,6 +82,16 @@ async def syncing(link: "Link", warn: Warn | None) -> AsyncIterator[None]:
         beside.cancel_scope.cancel()
 
 
+async def stop_afar(run: Run) -> None:
+    """It gets through even if no news comes back."""
+    async with linked(run) as link:
+        run.journal.request_stop(None)
+        try:
+            await link.sync()
+        finally:  # one that was refused must not be sent by whichever command comes next
+            run.journal.take_stops()
+
+
 async def see_through(run: Run) -> None:
     """Hand over a run that is held, and wait for its end. If this is cancelled, it goes on."""
     async with linked(run) as link:

@@ -16,6 +16,7 @@ from braidwork.core.context import Tree
 from braidwork.core.errors import UserError
 from braidwork.core.events import Span
 from braidwork.core.files import locked
+from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.cluster import connection, wire
 from braidwork.orchestrator.cluster.ledger import Ledger, Opening, Page
 from braidwork.orchestrator.cluster.mirror import Mirror
@@ -30,6 +31,8 @@ from braidwork.workspaces.repository import Repository
 T = TypeVar("T")
 Handle = WorkflowHandle[Any, Any]
 SILENCE_SECONDS = 20.0
+RECONNECT_SECONDS = 10.0
+"""A server that has just restarted knows of no worker yet."""
 HISTORY_EVENTS = 4_000
 EVENTS_A_JOB = 16
 """More history for a wide run, whose tasks must all end before it can start a new one."""
@@ -136,9 +139,15 @@ class Link:
         for task in self.run.journal.take_stops():
             await self._signal(id, "stop", task)
             self._stopping |= task is None
-        if self._stopping and (self.obstacle or not await self.has_workers()):
+        if self._stopping and (self.obstacle or not await self.finds_worker(RECONNECT_SECONDS)):
             # Nothing will come of the signal. Any worker still saves what it has.
             await self._tell(id, lambda handle: handle.terminate(reason="it was stopped"))
+
+    async def finds_worker(self, seconds: float) -> bool:
+        deadline = anyio.current_time() + seconds
+        while not (found := await self.has_workers()) and anyio.current_time() < deadline:
+            await anyio.sleep(POLL_SECONDS)
+        return found
 
     async def has_workers(self) -> bool:
         return await self._call(self._has_workers)
