@@ -19,7 +19,7 @@ from typing import Any
 
 import trio
 
-from braidwork.core.process import run_process
+from braidwork.core.processes.run import run_process
 from braidwork.workspaces.sandbox.backend import Confinement, Rules
 from braidwork.workspaces.sandbox.bubblewrap import Bubblewrap
 from braidwork.workspaces.sandbox.landlock import Landlock

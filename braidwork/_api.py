@@ -13,11 +13,11 @@ from braidwork.core.errors import FatalError, ToolError, UserError
 from braidwork.core.live import Live, start
 from braidwork.core.messages import ToolCall
 from braidwork.core.model import Request, Response
-from braidwork.core.otel import OpenTelemetry
 from braidwork.core.running import run, run_sync
 from braidwork.core.store import MemoryStore
 from braidwork.core.tool import Tool, tool
-from braidwork.core.trace_folder import Trace
+from braidwork.core.traces.folder import Trace
+from braidwork.core.traces.otel import OpenTelemetry
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Handoff, Result, Task, Worker
 from braidwork.core.wrapper import Wrapper

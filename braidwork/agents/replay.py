@@ -10,8 +10,8 @@ from braidwork.agents.prices import REPLAYED
 from braidwork.core.errors import ContextFull, FatalError, TransientError, UserError
 from braidwork.core.messages import Message, calls_of, text_of
 from braidwork.core.model import Progress, Request, Response
-from braidwork.core.trace import Record
-from braidwork.core.trace_folder import Trace, tools_of
+from braidwork.core.traces.folder import Trace, tools_of
+from braidwork.core.traces.records import Record
 from braidwork.core.usage import Usage
 
 OVERRULED = ("cancelled", "UserError")

@@ -16,7 +16,7 @@ from braidwork.cli.views import exit_code, show_report, was_interrupted
 from braidwork.cli.wording import STYLES
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few, one_line
-from braidwork.core.trace import Record
+from braidwork.core.traces.records import Record
 from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.records.report import Report, report_of
 from braidwork.orchestrator.records.runs import Run, open_run, run_ids

@@ -9,7 +9,7 @@ from braidwork.cli.terminal import line, show
 from braidwork.cli.wording import STYLES, clock, duration
 from braidwork.core.events import Event
 from braidwork.core.text import one_line
-from braidwork.core.trace import Record
+from braidwork.core.traces.records import Record
 from braidwork.orchestrator.review.secrets import Censor
 from braidwork.workspaces.merging.checks import Verdict
 

@@ -24,7 +24,7 @@ from braidwork.cli.views import exit_code, plan_lines, settings_lines, show_repo
 from braidwork.cli.wording import cost
 from braidwork.core.errors import UserError
 from braidwork.core.model import Model
-from braidwork.core.trace import Record
+from braidwork.core.traces.records import Record
 from braidwork.orchestrator.cluster.contact import linked, locate
 from braidwork.orchestrator.conductor import Observer, conduct
 from braidwork.orchestrator.hosting.roster import Roster

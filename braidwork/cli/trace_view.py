@@ -6,9 +6,9 @@ from rich.text import Text
 
 from braidwork.cli.terminal import Piece, line
 from braidwork.cli.wording import clock, dollars, duration
-from braidwork.core.branches import Branch
 from braidwork.core.text import one_line
-from braidwork.core.trace import Record
+from braidwork.core.traces.branches import Branch
+from braidwork.core.traces.records import Record
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.traces.transcripts import Transcripts
 

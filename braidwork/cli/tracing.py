@@ -10,7 +10,7 @@ from braidwork.cli.starting import start
 from braidwork.cli.terminal import Exit, show, show_json
 from braidwork.cli.trace_view import transcript_lines, tree_lines
 from braidwork.cli.views import settings_lines
-from braidwork.core.branches import roots_of
+from braidwork.core.traces.branches import roots_of
 from braidwork.orchestrator.launch import for_replay
 from braidwork.orchestrator.review.reading import require_task
 from braidwork.orchestrator.traces.tracing import whole_trace

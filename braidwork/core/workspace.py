@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from braidwork.core.errors import FatalError
-from braidwork.core.process import Completed, Input
+from braidwork.core.processes.run import Completed, Input
 
 if TYPE_CHECKING:
     from braidwork.core.context import Context

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from braidwork.core.errors import FatalError
-from braidwork.core.process import Completed, run_process
+from braidwork.core.processes.run import Completed, run_process
 from braidwork.core.text import tail
 
 CONFIG = (

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import anyio
 
 from braidwork.core.errors import UserError
-from braidwork.core.process import Completed
+from braidwork.core.processes.run import Completed
 from braidwork.core.text import one_line
 from braidwork.workspaces.environment import child_environment
 from braidwork.workspaces.git import Git

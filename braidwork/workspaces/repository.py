@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from braidwork.core.errors import UserError
-from braidwork.core.process import run_process
+from braidwork.core.processes.run import run_process
 from braidwork.core.text import one_line, utf8
 from braidwork.workspaces.environment import child_environment
 from braidwork.workspaces.git import VARIABLES, Git, GitError, is_object_id, readable

@@ -4,7 +4,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from braidwork.core.process import run_process
+from braidwork.core.processes.run import run_process
 from tests.support.processes import eventually, is_alive
 
 pytestmark = pytest.mark.anyio

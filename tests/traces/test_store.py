@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from braidwork import Agent, Trace, UserError, as_tool, events, run_sync
-from braidwork.core.trace import record
+from braidwork.core.traces.records import record
 from braidwork.testing import ScriptedModel, call
 
 NOTICE = events.Notice(events.Span("t", "s", None, "w"), "Careful.")

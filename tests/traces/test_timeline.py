@@ -1,5 +1,5 @@
 from braidwork import Usage, events
-from braidwork.core.trace import record
+from braidwork.core.traces.records import record
 from braidwork.orchestrator.traces.timeline import timeline_of
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from braidwork.agents.external import VENDORS, transcript
 from braidwork.agents.external.codex import reset_time
-from braidwork.core import splitter
+from braidwork.core.processes import splitter
 from tests.support.sandboxes import backend  # noqa: F401
 from tests.vendors.recordings import stream
 

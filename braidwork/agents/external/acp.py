@@ -17,7 +17,7 @@ from braidwork.agents.external.adapter import Adapter, Job, json_object
 from braidwork.agents.external.template import split_command
 from braidwork.agents.external.transcript import Transcript
 from braidwork.core.errors import UserError, describe
-from braidwork.core.process import Completed
+from braidwork.core.processes.run import Completed
 from braidwork.core.usage import Usage
 from braidwork.core.workspace import Program
 

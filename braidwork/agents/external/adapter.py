@@ -12,7 +12,7 @@ from typing import Any
 
 from braidwork.agents.external.transcript import Transcript
 from braidwork.agents.permissions import Permissions, commands_in
-from braidwork.core.process import Completed
+from braidwork.core.processes.run import Completed
 from braidwork.core.workspace import Program, Workspace
 
 log = logging.getLogger("braidwork")

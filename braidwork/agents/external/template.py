@@ -9,7 +9,7 @@ from braidwork.agents.command import OUTPUT_CHARACTERS
 from braidwork.agents.external.adapter import Adapter, Job
 from braidwork.agents.external.transcript import Transcript
 from braidwork.core.errors import FatalError
-from braidwork.core.process import Completed
+from braidwork.core.processes.run import Completed
 from braidwork.core.text import utf8
 from braidwork.core.workspace import Program
 

@@ -16,7 +16,7 @@ from braidwork.agents.prices import Price, ensure_priced
 from braidwork.core.context import Context
 from braidwork.core.errors import UserError, innermost
 from braidwork.core.messages import Message, text_of, user
-from braidwork.core.process import Completed
+from braidwork.core.processes.run import Completed
 from braidwork.core.text import tail
 from braidwork.core.worker import Result, Task
 from braidwork.core.workspace import require_workspace

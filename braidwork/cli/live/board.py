@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from braidwork.cli.live.entries import gist
-from braidwork.core.trace import Record
+from braidwork.core.traces.records import Record
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.records.journal import PLANNER
 from braidwork.orchestrator.records.runs import Run

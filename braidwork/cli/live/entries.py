@@ -2,7 +2,7 @@
 
 from braidwork.core.events import Event
 from braidwork.core.text import one_line
-from braidwork.core.trace import Record, split
+from braidwork.core.traces.records import Record, split
 from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.review.secrets import Censor
 

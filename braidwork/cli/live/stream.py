@@ -10,7 +10,7 @@ import anyio
 
 from braidwork.cli.options import Common
 from braidwork.cli.outlet import deliver
-from braidwork.core.trace_folder import EVENTS
+from braidwork.core.traces.folder import EVENTS
 from braidwork.orchestrator.records.runs import Run
 
 POLL_SECONDS = 0.05

@@ -13,7 +13,7 @@ from braidwork.cli.options import Common
 from braidwork.cli.progress import Progress
 from braidwork.cli.screen import Screen, aside, open_screen
 from braidwork.cli.terminal import console, show
-from braidwork.core.trace import Record
+from braidwork.core.traces.records import Record
 from braidwork.orchestrator.records.runs import Run
 
 LEAST_PAUSE = 0.125

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from braidwork.core.errors import UserError
 from braidwork.core.events import Notice, Span, SpanEnded, SpanStarted, TaskChanged
-from braidwork.core.json_lines import JsonLines
-from braidwork.core.trace_folder import CALLS, CONTENT, EVENTS
+from braidwork.core.traces.folder import CALLS, CONTENT, EVENTS
+from braidwork.core.traces.json_lines import JsonLines
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
 from braidwork.orchestrator.cluster.documents import decode

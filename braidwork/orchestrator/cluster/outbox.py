@@ -6,7 +6,7 @@ from pathlib import Path
 
 from braidwork.core.events import Charged, Event
 from braidwork.core.messages import Message
-from braidwork.core.trace_folder import CALLS, CONTENT, EVENTS, Trace
+from braidwork.core.traces.folder import CALLS, CONTENT, EVENTS, Trace
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.cluster.documents import encode
 from braidwork.orchestrator.cluster.ledger import Ledger

@@ -10,8 +10,8 @@ import anyio
 
 from braidwork.core.errors import UserError
 from braidwork.core.files import try_lock
-from braidwork.core.trace import Record
-from braidwork.core.trace_folder import Trace
+from braidwork.core.traces.folder import Trace
+from braidwork.core.traces.records import Record
 from braidwork.orchestrator.plans.documents import nearest
 from braidwork.orchestrator.records.journal import Header, Journal
 from braidwork.orchestrator.review import secrets

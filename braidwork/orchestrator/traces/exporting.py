@@ -8,7 +8,7 @@ import anyio
 
 from braidwork.core.errors import UserError
 from braidwork.core.events import Event
-from braidwork.core.otel import MISSING, OpenTelemetry
+from braidwork.core.traces.otel import MISSING, OpenTelemetry
 from braidwork.orchestrator.plans.settings import Settings
 
 if TYPE_CHECKING:

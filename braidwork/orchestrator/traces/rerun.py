@@ -11,7 +11,7 @@ from braidwork.core.errors import UserError
 from braidwork.core.events import Event, Notice, Span, TaskChanged
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.text import few
-from braidwork.core.trace import Record
+from braidwork.core.traces.records import Record
 from braidwork.orchestrator.briefs import BY_TIMING
 from braidwork.orchestrator.hosting.roster import Roster
 from braidwork.orchestrator.plans.plan import PlanTask

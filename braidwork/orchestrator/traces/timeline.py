@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from braidwork.core.branches import Branch, roots_of, usage_in
-from braidwork.core.trace import Record
+from braidwork.core.traces.branches import Branch, roots_of, usage_in
+from braidwork.core.traces.records import Record
 from braidwork.core.usage import Usage
 
 Kind = Literal["planning", "work", "fork", "queued", "check"]

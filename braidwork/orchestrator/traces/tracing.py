@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from braidwork.core.branches import Branch, roots_of
 from braidwork.core.events import Charged, Event, SpanEnded, Turn
-from braidwork.core.trace import Record, record
+from braidwork.core.traces.branches import Branch, roots_of
+from braidwork.core.traces.records import Record, record
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.records.journal import PLANNER
 from braidwork.orchestrator.records.runs import Run

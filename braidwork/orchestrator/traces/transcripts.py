@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from braidwork.core.branches import Branch
-from braidwork.core.trace import Record
+from braidwork.core.traces.branches import Branch
+from braidwork.core.traces.records import Record
 from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.review import secrets
 from braidwork.orchestrator.review.log import Remark, remarks

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from braidwork.core.process import run_process
+from braidwork.core.processes.run import run_process
 from braidwork.core.text import one_line
 from braidwork.workspaces.sandbox.backend import Confinement, Rules
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from braidwork.core.errors import UserError
-from braidwork.core.process import Completed
+from braidwork.core.processes.run import Completed
 from braidwork.workspaces.environment import child_environment
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.backend import Backend, Confinement, Rules

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from braidwork.core.files import write_atomically
-from braidwork.core.process import Completed, Input, run_process
+from braidwork.core.processes.run import Completed, Input, run_process
 from braidwork.core.workspace import Program
 from braidwork.workspaces.sandbox.backend import Confinement
 from braidwork.workspaces.sandbox.caches import cache_settings

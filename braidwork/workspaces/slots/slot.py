@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from braidwork.core.errors import ToolError
-from braidwork.core.process import Completed, Input
+from braidwork.core.processes.run import Completed, Input
 from braidwork.core.workspace import Program, Workspace
 from braidwork.workspaces.git import WHOLE_TREE, Git
 from braidwork.workspaces.merging.trees import merge, sides

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 
 from braidwork.core.events import Span
-from braidwork.core.trace import Record
+from braidwork.core.traces.records import Record
 from braidwork.core.usage import Usage
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from braidwork.core.errors import BraidworkError, UserError, describe
 from braidwork.core.events import Charged, Event, SpanEnded, TextDelta
-from braidwork.core.json_lines import JsonLines
 from braidwork.core.messages import Message
 from braidwork.core.model import ModelCall, Request, Response
-from braidwork.core.trace import Record, digest, encode, split
+from braidwork.core.traces.json_lines import JsonLines
+from braidwork.core.traces.records import Record, digest, encode, split
 
 EVENTS, CONTENT, CALLS = "events.jsonl", "content.jsonl", "calls.jsonl"
 log = logging.getLogger("braidwork")

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from braidwork.core import guard
+from braidwork.core.processes import guard
 
 
 class Guarded:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from braidwork.core.events import Charged, Checked, Event, SpanEnded, SpanStarted, Turn
 from braidwork.core.model import ModelCall, Response
-from braidwork.core.trace import record
+from braidwork.core.traces.records import record
 
 if TYPE_CHECKING:
     from opentelemetry import trace

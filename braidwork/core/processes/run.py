@@ -12,8 +12,8 @@ from pathlib import Path
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
-from braidwork.core.leash import Guarded, Tethered
-from braidwork.core.splitter import Splitter
+from braidwork.core.processes.leash import Guarded, Tethered
+from braidwork.core.processes.splitter import Splitter
 
 Input = bytes | AsyncIterable[bytes] | None
 DRAIN_SECONDS = 0.5
