@@ -10,7 +10,7 @@ FILES, TASKS, JOBS = 2_000, 24, 8
 def measure() -> list[Figure]:
     short, long = ([task(number, length) for number in range(TASKS)] for length in (2, 10))
     ours = timed(FILES, lambda sample: sample.run_plan(short, jobs=JOBS), best_of=3)
-    ours_long = timed(FILES, lambda sample: sample.run_plan(long, jobs=JOBS))
+    ours_long = timed(FILES, lambda sample: sample.run_plan(long, jobs=JOBS), best_of=3)
     script = timed(FILES, lambda sample: work_and_merge(sample, short, jobs=JOBS, check=CHECK))
     return [
         Figure("24 tasks of 2 s", "the limit", ours, _limit(2), "s", at_most=1.3),
