@@ -7,8 +7,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 demo: .venv/.runtime
 	$(BIN)/braidwork demo
 
+# One more than there are cores, since many tests wait for a process or a server.
 test: lint
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q --dist worksteal -n $$(($$(getconf _NPROCESSORS_ONLN) + 1))
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
