@@ -16,7 +16,7 @@ def row(figure: Figure) -> str:
     if figure.at_most:
         ratio, aim = f"{figure.ratio:.2f}x", f"at most {figure.at_most:g}x"
     else:
-        ratio, aim = f"{figure.ratio:.1f}x less", f"{figure.times_less:g}x less"
+        ratio, aim = f"{figure.ratio:.3g}x less", f"{figure.times_less:g}x less"
     aim += "" if figure.met else ": **missed**"
     return f"| {figure.work} | {ours} | {figure.beside} | {theirs} | {ratio} | {aim} |"
 
@@ -38,7 +38,7 @@ def chart(figures: Sequence[Figure]) -> str:
             f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{escape(label)}</text>',
             f'<path d="M{LABELS} {y - 4}H{end}" stroke="{colour}" stroke-width="14"/>',
             f'<path d="M{x(figure.times_less)} {y - 13}v18" stroke="black"/>',
-            f'<text x="{max(end, x(figure.times_less)) + 6}" y="{y}">{figure.ratio:.1f}x</text>',
+            f'<text x="{max(end, x(figure.times_less)) + 6}" y="{y}">{figure.ratio:.3g}x</text>',
         ]
     size = f'width="{LABELS + BARS + 60}" height="{(len(rivals) + 2) * LINE}"'
     font = 'font-family="sans-serif" font-size="12"'
