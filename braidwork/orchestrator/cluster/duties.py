@@ -10,10 +10,8 @@ from socket import gethostname
 import anyio
 
 from braidwork.agents.external.worker import ExternalAgent
-from braidwork.agents.prices import cost_of
 from braidwork.core.context import Context
 from braidwork.core.errors import UserError
-from braidwork.core.usage import Usage
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.approvals import Approvals
 from braidwork.orchestrator.cluster.ledger import Ledger
@@ -143,14 +141,7 @@ class Duties:
 
 
 async def _ensure_usable(roster: Roster, cast: Sequence[str | ExternalAgent]) -> None:
-    """In a thread: on a busy machine, SDKs and prices take long enough to load to seem dead."""
-
-    def load() -> None:
-        anyio.run(roster.ensure_usable, cast)
-        for model in (one for one in cast if isinstance(one, str)):
-            cost_of(Usage(1), model, None)
-
     try:
-        await anyio.to_thread.run_sync(load)
+        await roster.ensure_usable(cast)
     except UserError as error:
         raise UserError(f"On the worker {gethostname()}: {error.cause}", hint=error.hint) from None
