@@ -123,7 +123,7 @@ def _tell(page: Page, fact: Fact) -> None:
 
 async def _ensure_branch_is_ours(ledger: Ledger) -> None:
     branch, url = ledger.names.branch, ledger.remote.url
-    if await ledger.remote.tip(f"refs/heads/{branch}") != ledger.head:
+    if await ledger.remote.tip(ledger.names.branch_ref) != ledger.head:
         raise Rejected(
             f"Someone else has moved {branch} on the remote.",
             hint=f"Take their commits (`git fetch {url} {branch}:{branch}`) or delete the branch "

@@ -181,7 +181,7 @@ class Link:
 
     async def _branch_on_remote(self, head: str) -> str | None:
         branch = self.run.names.branch
-        there = await self.ledger.remote.tip(f"refs/heads/{branch}")
+        there = await self.ledger.remote.tip(self.run.names.branch_ref)
         if there and not await self.run.repo.contains(head, there):
             cause = f"{branch} has commits on the remote that the run did not make."
             hint = f"Take them: `git fetch {self.cluster.remote} {branch}:{branch}`, and resume."

@@ -128,7 +128,7 @@ class Mirror:
 
     async def _move_branch(self) -> None:
         repo, branch, head = self._run.repo, self._run.names.branch, self._ledger.head
-        old = await repo.resolve(f"refs/heads/{branch}")
+        old = await repo.resolve(self._run.names.branch_ref)
         if not head or old == head or (old and await repo.contains(old, head)):
             return
         if holder := await holder_of(repo, branch):
@@ -137,7 +137,7 @@ class Mirror:
         if old and not await repo.contains(head, old):
             cause = f"You have commits on {branch}, and the run has gone on without them."
             raise UserError(cause, hint=f"Keep them apart: `git branch -m {branch} NEW_NAME`.")
-        await repo.move(f"refs/heads/{branch}", old=old, new=head)
+        await repo.move(self._run.names.branch_ref, old=old, new=head)
 
 
 def _warning(loss: Loss) -> str:
