@@ -12,6 +12,7 @@ from pathlib import Path
 from braidwork.core.errors import FatalError
 from braidwork.core.processes.run import Completed, run_process
 from braidwork.core.text import tail
+from braidwork.workspaces.machine_faults import MAKE_ROOM, NO_SPACE
 
 CONFIG = (
     "core.hooksPath=/dev/null",  # a hook may prompt, hang, or write to the user's checkout
@@ -100,7 +101,8 @@ class Git:
 
 def failure(command: object, ran: Completed) -> GitError:
     said = tail(ran.stderr.decode(errors="replace"), 1000)
-    return GitError(f"git {command} {ran.ending}: {said}")
+    hint = MAKE_ROOM if NO_SPACE.search(said) else ""
+    return GitError(f"git {command} {ran.ending}: {said}", hint=hint)
 
 
 def is_object_id(name: str) -> bool:

@@ -101,8 +101,8 @@ def _node(project: _Project) -> Proposal | None:
 
 
 def _cargo(project: _Project) -> Proposal | None:
-    # What setup makes stays in a slot, so builds there start warm. It must not fail on a base
-    # that does not compile: that is for the check to say.
+    # What setup makes stays in a worker's slot, so builds there start warm. It must not fail on a
+    # base that does not compile: that is for the check to say.
     setup = "cargo fetch && mkdir -p target"
     return Proposal("cargo test", setup) if "Cargo.toml" in project.files else None
 

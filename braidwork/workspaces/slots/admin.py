@@ -19,3 +19,9 @@ def restore(admin: Path, root: Path) -> None:
         if not (file.is_file() and file.read_bytes() == right):
             remove(file)
             file.write_bytes(right)
+
+
+def link(root: Path, admin: Path) -> None:
+    """Point a worktree's `.git` file at an admin folder, whatever a worker left in its place."""
+    remove(root / ".git")
+    (root / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(admin))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from braidwork.core.files import write_atomically
 from braidwork.core.processes.run import Completed, Input, run_process
 from braidwork.core.workspace import Program
+from braidwork.workspaces.machine_faults import NO_SPACE
 from braidwork.workspaces.sandbox.backend import Confinement
 from braidwork.workspaces.sandbox.caches import cache_settings
 from braidwork.workspaces.slots import admin
@@ -30,6 +32,8 @@ auto = 0
 auto = false
 """
 """For a worker's own git: signing may ask for a passphrase, and collecting disturbs the others."""
+GIT_LOG = "git.log"
+"""With no sandbox, git writes here which of its commands a task has run."""
 NO_IDENTITY = "[user]\nname = braidwork\nemail = braidwork@localhost\n"
 
 
@@ -45,6 +49,8 @@ async def run_shell(slot: Slot, command: str, timeout: float | None) -> Complete
             merge_output=True,
             ruleset=confined.ruleset,
         )
+    if not ran.ok or NO_SPACE.search(ran.output):
+        slot.pool.ensure_writable(ran.output)
     if sandbox.backend:
         return replace(ran, stdout=ran.stdout + sandbox.explain(command, ran).encode())
     return ran
@@ -67,23 +73,32 @@ async def run_program(
 
 @contextmanager
 def _confinement(slot: Slot, program: Program) -> Iterator[Confinement]:
-    sandbox, own_admin = slot.pool.sandbox, slot.admin
+    sandbox, private = slot.pool.sandbox, slot.private_git
     if not sandbox.backend:
-        yield Confinement()
+        try:
+            yield Confinement()
+        finally:
+            _notice_stash(slot)
         return
-    shared = slot.pool.repo.common_dir
-    objects, large_files = (shared / "objects").resolve(), (shared / "lfs").resolve()
-    work = [] if program.read_only else [slot.root, slot.thin_env, objects, large_files, own_admin]
+    work = [] if program.read_only else [slot.root, slot.thin_env, *private.writable]
     own = [*work, slot.record.temporary, *sandbox.admit(program.state)]
-    frozen = [objects / "info", objects / "pack", *(path.resolve() for path in program.frozen)]
-    if own_admin:
-        frozen += [own_admin / "commondir", own_admin / "gitdir"]
+    frozen = [private.admin / "commondir", private.admin / "gitdir"]
+    frozen += [path.resolve() for path in program.frozen]
     try:
         with sandbox.confine([path for path in own if path], frozen) as confined:
             yield confined
     finally:
-        if own_admin:
-            admin.restore(own_admin, slot.root)
+        if private.admin.exists():
+            admin.restore(private.admin, slot.root)
+
+
+def _notice_stash(slot: Slot) -> None:
+    """A push and a pop leave no trace in the stash itself, even if the pop took another's work."""
+    log = slot.files.side / GIT_LOG
+    with suppress(FileNotFoundError):
+        said = log.read_bytes()
+        log.unlink()
+        slot.used_stash |= b"worktree %s\ncmd_name stash " % os.fsencode(slot.root) in said
 
 
 def _environment(slot: Slot, command: str) -> dict[str, str]:
@@ -97,6 +112,9 @@ def _environment(slot: Slot, command: str) -> dict[str, str]:
         env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(slot.record.temporary))
     if slot.pool.sandbox.backend:
         env = cache_settings(env, slot.root, command) | env
+    elif slot.record.claim:
+        env.setdefault("GIT_TRACE2", str(slot.files.side / GIT_LOG))
+        env.setdefault("GIT_TRACE2_BRIEF", "1")
     return env
 
 
@@ -106,7 +124,8 @@ def _git_settings(slot: Slot) -> dict[str, str]:
     text = (GIT_CONFIG + NO_IDENTITY * slot.pool.repo.anonymous).encode()
     if not file.exists() or file.read_bytes() != text:
         write_atomically(file, text)
-    pattern = re.sub(r"([\\*?\[])", r"\\\1", str(slot.record.admin)).replace("\n", "?")
+    git_dir = slot.private_git.admin if slot.sandboxed else slot.record.admin
+    pattern = re.sub(r"([\\*?\[])", r"\\\1", str(git_dir)).replace("\n", "?")
     count = int(slot.pool.env.get("GIT_CONFIG_COUNT") or 0)
     return {
         "GIT_CONFIG_COUNT": str(count + 1),

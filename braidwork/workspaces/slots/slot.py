@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
+import shutil
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from braidwork.core.errors import ToolError
+from braidwork.core.errors import FatalError, ToolError
 from braidwork.core.processes.run import Completed, Input
 from braidwork.core.workspace import Program, Workspace
 from braidwork.workspaces.git import WHOLE_TREE, Git
 from braidwork.workspaces.merging.trees import merge, sides
 from braidwork.workspaces.slots import submodules
+from braidwork.workspaces.slots.private_git import PrivateGit
 from braidwork.workspaces.slots.shell import OUTPUT_BYTES, run_program, run_shell
-from braidwork.workspaces.slots.slot_files import Claim, Record, SlotFiles
-from braidwork.workspaces.snapshot import snapshot
+from braidwork.workspaces.slots.slot_files import Claim, Record, SlotFiles, remove
+from braidwork.workspaces.snapshot import snapshot, tracked_files
 
 if TYPE_CHECKING:
     from braidwork.workspaces.slots.pool import Pool
+
+
+class Vanished(FatalError):
+    def __init__(self) -> None:
+        super().__init__("Its worktree was deleted while it was in use.")
 
 
 @dataclass(eq=False)
@@ -37,6 +46,20 @@ class Slot:
     """Once it is given back: a commit on `base` of its files, unless they are just those."""
     stranded: list[str] = field(default_factory=list)
     """Once it is given back: a sentence for each change that `work` cannot carry."""
+    vanished: bool = False
+    """Whether the worktree was found deleted, so that its files are not what its holder left."""
+    used_stash: bool = False
+    """Whether a command ran `git stash`, which only the sandbox prevents."""
+
+    @property
+    def fault(self) -> FatalError | None:
+        """Once it is given back: why `work` is not all that its holder did."""
+        if self.vanished:
+            return Vanished()
+        if self.stranded:
+            hint = "Make that change in the submodule's own repository."
+            return FatalError(" ".join(self.stranded), hint=hint)
+        return None
 
     @property
     def root(self) -> Path:
@@ -57,10 +80,20 @@ class Slot:
         return Git(self.record.admin, self.root, self.pool.env, WHOLE_TREE)
 
     @property
+    def private_git(self) -> PrivateGit:
+        return PrivateGit(self.git.git_dir)
+
+    @property
+    def _index(self) -> Path:
+        """The one that its commands use."""
+        private = self.private_git.admin
+        return (private if private.exists() else self.git.git_dir) / "index"
+
+    @property
     def _aloof_git(self) -> Git:
         """Safe while a command runs, as it takes nothing from the admin folder but the index."""
         git = replace(self.git, git_dir=self.pool.repo.common_dir)
-        return git.with_env(GIT_INDEX_FILE=str(self.git.git_dir / "index"))
+        return git.with_env(GIT_INDEX_FILE=str(self._index))
 
     @property
     def trees(self) -> dict[str, Git]:
@@ -71,6 +104,10 @@ class Slot:
     @property
     def thin_env(self) -> Path:
         return self.files.side / "python"
+
+    @property
+    def setup_output(self) -> list[Path]:
+        return [self.thin_env, *(self.root / path for path in self.record.kept)]
 
     async def run(self, command: str, *, timeout: float | None = None) -> Completed:
         return await run_shell(self, command, timeout)
@@ -122,13 +159,31 @@ class Slot:
         await submodules.fill(self, tree)
 
     async def snapshot(self, *, keep_index: bool = False) -> str:
-        git, index = self._aloof_git, self.admin and self.admin / "index"
+        git, index = self._aloof_git, self.admin and self._index
         return await snapshot(git, self.base, index, self.record.private, keep_index=keep_index)
+
+    async def tracked_files(self) -> str:
+        """A tree of the files that `base` tracks, as they are now."""
+        tree = await self.pool.repo.tree_of(self.base)
+        if self.root.exists():
+            index = self.files.clean_index
+            tree = await tracked_files(self._aloof_git, self.base, index) or tree
+        await self._notice_if_deleted(tree)
+        return tree
+
+    async def _notice_if_deleted(self, tree: str) -> None:
+        """The folder may outlast an `rm -rf`: it can be a mount point, or be made again."""
+        if not self.root.exists():
+            self.vanished = True
+        elif not os.path.lexists(self.root / ".git"):
+            deleted = ("diff-tree", "-r", "--name-only", "--diff-filter=D", self.base, tree)
+            self.vanished |= bool(await self.pool.repo.git(*deleted))
 
     async def save(self, claim: Claim) -> None:
         """Put the slot's files in a commit under a ref. What was at that ref is archived."""
         repo = self.pool.repo
-        tree = await self.snapshot(keep_index=True)
+        tree = await (self.snapshot() if self.root.exists() else repo.tree_of(self.base))
+        await self._notice_if_deleted(tree)
         tree, self.stranded = await submodules.set_aside(self, tree, claim.archive)
         if tree == await repo.tree_of(self.base):
             return
@@ -142,6 +197,23 @@ class Slot:
     async def check_out(self, commit: str) -> None:
         await self.git("checkout", "--quiet", "--force", "--detach", commit)
         await submodules.fill(self, commit, afresh=True)
+        self.hand_over()
+        attributes = await self.git("ls-files", "--stage", "--", ":(glob)**/.gitattributes")
+        inputs = ascii((attributes, self.pool.provision.conversions))
+        self.record.conversions = hashlib.sha256(inputs.encode()).hexdigest()
+
+    def restore_index(self) -> None:
+        """Go back to the index that was handed over, by which git sees each file written since."""
+        remove(self.git.git_dir / "index")
+        shutil.copy2(self.files.clean_index, self.git.git_dir / "index")
+
+    def hand_over(self) -> None:
+        """Keep a copy of the index, and give commands a git directory with nothing old in it."""
+        shutil.copy2(self.git.git_dir / "index", self.files.clean_index)
+        if self.sandboxed:
+            self.private_git.reset(self.root)
+        else:
+            remove(self.private_git.common_dir)
 
     async def clean(self, keep: Collection[str]) -> None:
         """Remove all that is not tracked, ignored files too."""

@@ -15,7 +15,7 @@ import pydantic
 from braidwork.core.files import write_atomically
 
 Role = Literal["work", "check", "bare"]
-"""A check never runs where a worker has been, because a worker can change what setup made.
+"""A check slot keeps nothing from one check to the next, and a work slot keeps what setup made.
 A bare slot has only tracked files: no setup runs there, and nothing is copied in."""
 
 UNFINISHED = ("index.lock", "HEAD.lock", "rebase-merge", "rebase-apply", "sequencer", "BISECT_LOG")
@@ -46,6 +46,10 @@ class Record(pydantic.BaseModel):
     admin: Path | None = None
     """The worktree's folder inside the repository's git directory. None until it is whole."""
     claim: Claim | None = None
+    reusable: bool = False
+    """Whether it was given back in good order, with no damage that git would not undo."""
+    conversions: str | None = None
+    """A fingerprint of the attributes and settings under which its files were checked out."""
     prepared: str | None = None
     """A fingerprint of what setup last ran on."""
     kept: list[str] = []
@@ -64,12 +68,31 @@ class SlotFiles:
     side: Path
     """A folder for what belongs to the slot but not in its worktree."""
 
-    def load(self) -> Record | None:
-        """Raises ValueError if the record is damaged."""
+    @classmethod
+    def numbered(cls, pool: Path, number: int, project: str) -> "SlotFiles":
+        # Some tools take a project's name from its folder, so the worktree has the same.
+        return cls(number, pool / str(number) / project, pool / f"{number}.side")
+
+    @property
+    def clean_index(self) -> Path:
+        """The index as it was before any command ran. A worker's own may hide a changed file."""
+        return self.side / "clean.index"
+
+    @property
+    def inventory(self) -> Path:
+        return self.side / "inventory.json"
+
+    def load(self, common_dir: Path) -> Record | None:
+        """Raises ValueError if the record is damaged, or is that of another repository."""
         try:
-            return Record.model_validate(json.loads((self.side / "record.json").read_bytes()))
+            record = Record.model_validate(json.loads((self.side / "record.json").read_bytes()))
         except FileNotFoundError:
             return None
+        if record.admin and record.admin.parent.parent != common_dir:
+            if self.owns(record.admin):
+                raise ValueError(f"{self.root} belongs to the repository that this one copies.")
+            record.admin = common_dir / "worktrees" / record.admin.name  # the repository has moved
+        return record
 
     def store(self, record: Record) -> None:
         # The standard library's encoder, because pydantic's refuses names that are not UTF-8.
@@ -78,16 +101,30 @@ class SlotFiles:
 
     def owns(self, admin: Path | None) -> bool:
         """Git gives a pruned worktree's admin folder to the next one that is added."""
-        with suppress(OSError):
-            if admin:
-                back_link = admin / os.fsdecode((admin / "gitdir").read_bytes().removesuffix(b"\n"))
-                return back_link.parent.resolve() == self.root
-        return False
+        return admin is not None and _worktree_of(admin) == self.root
 
-    def is_reusable(self, admin: Path | None) -> bool:
-        if not (admin and self.owns(admin) and self.root.is_dir()):
+    def is_reusable(self, record: Record) -> bool:
+        if not (record.reusable and record.admin and self.owns(record.admin)):
             return False
-        return not any((admin / name).exists() for name in UNFINISHED)
+        return not any((record.admin / name).exists() for name in UNFINISHED)
+
+
+def slots_of(common_dir: Path, pool: Path, project: str) -> list[SlotFiles]:
+    """The slots in a pool, and those that the repository had before it or the cache was moved."""
+    found = [SlotFiles.numbered(pool, int(side.stem), project) for side in pool.glob("*.side")]
+    for root in filter(None, map(_worktree_of, common_dir.glob("worktrees/*"))):
+        if root.parent.name.isdecimal() and root.parent.parent != pool:
+            files = SlotFiles.numbered(root.parent.parent, int(root.parent.name), root.name)
+            if (files.side / "record.json").exists():
+                found.append(files)
+    return sorted(found, key=lambda files: files.side)
+
+
+def _worktree_of(admin: Path) -> Path | None:
+    with suppress(OSError):
+        back_link = admin / os.fsdecode((admin / "gitdir").read_bytes().removesuffix(b"\n"))
+        return back_link.parent.resolve()
+    return None
 
 
 def _plain(value: Path | set[str]) -> str | list[str]:
@@ -107,9 +144,16 @@ def remove(path: Path) -> None:
     try:
         shutil.rmtree(path)
     except PermissionError:
-        path.chmod(stat.S_IRWXU)
-        for parent, folders, _ in os.walk(path):
-            for folder in (Path(parent, name) for name in folders):
-                if not folder.is_symlink():
-                    folder.chmod(stat.S_IRWXU)
+        make_accessible(path, files_too=False)
         shutil.rmtree(path)
+
+
+def make_accessible(path: Path, *, files_too: bool = True) -> None:
+    """Let its owner read and write a file, or a folder and all that is in it."""
+    mode = path.lstat().st_mode
+    if stat.S_ISDIR(mode):
+        path.chmod(mode | stat.S_IRWXU)
+        for entry in path.iterdir():
+            make_accessible(entry, files_too=files_too)
+    elif files_too and stat.S_ISREG(mode):
+        path.chmod(mode | stat.S_IRUSR | stat.S_IWUSR)

@@ -18,7 +18,8 @@ from braidwork.workspaces.git import WHOLE_TREE, Git, readable
 from braidwork.workspaces.merging.trees import Version, with_files
 from braidwork.workspaces.repository import Repository, with_identity
 from braidwork.workspaces.slots.slot_files import Submodule, remove
-from braidwork.workspaces.snapshot import GITLINK, snapshot
+from braidwork.workspaces.snapshot import snapshot
+from braidwork.workspaces.staged import GITLINK
 
 if TYPE_CHECKING:
     from braidwork.workspaces.slots.slot import Slot

@@ -1,0 +1,53 @@
+"""The git directory that commands in the sandbox use, so that none can write to the user's.
+
+It links to the user's refs and config, and borrows their objects through git's alternates. What
+a worker adds or commits goes to an object folder of its own. Our own git reads only its index.
+It lies inside the user's git directory, so that their `includeIf "gitdir:..."` still applies.
+"""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from braidwork.workspaces.slots import admin
+from braidwork.workspaces.slots.slot_files import remove
+
+LINKED = ("HEAD", "config", "hooks", "info", "logs", "packed-refs", "refs", "reftable", "shallow")
+
+
+@dataclass(frozen=True)
+class PrivateGit:
+    slot_admin: Path
+    """The slot's real folder in the user's git directory."""
+
+    @property
+    def common_dir(self) -> Path:
+        return self.slot_admin / "sandbox"
+
+    @property
+    def admin(self) -> Path:
+        return self.common_dir / "worktrees" / "slot"
+
+    @property
+    def writable(self) -> list[Path]:
+        return [self.common_dir / "objects", self.common_dir / "lfs", self.admin]
+
+    def reset(self, root: Path) -> None:
+        """Drop all that commands have written, and start from the slot's real HEAD and index."""
+        self.common_dir.mkdir(exist_ok=True)
+        for name in LINKED:
+            if not (self.common_dir / name).is_symlink():
+                (self.common_dir / name).symlink_to(f"../../../{name}")
+        for folder in self.writable:
+            folder.mkdir(parents=True, exist_ok=True)
+            for entry in folder.iterdir():
+                if entry != self.admin / "modules":  # submodules that setup fetched
+                    remove(entry)
+        alternates = self.common_dir / "objects/info/alternates"
+        alternates.parent.mkdir()
+        alternates.write_bytes(os.fsencode(self.slot_admin.parent.parent / "objects"))
+        for name in ("HEAD", "index"):
+            shutil.copy2(self.slot_admin / name, self.admin)
+        admin.restore(self.admin, root)
+        admin.link(root, self.admin)
