@@ -97,7 +97,9 @@ def _call(command: Callable[[], Any]) -> Any:
         return command()
     import trio
 
-    return trio.run(command)
+    from braidwork.core.awake_clock import AwakeClock
+
+    return trio.run(command, clock=AwakeClock())
 
 
 def _explain(raised: BaseException) -> int:

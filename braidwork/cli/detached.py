@@ -13,6 +13,7 @@ from braidwork.cli.progress import Progress
 from braidwork.cli.signals import interruptible
 from braidwork.cli.terminal import Exit, complain, hush, show, warn
 from braidwork.cli.views import show_started
+from braidwork.core.awake_clock import AwakeClock
 from braidwork.core.errors import BraidworkError, FatalError, innermost
 from braidwork.core.events import Event
 from braidwork.core.text import tail
@@ -88,6 +89,6 @@ async def _carry_on(root: Path, id: str, retry_failed: bool) -> None:
 if __name__ == "__main__":
     try:
         root, id, retry = sys.argv[1:]
-        trio.run(_carry_on, Path(root), id, bool(retry))
+        trio.run(_carry_on, Path(root), id, bool(retry), clock=AwakeClock())
     except* BraidworkError as raised:
         complain(str(innermost(raised)))

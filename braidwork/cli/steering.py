@@ -1,5 +1,6 @@
 """The commands that act on a run from another terminal."""
 
+import shlex
 from dataclasses import asdict
 from typing import Annotated
 
@@ -16,6 +17,7 @@ from braidwork.orchestrator.cluster.contact import stop_afar
 from braidwork.orchestrator.plans.documents import nearest
 from braidwork.orchestrator.records.report import report_of
 from braidwork.orchestrator.records.runs import Run, open_run
+from braidwork.orchestrator.scheduling.state import UNENDED
 
 TaskId = Annotated[str | None, Parameter(metavar="ID")]
 All = Annotated[bool, Parameter(name="--all", help="Answer every question.")]
@@ -36,19 +38,34 @@ async def stop(run: RunName = None, /, *, task: TaskId = None, common: Common = 
     async with current_run(repo, run, to_act=True) as opened:
         if task and task not in (ids := opened.state().tasks):
             raise UserError(f"The run has no task {task!r}.", hint=nearest(task, ids, "ids"))
-        if opened.live:
-            opened.journal.request_stop(task)
-        else:
+        if not opened.live:
             show(f"Run {opened.id} is not running.", stderr=True)
-        while _is_going(opened, task):
-            await anyio.sleep(POLL_SECONDS)
+        await (_stop_task(opened, task) if task else _stop_run(opened))
         show_report(await report_of(opened), common, opened.censor)
 
 
-def _is_going(run: Run, task: str | None) -> bool:
-    if not run.live or run.journal.header.ended:
-        return False
-    return not task or run.state().tasks[task].status in ("pending", "running", "waiting")
+async def _stop_run(run: Run) -> None:
+    while _is_going(run):
+        if not run.away and None not in run.journal.stops():  # a run drops old ones as it starts
+            run.journal.request_stop(None)
+        await anyio.sleep(POLL_SECONDS)
+
+
+async def _stop_task(run: Run, id: str) -> None:
+    """A run that is starting, or has crashed, heeds the request when it takes up its tasks."""
+    if not run.live and run.journal.header.ended:
+        return
+    if not run.state().tasks[id].done:
+        run.journal.request_stop(id)
+    while _is_going(run) and (id in run.journal.stops() or run.state().tasks[id].status in UNENDED):
+        await anyio.sleep(POLL_SECONDS)
+    if run.state().tasks[id].status == "merged":
+        hint = f"To leave it out: `braidwork accept {run.id} --without {shlex.quote(id)}`."
+        raise UserError(f"It is too late to stop {id}: it has merged.", hint=hint)
+
+
+def _is_going(run: Run) -> bool:
+    return run.live and not run.journal.header.ended
 
 
 async def approve(

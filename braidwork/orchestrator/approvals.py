@@ -29,6 +29,7 @@ class Approvals:
         if (answer := self.journal.take_answer(number)) is None:
             with self.paused(task, f"It asks to run: {command}"):
                 while (answer := self.journal.take_answer(number)) is None:
+                    number = self.journal.ask(task, command)  # anew, if a fork took the approval
                     await anyio.sleep(POLL_SECONDS)
         return answer
 

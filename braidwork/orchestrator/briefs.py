@@ -66,6 +66,13 @@ def repair_brief(
     return "\n\n".join(parts)
 
 
+def with_comments(prompt: str, task: TaskState) -> str:
+    """Add what reviewers have asked of a task, unless the prompt says it already."""
+    if unsaid := [f"- {comment}" for comment in task.comments if f": {comment}" not in prompt]:
+        return "\n".join([f"{prompt}\n\nA reviewer has asked of this task:", *unsaid])
+    return prompt
+
+
 def resume_brief(cut: Sequence[ToolCall]) -> str:
     if not cut:
         return RESUMED

@@ -11,7 +11,6 @@ from braidwork.core.budget import Account
 from braidwork.core.context import Context, Tree
 from braidwork.core.events import Event
 from braidwork.core.model import Model
-from braidwork.core.usage import Usage
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.approvals import POLL_SECONDS, Approvals
 from braidwork.orchestrator.hosting.attempts import Attempts
@@ -21,6 +20,7 @@ from braidwork.orchestrator.hosting.roster import Roster
 from braidwork.orchestrator.orchestrator import Orchestrator
 from braidwork.orchestrator.planning.rounds import Planning
 from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.records.journal import Check
 from braidwork.orchestrator.records.recorder import Recorder
 from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.scheduling.facts import Opened
@@ -85,7 +85,8 @@ async def conduct(
         beside.start_soon(conductor.heed_stops)
         root = tree.root()
         root.account = Account(settings.budget)
-        root.account.charge(sum(journal.spend().values(), Usage()))
+        for _, usage in journal.charges():
+            root.account.charge(usage)
         task = Task(journal.header.goal)
         result = await root.delegate(
             conductor, task, budget=settings.budget, scope=observer.interrupt
@@ -116,17 +117,12 @@ class _Conductor:
     observer: Observer
     retry_failed: bool
     name: str = "run"
-    orchestrator: Orchestrator | None = None
 
     async def heed_stops(self) -> None:
-        """Carry out what `braidwork stop` asks for from another process."""
-        while True:
+        """Stop the run when `braidwork stop` asks for that from another process."""
+        while None not in self.run_.journal.stops():
             await anyio.sleep(POLL_SECONDS)
-            for id in self.run_.journal.take_stops():
-                if id is None:
-                    self.observer.interrupt.cancel()
-                elif self.orchestrator:
-                    self.orchestrator.dismiss(id)
+        self.observer.interrupt.cancel()
 
     async def run(self, task: Task, ctx: Context) -> Result:
         run, settings, header = self.run_, self.roster.settings, self.run_.journal.header
@@ -139,7 +135,7 @@ class _Conductor:
         attempts = Attempts(braid, self.roster, run.journal, self.recorder, lookout, header.goal)
         ctx.tree.approver = Approvals(run.journal, attempts.paused)
         ctx.tree.may_wait = partial(attempts.may_wait, deadline=ctx.deadline)
-        self.orchestrator = orchestrator = Orchestrator(
+        orchestrator = Orchestrator(
             LocalHost(braid, attempts), run.journal, run.state(), check_base=header.kind != "merge"
         )
         opened = Opened(
@@ -183,7 +179,7 @@ async def open_braid(run: Run, base: str, ctx: Context) -> Braid:
     settings, announce = run.journal.header.settings, announcer(ctx)
 
     def on_verdict(verdict: Verdict) -> None:
-        run.journal.note_verdict(verdict.tree, verdict.command, verdict.passed)
+        run.journal.note_check(Check.of(verdict, settings.setup))
         announce(verdict)
 
     return await Braid.open(

@@ -4,15 +4,24 @@ from collections.abc import Sequence
 from typing import assert_never
 
 import anyio
+from anyio.abc import TaskGroup
 
 from braidwork.core.context import Context
 from braidwork.core.events import TaskChanged
 from braidwork.core.text import few
 from braidwork.core.worker import Result, Task
+from braidwork.orchestrator.approvals import POLL_SECONDS
 from braidwork.orchestrator.hosting.host import Host, Tell
 from braidwork.orchestrator.records.journal import Journal
 from braidwork.orchestrator.scheduling.facts import Dismissed, Fact, Halted
-from braidwork.orchestrator.scheduling.scheduler import Announce, Attempt, Interrupt, Land, step
+from braidwork.orchestrator.scheduling.scheduler import (
+    Announce,
+    Attempt,
+    Interrupt,
+    Land,
+    Withdraw,
+    step,
+)
 from braidwork.orchestrator.scheduling.state import State
 
 
@@ -24,11 +33,6 @@ class Orchestrator:
     def __init__(self, host: Host, journal: Journal, state: State, *, check_base: bool) -> None:
         self.state = state
         self._host, self._journal, self._check_base = host, journal, check_base
-        self._tell: Tell | None = None
-
-    def dismiss(self, id: str) -> None:
-        if self._tell and (self.state.running or self.state.landing):
-            self._tell(Dismissed(id))
 
     async def carry_out(self, ctx: Context, *facts: Fact) -> Result:
         result = await ctx.delegate(self, Task("Run the plan.", input=facts))
@@ -39,11 +43,11 @@ class Orchestrator:
     async def run(self, task: Task, ctx: Context) -> Result:
         async with anyio.create_task_group() as beside:
             beside.start_soon(self._host.keep_watch, ctx)
-            await self._work(task.input, ctx)
+            await self._work(task.input, ctx, beside)
             beside.cancel_scope.cancel()
         return outcome_of(self.state, self._journal)
 
-    async def _work(self, facts: Sequence[Fact], ctx: Context) -> None:
+    async def _work(self, facts: Sequence[Fact], ctx: Context, beside: TaskGroup) -> None:
         def tell(fact: Fact) -> None:
             self._journal.append(fact)
             self.state, actions = step(self.state, fact)
@@ -55,17 +59,31 @@ class Orchestrator:
                         work.start_soon(self._host.land, [self.state.tasks[i] for i in ids], tell)
                     case Interrupt(id):
                         self._host.interrupt(id)
+                    case Withdraw(id):
+                        self._host.withdraw(id)
                     case Announce(id, status, reason):
                         ctx.emit(TaskChanged(ctx.span, id, status, reason))
                     case _:
                         assert_never(action)
 
-        self._tell = tell
         async with anyio.create_task_group() as work:
             for fact in facts:
                 tell(fact)
+            self._dismiss(tell)  # before any work has had a turn to start
+            beside.start_soon(self._keep_dismissing, tell)
             if self._check_base and self.state.tasks:
                 work.start_soon(self._host.check_base)
+
+    def _dismiss(self, tell: Tell) -> None:
+        """Carry out `braidwork stop --task`. A request stays in the journal until then."""
+        for id in filter(None, self._journal.stops()):
+            tell(Dismissed(id))
+            self._journal.drop_stop(id)
+
+    async def _keep_dismissing(self, tell: Tell) -> None:
+        while True:
+            await anyio.sleep(POLL_SECONDS)
+            self._dismiss(tell)
 
 
 def outcome_of(state: State, journal: Journal) -> Result:

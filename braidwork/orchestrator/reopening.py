@@ -6,6 +6,7 @@ from braidwork.core.errors import UserError
 from braidwork.orchestrator.hosting.roster import Roster
 from braidwork.orchestrator.launch import bringing, ensure_ready
 from braidwork.orchestrator.plans.settings import Settings, from_environment, from_file
+from braidwork.orchestrator.records.landed import unlanded
 from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.scheduling.facts import Planned
 from braidwork.workspaces.checkouts import holder_of
@@ -17,7 +18,10 @@ async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:
     """Get a run ready to resume. It keeps its settings, but for those given anew, and prices."""
     header, state, branch = run.journal.header, run.state(), run.names.branch
     if header.discarded or any(task.status == "merged" for task in state.tasks.values()):
-        await run.head()
+        head = await run.head()
+        if missing := await unlanded(run, state, head):
+            run.journal.append(missing)
+            state = run.state()
     if holder := await holder_of(run.repo, branch):
         cause = f"{branch} is checked out in {holder.path}, and must not move under you."
         raise UserError(cause, hint="Switch to another branch there first.")
@@ -25,10 +29,18 @@ async def reopen(run: Run, flags: Settings, *, retry_failed: bool) -> None:
     settings = header.settings.under(priced).under(from_environment()).under(flags)
     if not header.cluster:
         await Sandbox.choose(run.repo, settings.policy)
-    left = [t.spec for t in state.tasks.values() if not t.done and (retry_failed or not t.failed)]
+    left = [
+        t.spec
+        for t in state.tasks.values()
+        if not (t.done or t.finished) and (retry_failed or not t.failed)
+    ]
     kind = "plan" if header.kind == "goal" and header.answer is not None else header.kind
     await ensure_ready(header.model_copy(update={"settings": settings, "kind": kind}), left)
-    sent_back = [task.spec for task in state.tasks.values() if task.repair == "coder"]
+    sent_back = [
+        task.spec
+        for task in state.tasks.values()
+        if task.repair == "coder" or (task.comments and task.failed and retry_failed)
+    ]
     if sent_back and not header.cluster:
         roster = Roster(settings)  # even a command or a branch then needs a coder
         await roster.ensure_usable(roster.cast(sent_back, planning=False))

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from braidwork.core.context import Context
-from braidwork.core.events import Checked
+from braidwork.core.events import Checked, Notice
 from braidwork.core.text import clip
 from braidwork.core.worker import Result, as_text
-from braidwork.workspaces.merging.checks import Verdict
+from braidwork.workspaces.merging.checks import Verdict, rewrite_warning
 
 SUMMARY_TOKENS = 600
 
@@ -16,4 +16,9 @@ def summary_of(result: Result) -> str:
 
 
 def announcer(ctx: Context) -> Callable[[Verdict], None]:
-    return lambda v: ctx.emit(Checked(ctx.span, v.command, v.commit, v.passed, v.seconds, v.output))
+    def announce(v: Verdict) -> None:
+        ctx.emit(Checked(ctx.span, v.command, v.commit, v.passed, v.seconds, v.output))
+        if v.passed and v.changed:
+            ctx.emit(Notice(ctx.span, rewrite_warning(v.command, v.changed)))
+
+    return announce

@@ -20,7 +20,7 @@ from braidwork.workspaces.merging.landing import Candidate, Landing
 from braidwork.workspaces.names import clash_among, new_run_id, ref_name
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.policy import Mode, Policy, Sandbox
-from braidwork.workspaces.slots.slot import Slot
+from braidwork.workspaces.slots.slot import USED_STASH, Slot
 
 Tasks = Mapping[str, str | Task | tuple[Worker, str | Task]]
 
@@ -149,6 +149,8 @@ class _Worktree:
             finally:
                 if commit := slot.work if slot else None:
                     merged.refs[id] = braid.names.ref(id)
+            if slot and slot.used_stash:
+                ctx.emit(Notice(ctx.span, f"Task {id}: {USED_STASH}"))
             results.append(result)
             merged.summaries[id] = summary_of(result)
             if not (result.ok and commit):

@@ -35,7 +35,7 @@ def test_writes_to_what_is_the_users_are_stopped_and_explained(cli, repo, backen
         "move-main": "git commit -q --allow-empty -m x && git update-ref refs/heads/main HEAD",
         "config": "git config user.name Other",
         "hook": f"echo x > {COMMON}/hooks/pre-commit",
-        "journal": f"touch {COMMON}/braidwork/runs/$BRAIDWORK_RUN/mark",
+        "journal": f"touch {repo.path}/.git/braidwork/runs/$BRAIDWORK_RUN/mark",
         "record": "echo x > ../../$BRAIDWORK_SLOT.side/record.json",
         "lock": "rm ../../$BRAIDWORK_SLOT.side/lock",
         "home": "touch ~/.profile",

@@ -98,11 +98,13 @@ async def _attend(
         try:
             with anyio.move_on_after(timeout) as clock:
                 await process.wait()
+            # If we were suspended past the limit, it may well have ended in time.
+            timed_out = clock.cancelled_caught and process.returncode is None
         finally:
             with anyio.CancelScope(shield=True):
                 code = leash.exit_code(await _end(process, leash.patience))
         pipes.cancel_scope.deadline = anyio.current_time() + DRAIN_SECONDS
-    return Completed(code, stdout.value(), stderr.value(), clock.cancelled_caught)
+    return Completed(code, stdout.value(), stderr.value(), timed_out)
 
 
 async def _end(process: Process, patience: float) -> int:

@@ -89,7 +89,7 @@ async def stop_afar(run: Run) -> None:
         try:
             await link.sync()
         finally:  # one that was refused must not be sent by whichever command comes next
-            run.journal.take_stops()
+            run.journal.drop_stop(None)
 
 
 async def see_through(run: Run) -> None:

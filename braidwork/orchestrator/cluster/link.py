@@ -83,7 +83,7 @@ class Link:
             was = await self._branch_on_remote(page.head or "")
             await ledger.write(page, after=len(ledger.pages), branch_was=was)
             id = f"braidwork-{run.id}-{len(ledger.pages)}"
-            journal.take_stops()
+            journal.drop_stop(None)
             journal.update(workflow=id, ended=None, stopped=False, reason="")
             await self._mirror.sync()
             await self._call(
@@ -136,8 +136,9 @@ class Link:
             if name not in self._answered:
                 await self._signal(id, "answer", Answer(name, approved))
                 self._answered.add(name)
-        for task in self.run.journal.take_stops():
+        for task in self.run.journal.stops():
             await self._signal(id, "stop", task)
+            self.run.journal.drop_stop(task)
             self._stopping |= task is None
         if self._stopping and (self.obstacle or not await self.finds_worker(RECONNECT_SECONDS)):
             # Nothing will come of the signal. Any worker still saves what it has.
@@ -194,7 +195,7 @@ class Link:
         return Charter(
             Place(self.run.id, self.cluster.remote),
             limit=Funds(settings.max_tokens or 0, settings.max_budget_usd or 0),
-            spent=sum(forfeits, Funds.of(journal.spend().values())),
+            spent=sum(forfeits, Funds.of(usage for _, usage in journal.charges())),
             deadline=settings.timeout and time.time() + settings.timeout,
             silence=SILENCE_SECONDS,
             history=HISTORY_EVENTS + EVENTS_A_JOB * settings.jobs,

@@ -76,6 +76,8 @@ class Mirror:
             with journal.copying(commit):
                 for usage in parcel.spend:
                     journal.settle("", parcel.task, usage)
+                for check in parcel.checks:
+                    journal.note_check(check)
                 for verdict in parcel.verdicts:
                     journal.note_verdict(*verdict)
                 if parcel.speaker and parcel.stint not in self._lost:

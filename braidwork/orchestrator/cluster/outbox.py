@@ -23,7 +23,7 @@ class Outbox:
         self._trace = Trace(folder)
         self._tip: str | None = None
         self._last: Standing | None = None
-        self._charges = 0
+        self._charges = self._checks = 0
         self._said: list[Message] = []
         self._offsets = dict.fromkeys((CONTENT, CALLS, EVENTS), 0)
         self._unsent: list[Parcel] = []
@@ -42,7 +42,7 @@ class Outbox:
             stint=stint.name,
             task=stint.task,
             spend=self.spend[self._charges :],
-            verdicts=self._journal.verdicts(),
+            checks=self._journal.checks()[self._checks :],
             trace={name: text for name in self._offsets if (text := self._new_in(name))},
             speaker=speaker,
             said_before=kept,
@@ -50,6 +50,7 @@ class Outbox:
         )
         self._unsent.append(parcel)
         self._said, self._charges = said, len(self.spend)
+        self._checks += len(parcel.checks)
 
     def keep_only_spend(self) -> None:
         """Of what is not sent yet, drop all that anyone wrote."""

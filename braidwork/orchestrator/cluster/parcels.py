@@ -9,6 +9,7 @@ from braidwork.core.usage import Usage
 from braidwork.orchestrator.cluster.documents import decode
 from braidwork.orchestrator.cluster.wire import Ending
 from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.records.journal import Check
 from braidwork.orchestrator.scheduling.facts import Attempted, Fact
 from braidwork.workspaces import chains
 from braidwork.workspaces.names import Names
@@ -48,7 +49,9 @@ class Parcel(pydantic.BaseModel):
     task: str
     standing: Standing = Standing()
     spend: list[Usage]
-    verdicts: list[tuple[str, str, bool]]
+    checks: list[Check] = []
+    verdicts: list[tuple[str, str, bool]] = []
+    """What format 1 had in the place of `checks`."""
     trace: dict[str, str]
     """Lines, by file."""
     speaker: str | None

@@ -135,6 +135,8 @@ class Shift:
             run = Run(repo, ledger.names.run, self.journal)
             braid = await open_braid(run, ledger.header.base, ctx)
         braid.queue.head = head
+        if self.stint.duty == "attempt":  # the ledger has the files that go with its conversation
+            braid.pool.mark_saved(ledger.names.ref(self.stint.task))
         return braid
 
     async def _keep_saving(self, duties: Duties) -> None:

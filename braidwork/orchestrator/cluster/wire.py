@@ -186,7 +186,7 @@ def slim(fact: Fact) -> Fact:
             return replace(fact, comment="")
         case facts.Halted(reason):
             return facts.Halted(_some(reason) or "")
-        case facts.Opened() | facts.Dismissed():
+        case facts.Opened() | facts.Dismissed() | facts.Unlanded():
             return fact
 
 
@@ -198,7 +198,15 @@ def _outline(task: PlanTask) -> PlanTask:
 
 def _outcome(fact: Attempted) -> Attempted:
     error = _some(fact.error) or ""
-    return Attempted(fact.id, fact.stop, "", _some(fact.commit), error=error, cut_off=fact.cut_off)
+    return Attempted(
+        fact.id,
+        fact.stop,
+        "",
+        _some(fact.commit),
+        error=error,
+        cut_off=fact.cut_off,
+        retry=fact.retry,
+    )
 
 
 def _some(text: str | None) -> str | None:

@@ -28,7 +28,7 @@ from braidwork.orchestrator.cluster.wire import (
     Stint,
 )
 from braidwork.orchestrator.scheduling.facts import Fact
-from braidwork.orchestrator.scheduling.scheduler import Interrupt, replay, step
+from braidwork.orchestrator.scheduling.scheduler import Interrupt, Withdraw, replay, step
 from braidwork.orchestrator.scheduling.state import State
 
 Seat = tuple[Duty, str]
@@ -180,6 +180,8 @@ class RunWorkflow:
             for action in actions:
                 if isinstance(action, Interrupt):
                     self._recall(("attempt", action.id))
+                elif isinstance(action, Withdraw):  # the next stint lands the others without it
+                    self._recall(("land", ""))
         for delivery in errands.deliveries:
             del self._seats[delivery.duty, delivery.task]
         self._recalled &= {("attempt", id) for id in self._state.running}

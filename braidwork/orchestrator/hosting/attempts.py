@@ -27,10 +27,14 @@ from braidwork.orchestrator.scheduling.facts import Attempted, Begun, Fact, Paus
 from braidwork.orchestrator.scheduling.state import State, TaskState
 from braidwork.patterns.reporting import summary_of
 from braidwork.workspaces.braid import Braid
+from braidwork.workspaces.machine_faults import MachineFault
 from braidwork.workspaces.merging.blame import files_undone
 from braidwork.workspaces.merging.conflicts import combine
+from braidwork.workspaces.merging.trees import files_with_new_markers
+from braidwork.workspaces.slots.slot import USED_STASH, Slot
 
 AWAITS_APPROVAL = "It was waiting for approval."
+STARTED_OVER = "Its worktree was lost before its files were saved, so it started over."
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class _Assignment:
     begun: Begun
     worker: Worker
     task: Task
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass
@@ -93,7 +98,10 @@ class Attempts:
         """Tells `Begun`, and then, even if it is cancelled, `Attempted`."""
         task, control = state.tasks[id], self._controls[id]
         control.tell = tell
-        job = await self._resumed(task) or await self._assign(state, id)
+        if await self._files_are_lost(task):
+            job = replace(await self._assign(state, id), warnings=(STARTED_OVER,))
+        else:
+            job = await self._resumed(task) or await self._assign(state, id)
         seconds = task.spec.timeout or self.roster.settings.task_timeout
         talks = not isinstance(job.worker, Command | Race)
         self.recorder.follow(id, ctx, job.worker.name, job.task if talks else None)
@@ -116,13 +124,22 @@ class Attempts:
             except BraidworkError as error:
                 result = Result(stop=error.stop, error=str(error))
             finally:
-                work, watched.slot = watched.slot.work if watched.slot else None, None
+                used, watched.slot = watched.slot, None
                 if result and result.stop in ("timeout", "interrupted"):
                     result = self._explained(result, id, control.scope, seconds)
+                elif result and result.stop == "failed":
+                    result = self._unless_machine_fault(result)
                 with anyio.CancelScope(shield=True):
-                    fact = await self._outcome(task, job.begun, result, work, ctx)
+                    fact = await self._outcome(task, job.begun, result, used, ctx)
                 del self._controls[id]
-                tell(fact)
+                tell(replace(fact, warnings=job.warnings + fact.warnings))
+
+    def _unless_machine_fault(self, result: Result) -> Result:
+        try:
+            self.braid.pool.ensure_writable(result.error or "")
+        except MachineFault as fault:
+            return replace(result, stop=fault.stop, error=str(fault))
+        return result
 
     def _explained(
         self, result: Result, id: str, scope: anyio.CancelScope, seconds: float
@@ -142,10 +159,14 @@ class Attempts:
             worker: Worker = Command() if spec.command else assignee(self.roster, spec)
             if spec.attempts > 1:
                 worker = Race(worker, spec, braid, check, lambda: self.journal.asked(id))
-            return _Assignment(begun, worker, Task(spec.command or brief))
+            return _Assignment(
+                begun, worker, Task(spec.command or briefs.with_comments(brief, task))
+            )
 
         work = task.work.commit if task.work else None
-        combined = await combine(braid.repo, head, work or head, checked=bool(check))
+        combined = await combine(
+            braid.repo, head, work or head, checked=bool(check), since=work and task.own_base
+        )
         conflicts = [replace(c, resolved_by=c.resolved_by or "repair") for c in combined.conflicts]
         begun = replace(
             begun, start=combined.tree, conflicts=tuple(conflicts), lock_files=combined.lock_files
@@ -154,7 +175,17 @@ class Attempts:
         trouble = briefs.repair_brief(state, id, combined.unresolved, combined.lock_files)
         prompt = trouble if history else f"{brief}\n\n{trouble}"
         coder = assignee(self.roster, spec, speaker)
-        return _Assignment(begun, coder, Task(prompt, history=history))
+        return _Assignment(begun, coder, Task(briefs.with_comments(prompt, task), history=history))
+
+    async def _files_are_lost(self, task: TaskState) -> bool:
+        """A conversation must not go on without its files: the model would take them for done."""
+        ref = self.braid.names.ref(task.spec.id)
+        if not task.begun or (task.spec.command and task.repair != "coder"):
+            return False
+        if self.braid.pool.is_unsaved(ref):
+            return True
+        had_files = task.begun.ref_was or (task.work and task.work.stopped and task.work.commit)
+        return bool(had_files) and not await self.braid.repo.resolve(ref)
 
     async def _resumed(self, task: TaskState) -> _Assignment | None:
         """A coder that was cut off goes on from its last turn, with its files."""
@@ -180,14 +211,17 @@ class Attempts:
         return _Assignment(begun, coder, Task(briefs.resume_brief(cut), history=finished))
 
     async def _outcome(
-        self, task: TaskState, begun: Begun, result: Result | None, work: str | None, ctx: Context
+        self, task: TaskState, begun: Begun, result: Result | None, slot: Slot | None, ctx: Context
     ) -> Attempted:
         id, ended = task.spec.id, result or ctx.cancelled()
+        work = slot.work if slot else None
         if ended.history and ended.last_worker:  # a race's winner is only known now
             self.journal.start_conversation(id, ended.last_worker.name, ended.history)
         files = await self.braid.repo.changed(begun.base, work) if work else ()
         said, error = summary_of(ended), ended.error or ""
         fact = Attempted(id, ended.stop, begun.base, work, said, error, files, cut_off=not result)
+        if slot and slot.used_stash:
+            fact = replace(fact, warnings=(USED_STASH,))
         if fact.stopped:
             return fact
         self.journal.withdraw_questions(id)
@@ -198,10 +232,16 @@ class Attempts:
         return fact
 
     async def _vetted(self, begun: Begun, fact: Attempted) -> Attempted:
-        """A conflict with no markers, as in a binary file, looks resolved if it is left alone."""
+        """A repair is not done while a conflict is left, with markers or without."""
         left = [one.path for one in begun.conflicts if one.resolved_by == "repair"]
         if not (left and begun.start and fact.stop == "done"):
             return fact
+        if fact.commit and (
+            marked := await files_with_new_markers(self.braid.repo, begun.base, fact.commit)
+        ):
+            error = f"It left conflict markers in {few(marked)}."
+            return replace(fact, stop="failed", error=error, retry=True)
+        # A conflict with no markers, as in a binary file, looks resolved if it is left alone.
         touched = {*fact.files, *await self.braid.repo.changed(begun.base, begun.start)}
         if dropped := [path for path in left if path not in touched]:
             return replace(

@@ -23,6 +23,9 @@ class Host(Protocol):
 
     def interrupt(self, id: str) -> None: ...
 
+    def withdraw(self, id: str) -> None:
+        """Take a task out of the batch that is landing, unless the branch has moved already."""
+
     async def check_base(self) -> None:
         """Raises UserError if the check is red before any task can be to blame."""
 
@@ -40,10 +43,16 @@ class LocalHost:
 
     async def land(self, tasks: Sequence[TaskState], tell: Tell) -> None:
         batch = [self._candidate(task) for task in tasks]
+        for task in tasks:
+            if task.dismissed:
+                self.withdraw(task.spec.id)
         await self.braid.queue.land(batch, lambda landing: tell(Landed(landing)))
 
     def interrupt(self, id: str) -> None:
         self.attempts.interrupt(id)
+
+    def withdraw(self, id: str) -> None:
+        self.braid.queue.withdraw(id)
 
     async def check_base(self) -> None:
         await self.braid.queue.check_head()
@@ -60,4 +69,6 @@ class LocalHost:
         body = f"Made by running:\n\n{spec.command[:2000]}" if spec.command else work.summary
         subject = spec.title or (spec.id if spec.command else spec.text)
         message = self.braid.names.message(spec.id, subject, body)
-        return Candidate(spec.id, commit, message, spec.check, task.brought, task.lock_files)
+        return Candidate(
+            spec.id, commit, message, spec.check, task.brought, task.lock_files, task.own_base
+        )

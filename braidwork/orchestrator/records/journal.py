@@ -6,7 +6,6 @@ One process runs it. Others read it meanwhile, and write only answers and reques
 import json
 import sqlite3
 import time
-from ast import literal_eval
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
@@ -15,35 +14,19 @@ from typing import Any, Literal
 
 import pydantic
 
-from braidwork.core.errors import FatalError, UserError
+from braidwork.core.errors import FatalError, UserError, describe
 from braidwork.core.messages import Message
+from braidwork.core.text import one_line
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
 from braidwork.orchestrator.plans.settings import Settings
+from braidwork.orchestrator.records import schema
 from braidwork.orchestrator.scheduling.facts import Fact
+from braidwork.workspaces.machine_faults import MAKE_ROOM
+from braidwork.workspaces.merging.checks import Verdict
 
-FORMAT = 1
 PLANNER = ""
 """In place of a task's id, for what is the planner's."""
-SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-BEGIN;
-CREATE TABLE header (body TEXT NOT NULL);
-CREATE TABLE facts (number INTEGER PRIMARY KEY, time REAL NOT NULL, body TEXT NOT NULL);
-CREATE TABLE spend (task TEXT NOT NULL, body TEXT NOT NULL);
-CREATE TABLE speakers (task TEXT PRIMARY KEY, worker TEXT NOT NULL);
-CREATE TABLE messages (number INTEGER PRIMARY KEY, task TEXT NOT NULL, body TEXT NOT NULL);
-CREATE INDEX messages_by_task ON messages (task);
-CREATE TABLE holds (span TEXT PRIMARY KEY, task TEXT NOT NULL, body TEXT NOT NULL);
-CREATE TABLE questions (
-    number INTEGER PRIMARY KEY, task TEXT NOT NULL, command TEXT NOT NULL,
-    answer INTEGER, taken INTEGER NOT NULL DEFAULT 0
-);
-CREATE TABLE verdicts (tree TEXT, command TEXT, passed INTEGER, PRIMARY KEY (tree, command));
-CREATE TABLE stops (task TEXT);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
 _ADD_MESSAGE = "INSERT INTO messages (task, body) VALUES (?, ?)"
 _FACT: pydantic.TypeAdapter[Fact] = pydantic.TypeAdapter(Fact)
 
@@ -104,6 +87,24 @@ class Header(pydantic.BaseModel, frozen=True):
         return self.model_dump() | {"settings": self.settings.model_dump(exclude_unset=True)}
 
 
+class Check(pydantic.BaseModel, frozen=True):
+    """One run of a check, in a new worktree."""
+
+    tree: str
+    commit: str
+    command: str
+    setup: str | None
+    task: str | None
+    """Whose own check it was. None for the run's."""
+    passed: bool
+    changed: tuple[str, ...] = ()
+    """The tracked files that it changed."""
+
+    @classmethod
+    def of(cls, verdict: Verdict, setup: str | None) -> "Check":
+        return cls.model_validate(asdict(verdict) | {"setup": setup})
+
+
 @dataclass(frozen=True)
 class Question:
     number: int
@@ -118,19 +119,19 @@ class Journal:
         with self._errors():
             self._db = sqlite3.connect(path, timeout=30)
             self._db.execute("PRAGMA synchronous = NORMAL")  # with WAL, a crash still tears nothing
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT:
+            version = schema.format_of(self._db)
+            if 0 < version < schema.FORMAT:
+                schema.upgrade(self._db)
+        if version > schema.FORMAT:
             self.close()
-            raise UserError(
-                f"{path} has format {version}, and this braidwork reads up to format {FORMAT}.",
-                hint="Upgrade braidwork.",
-            )
+            known = f"this braidwork reads up to format {schema.FORMAT}"
+            raise UserError(f"{path} has format {version}, and {known}.", hint="Upgrade braidwork.")
 
     @classmethod
     def create(cls, path: Path, header: Header) -> "Journal":
         journal = cls(path)
         with journal._errors():
-            journal._db.executescript(SCHEMA)
+            schema.create(journal._db)
         journal._write("INSERT INTO header VALUES (?)", [(_header_json(header),)])
         return journal
 
@@ -142,7 +143,8 @@ class Journal:
         rows = self._read("SELECT body FROM header")
         if not rows:
             raise FatalError(f"The journal {self._path} is empty: its run never started.")
-        return Header.model_validate(json.loads(rows[0][0]))
+        with self.decoding():
+            return Header.model_validate(json.loads(rows[0][0]))
 
     def update(self, **changes: Any) -> None:
         header = self.header.model_copy(update=changes)
@@ -165,26 +167,42 @@ class Journal:
 
     def facts(self, after: int = 0) -> list[Fact]:
         rows = self._read("SELECT body FROM facts WHERE number > ? ORDER BY number", after)
-        return [_FACT.validate_python(json.loads(body)) for (body,) in rows]
+        with self.decoding():
+            return [_FACT.validate_python(json.loads(body)) for (body,) in rows]
 
     def timeline(self) -> list[tuple[float, Fact]]:
         """The facts, each with the time at which it was written."""
         rows = self._read("SELECT time, body FROM facts ORDER BY number")
-        return [(when, _FACT.validate_python(json.loads(body))) for when, body in rows]
+        with self.decoding():
+            return [(when, _FACT.validate_python(json.loads(body))) for when, body in rows]
+
+    def note_check(self, check: Check) -> None:
+        self._write("INSERT INTO checks (body) VALUES (?)", [(json.dumps(check.model_dump()),)])
+
+    def checks(self) -> list[Check]:
+        rows = self._read("SELECT body FROM checks ORDER BY number")
+        with self.decoding():
+            return [Check.model_validate(json.loads(body)) for (body,) in rows]
+
+    def last_check(self, tree: str) -> Check | None:
+        """Of the run's own check, with the check and setup that the run has now."""
+        settings = self.header.settings
+        wanted = tree, settings.check, settings.setup, None
+        checks = reversed(self.checks())
+        return next((c for c in checks if (c.tree, c.command, c.setup, c.task) == wanted), None)
 
     def note_verdict(self, tree: str, command: str, passed: bool) -> None:
+        """As format 1 had them, for the records of a run that it began on many machines."""
         self._write(
             "INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)", [(tree, ascii(command), passed)]
         )
 
     def verdict(self, tree: str, command: str | None) -> Literal["passed", "failed", "unchecked"]:
+        if check := self.last_check(tree):
+            return "passed" if check.passed else "failed"
         query = "SELECT passed FROM verdicts WHERE tree = ? AND command = ?"
         rows = self._read(query, tree, ascii(command))
         return "unchecked" if not rows else "passed" if rows[0][0] else "failed"
-
-    def verdicts(self) -> list[tuple[str, str, bool]]:
-        rows = self._read("SELECT tree, command, passed FROM verdicts")
-        return [(tree, literal_eval(command), bool(passed)) for tree, command, passed in rows]
 
     def hold(self, span: str, task: str, usage: Usage) -> None:
         """Note the worst case of a model call that is about to be sent."""
@@ -197,17 +215,23 @@ class Journal:
             self._db.execute("INSERT INTO spend VALUES (?, ?)", (task, json.dumps(asdict(usage))))
 
     def recover(self) -> None:
-        """After a crash: charge the calls that were under way, and forget requests to stop."""
+        """After a crash: charge the calls that were under way, and forget a stop of the run."""
         with self._transaction():
             self._db.execute("INSERT INTO spend SELECT task, body FROM holds")
             self._db.execute("DELETE FROM holds")
-            self._db.execute("DELETE FROM stops")
+            self.drop_stop(None)
 
     def spend(self) -> dict[str, Usage]:
         totals: dict[str, Usage] = {}
-        for task, body in self._read("SELECT task, body FROM spend"):
-            totals[task] = totals.get(task, Usage()) + Usage(**json.loads(body))
+        for task, usage in self.charges():
+            totals[task] = totals.get(task, Usage()) + usage
         return totals
+
+    def charges(self) -> list[tuple[str, Usage]]:
+        """Each call, with its task. Limits use these, as one unpriced call hides a total's cost."""
+        rows = self._read("SELECT task, body FROM spend")
+        with self.decoding():
+            return [(task, Usage(**json.loads(body))) for task, body in rows]
 
     def start_conversation(self, task: str, worker: str, messages: Sequence[Message]) -> None:
         """Replace a task's conversation, and say which worker is to continue it."""
@@ -257,12 +281,14 @@ class Journal:
         self._write(statement, [(approved, number)])
 
     def take_answer(self, number: int) -> bool | None:
-        """An answer holds for one call: the same command later is a new question."""
+        """An approval goes to one caller, however many wait for it. A denial is for them all."""
+        take = "UPDATE questions SET taken = 1 WHERE number = ? AND NOT taken"
         ((answer,),) = self._read("SELECT answer FROM questions WHERE number = ?", number)
         if answer is None:
             return None
-        self._write("UPDATE questions SET taken = 1 WHERE number = ?", [(number,)])
-        return bool(answer)
+        with self._transaction():
+            is_first = self._db.execute(take, (number,)).rowcount
+        return bool(answer) if is_first or not answer else None
 
     def withdraw_questions(self, task: str) -> None:
         self._write("UPDATE questions SET taken = 1 WHERE task = ?", [(task,)])
@@ -271,10 +297,12 @@ class Journal:
         """Of one task, or of the run."""
         self._write("INSERT INTO stops VALUES (?)", [(task,)])
 
-    def take_stops(self) -> list[str | None]:
-        rows = self._read("SELECT rowid, task FROM stops")
-        self._write("DELETE FROM stops WHERE rowid = ?", [row[:1] for row in rows])
-        return [task for _, task in rows]
+    def stops(self) -> list[str | None]:
+        """The requests that have yet to be carried out."""
+        return [task for (task,) in self._read("SELECT DISTINCT task FROM stops")]
+
+    def drop_stop(self, task: str | None) -> None:
+        self._write("DELETE FROM stops WHERE task IS ?", [(task,)])
 
     def copied(self) -> set[str]:
         """For a run on many machines: the records from there that are in here."""
@@ -312,12 +340,20 @@ class Journal:
         try:
             yield
         except sqlite3.Error as error:
-            hint = f"Its work is still in git, under refs/braidwork/{self._path.parent.name}/."
-            if "disk" in str(error) and "malformed" not in str(error):
-                hint = "Make room on the disk, then run `braidwork resume`."
-            raise JournalError(
-                f"The journal {self._path} cannot be used: {error}.", hint=hint
-            ) from error
+            full = "disk" in str(error) and "malformed" not in str(error)
+            raise self._unusable(str(error), MAKE_ROOM if full else None) from error
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Turn a failure to make sense of what was read into a JournalError."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError) as error:
+            raise self._unusable(f"it is damaged ({one_line(describe(error), 200)})") from error
+
+    def _unusable(self, why: str, hint: str | None = None) -> "JournalError":
+        kept = f"Its work is still in git, under refs/braidwork/{self._path.parent.name}/."
+        return JournalError(f"The journal {self._path} cannot be used: {why}.", hint=hint or kept)
 
 
 class JournalError(UserError):

@@ -63,7 +63,8 @@ class Run:
         return self.trace.events(after)
 
     def state(self) -> State:
-        return replay(self.journal.facts())
+        with self.journal.decoding():
+            return replay(self.journal.facts())
 
     async def head(self) -> str:
         """Raises UserError if the run's branch has been deleted."""

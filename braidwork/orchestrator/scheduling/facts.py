@@ -56,6 +56,9 @@ class Attempted:
     """Files in which a repair dropped lines that other tasks had added."""
     cut_off: bool = False
     """It was cancelled because the whole run was ending."""
+    retry: bool = False
+    """It was a repair that failed in a way that its coder can put right, if told."""
+    warnings: tuple[str, ...] = ()
     kind: Literal["attempted"] = "attempted"
 
     @property
@@ -98,6 +101,14 @@ class Landed:
 
 
 @dataclass(frozen=True)
+class Unlanded:
+    """Someone has moved the run's branch, and these merged tasks are no longer on it."""
+
+    ids: tuple[str, ...]
+    kind: Literal["unlanded"] = "unlanded"
+
+
+@dataclass(frozen=True)
 class SentBack:
     """A reviewer wants a task that is not done to be tried again, with a comment."""
 
@@ -115,6 +126,15 @@ class Halted:
 
 
 Fact = Annotated[
-    Opened | Planned | Begun | Attempted | Paused | Dismissed | Landed | SentBack | Halted,
+    Opened
+    | Planned
+    | Begun
+    | Attempted
+    | Paused
+    | Dismissed
+    | Landed
+    | Unlanded
+    | SentBack
+    | Halted,
     Field(discriminator="kind"),
 ]

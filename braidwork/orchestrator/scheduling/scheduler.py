@@ -17,11 +17,13 @@ from braidwork.orchestrator.scheduling.facts import (
     Paused,
     Planned,
     SentBack,
+    Unlanded,
 )
 from braidwork.orchestrator.scheduling.state import Repair, State, Status, TaskState
 from braidwork.workspaces.merging.landing import Landing
 
 MOST_BATCHES = 3
+STOPPED_IN_QUEUE = "It was stopped before it landed."
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,18 @@ class Interrupt:
 
 
 @dataclass(frozen=True)
+class Withdraw:
+    id: str
+
+
+@dataclass(frozen=True)
 class Announce:
     id: str
     status: Status
     reason: str
 
 
-Action = Attempt | Land | Interrupt | Announce
+Action = Attempt | Land | Interrupt | Withdraw | Announce
 
 
 def step(state: State, fact: Fact) -> tuple[State, list[Action]]:
@@ -86,9 +93,13 @@ class _Change:
                 self._dismiss(fact.id)
             case Landed():
                 self._landed(fact.landing)
+            case Unlanded():
+                for id in fact.ids:
+                    self._set_aside(id, "It had merged, but its commit is no longer on the branch.")
+                self._survey()
             case SentBack():
-                self._update(fact.id, repairs=0, repair="coder", begun=None)
-                self._set(fact.id, "pending", f"A reviewer sent it back: {fact.comment}")
+                self._update(fact.id, comments=(*self.state.tasks[fact.id].comments, fact.comment))
+                self._send_back(fact.id)
                 self._survey()
             case Halted():
                 self.state.halted = self.state.halted or fact.reason
@@ -98,10 +109,14 @@ class _Change:
     def dispatch(self) -> None:
         state = self.state
         if not state.halted:
-            free = max(state.options.jobs - state.working, 0)
-            starting, state.ready = state.ready[:free], state.ready[free:]
-            state.running += starting
-            for id in starting:
+            free = state.options.jobs - state.working
+            while state.ready and (free > 0 or state.tasks[state.ready[0]].finished):
+                id, state.ready = state.ready[0], state.ready[1:]
+                if state.tasks[id].finished:
+                    self._queue(id)
+                    continue
+                free -= 1
+                state.running += (id,)
                 self._set(id, "running", state.tasks[id].reason)
                 self.actions.append(Attempt(id))
         # Landing goes on after a halt: that work is finished, and already paid for.
@@ -122,20 +137,38 @@ class _Change:
         state = self.state
         state.options, state.halted, state.running, state.batches = fact, None, (), ()
         for id, task in list(state.tasks.items()):
+            if task.dismissed:
+                self._update(id, dismissed=False)
             if task.status in ("running", "waiting", "stopped"):
                 self._update(id, status="pending", reason=task.reason if task.repair else "")
+            elif task.status == "queued" and not self._is_ready(id):  # what it needs was unlanded
+                self._update(id, status="pending", finished=True)
             elif task.failed and fact.retry_failed:
-                kept = task.work if task.brought else None
-                status: Status = "queued" if kept else "pending"
-                state.tasks[id] = TaskState(task.spec, status, brought=task.brought, work=kept)
+                self._retry(id)
         state.queued = tuple(id for id, task in state.tasks.items() if task.status == "queued")
         self._survey()
+
+    def _retry(self, id: str) -> None:
+        task = self.state.tasks[id]
+        afresh = TaskState(task.spec, brought=task.brought, comments=task.comments)
+        if task.comments and (task.spec.command or task.brought):  # only a coder can heed them
+            self.state.tasks[id] = replace(afresh, work=task.work, landing=task.landing)
+            self._send_back(id)
+        elif task.brought and task.work:
+            self.state.tasks[id] = replace(afresh, status="queued", work=task.work)
+        else:
+            self.state.tasks[id] = afresh
+
+    def _send_back(self, id: str) -> None:
+        self._update(id, repairs=0, repair="coder", begun=None, finished=False)
+        self._set(id, "pending", f"A reviewer sent it back: {self.state.tasks[id].comments[-1]}")
 
     def _plan(self, fact: Planned) -> None:
         state = self.state
         state.rounds += 1
         for spec in fact.tasks:
-            state.tasks[spec.id] = TaskState(spec)
+            replaced = state.tasks.get(spec.id)
+            state.tasks[spec.id] = TaskState(spec, comments=replaced.comments if replaced else ())
         for work in fact.brought:
             self._update(work.id, brought=True, work=work)
             self._queue(work.id)
@@ -145,6 +178,8 @@ class _Change:
         state, id = self.state, fact.id
         task = state.tasks[id]
         state.running = tuple(other for other in state.running if other != id)
+        if fact.warnings:
+            self._update(id, warnings=tuple(dict.fromkeys(task.warnings + fact.warnings)))
         if fact.stopped:
             asked = task.status == "waiting"
             # A spent budget or a wrong key would stop every other task too.
@@ -158,7 +193,8 @@ class _Change:
         mended = fact.stop == "done" and (fact.commit or task.repair == "rerun")
         if task.repair and task.landing and not mended:
             failure = fact.error or "It dropped all of the task's work."
-            self._hold(id, task.landing, f" The repair failed: {failure}", task.repair)
+            failed_by = None if fact.retry else task.repair
+            self._hold(id, task.landing, f" The repair failed: {failure}", failed_by)
             return
         self._update(id, work=fact, undone=tuple(dict.fromkeys(task.undone + fact.undone)))
         if task.begun:
@@ -173,20 +209,31 @@ class _Change:
 
     def _dismiss(self, id: str) -> None:
         state = self.state
+        self._update(id, dismissed=True)
         if id in state.running:
             self.actions.append(Interrupt(id))
-        elif state.tasks[id].status == "pending":
+        elif id in state.landing:
+            self.actions.append(Withdraw(id))
+        elif id in state.queued:
+            state.queued = tuple(other for other in state.queued if other != id)
+            self._set_aside(id, STOPPED_IN_QUEUE)
+        elif (task := state.tasks[id]).status == "pending":
             state.ready = tuple(other for other in state.ready if other != id)
-            self._set(id, "stopped", "It was stopped before it started.")
+            reason = task.reason if task.repair else "It was stopped before it started."
+            self._set(id, "stopped", reason)
 
     def _landed(self, landing: Landing) -> None:
-        left = (batch - {landing.id} for batch in self.state.batches)
-        self.state.batches = tuple(filter(None, left))
-        self._update(landing.id, landing=landing)
+        state, id = self.state, landing.id
+        state.batches = tuple(filter(None, (batch - {id} for batch in state.batches)))
+        state.queued = tuple(other for other in state.queued if other != id)
+        if landing.status == "stopped":
+            self._set_aside(id, STOPPED_IN_QUEUE)
+            return
+        self._update(id, landing=landing, finished=False)
         if landing.status in ("merged", "empty"):
-            self._end(landing.id, landing.status)
+            self._end(id, landing.status)
         else:
-            self._hold(landing.id, landing)
+            self._hold(id, landing)
 
     def _hold(
         self, id: str, landing: Landing, failure: str = "", failed_by: Repair | None = None
@@ -197,8 +244,10 @@ class _Change:
         # A coder that failed at a repair has had its say; a command has a coder to fall back on.
         if repair and failed_by not in ("coder", repair):
             self._update(id, repair=repair, repairs=task.repairs + 1)
-            self._set(id, "pending", landing.reason)
-            self.state.ready = (id, *self.state.ready)
+            reason = landing.reason if failed_by else landing.reason + failure
+            self._set(id, "stopped" if task.dismissed else "pending", reason)
+            if not task.dismissed:
+                self.state.ready = (id, *self.state.ready)
         else:
             self._end(id, landing.status, landing.reason + failure)
 
@@ -206,15 +255,22 @@ class _Change:
         options = self.state.options
         if task.repairs >= options.max_repairs or not landing.repairable or task.spec.read_only:
             return None
-        if task.spec.command and task.repairs == 0:
+        may_rerun = task.spec.command and not task.comments  # it would undo what was asked for
+        if may_rerun and task.repairs == 0:
             return "rerun"
         if options.has_model or not (task.spec.command or task.brought):
             return "coder"
-        return "rerun" if task.spec.command and landing.status == "conflict" else None
+        return "rerun" if may_rerun and landing.status == "conflict" else None
 
     def _queue(self, id: str) -> None:
-        self.state.queued += (id,)
-        self._set(id, "queued")
+        if self.state.tasks[id].dismissed:  # it finished just as it was stopped
+            self._set_aside(id, STOPPED_IN_QUEUE)
+        else:
+            self.state.queued += (id,)
+            self._set(id, "queued", finished=False)
+
+    def _set_aside(self, id: str, reason: str) -> None:
+        self._set(id, "stopped", reason, finished=True)
 
     def _end(self, id: str, status: Status, reason: str = "") -> None:
         """End a task, and release or skip those that were waiting for it."""
@@ -264,9 +320,10 @@ class _Change:
         ready = (id for id in needs if state.tasks[id].status == "pending" and self._is_ready(id))
         state.ready = tuple(sorted(ready, key=self._urgency))
 
-    def _urgency(self, id: str) -> tuple[bool, tuple[int, int]]:
-        """Repairs first, since their work is going stale; then the heads of the longest chains."""
-        return not self.state.tasks[id].repair, self.state.rank[id]
+    def _urgency(self, id: str) -> tuple[bool, bool, tuple[int, int]]:
+        """Finished work and repairs first, as they go stale; then the heads of long chains."""
+        task = self.state.tasks[id]
+        return not task.finished, not task.repair, self.state.rank[id]
 
     def _is_ready(self, id: str) -> bool:
         tasks = self.state.tasks
@@ -279,8 +336,8 @@ class _Change:
     def _skip(self, id: str, need: str) -> None:
         self._set(id, "skipped", f"It needs {need}, which is not done.")
 
-    def _set(self, id: str, status: Status, reason: str = "") -> None:
-        self._update(id, status=status, reason=reason)
+    def _set(self, id: str, status: Status, reason: str = "", **changes: Any) -> None:
+        self._update(id, status=status, reason=reason, **changes)
         self.actions.append(Announce(id, status, reason))
 
     def _update(self, id: str, **changes: Any) -> None:

@@ -34,6 +34,18 @@ class TaskState:
     repaired: tuple[Conflict, ...] = ()
     lock_files: tuple[str, ...] = ()
     undone: tuple[str, ...] = ()
+    dismissed: bool = False
+    """The user has stopped it. It goes no further until the run is opened again."""
+    finished: bool = False
+    """It is off the branch, but its work is whole and only has to be queued again."""
+    comments: tuple[str, ...] = ()
+    """All that reviewers have asked of it."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def own_base(self) -> str | None:
+        """The commit on which a worker of this run made its work."""
+        return self.work.base if self.work and not self.brought else None
 
     @property
     def done(self) -> bool:

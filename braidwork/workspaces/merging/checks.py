@@ -1,15 +1,18 @@
-"""Running a check on a commit, in a clean slot."""
+"""Running a check on a commit, in a slot that is as a fresh clone would be after setup."""
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import anyio
 
-from braidwork.core.text import tail
+from braidwork.core.text import few, tail
+from braidwork.workspaces.git import GitError
 from braidwork.workspaces.slots.pool import Pool
 from braidwork.workspaces.slots.provision import SetupFailed
+from braidwork.workspaces.slots.slot import Vanished
 
 OUTPUT_CHARACTERS = 6_000
 CANNOT_RUN = (126, 127)
@@ -28,6 +31,17 @@ class Verdict:
     seconds: float
     sure: bool
     """Whether running it again could tell us nothing new."""
+    task: str | None = None
+    """Whose own check it is, if not the run's."""
+    changed: tuple[str, ...] = ()
+    """The tracked files that the check changed, so that it did not judge them as committed."""
+
+
+def rewrite_warning(command: str, changed: Sequence[str]) -> str:
+    return (
+        f"The check `{command}` changed {few(changed)}, so it has not checked them as they "
+        "are committed. Use a check that only reads tracked files."
+    )
 
 
 class Checker:
@@ -77,18 +91,25 @@ class Checker:
             return replace(await self._once(command, commit, tree, task), sure=True)
 
     async def _once(self, command: str, commit: str, tree: str, task: str | None) -> Verdict:
-        started = time.monotonic()
+        started, changed = time.monotonic(), tuple[str, ...]()
         try:
             async with self._pool.lease(commit, role="check", task=task) as slot:
+                before = await slot.tracked_files() if self._pool.provision.setup else tree
                 ran = await slot.run(command, timeout=self._timeout)
+                with suppress(GitError):  # it left a file that git cannot read
+                    if (after := await slot.tracked_files()) != before:
+                        changed = await self._pool.repo.changed(before, after)
         except SetupFailed as error:  # a change to a manifest can break setup, and is then to blame
             passed, ending, output, sure = False, "could not be set up", str(error), False
+        except Vanished as error:
+            passed, ending, output, sure = False, "lost its worktree", str(error), False
         else:
             passed, output = ran.ok, tail(ran.output, OUTPUT_CHARACTERS)
             ending = f"timed out after {self._timeout:g} s" if ran.timed_out else ran.ending
             sure = ran.ok or ran.timed_out or ran.code in CANNOT_RUN
+        seconds = time.monotonic() - started
         verdict = Verdict(
-            command, commit, tree, passed, ending, output, time.monotonic() - started, sure
+            command, commit, tree, passed, ending, output, seconds, sure, task, changed
         )
         self._on_verdict(verdict)
         return verdict

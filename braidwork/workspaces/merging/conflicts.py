@@ -8,7 +8,7 @@ import anyio.to_thread
 
 from braidwork.workspaces.git import readable
 from braidwork.workspaces.merging.lock_files import is_lock_file
-from braidwork.workspaces.merging.trees import FILE_MODES, Clash, Version, merge, with_files
+from braidwork.workspaces.merging.trees import FILE_MODES, Clash, Version, merge, sides, with_files
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.syntax import merge_file
 
@@ -38,9 +38,17 @@ class Combined:
         return [conflict.path for conflict in self.conflicts if not conflict.resolved_by]
 
 
-async def combine(repo: Repository, ours: str, theirs: str, *, checked: bool) -> Combined:
-    """Merge two commits as far as rules can. Bolder rules apply if the result will be checked."""
-    merged = await merge(repo, ours, theirs)
+async def combine(
+    repo: Repository, ours: str, theirs: str, *, checked: bool, since: str | None = None
+) -> Combined:
+    """Merge two commits as far as rules can. Bolder rules apply if the result will be checked.
+
+    With `since`, only what `theirs` has changed since that commit is taken.
+    """
+    if since and not await repo.contains(ours, since):
+        merged = await merge(repo, *await sides(repo, since, theirs, onto=ours))
+    else:
+        merged = await merge(repo, ours, theirs)
     files: dict[str, Version] = {}
     conflicts, lock_files = [], []
     for clash in merged.clashes:

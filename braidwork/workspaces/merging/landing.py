@@ -8,7 +8,7 @@ from braidwork.workspaces.names import RUN_TRAILER, TASK_TRAILER
 from braidwork.workspaces.repository import Repository
 
 Outcome = Literal["merged", "empty", "conflict", "check_failed", "failed", "stopped"]
-"""The last two are for work that never reached the queue."""
+"""The last two are for work that never reached the queue, or was withdrawn from it."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Candidate:
     """Its commits are kept, under a merge commit. Otherwise it lands as one commit."""
     lock_files: tuple[str, ...] = ()
     """Those that were in conflict before a repair, and must still be made again."""
+    base: str | None = None
+    """Where its own work starts. Nothing before that lands with it, even if the branch lacks it."""
 
 
 @dataclass(frozen=True)

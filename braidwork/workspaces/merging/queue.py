@@ -4,7 +4,7 @@ The branch only ever moves to a commit on which the check has passed.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import anyio
 
@@ -13,7 +13,7 @@ from braidwork.core.text import few
 from braidwork.workspaces.git import GitError
 from braidwork.workspaces.merging import blame
 from braidwork.workspaces.merging.checks import Checker, Verdict
-from braidwork.workspaces.merging.conflicts import Conflict, combine
+from braidwork.workspaces.merging.conflicts import Combined, Conflict, combine
 from braidwork.workspaces.merging.landing import Candidate, Landing, landed_on
 from braidwork.workspaces.merging.lock_files import LockFailed, relock
 from braidwork.workspaces.merging.trees import files_with_new_markers
@@ -34,6 +34,15 @@ class _Step:
     conflicts: tuple[Conflict, ...]
 
 
+@dataclass(eq=False)
+class _Batch:
+    waiting: list[Candidate]
+    """Those whose fate is not known yet."""
+    ended: anyio.Event = field(default_factory=anyio.Event)
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    """Cancel it to have the batch start again, less what was withdrawn."""
+
+
 class MergeQueue:
     def __init__(
         self, pool: Pool, checker: Checker, names: Names, check: str | None, allow_red_base: bool
@@ -47,8 +56,10 @@ class MergeQueue:
         self._landed: dict[str, str] = {}
         self._checking_head = anyio.Lock()
         self._red_base: RedBase | None = None
-        self._line: dict[anyio.Event, list[Candidate]] = {}
-        """What is left of each batch that is landing, by the event of its end."""
+        self._line: list[_Batch] = []
+        self._withdrawn: set[str] = set()
+        self._heads: set[str] = set()
+        """Where the branch has been since it was opened."""
         self._steps: dict[tuple[Candidate, str], _Step] = {}
         self._merging = anyio.Lock()
 
@@ -59,6 +70,7 @@ class MergeQueue:
         else:
             await self._repo.move(self._ref, old=None, new=base)
         self.head = head or base
+        self._heads.add(self.head)
 
     async def check_head(self) -> None:
         """Raises RedBase if the check fails before any task can be to blame for it."""
@@ -75,45 +87,60 @@ class MergeQueue:
 
         A batch that comes while others are landing is checked at once, and lands after them.
         """
-        waiting = []
-        for candidate in batch:
-            if commit := self._commit_of(candidate):
-                tell(Landing(candidate.id, "merged", commit))  # just before a crash
-            else:
-                waiting.append(candidate)
-        ahead, ended = list(self._line), anyio.Event()
-        self._line[ended] = waiting
+        own, ahead = _Batch(list(batch)), list(self._line)
+
+        def settle(landing: Landing) -> None:
+            own.waiting = [one for one in own.waiting if one.id != landing.id]
+            self._withdrawn.discard(landing.id)
+            tell(landing)
+
+        def settle_known() -> None:
+            for one in own.waiting:
+                if commit := self._commit_of(one):  # it landed just before a crash
+                    settle(Landing(one.id, "merged", commit))
+                elif one.id in self._withdrawn:
+                    settle(Landing(one.id, "stopped", reason="It was stopped."))
+
+        self._line.append(own)
         try:
-            if ahead:
-                await self._check_whole_line()
-            for earlier in ahead:
-                await earlier.wait()
-            while waiting:
-                settled = await self._land_stack(await self._stack(waiting, tell), tell)
-                waiting[:] = [candidate for candidate in waiting if candidate.id not in settled]
+            settle_known()
+            while own.waiting:
+                with anyio.CancelScope() as own.scope:
+                    if any(earlier in self._line for earlier in ahead):
+                        await self._check_whole_line()
+                        for earlier in ahead:
+                            await earlier.ended.wait()
+                    await self._land_stack(await self._stack(own.waiting, settle), settle)
+                settle_known()
         finally:
-            del self._line[ended]
-            ended.set()
+            self._line.remove(own)
+            own.ended.set()
             if not self._line:
                 self._steps.clear()
+
+    def withdraw(self, id: str) -> None:
+        """Have a candidate end as stopped, and the others of its batch go on without it."""
+        self._withdrawn.add(id)
+        for batch in self._line:
+            if any(one.id == id for one in batch.waiting):
+                batch.scope.cancel()
 
     def _commit_of(self, candidate: Candidate) -> str | None:
         return self._landed.get(trailer_value(candidate.id))
 
     async def _check_whole_line(self) -> None:
         """Decides nothing. If all that is ahead lands, the steps and the verdict are used again."""
-        batches = self._line.values()
-        line = [one for batch in batches for one in batch if not self._commit_of(one)]
+        line = [one for batch in self._line for one in batch.waiting]
         if (stack := await self._stack(line, lambda landing: None)) and self._check:
             await self._checker.run(self._check, stack[-1].commit)
 
     async def _stack(
         self, waiting: list[Candidate], tell: Callable[[Landing], None]
     ) -> list[_Step]:
-        """Merge each onto the last. Those that cannot land even on the head leave `waiting`."""
+        """Merge each onto the last, and tell of those that cannot land even on the head."""
         stack: list[_Step] = []
         onto = self.head
-        for candidate in list(waiting):
+        for candidate in waiting:
             async with self._merging:
                 step = self._steps.get((candidate, onto)) or await self._step(candidate, onto)
                 if isinstance(step, _Step):
@@ -121,11 +148,10 @@ class MergeQueue:
                     stack.append(step)
                     onto = step.commit
                 elif not stack:  # otherwise the fault may lie with something that will not land
-                    waiting.remove(candidate)
                     tell(step)
         return stack
 
-    async def _land_stack(self, stack: list[_Step], tell: Callable[[Landing], None]) -> set[str]:
+    async def _land_stack(self, stack: list[_Step], tell: Callable[[Landing], None]) -> None:
         """Land the steps up to the first that turns the check red, and hold that one."""
         landed = 0
 
@@ -141,8 +167,6 @@ class MergeQueue:
             culprit = await blame.first_failure(len(stack), lands)
             if not await lands(culprit, confirm=True):
                 tell(await self._hold_red(stack[culprit]))
-                landed += 1
-        return {step.candidate.id for step in stack[:landed]}
 
     async def _may_land(self, commit: str, confirm: bool) -> bool:
         """Whether the check lets a commit through. The first one that passes makes us green."""
@@ -160,6 +184,7 @@ class MergeQueue:
 
     async def _advance(self, steps: Sequence[_Step], tell: Callable[[Landing], None]) -> None:
         new = steps[-1].commit
+        await anyio.lowlevel.checkpoint_if_cancelled()  # one of them may just have been withdrawn
         with anyio.CancelScope(shield=True):  # what has moved must be told
             try:
                 await self._repo.move(self._ref, old=self.head, new=new)
@@ -169,13 +194,14 @@ class MergeQueue:
                     f"Could not move {self._names.branch}: {error}", hint=hint
                 ) from None
         self.head = new
+        self._heads.add(new)
         for step in steps:
             self._landed[trailer_value(step.candidate.id)] = step.commit
             tell(Landing(step.candidate.id, "merged", step.commit, conflicts=step.conflicts))
 
     async def _step(self, candidate: Candidate, onto: str) -> _Step | Landing:
         repo, id = self._repo, candidate.id
-        combined = await combine(repo, onto, candidate.commit, checked=bool(self._check))
+        combined = await self._combine(onto, candidate)
         held = Landing(id, "conflict", conflicts=combined.conflicts)
         if paths := combined.unresolved:
             if candidate.own_history and await blame.was_squashed(repo, candidate.commit, onto):
@@ -207,10 +233,15 @@ class MergeQueue:
             Landing(id, "empty") if commit == onto else _Step(candidate, commit, combined.conflicts)
         )
 
+    async def _combine(self, onto: str, candidate: Candidate) -> Combined:
+        # Only work from before the branch was opened can rest on a commit that was taken off it.
+        since = None if candidate.base in self._heads else candidate.base
+        checked = bool(self._check)
+        return await combine(self._repo, onto, candidate.commit, checked=checked, since=since)
+
     async def _opponents(self, candidate: Candidate, paths: list[str]) -> tuple[str, ...]:
         async def conflicts_on(head: str) -> list[str]:
-            combined = await combine(self._repo, head, candidate.commit, checked=bool(self._check))
-            return combined.unresolved
+            return (await self._combine(head, candidate)).unresolved
 
         landed = dict(self._landed)  # an earlier batch may add to it meanwhile
         return await blame.opponents(self._repo, landed, candidate.commit, paths, conflicts_on)
@@ -221,7 +252,7 @@ class MergeQueue:
         landing = _check_failed(step.candidate.id, "The check", verdict, step.conflicts)
 
         async def passes_on(head: str) -> bool:
-            combined = await combine(self._repo, head, step.candidate.commit, checked=True)
+            combined = await self._combine(head, step.candidate)
             commit = await self._repo.commit(combined.tree, [head], step.candidate.message)
             return (await self._checker.run(check, commit)).passed
 

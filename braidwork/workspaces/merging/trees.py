@@ -9,7 +9,7 @@ from braidwork.workspaces.git import failure, is_object_id, nul_separated, reada
 from braidwork.workspaces.repository import Repository
 
 FILE_MODES = ("100644", "100755")
-MARKER = "^(<{7}|>{7})( |$)"
+MARKER = r"^(<{7}|\|{7}|>{7})( |$)"
 
 
 @dataclass(frozen=True)

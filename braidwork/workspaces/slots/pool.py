@@ -126,6 +126,9 @@ class Pool:
         """Whether files that were meant for this ref have yet to reach it, and may be lost."""
         return self._unsaved_mark(ref).exists()
 
+    def mark_saved(self, ref: str) -> None:
+        self._unsaved_mark(ref).unlink(missing_ok=True)
+
     def ensure_writable(self, output: str = "") -> None:
         """After a failure: raise MachineFault if it is the fault of a folder that we work in."""
         try:
@@ -222,7 +225,7 @@ class Pool:
                 if claim:
                     await slot.save(claim)
             if claim and claim.ref and not slot.vanished:
-                self._unsaved_mark(claim.ref).unlink(missing_ok=True)
+                self.mark_saved(claim.ref)
         except (GitError, OSError) as error:
             if not claim:
                 return

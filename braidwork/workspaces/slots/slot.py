@@ -27,6 +27,12 @@ if TYPE_CHECKING:
     from braidwork.workspaces.slots.pool import Pool
 
 
+USED_STASH = (
+    "It used `git stash` with no sandbox. All worktrees share one stash, so it may have "
+    "swapped work with another task, or with you. Read its diff, and `git stash list`."
+)
+
+
 class Vanished(FatalError):
     def __init__(self) -> None:
         super().__init__("Its worktree was deleted while it was in use.")
@@ -139,7 +145,10 @@ class Slot:
         async with self.pool.lease(
             self.base, claim=claim, start=await self.snapshot(), task=self.task
         ) as copy:
-            yield copy
+            try:
+                yield copy
+            finally:
+                self.used_stash |= copy.used_stash
 
     async def adopt(self, branch: Workspace) -> None:
         assert isinstance(branch, Slot)
