@@ -87,3 +87,20 @@ def test_at_a_terminal_it_asks_and_the_tasks_clock_stands_still(cli, repo, anthr
     time.sleep(6)
     terminal.type("y")
     assert repo.read(terminal.finish().json["head"], "log") == "deployed"
+
+
+def test_one_approval_runs_one_call_of_a_race(cli, anthropic, tmp_path):
+    deploy = use("bash", command=f"deploy() {{ :; }}; deploy; echo ran >> {tmp_path}/log")
+    hold = use("bash", command=f"until test -e {tmp_path}/go; do sleep 0.05; done; touch a")
+    anthropic.script = by_task(a=[deploy, hold, "Done."])
+    busy = f"until test -e {tmp_path}/go; do sleep 0.05; done"
+    plan = cli.plan({"a": {"prompt": "Go.", "attempts": 3}, "busy": busy}, workers=RULES)
+    process = cli.spawn("run", "--plan", plan)
+    eventually(lambda: len(anthropic.requests) == 3 and cli("status", "--json").json["questions"])
+    assert cli("approve").code == 0
+    eventually(lambda: len(anthropic.requests) == 4 and cli("status", "--json").json["questions"])
+    assert cli("deny").code == 0
+    eventually(lambda: len(anthropic.requests) == 6)
+    (tmp_path / "go").touch()
+    cli.finish(process)
+    assert (tmp_path / "log").read_text() == "ran\n"

@@ -287,3 +287,24 @@ def test_killed_at_random_moments_a_run_still_ends_right(
         assert sorted(trailers.split()) == sorted(tasks)
         fsck = ["git", "fsck", "--no-dangling", "--no-progress"]
         assert subprocess.check_output(fsck, cwd=repo.path, stderr=subprocess.STDOUT) == b""
+
+
+def test_dollars_that_are_known_count_though_another_call_had_no_price(cli, anthropic, tmp_path):
+    write = [use("bash", command='touch "$BRAIDWORK_TASK"'), "Done."]
+    anthropic.script = by_task(dear=write, unpriced=write, late=write)
+    tasks = {
+        "dear": {"prompt": "Go."},
+        "unpriced": {"prompt": "Go.", "model": "anthropic:unlisted"},
+        "gate": {"command": f"test -e {tmp_path}/open", "needs": ["dear", "unpriced"]},
+        "late": {"prompt": "Go.", "needs": "gate", "model": "anthropic:cheap"},
+    }
+    prices = {
+        "anthropic:dear": {"input": 1e4, "output": 1e4},
+        "anthropic:cheap": {"input": 1, "output": 1},
+    }
+    assert (
+        cli.run(tasks, model="anthropic:dear", prices=prices).tasks["dear"]["usage"]["cost_usd"] > 1
+    )
+    (tmp_path / "open").touch()
+    ran = cli("resume", "--retry-failed", "--max-budget-usd", 1, "--json")
+    assert "budget of $1" in ran.json["reason"] and len(anthropic.requests) == 4

@@ -138,3 +138,19 @@ def test_the_time_limit_holds(cli, host):
     ran = cli.run({"slow": "sleep 600"}, "--timeout", 1, *host)
     assert (ran.code, ran.statuses) == (1, {"slow": "stopped"})
     assert "time limit of 1 s" in ran.json["reason"]
+
+
+def test_a_task_can_be_stopped_while_it_is_being_checked(cli, repo, host, tmp_path):
+    hang = f"test -e {tmp_path}/go || {{ touch {tmp_path}/checking; sleep 1000; }}"
+    wait = f"until test -e {tmp_path}/checking; do sleep 0.05; done"
+    tasks = {"a": f"touch a; echo ran >> {tmp_path}/runs", "b": f"{wait}; touch b"}
+    plan = cli.plan(tasks, check=f"test ! -e a || {hang}")
+    process = cli.spawn("run", "--plan", plan, "--json", *host)
+    eventually((tmp_path / "checking").exists)
+    assert cli("stop", "--task", "a", "--json").statuses["a"] == "stopped"
+    ran = cli.finish(process)
+    assert ran.statuses == {"a": "stopped", "b": "merged"}
+    assert repo.files(ran.json["head"]) == ["README.md", "b"]
+    (tmp_path / "go").touch()
+    assert cli("resume", "--json").statuses == {"a": "merged", "b": "merged"}
+    assert (tmp_path / "runs").read_text() == "ran\n"

@@ -4,10 +4,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from braidwork.core.text import count_tokens
-from braidwork.orchestrator.briefs import run_summary, task_brief
+from braidwork.orchestrator.briefs import run_summary, task_brief, with_comments
 from braidwork.orchestrator.plans.plan import PlanTask
-from braidwork.orchestrator.scheduling.facts import Attempted, Landed, Opened, Planned, SentBack
-from braidwork.orchestrator.scheduling.scheduler import Attempt, Land, replay, step
+from braidwork.orchestrator.scheduling.facts import (
+    Attempted,
+    Dismissed,
+    Landed,
+    Opened,
+    Planned,
+    SentBack,
+    Unlanded,
+)
+from braidwork.orchestrator.scheduling.scheduler import Attempt, Land, Withdraw, replay, step
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.workspaces.merging.landing import Landing
 
@@ -100,6 +108,51 @@ def test_repairs_are_bounded_and_a_reviewer_can_ask_for_another():
     again = [run.end("a") + run.land("a", "conflict") for _ in range(3)]
     assert again == [["a"], ["a"], []] and run.statuses == {"a": "conflict", "b": "skipped"}
     assert run.tell(SentBack("a", "Keep both.")) == ["a"] and run.statuses["b"] == "pending"
+
+
+def test_a_task_that_is_stopped_on_its_way_to_the_branch_lands_after_a_resume():
+    run = Driver({"checked": "", "queued": "", "finishing": ""}, jobs=3)
+    run.end("checked"), run.end("queued")
+    run.tell(Dismissed("queued")), run.tell(Dismissed("finishing")), run.end("finishing")
+    run.tell(Dismissed("checked"))
+    assert run.actions == [Withdraw("checked")]
+    run.land("checked", "stopped")
+    assert set(run.statuses.values()) == {"stopped"} and run.state.idle
+    assert run.open() == [] and Land(("checked", "queued", "finishing")) in run.actions
+
+
+def test_a_task_that_is_stopped_as_it_is_held_gets_no_repair_until_a_resume():
+    run = Driver({"a": ""}, repairs=1)
+    run.end("a"), run.tell(Dismissed("a"))
+    assert run.land("a", "conflict") == [] and run.statuses == {"a": "stopped"}
+    assert run.open() == ["a"] and run.state.tasks["a"].repair == "coder"
+
+
+def test_tasks_that_were_taken_off_the_branch_land_again_in_the_order_of_their_needs():
+    run = Driver({"a": "", "b": "a"})
+    run.end("a"), run.land("a"), run.end("b")
+    run.tell(Unlanded(("a",)))
+    assert run.open() == [] and Land(("a",)) in run.actions
+    assert run.land("a") == [] and Land(("b",)) in run.actions
+
+
+def test_comments_outlast_a_second_comment_a_retry_and_a_new_plan():
+    run = Driver({"a": ""})
+    run.end("a", "failed")
+    run.tell(SentBack("a", "Use tabs.")), run.tell(SentBack("a", "Add a test."))
+    run.open(), run.end("a", "failed"), run.open(retry_failed=True), run.end("a", "failed")
+    run.plan({"a": ""})
+    assert with_comments("Do a.", run.state.tasks["a"]).endswith("- Use tabs.\n- Add a test.")
+
+
+def test_a_command_is_not_run_again_over_what_a_reviewer_asked_for():
+    run = Driver({}, repairs=1)
+    run.tell(Planned((PlanTask(id="a", command="make"),)))
+    run.end("a", "failed"), run.tell(SentBack("a", "Use tabs.")), run.end("a")
+    run.land("a", "conflict")
+    assert run.state.tasks["a"].repair == "coder"
+    run.end("a", "failed"), run.open(retry_failed=True)
+    assert run.state.tasks["a"].repair == "coder" and "Use tabs." in run.state.tasks["a"].reason
 
 
 @st.composite

@@ -121,8 +121,9 @@ class MergeQueue:
     def withdraw(self, id: str) -> None:
         """Have a candidate end as stopped, and the others of its batch go on without it."""
         self._withdrawn.add(id)
+        is_affected = False  # those behind it are being checked on top of it
         for batch in self._line:
-            if any(one.id == id for one in batch.waiting):
+            if is_affected := is_affected or any(one.id == id for one in batch.waiting):
                 batch.scope.cancel()
 
     def _commit_of(self, candidate: Candidate) -> str | None:
@@ -130,7 +131,8 @@ class MergeQueue:
 
     async def _check_whole_line(self) -> None:
         """Decides nothing. If all that is ahead lands, the steps and the verdict are used again."""
-        line = [one for batch in self._line for one in batch.waiting]
+        waiting = (one for batch in self._line for one in batch.waiting)
+        line = [one for one in waiting if one.id not in self._withdrawn]
         if (stack := await self._stack(line, lambda landing: None)) and self._check:
             await self._checker.run(self._check, stack[-1].commit)
 
