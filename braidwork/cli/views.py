@@ -138,9 +138,27 @@ def report_lines(report: Report, common: Common, censor: Censor) -> Iterator[Tex
         yield _field(label, censor(report.reason).replace("\n ", "\n"))
     verdict = "unchecked" if report.check == "unchecked" else f"the check {report.check}"
     yield _field("Branch", f"{report.branch} at {report.head[:8]}, {verdict}")
+    if accepted := acceptance(report):
+        yield _field("Target", accepted)
     yield _field("Cost", cost(report.usage))
     for number, (command, purpose) in enumerate(_next_steps(report)):
         yield next_step(f"{command} {report.run}", purpose, common, "" if number else "Next")
+
+
+def acceptance(report: Report) -> str:
+    """What the target has of the run, or nothing if it has none of it."""
+    target = report.target or "HEAD"
+    without = f", with {few(report.left_out)} left out" if report.left_out else ""
+    if report.accepted:
+        return f"Accepted into {target} at {report.accepted[:8]}{without}."
+    return f"An earlier state of the run was accepted into {target}{without}." if without else ""
+
+
+def status_of(task: TaskReport) -> tuple[str, str]:
+    """A task's status as it is shown, and its colour."""
+    if task.left_out:
+        return "left out", "yellow"
+    return task.status, "green" if task.done else STYLES[task.status]
 
 
 def next_step(command: str, purpose: str, common: Common, label: str = "Next") -> Text:
@@ -149,14 +167,14 @@ def next_step(command: str, purpose: str, common: Common, label: str = "Next") -
 
 
 def _task_lines(task: TaskReport, width: int) -> Iterator[Text]:
-    status = (task.status.ljust(12), "green" if task.done else STYLES[task.status])
+    status, colour = status_of(task)
     detail = task.title if task.done else one_line(task.reason, 300) or task.title
-    yield line("  ", status, " ", (task.id.ljust(width), "bold"), f"  {detail}")
+    yield line("  ", (status.ljust(12), colour), " ", (task.id.ljust(width), "bold"), f"  {detail}")
     said = task.summary if task.status in ("failed", "empty") else task.check_output
     if (not task.done or not task.files) and said.strip() not in task.reason:
         ending = "\n".join(row[:200] for row in said.strip().split("\n")[-OUTPUT_LINES:])
         yield line((textwrap.indent(ending, " " * 6), "dim"))
-    if task.ref and task.status != "merged":
+    if task.ref and (task.status != "merged" or task.left_out):
         yield line((f"      its work: {task.ref}", "dim"))
 
 

@@ -1,21 +1,30 @@
 """Bringing a run's branch into the user's. Nothing else in braidwork changes their checkout."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few
 from braidwork.orchestrator.plans.documents import nearest
 from braidwork.orchestrator.plans.settings import from_environment
+from braidwork.orchestrator.records import acceptances
+from braidwork.orchestrator.records.acceptances import Acceptance
 from braidwork.orchestrator.records.runs import Run
 from braidwork.workspaces import checkouts
 from braidwork.workspaces.merging.checks import Checker, Verdict
 from braidwork.workspaces.merging.landing import landed_on
 from braidwork.workspaces.merging.rebuild import Rebuilder
-from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.policy import Sandbox
 from braidwork.workspaces.slots.pool import Pool
 from braidwork.workspaces.slots.provision import Provision
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A file that git could not merge into the target."""
+
+    path: str
+    resolved_by: str
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,11 @@ class Accepted:
     tasks: tuple[str, ...]
     left_out: tuple[str, ...]
     checked_again: bool = False
+    conflicts: tuple[Resolved, ...] = ()
+
+
+Confirm = Callable[[Accepted], Awaitable[None]]
+"""Is shown what `accept` is about to do, if it resolved conflicts. Raises to refuse that."""
 
 
 async def accept(
@@ -35,23 +49,30 @@ async def accept(
     without: Sequence[str] = (),
     squash: bool = False,
     on_verdict: Callable[[Verdict], None] = lambda verdict: None,
+    confirm: Confirm | None = None,
 ) -> Accepted:
     """Raises UserError if the checkout is not ready, and FatalError if it conflicts or is red."""
     async with run.held():
         repo, header = run.repo, run.journal.header
-        target, settings = header.target, header.settings
+        settings, forward = header.settings, acceptances.fast_forward_of(run)
+        await forward.recover()
         head = await run.head()
+        target = header.target or await repo.branch_named("HEAD")
         checkouts.ensure_at_rest(repo, target)
         old = await _commit_of(run, target)
         if head == header.base:
             raise FatalError(f"Run {run.id} has no merged work to accept.")
-        since, footing = await _what_is_new(run, old)
+        earlier = await acceptances.in_effect(run)
+        since, footing = await _what_is_new(run, old, earlier)
         landed = await landed_on(repo, run.id, since, head)
-        before = header.left_out if since != header.base else ()
-        left_out = await _left_out(run, landed, without, before, had=since)
+        before = earlier.left_out if earlier else ()
+        left_out = await _left_out(run, landed, without, before, had=since, target=old)
         kept = tuple(id for id in landed if id not in left_out)
-        if since == head or await repo.contains(old, head):
+        if since == head:
             return Accepted(target, old, old, (), before)
+        if await repo.contains(old, head):  # the user merged it by hand
+            acceptances.record(run, Acceptance(head, head), after=earlier)
+            return Accepted(target, old, old, (), ())
         if landed and not kept:
             raise FatalError(f"Without {few(left_out)}, run {run.id} has nothing left to accept.")
 
@@ -61,26 +82,28 @@ async def accept(
         dropped = {commit: id for id, commit in landed.items() if id in left_out}
         new = await rebuilder.replay(since, head, footing, dropped)
         new = await rebuilder.onto(old, new, _message(run, kept, squash), squash=squash)
+        await forward.ensure_possible(target, old, new)  # before the user waits for the check
 
-        there = await _checkout_of(repo, target)
-        if there:
-            await checkouts.ensure_out_of_the_way(there, old, new)
         verdict = run.journal.verdict(await repo.tree_of(new), settings.check)
         known = verdict == "passed" or (verdict == "failed" and settings.allow_red_base)
-        if checking := settings.check if new != old and not known else None:
+        checking = settings.check if new != old and not known else None
+        conflicts = tuple(Resolved(*one) for one in sorted(rebuilder.resolved.items()))
+        accepted = Accepted(target, old, new, kept, left_out, bool(checking), conflicts)
+        if conflicts and confirm and new != old:
+            await confirm(accepted)
+        if checking:
             checker = Checker(pool, settings.check_timeout, on_verdict)
             _ensure_passed(await checker.run(checking, new, confirm=True), target)
-        if await _commit_of(run, target) != old or (there and await there.resolve("HEAD") != old):
-            raise UserError(f"{target or 'HEAD'} moved meanwhile.", hint="Accept again.")
-        if there:
-            await checkouts.fast_forward(there, new)
-        else:
-            await repo.move(f"refs/heads/{target}", old=old, new=new)
-        run.journal.update(accepted=new, accepted_head=head, left_out=left_out, discarded=False)
-        return Accepted(target, old, new, kept, left_out, bool(checking))
+
+        # Nothing is written after the move, so nothing can fail once the target has the work.
+        if header.discarded:
+            run.journal.update(discarded=False)
+        acceptances.record(run, Acceptance(head, new, left_out), after=earlier)
+        await forward.move(target, old, new)
+        return accepted
 
 
-async def _what_is_new(run: Run, target: str) -> tuple[str, str]:
+async def _what_is_new(run: Run, target: str, earlier: Acceptance | None) -> tuple[str, str]:
     """The commit of the run after which the target lacks its work, and what stands for it there.
 
     The two differ once commits have been made again: by an earlier `accept`, or by the user, who
@@ -88,24 +111,17 @@ async def _what_is_new(run: Run, target: str) -> tuple[str, str]:
     """
     repo, header = run.repo, run.journal.header
     since, footing = header.base, header.base
-    if header.accepted and header.accepted_head and await repo.contains(target, header.accepted):
-        since, footing = header.accepted_head, header.accepted
+    if earlier:
+        since, footing = earlier.head, earlier.commit
     elif header.on_target:
         footing = target
     return since, since if await repo.contains(target, since) else footing
 
 
-async def _checkout_of(repo: Repository, target: str | None) -> Repository | None:
-    """The worktree whose files must move with the target, if it is checked out."""
-    if not target:
-        return repo
-    holder = await checkouts.holder_of(repo, target)
-    return await Repository.discover(holder.path) if holder else None
-
-
 async def discard(run: Run) -> str:
     """Drop a run's branch, and give the commit that it was on. A ref still keeps that."""
     async with run.held():
+        await acceptances.fast_forward_of(run).recover()
         repo, names, head = run.repo, run.names, await run.head()
         if holder := await checkouts.holder_of(repo, names.branch):
             cause = f"{names.branch} is checked out in {holder.path}."
@@ -124,14 +140,24 @@ async def _commit_of(run: Run, target: str | None) -> str:
 
 
 async def _left_out(
-    run: Run, landed: dict[str, str], without: Sequence[str], before: Sequence[str], *, had: str
+    run: Run,
+    landed: dict[str, str],
+    without: Sequence[str],
+    before: Sequence[str],
+    *,
+    had: str,
+    target: str,
 ) -> tuple[str, ...]:
     """The tasks named now or before, and all that need them or were branched from them."""
     repo, state, out = run.repo, run.state(), set[str]()
     for id in without:
         if id not in state.tasks:
             raise UserError(f"The run has no task {id!r}.", hint=nearest(id, state.tasks, "ids"))
-        if state.tasks[id].status == "merged" and id not in landed and id not in before:
+        if id in landed:
+            on_target = await repo.contains(target, landed[id])
+        else:
+            on_target = state.tasks[id].status == "merged" and id not in before
+        if on_target:
             cause = f"{id} has been accepted already, so it cannot be left out."
             raise UserError(cause, hint="Undo it with `git revert`.")
     waiting = [*without, *before]

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few
+from braidwork.orchestrator.records import acceptances
+from braidwork.orchestrator.records.acceptances import Acceptance
 from braidwork.orchestrator.records.report import TaskReport, report_of
 from braidwork.orchestrator.records.runs import Run, open_run, run_ids
 from braidwork.workspaces.checkouts import checkouts, holder_of
@@ -51,6 +53,8 @@ async def _remove_unless_needed(run: Run, force: bool) -> str | None:
         return "it is still running"
     if holder := await holder_of(repo, names.branch):
         return f"its branch is checked out in {holder.path}"
+    if acceptances.fast_forward_of(run).unfinished:  # its folder has the backup of the user's files
+        return "an accept of it was interrupted; `accept` finishes that, and `discard` undoes it"
     if not force and (reason := await _unmerged(run)):
         return f"{reason}; `braidwork clean {run.id} --force` removes it"
     async with run.held():
@@ -73,7 +77,8 @@ async def _unmerged(run: Run) -> str | None:
             return False
         return bool(task.ref) or run.names.archive(task.id) in archives
 
-    left_out = run.journal.header.left_out
+    acceptance = await _lasting_acceptance(run, report.head)
+    left_out = acceptance.left_out if acceptance else ()
     if unmerged := [task.id for task in report.tasks if await has_loose_work(task)]:
         return f"it has the unmerged work of {few(unmerged)}"
     merged = any(task.status == "merged" for task in report.tasks)
@@ -81,5 +86,13 @@ async def _unmerged(run: Run) -> str | None:
         report.head == report.base
     ):  # with merged tasks, its commits are gone and refs are all it has
         return "it has not been accepted" if merged else None
-    on_a_branch = await run.repo.is_on_a_branch(report.accepted or report.head)
-    return None if on_a_branch else "it has not been accepted"
+    return None if acceptance and acceptance.head == report.head else "it has not been accepted"
+
+
+async def _lasting_acceptance(run: Run, head: str) -> Acceptance | None:
+    """The most of the run that some branch of the user's has. A detached HEAD does not last."""
+    by_hand = Acceptance(head, head)
+    for one in (by_hand, await acceptances.in_effect(run), *reversed(acceptances.recorded(run))):
+        if one and await run.repo.is_on_a_branch(one.commit):
+            return one
+    return None

@@ -1,13 +1,10 @@
-"""The user's own worktrees: reading the work in them, and the one way that we change one."""
+"""The user's own worktrees: finding them, and reading the work in them."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import anyio
-
 from braidwork.core.errors import UserError
-from braidwork.core.text import few
-from braidwork.workspaces.git import is_object_id, readable
+from braidwork.workspaces.git import is_object_id
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.pool import pool_folder
 from braidwork.workspaces.slots.provision import included_files
@@ -76,25 +73,3 @@ def ensure_at_rest(repo: Repository, branch: str | None) -> None:
             if branch in (held, None):
                 cause = f"{branch or 'HEAD'} is in the middle of a rebase or a bisection."
                 raise UserError(cause, hint="Finish or abort that first.")
-
-
-async def ensure_out_of_the_way(there: Repository, old: str, new: str) -> None:
-    """Raises UserError if a file that would change has changes of the user's."""
-    touched = set(await there.changed(old, new))
-    if dirty := [path for path in map(readable, await there.uncommitted()) if path in touched]:
-        raise UserError(
-            f"The run changes {few(dirty)}, where you have uncommitted work in {there.root}.",
-            hint="Commit it, stash it or move it, then accept again.",
-        )
-
-
-async def fast_forward(there: Repository, commit: str) -> None:
-    """Move a checkout's branch and files together, or neither."""
-    careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-squash", "--quiet")
-    with anyio.CancelScope(shield=True):
-        moved = await there.git.with_env(GIT_REFLOG_ACTION="braidwork accept").run(
-            "merge", *careful, commit
-        )
-    if not moved.ok:
-        cause = f"git would not update {there.root}:\n{moved.output.strip()}\n"
-        raise UserError(cause, hint="Nothing was changed. Clear the way, then accept again.")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from braidwork.cli.review import wording
+from braidwork.cli.views import acceptance
 from braidwork.cli.wording import cost
 from braidwork.core.text import few, one_line, plural
 from braidwork.orchestrator.review.reading import Review, TaskReview
@@ -29,6 +30,8 @@ def _blocks(review: Review) -> Iterator[str]:
         f"{'Unchecked' if report.check == 'unchecked' else check} at {report.head[:8]}. "
         f"Cost: {cost(report.usage)}."
     )
+    if accepted := acceptance(report):
+        yield _text(accepted)
     if review.attention:
         yield "## Needs attention"
     for kind, group in wording.by_kind(review.attention).items():
@@ -41,6 +44,9 @@ def _blocks(review: Review) -> Iterator[str]:
     if review.merged:
         yield "## Changes"
         yield "\n".join(map(_item, review.merged))
+    if report.left_out:
+        yield "## Left out"
+        yield "\n".join(_item(task) for task in review.tasks.values() if task.report.left_out)
 
 
 def _item(task: TaskReview) -> str:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from braidwork.cli.review import graph, highlight, wording
 from braidwork.cli.terminal import safe
+from braidwork.cli.views import acceptance, status_of
 from braidwork.cli.wording import STYLES, cost, duration
 from braidwork.core.text import one_line, plural
 from braidwork.orchestrator.review.attention import RESOLVERS, is_going
@@ -98,6 +99,8 @@ def _templates() -> jinja2.Environment:
     )
     templates.globals |= {
         "wording": wording,
+        "acceptance": acceptance,
+        "status_of": status_of,
         "graph": graph,
         "highlight": highlight.highlight,
         "hunk_rows": highlight.hunk_rows,

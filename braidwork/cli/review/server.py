@@ -1,5 +1,6 @@
 """The review page with its buttons, for one person on this machine."""
 
+import hashlib
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
@@ -16,6 +17,7 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from braidwork.agents.bridge import Bridge
+from braidwork.cli.finishing import resolutions
 from braidwork.cli.options import Common
 from braidwork.cli.progress import Progress
 from braidwork.cli.review.page import policy, render
@@ -24,6 +26,7 @@ from braidwork.cli.terminal import safe, show, show_json
 from braidwork.core.context import Tree
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import plural
+from braidwork.orchestrator.accept import Accepted
 from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.review.desk import Desk
 from braidwork.orchestrator.review.reading import review_of
@@ -88,6 +91,19 @@ class _Accept(pydantic.BaseModel, extra="forbid"):
     head: str
     without: list[str] = []
     squash: bool = False
+    confirmed: str | None = None
+    """The digest of the resolved conflicts that were shown. None if there is nobody to ask."""
+
+    async def confirm(self, proposal: Accepted) -> None:
+        shown = ascii((proposal.old, proposal.left_out, proposal.conflicts))
+        if self.confirmed not in (None, digest := hashlib.sha256(shown.encode()).hexdigest()):
+            raise _Unconfirmed(proposal, digest)
+
+
+@dataclass
+class _Unconfirmed(Exception):
+    proposal: Accepted
+    digest: str
 
 
 class _SendBack(pydantic.BaseModel, extra="forbid"):
@@ -108,13 +124,20 @@ class _Actions:
 
     async def accept(self, body: bytes) -> Response:
         asked = _Accept.model_validate_json(body)
-        done = await self.desk.accept(asked.head, asked.without, asked.squash)
+        try:
+            done = await self.desk.accept(asked.head, asked.without, asked.squash, asked.confirm)
+        except _Unconfirmed as pending:
+            question = "Nothing was changed yet. To go ahead, press Accept again."
+            response = _say("\n".join([*resolutions(pending.proposal), question]), 428)
+            response.headers["Braidwork-Confirm"] = pending.digest
+            return response
         target = done.target or "HEAD"
         if done.old == done.new:
             return _say(f"{target} already has this work.")
         left_out = f" Left out: {', '.join(done.left_out)}." * bool(done.left_out)
         tasks = plural(len(done.tasks), "task")
-        return _say(f"{target} now has {tasks}, at {done.new[:8]}.{left_out}")
+        outcome = f"{target} now has {tasks}, at {done.new[:8]}.{left_out}"
+        return _say("\n".join([outcome, *resolutions(done)]))
 
     async def send_back(self, body: bytes) -> Response:
         asked = _SendBack.model_validate_json(body)

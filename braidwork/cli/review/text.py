@@ -9,7 +9,7 @@ from rich.text import Text
 from braidwork.cli.options import Common
 from braidwork.cli.review import wording
 from braidwork.cli.terminal import line
-from braidwork.cli.views import LISTED, OUTPUT_LINES
+from braidwork.cli.views import LISTED, OUTPUT_LINES, acceptance, status_of
 from braidwork.cli.wording import STYLES, cost
 from braidwork.core.text import few, plural
 from braidwork.orchestrator.review.attention import Concern
@@ -37,6 +37,8 @@ def review_lines(review: Review, common: Common) -> Iterator[Text]:
         ("Branch  ", "bold"), f"{report.branch} at {report.head[:8]}, {wording.verdict(report)}"
     )
     yield line(("Merged  ", "bold"), f"{plural(files, 'file')}, +{added:,} -{removed:,}")
+    if accepted := acceptance(report):
+        yield line(("Target  ", "bold"), accepted)
     yield line(("Cost    ", "bold"), cost(report.usage))
     where = report.run + f" -C {shlex.quote(str(common.directory))}" * bool(common.directory.parts)
     yield line(
@@ -82,8 +84,7 @@ def _attention_lines(concerns: Sequence[Concern]) -> Iterator[Text]:
 def _summary_lines(task: TaskReview, review: Review, limit: int | None = None) -> Iterator[Text]:
     """With a limit, only so many lines of its summary and of the check's output."""
     report = task.report
-    status = (report.status, "green" if report.done else STYLES[report.status])
-    yield line((report.id, "bold"), "  ", status, f"  {report.title}")
+    yield line((report.id, "bold"), "  ", status_of(report), f"  {report.title}")
     if report.summary.strip():
         yield _indented(_cut(report.summary, limit, keep_end=report.status == "failed"), 4)
     if report.check_output.strip():

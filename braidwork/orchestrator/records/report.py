@@ -5,6 +5,7 @@ from typing import Literal
 
 from braidwork.core.errors import Stop
 from braidwork.core.usage import Usage
+from braidwork.orchestrator.records import acceptances
 from braidwork.orchestrator.records.journal import Header, Question
 from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.scheduling.facts import Landed
@@ -42,6 +43,8 @@ class TaskReport:
     """Files in which its repair took back lines of other tasks."""
     brought: bool
     """Whether its work was made elsewhere, and given to `merge`."""
+    left_out: bool
+    """Whether the target has the run without it, because of `accept --without`."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,14 @@ class Report:
     target: str | None
     """The branch that `accept` brings it into."""
     accepted: str | None
+    """The commit with which the target has the head's work, for as long as it has."""
     discarded: bool
     seconds: float | None
     """From its start to its end, any time spent stopped included."""
+
+    @property
+    def left_out(self) -> list[str]:
+        return [task.id for task in self.tasks if task.left_out]
 
 
 async def report_of(run: Run) -> Report:
@@ -86,10 +94,19 @@ async def report_of(run: Run) -> Report:
         reason += (
             f" The branch was deleted. To get it back: `git branch {run.names.branch} {head[:12]}`."
         )
+    acceptance = await acceptances.in_effect(run)
+    if not live and (forward := acceptances.fast_forward_of(run)).unfinished:
+        reason += (
+            " An accept was interrupted, so your checkout may be partly updated."
+            f" `{forward.command}` finishes it."
+        )
 
     def task_report(id: str) -> TaskReport:
         ref = run.names.ref(id)
-        return _task_report(state.tasks[id], ref if ref in refs else None, spend.get(id), going)
+        left_out = bool(acceptance and id in acceptance.left_out)
+        return _task_report(
+            state.tasks[id], ref if ref in refs else None, spend.get(id), going, left_out
+        )
 
     return Report(
         run=run.id,
@@ -107,7 +124,7 @@ async def report_of(run: Run) -> Report:
         questions=questions,
         warnings=header.warnings,
         target=header.target,
-        accepted=header.accepted if header.accepted_head == head else None,
+        accepted=acceptance.commit if acceptance and acceptance.head == head else None,
         discarded=header.discarded and not on_branch,
         seconds=header.ended and round(header.ended - header.started, 3),
     )
@@ -136,7 +153,9 @@ def _status(header: Header, state: State, check: str, *, going: bool, asking: bo
     return "partial" if any(task.done for task in state.tasks.values()) else "failed"
 
 
-def _task_report(task: TaskState, ref: str | None, usage: Usage | None, going: bool) -> TaskReport:
+def _task_report(
+    task: TaskState, ref: str | None, usage: Usage | None, going: bool, left_out: bool
+) -> TaskReport:
     work, landing = task.work, task.landing
     held = landing if landing and not task.done else None
     return TaskReport(
@@ -158,4 +177,5 @@ def _task_report(task: TaskState, ref: str | None, usage: Usage | None, going: b
         repairs=task.repairs,
         undone=task.undone,
         brought=task.brought,
+        left_out=left_out,
     )

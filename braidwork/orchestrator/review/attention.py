@@ -88,12 +88,21 @@ def way_out(task: TaskReport, report: Report) -> str:
     """How the user can resolve a conflict that is left to them."""
     if task.status != "conflict" or not task.ref or report.discarded:
         return ""
+    if report.left_out:  # a merge would bring in all that the task's ref is built on
+        own = f"--no-merges {report.head[:12]}..{task.ref}" if task.brought else task.ref
+        first = "" if report.accepted else "accept the run; then "
+        return f"To resolve it without the left-out tasks: {first}`git cherry-pick {own}`."
     if task.brought:
         return (
             f"To resolve it, run `git merge {report.branch}` on its branch or in its worktree, "
             "commit, and `braidwork resume --retry-failed`."
         )
-    return f"To resolve it yourself, accept the run; then `git merge {task.ref}`."
+    if report.accepted:
+        return f"To resolve it yourself: `git merge {task.ref}`."
+    return (
+        f"To resolve it yourself, accept the whole run; then `git merge {task.ref}`. "
+        "If you leave a task out, cherry-pick that ref instead."
+    )
 
 
 def _of_head(report: Report) -> Iterator[Concern]:

@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from braidwork.core.errors import UserError
 from braidwork.core.events import Event
-from braidwork.orchestrator.accept import Accepted, accept
+from braidwork.orchestrator.accept import Accepted, Confirm, accept
 from braidwork.orchestrator.cluster.contact import see_through
 from braidwork.orchestrator.conductor import Observer, conduct
 from braidwork.orchestrator.hosting.roster import Roster
@@ -51,13 +51,15 @@ class Desk:
     def running(self) -> bool:
         return self.run.live and self.run.journal.header.ended is None
 
-    async def accept(self, seen: str, without: Sequence[str], squash: bool) -> Accepted:
+    async def accept(
+        self, seen: str, without: Sequence[str], squash: bool, confirm: Confirm | None = None
+    ) -> Accepted:
         """`seen` is the head that was reviewed. No other is accepted."""
         if await self.run.head() != seen:
             cause = "The branch has moved since this page was loaded."
             raise UserError(cause, hint="Reload it, and look again.")
         with self._stoppable() as scope, scope:
-            return await accept(self.run, without=without, squash=squash)
+            return await accept(self.run, without=without, squash=squash, confirm=confirm)
         raise UserError("The review was stopped.", hint="Run `braidwork accept`.")
 
     async def send_back(self, id: str, comment: str) -> Returned:

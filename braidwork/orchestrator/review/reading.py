@@ -53,7 +53,9 @@ class Review:
 
     @property
     def merged(self) -> list[TaskReview]:
-        return [task for task in self.tasks.values() if task.report.status == "merged"]
+        """Less those that `accept` left out."""
+        merged = (task for task in self.tasks.values() if task.report.status == "merged")
+        return [task for task in merged if not task.report.left_out]
 
     @property
     def shared_files(self) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
 """Making the commits that `accept` brings in: less some tasks, on a newer target, or signed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few
@@ -20,6 +20,8 @@ class Rebuilder:
     pool: Pool
     checked: bool
     sign: bool
+    resolved: dict[str, str] = field(default_factory=dict)
+    """The files whose conflicts were resolved so far, and how: "rule" or "tool"."""
 
     @classmethod
     async def of(cls, pool: Pool, *, checked: bool) -> "Rebuilder":
@@ -69,6 +71,7 @@ class Rebuilder:
             raise FatalError(
                 f"{trouble}: {few(combined.unresolved)}.", hint=f"Nothing was changed. {hint}"
             )
+        self.resolved.update({c.path: c.resolved_by for c in combined.conflicts if c.resolved_by})
         if combined.lock_files:
             return await relock(self.pool, ours, combined.tree, combined.lock_files)
         return combined.tree

@@ -43,6 +43,8 @@ unfoldTarget();
 
 // Deciding
 
+let confirmed = ""; // names the resolved conflicts that the server has shown
+
 function tell(message, colour = "") {
   notice.textContent = message;
   notice.className = `prose ${colour}`;
@@ -62,7 +64,10 @@ async function post(path, body, waiting) {
       sessionStorage.setItem("notice", message); // to outlast the reload
       return location.reload();
     }
-    tell(message, "red");
+    if (response.status === 428) {
+      confirmed = response.headers.get("Braidwork-Confirm");
+      tell(message, "yellow");
+    } else tell(message, "red");
   } catch {
     tell("The server has gone. Start it again with `braidwork review --serve`.", "red");
   }
@@ -74,7 +79,7 @@ const leftOut = () => all(".leave-out:checked").map(idOf);
 
 function showChoice() {
   const needs = new Map(tasks.map((task) => [idOf(task), JSON.parse(task.dataset.needs)]));
-  const out = new Set(leftOut());
+  const out = new Set([...leftOut(), ...all("[data-left-out]").map(idOf)]);
   for (const id of out) {
     for (const [other, itsNeeds] of needs) if (itsNeeds.includes(id)) out.add(other);
   }
@@ -98,7 +103,8 @@ for (const box of all(".leave-out")) box.addEventListener("change", showChoice);
 document.getElementById("accept")?.addEventListener("click", () => {
   const { head } = document.body.dataset;
   const squash = document.getElementById("squash").checked;
-  post("accept", { head, without: leftOut(), squash }, "Accepting. The check may run again.");
+  const body = { head, without: leftOut(), squash, confirmed };
+  post("accept", body, "Accepting. The check may run again.");
 });
 
 for (const form of all(".send-back form")) {

@@ -1,0 +1,74 @@
+"""What `accept` has brought into the target.
+
+Each acceptance is recorded before the target moves, and git says which one is in effect. So neither
+a crash nor a later `git reset` can make the record untrue.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+
+import pydantic
+
+from braidwork.core.errors import UserError
+from braidwork.core.files import write_atomically
+from braidwork.orchestrator.records.runs import Run
+from braidwork.workspaces.fast_forward import FastForward
+from braidwork.workspaces.git import GitError
+from braidwork.workspaces.merging.trees import merge
+
+FILE = "accepted.json"
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    head: str
+    """Where the run's branch was."""
+    commit: str
+    """The commit of the target that has the work."""
+    left_out: tuple[str, ...] = ()
+    """By this acceptance and the ones before it."""
+
+
+def recorded(run: Run) -> list[Acceptance]:
+    """Oldest first, whether or not they are in effect."""
+    path, header = run.folder / FILE, run.journal.header
+    try:
+        return pydantic.TypeAdapter(list[Acceptance]).validate_python(json.loads(path.read_bytes()))
+    except FileNotFoundError:  # earlier releases kept the last one in the journal
+        if header.accepted and header.accepted_head:
+            return [Acceptance(header.accepted_head, header.accepted, header.left_out)]
+        return []
+    except ValueError:
+        hint = "Delete it. The run then counts as not accepted."
+        raise UserError(f"{path} is damaged.", hint=hint) from None
+
+
+def record(run: Run, acceptance: Acceptance, *, after: Acceptance | None) -> None:
+    """Add an acceptance after the one in effect, and forget those that were undone."""
+    history = recorded(run)
+    while history and not (after and history[-1].head == after.head):
+        history.pop()
+    rows = [asdict(one) for one in (*history, acceptance)]
+    write_atomically(run.folder / FILE, json.dumps(rows).encode())
+
+
+async def in_effect(run: Run) -> Acceptance | None:
+    """The latest acceptance whose work the target still has."""
+    repo, target, history = run.repo, run.journal.header.target, recorded(run)
+    if not (history and (tip := await repo.resolve(f"refs/heads/{target}" if target else "HEAD"))):
+        return None
+    for acceptance in reversed(history):
+        if await repo.contains(tip, acceptance.commit):
+            merged_by_hand = acceptance.left_out and await repo.contains(tip, acceptance.head)
+            return Acceptance(acceptance.head, acceptance.head) if merged_by_hand else acceptance
+        # After an amend or a rebase the commit is gone, but merging it would change nothing.
+        with suppress(GitError):  # git may have pruned it
+            merged = await merge(repo, tip, acceptance.commit)
+            if merged.clean and merged.tree == await repo.tree_of(tip):
+                return replace(acceptance, commit=tip)
+    return None
+
+
+def fast_forward_of(run: Run) -> FastForward:
+    return FastForward(run.repo, run.folder / "accepting", f"braidwork accept {run.id}")

@@ -1,0 +1,155 @@
+"""A backup of the files that git is about to replace in a checkout, to undo a partial update.
+
+Git replaces a file by deleting it and writing a new one. So a hard link is a full backup, and
+restoring it needs neither disk space nor a working smudge filter.
+"""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from braidwork.workspaces.git import Git
+from braidwork.workspaces.snapshot import GITLINK
+
+ABSENT = "000000"
+PATHS_PER_COMMAND = 200
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    old_mode: str
+    new_mode: str
+    old_blob: str
+    new_blob: str
+
+
+async def changes_between(git: Git, old: str, new: str) -> list[Change]:
+    raw = await git.records("diff-tree", "-r", "-z", "--ignore-submodules=none", old, new)
+    entries = zip(raw[::2], raw[1::2], strict=True)
+    return [Change(path, *header[1:].split()[:4]) for header, path in entries]
+
+
+def untracked_in_the_way(root: Path, changes: Sequence[Change]) -> Iterator[str]:
+    """The files, ignored ones included, that git would delete to make room for new paths."""
+    # By inode, because a file system that ignores case has several names for one file.
+    replaced = (root / change.path for change in changes if change.old_mode != ABSENT)
+    tracked = {_inode(file) for file in replaced if os.path.lexists(file)}
+    for change in changes:
+        if change.old_mode not in (ABSENT, GITLINK) or change.new_mode == ABSENT:
+            continue
+        if file := _first_file(root, change.path):
+            found = [file]
+        elif change.new_mode == GITLINK:  # git leaves a submodule's folder alone
+            found = []
+        else:
+            found = [file for file in (root / change.path).rglob("*") if not _is_folder(file)]
+        yield from (str(file.relative_to(root)) for file in found if _inode(file) not in tracked)
+
+
+@dataclass(frozen=True)
+class Backup:
+    git: Git
+    changes: Sequence[Change]
+    folder: Path
+    """Exists only once the backup is complete. Each entry is named after its change's index."""
+
+    def make(self) -> None:
+        root, draft = self.git.work_tree, self.folder.with_suffix(".new")
+        draft.mkdir()
+        for number, change in enumerate(self.changes):
+            if change.old_mode != ABSENT and os.path.lexists(root / change.path):
+                _link(root / change.path, draft / str(number))
+        draft.rename(self.folder)
+
+    async def restore(self, paths: Collection[str]) -> None:
+        """Undo what git did to these paths. A file that the user has edited since is left alone."""
+        root = self.git.work_tree
+        saved = {
+            change: self.folder / str(number)
+            for number, change in enumerate(self.changes)
+            if change.path in paths
+        }
+        for change in await self._written_by_git(saved):
+            (root / change.path).unlink()
+        for change in saved:
+            if change.old_mode == ABSENT:
+                _remove_empty_folders(root, change.path)
+        for change, backup in saved.items():
+            file = root / change.path
+            if os.path.lexists(backup) and not (_first_file(root, change.path) or file.exists()):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                _link(backup, file)
+
+    async def _written_by_git(self, saved: dict[Change, Path]) -> list[Change]:
+        """The changes whose file has the new content, or the start of it if git was cut off."""
+        root, replaced = self.git.work_tree, []
+        for change, backup in saved.items():
+            file = root / change.path
+            untouched = os.path.lexists(backup) and _inode(backup) == _inode(file)
+            if _first_file(root, change.path) == file and not untouched:
+                replaced.append(change)
+
+        blobs: dict[str, str] = {}
+        regular = [change.path for change in replaced if not (root / change.path).is_symlink()]
+        for start in range(0, len(regular), PATHS_PER_COMMAND):
+            paths = regular[start : start + PATHS_PER_COMMAND]
+            hashed = await self.git("hash-object", "--", *paths)
+            blobs |= zip(paths, hashed.split(), strict=True)
+        return [one for one in replaced if await self._is_new(one, blobs.get(one.path))]
+
+    async def _is_new(self, change: Change, blob: str | None) -> bool:
+        file = self.git.work_tree / change.path
+        if change.new_mode in (ABSENT, GITLINK):
+            return False
+        if blob is None:
+            target = await self.git.read("cat-file", "blob", change.new_blob)
+            return os.fsencode(os.readlink(file)) == target  # noqa: PTH115  Path would normalise it
+        if blob in (change.new_blob, change.old_blob):
+            return blob == change.new_blob
+        if not file.stat().st_size:
+            return True
+        whole = await self.git.run(
+            "cat-file", "--filters", f"--path={change.path}", change.new_blob
+        )
+        return whole.stdout.startswith(file.read_bytes())
+
+
+def _first_file(root: Path, path: str) -> Path | None:
+    """The file or symbolic link at a path, or the one that stands in place of a folder above it."""
+    for part in path.split("/"):
+        root /= part
+        if not _is_folder(root):
+            return root if os.path.lexists(root) else None
+    return None
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _inode(file: Path) -> tuple[int, int] | None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        status = file.lstat()
+        return status.st_dev, status.st_ino
+    return None
+
+
+def _link(source: Path, destination: Path) -> None:
+    if _is_folder(source):  # a submodule, whose folder git removes only if empty
+        destination.mkdir()
+        return
+    try:
+        os.link(source, destination, follow_symlinks=False)
+    except OSError:  # another file system, or one without hard links
+        shutil.copy2(source, destination, follow_symlinks=False)
+
+
+def _remove_empty_folders(root: Path, path: str) -> None:
+    if not _first_file(root, path):
+        for folder in (Path(path), *Path(path).parents[:-1]):
+            with suppress(OSError):
+                (root / folder).rmdir()
