@@ -64,8 +64,7 @@ async def accept(
 def resolutions(done: Accepted) -> list[str]:
     """A sentence for each file whose conflict `accept` resolved."""
     return [
-        f"A conflict with {done.target or 'HEAD'} in {one.path} was resolved "
-        f"{RESOLVERS[one.resolved_by]}."
+        f"A conflict in {one.path} was resolved {RESOLVERS[one.resolved_by]}."
         for one in done.conflicts
     ]
 

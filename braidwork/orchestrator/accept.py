@@ -126,7 +126,7 @@ async def discard(run: Run) -> str:
         if holder := await checkouts.holder_of(repo, names.branch):
             cause = f"{names.branch} is checked out in {holder.path}."
             raise UserError(cause, hint="Switch to another branch there first.")
-        await repo.move(names.discarded, old=await repo.resolve(names.discarded), new=head)
+        await repo.keep(names.discarded, head, archive=names.discarded_before)
         await repo.delete([names.branch_ref])
         run.journal.update(discarded=True)
         return head

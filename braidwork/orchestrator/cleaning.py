@@ -9,6 +9,7 @@ from braidwork.orchestrator.records.acceptances import Acceptance
 from braidwork.orchestrator.records.report import TaskReport, report_of
 from braidwork.orchestrator.records.runs import Run, open_run, run_ids
 from braidwork.workspaces.checkouts import checkouts, holder_of
+from braidwork.workspaces.merging.landing import landed_on
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.pool import Pool
 from braidwork.workspaces.slots.provision import Provision
@@ -64,35 +65,40 @@ async def _remove_unless_needed(run: Run, force: bool) -> str | None:
 
 
 async def _unmerged(run: Run) -> str | None:
-    report, state = await report_of(run), run.state()
+    """Why the run's refs are still needed, if they are."""
+    repo, names, report = run.repo, run.names, await report_of(run)
     planless = not report.tasks and report.seconds is not None
     if report.status in ("stopped", "waiting") and not (report.discarded or planless):
         return "it can be resumed"
-    archives = {ref.rpartition("/")[0] for ref in await run.repo.refs(run.names.attempt_refs)}
+    lasting = await _lasting_acceptances(run, report.head)
+    if report.head not in (report.base, *(one.head for one in lasting)):
+        return "it has not been accepted"
+
+    accepted = set[str]()
+    for one in lasting:
+        landed = await landed_on(repo, run.id, report.base, one.head)
+        accepted |= {commit for id, commit in landed.items() if id not in one.left_out}
+    archives = {ref.rpartition("/")[0] for ref in await repo.refs(names.attempt_refs)}
 
     async def has_loose_work(task: TaskReport) -> bool:
-        if task.status == "merged" or (task.done and state.tasks[task.id].brought):
-            return task.id in left_out  # earlier attempts at it are of no more use
-        if task.ref and await run.repo.is_on_a_branch(task.ref):  # the user merged it by hand
+        # Once a task's work is safe, earlier attempts at it are of no more use.
+        if task.commit in accepted or (task.brought and task.status == "empty"):
             return False
-        return bool(task.ref) or run.names.archive(task.id) in archives
+        if work := task.commit or task.ref:
+            return not await repo.is_on_a_branch(work)  # the user may have merged it by hand
+        return names.archive(task.id) in archives
 
-    acceptance = await _lasting_acceptance(run, report.head)
-    left_out = acceptance.left_out if acceptance else ()
     if unmerged := [task.id for task in report.tasks if await has_loose_work(task)]:
         return f"it has the unmerged work of {few(unmerged)}"
-    merged = any(task.status == "merged" for task in report.tasks)
-    if (
-        report.head == report.base
-    ):  # with merged tasks, its commits are gone and refs are all it has
-        return "it has not been accepted" if merged else None
-    return None if acceptance and acceptance.head == report.head else "it has not been accepted"
-
-
-async def _lasting_acceptance(run: Run, head: str) -> Acceptance | None:
-    """The most of the run that some branch of the user's has. A detached HEAD does not last."""
-    by_hand = Acceptance(head, head)
-    for one in (by_hand, await acceptances.in_effect(run), *reversed(acceptances.recorded(run))):
-        if one and await run.repo.is_on_a_branch(one.commit):
-            return one
+    discarded = await repo.refs(names.discarded) | await repo.refs(names.discarded_before)
+    for ref, commit in discarded.items():
+        if not (await repo.contains(report.head, commit) or await repo.is_on_a_branch(commit)):
+            return f"{ref} has commits that are on no branch"
     return None
+
+
+async def _lasting_acceptances(run: Run, head: str) -> list[Acceptance]:
+    """Those that some branch of the user's has. A detached HEAD does not last."""
+    by_hand = Acceptance(head, head)
+    known = {by_hand, await acceptances.in_effect(run), *acceptances.recorded(run)}
+    return [one for one in known if one and await run.repo.is_on_a_branch(one.commit)]

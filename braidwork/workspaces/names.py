@@ -54,6 +54,11 @@ class Names:
         return f"refs/braidwork-discarded/{self.run}"
 
     @property
+    def discarded_before(self) -> str:
+        """The archive of `discarded`, for a branch that was made again and discarded again."""
+        return f"{self.attempt_refs}/@discarded"
+
+    @property
     def prefixes(self) -> tuple[str, ...]:
         """Every ref of the run is one of these, or below one."""
         folders = self.task_refs, self.attempt_refs, self.record_refs

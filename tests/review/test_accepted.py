@@ -12,7 +12,7 @@ from tests.review.test_server import ask
 from tests.support.cli import Terminal
 
 LIST = 'MIDDLEWARE = [\n    "session",\n%s]\n'
-RESOLVED = "A conflict with main in settings.py was resolved by rule."
+RESOLVED = "A conflict in settings.py was resolved by rule."
 TASKS = {"a": "touch a", "tax": "touch tax", "z": "touch z"}
 
 
