@@ -151,7 +151,7 @@ def acceptance(report: Report) -> str:
     without = f", with {few(report.left_out)} left out" if report.left_out else ""
     if report.accepted:
         return f"Accepted into {target} at {report.accepted[:8]}{without}."
-    return f"An earlier state of the run was accepted into {target}{without}." if without else ""
+    return f"It was accepted into {target} earlier{without}." if without else ""
 
 
 def status_of(task: TaskReport) -> tuple[str, str]:

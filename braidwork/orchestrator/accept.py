@@ -69,6 +69,9 @@ async def accept(
         left_out = await _left_out(run, landed, without, before, had=since, target=old)
         kept = tuple(id for id in landed if id not in left_out)
         if since == head:
+            if earlier and await acceptances.is_reverted(run, earlier):
+                cause = f"Run {run.id} was accepted, and later commits undid that."
+                raise UserError(cause, hint="To get its work back, `git revert` those commits.")
             return Accepted(target, old, old, (), before)
         if await repo.contains(old, head):  # the user merged it by hand
             acceptances.record(run, Acceptance(head, head), after=earlier)
@@ -98,7 +101,7 @@ async def accept(
         # Nothing is written after the move, so nothing can fail once the target has the work.
         if header.discarded:
             run.journal.update(discarded=False)
-        acceptances.record(run, Acceptance(head, new, left_out), after=earlier)
+        acceptances.record(run, Acceptance(head, new, left_out, old), after=earlier)
         await forward.move(target, old, new)
         return accepted
 

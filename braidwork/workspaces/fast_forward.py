@@ -196,6 +196,8 @@ async def _ensure_clear(there: Repository, old: str, new: str) -> None:
     if any((there.git.git_dir / name).exists() for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD")):
         cause = f"{there.root} is in the middle of a merge or a cherry-pick."
         raise UserError(cause, hint="Finish or abort that first.")
+    if await there.git.records("ls-files", "--unmerged", "-z"):
+        raise UserError(f"{there.root} has unresolved conflicts.", hint="Resolve them first.")
     changes = await changes_between(there.git, old, new)
     dirty = {change.path for change in changes}.intersection(await there.uncommitted())
     dirty.update(untracked_in_the_way(there.root, changes))

@@ -4,6 +4,7 @@ import os
 import resource
 import shutil
 import signal
+import subprocess
 
 import pytest
 
@@ -230,6 +231,24 @@ def test_a_merge_in_progress_is_refused(cli, repo):
     base = cli.run({"a": "touch a"}).json["base"]
     repo.git("merge", "--no-ff", "--no-commit", "side")
     assert "middle of a merge" in cli("accept").err and repo.git("rev-parse", "main") == base
+
+
+def test_unresolved_conflicts_are_refused(cli, repo):
+    cli.run({"a": "touch a"})
+    repo.write({"README.md": "stashed\n"})
+    repo.git("stash")
+    mine = repo.commit({"README.md": "committed\n"})
+    assert subprocess.run(["git", "stash", "pop", "-q"], cwd=repo.path, check=False).returncode
+    assert "unresolved conflicts" in cli("accept").err and repo.git("rev-parse", "main") == mine
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_a_change_that_git_status_hides_is_kept(cli, repo, report, flag):
+    repo.git("update-index", flag, "z.txt")
+    repo.write({"z.txt": "my own\n"})
+    before = contents(repo)
+    ran = cli("accept")
+    assert ran.code == 2 and "z.txt" in ran.err and contents(repo) == before
 
 
 def test_git_can_undo_it_as_it_would_a_merge(cli, repo, report):

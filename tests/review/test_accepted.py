@@ -100,6 +100,23 @@ def test_after_a_reset_the_run_is_not_accepted(cli, repo, flags):
     assert cleaned(cli)
 
 
+@pytest.mark.parametrize("flags", [[], ["--squash"], ["--without", "tax"]], ids=str)
+def test_after_a_revert_the_run_is_not_accepted(cli, repo, flags):
+    cli.run(TASKS)
+    old = repo.commit({"mine": ""})
+    new = cli("accept", "--json", *flags).json["new"]
+    repo.commit({"a": "edited\n"})
+    assert cli("status", "--json").json["accepted"] == new
+    repo.git("restore", "--source", old, "--staged", "--worktree", ".")
+    repo.git("commit", "-qm", "Revert the run")
+    report = cli("status", "--json").json
+    assert report["accepted"] is None and "later commits on main undid" in report["reason"]
+    ran = cli("accept")
+    assert ran.code == 2 and "`git revert` those commits" in ran.err
+    repo.git("revert", "--no-edit", "HEAD")
+    assert cli("status", "--json").json["accepted"] == new
+
+
 def test_a_reset_to_an_earlier_accept_goes_back_to_that_one(cli, repo, tmp_path):
     cli.run(TASKS | {"late": f"ls {tmp_path}/ready && touch late"})
     first = cli("accept", "--squash", "--without", "tax", "--json").json["new"]

@@ -15,7 +15,8 @@ from braidwork.core.files import write_atomically
 from braidwork.orchestrator.records.runs import Run
 from braidwork.workspaces.fast_forward import FastForward
 from braidwork.workspaces.git import GitError
-from braidwork.workspaces.merging.trees import merge
+from braidwork.workspaces.merging.trees import merge, sides
+from braidwork.workspaces.repository import Repository
 
 FILE = "accepted.json"
 
@@ -28,6 +29,8 @@ class Acceptance:
     """The commit of the target that has the work."""
     left_out: tuple[str, ...] = ()
     """By this acceptance and the ones before it."""
+    old: str | None = None
+    """Where the target was before, if that is known."""
 
 
 def recorded(run: Run) -> list[Acceptance]:
@@ -54,9 +57,9 @@ def record(run: Run, acceptance: Acceptance, *, after: Acceptance | None) -> Non
 
 
 async def in_effect(run: Run) -> Acceptance | None:
-    """The latest acceptance whose work the target still has."""
-    repo, target, history = run.repo, run.journal.header.target, recorded(run)
-    if not (history and (tip := await repo.resolve(f"refs/heads/{target}" if target else "HEAD"))):
+    """The latest acceptance that is in the target's history. It may have been reverted since."""
+    repo, history = run.repo, recorded(run)
+    if not (history and (tip := await _tip(run))):
         return None
     for acceptance in reversed(history):
         if await repo.contains(tip, acceptance.commit):
@@ -64,10 +67,30 @@ async def in_effect(run: Run) -> Acceptance | None:
             return Acceptance(acceptance.head, acceptance.head) if merged_by_hand else acceptance
         # After an amend or a rebase the commit is gone, but merging it would change nothing.
         with suppress(GitError):  # git may have pruned it
-            merged = await merge(repo, tip, acceptance.commit)
-            if merged.clean and merged.tree == await repo.tree_of(tip):
+            if await _changes_nothing(repo, tip, acceptance.commit):
                 return replace(acceptance, commit=tip)
     return None
+
+
+async def is_reverted(run: Run, acceptance: Acceptance) -> bool:
+    """Whether later commits undid all of it, so that reverting it would change nothing."""
+    repo, old, new = run.repo, acceptance.old or run.journal.header.base, acceptance.commit
+    if not (tip := await _tip(run)) or tip == new:
+        return False
+    with suppress(GitError):  # a read-only repository cannot hold the trial merge
+        if await repo.tree_of(old) != await repo.tree_of(new):
+            return await _changes_nothing(repo, *await sides(repo, new, old, onto=tip))
+    return False
+
+
+async def _changes_nothing(repo: Repository, ours: str, theirs: str) -> bool:
+    merged = await merge(repo, ours, theirs)
+    return merged.clean and merged.tree == await repo.tree_of(ours)
+
+
+async def _tip(run: Run) -> str | None:
+    target = run.journal.header.target
+    return await run.repo.resolve(f"refs/heads/{target}" if target else "HEAD")
 
 
 def fast_forward_of(run: Run) -> FastForward:

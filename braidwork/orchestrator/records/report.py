@@ -95,6 +95,10 @@ async def report_of(run: Run) -> Report:
             f" The branch was deleted. To get it back: `git branch {run.names.branch} {head[:12]}`."
         )
     acceptance = await acceptances.in_effect(run)
+    accepted = acceptance.commit if acceptance and acceptance.head == head else None
+    if accepted and acceptance and await acceptances.is_reverted(run, acceptance):
+        accepted = None
+        reason += f" It was accepted, and later commits on {header.target or 'HEAD'} undid that."
     if not live and (forward := acceptances.fast_forward_of(run)).unfinished:
         reason += (
             " An accept was interrupted, so your checkout may be partly updated."
@@ -124,7 +128,7 @@ async def report_of(run: Run) -> Report:
         questions=questions,
         warnings=header.warnings,
         target=header.target,
-        accepted=acceptance.commit if acceptance and acceptance.head == head else None,
+        accepted=accepted,
         discarded=header.discarded and not on_branch,
         seconds=header.ended and round(header.ended - header.started, 3),
     )
