@@ -150,6 +150,20 @@ def test_what_the_user_writes_after_a_kill_is_kept(cli, repo, report, name):
     assert (repo.path / name).read_text() == "my own\n"
 
 
+def test_a_read_only_folder_changes_nothing(cli, repo):
+    repo.commit({"locked/gone": ""})
+    head = cli.run({"a": "echo new > README.md; rm locked/gone; touch z"}).json["head"]
+    (folder := repo.path / "locked").chmod(0o555)
+    if os.access(folder, os.W_OK):
+        pytest.skip("This user can write anywhere.")
+    before = contents(repo)
+    ran = cli("accept")
+    assert ran.code == 2 and "Nothing was changed" in ran.err and contents(repo) == before
+    folder.chmod(0o755)
+    assert cli("accept").code == 0
+    assert (repo.git("rev-parse", "main"), repo.git("status", "--short")) == (head, "")
+
+
 def test_a_lock_of_another_git_is_respected(cli, repo, report):
     before, lock = contents(repo), repo.path / ".git/index.lock"
     lock.touch()
