@@ -54,6 +54,8 @@ async def accept(
     if not done:
         show(acceptance(report) if report.accepted else "Nothing was accepted.", stderr=True)
         return Exit.INTERRUPTED
+    for warning in done.warnings:
+        warn(warning)
     if common.as_json:
         show_json({"run": opened.id, **asdict(done)})
     else:

@@ -11,15 +11,17 @@ from braidwork.cli.live.view import viewing
 from braidwork.cli.opening import current_run, refresh
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.signals import interruptible
-from braidwork.cli.terminal import Exit, line, show
+from braidwork.cli.terminal import Exit, line, show, warn
 from braidwork.cli.views import exit_code, show_report, was_interrupted
 from braidwork.cli.wording import STYLES
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few, one_line
 from braidwork.core.traces.records import Record
 from braidwork.orchestrator.approvals import POLL_SECONDS
+from braidwork.orchestrator.records.journal import JournalError
 from braidwork.orchestrator.records.report import Report, report_of
 from braidwork.orchestrator.records.runs import Run, open_run, run_ids
+from braidwork.workspaces.git import GitError
 from braidwork.workspaces.repository import Repository
 
 LISTED_RUNS = 10
@@ -36,12 +38,19 @@ async def status(
         watch: Follow it live until it ends, and exit as it does. Ctrl-C leaves it going.
     """
     repo = await common.repository()
-    async with current_run(repo, run) as opened:
-        if watch:
-            return await _watch(opened, common)
-        show_report(await report_of(opened), common, opened.censor)
-    if not (run or common.as_json):
-        await _list_runs(repo, fresh=opened.id)
+    listing, shown = not (run or watch or common.as_json), None
+    try:
+        async with current_run(repo, run) as opened:
+            if watch:
+                return await _watch(opened, common)
+            show_report(await report_of(opened), common, opened.censor)
+            shown = opened.id
+    except (JournalError, GitError) as error:
+        if not listing:
+            raise
+        warn(str(error))
+    if listing:
+        await _list_runs(repo, fresh=shown)
     return None
 
 
@@ -75,7 +84,7 @@ async def show_entries(
         await anyio.sleep(POLL_SECONDS * going)
 
 
-async def _list_runs(repo: Repository, fresh: str) -> None:
+async def _list_runs(repo: Repository, fresh: str | None) -> None:
     """The newest first; and however old, all that are still going."""
     show("", line(("Runs", "bold")))
     unlisted = 0

@@ -1,7 +1,7 @@
 """Bringing a run's branch into the user's. Nothing else in braidwork changes their checkout."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few
@@ -11,7 +11,7 @@ from braidwork.orchestrator.records import acceptances
 from braidwork.orchestrator.records.acceptances import Acceptance
 from braidwork.orchestrator.records.runs import Run
 from braidwork.workspaces import checkouts
-from braidwork.workspaces.merging.checks import Checker, Verdict
+from braidwork.workspaces.merging.checks import Checker, Verdict, rewrite_warning
 from braidwork.workspaces.merging.landing import landed_on
 from braidwork.workspaces.merging.rebuild import Rebuilder
 from braidwork.workspaces.sandbox.policy import Sandbox
@@ -37,6 +37,7 @@ class Accepted:
     left_out: tuple[str, ...]
     checked_again: bool = False
     conflicts: tuple[Resolved, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 Confirm = Callable[[Accepted], Awaitable[None]]
@@ -54,7 +55,7 @@ async def accept(
     """Raises UserError if the checkout is not ready, and FatalError if it conflicts or is red."""
     async with run.held():
         repo, header = run.repo, run.journal.header
-        settings, forward = header.settings, acceptances.fast_forward_of(run)
+        settings, forward = header.settings, acceptances.fast_forward_of(run.repo, run.id)
         await forward.recover()
         head = await run.head()
         target = header.target or await repo.branch_named("HEAD")
@@ -87,16 +88,21 @@ async def accept(
         new = await rebuilder.onto(old, new, _message(run, kept, squash), squash=squash)
         await forward.ensure_possible(target, old, new)  # before the user waits for the check
 
-        verdict = run.journal.verdict(await repo.tree_of(new), settings.check)
-        known = verdict == "passed" or (verdict == "failed" and settings.allow_red_base)
+        last = run.journal.last_check(await repo.tree_of(new))
+        known = last and (last.passed or settings.allow_red_base)
         checking = settings.check if new != old and not known else None
         conflicts = tuple(Resolved(*one) for one in sorted(rebuilder.resolved.items()))
         accepted = Accepted(target, old, new, kept, left_out, bool(checking), conflicts)
         if conflicts and confirm and new != old:
             await confirm(accepted)
+        changed = last.changed if last else ()
         if checking:
             checker = Checker(pool, settings.check_timeout, on_verdict)
-            _ensure_passed(await checker.run(checking, new, confirm=True), target)
+            verdict = await checker.run(checking, new, confirm=True)
+            _ensure_passed(verdict, target)
+            changed = verdict.changed
+        if changed and settings.check:
+            accepted = replace(accepted, warnings=(rewrite_warning(settings.check, changed),))
 
         # Nothing is written after the move, so nothing can fail once the target has the work.
         if header.discarded:
@@ -124,7 +130,7 @@ async def _what_is_new(run: Run, target: str, earlier: Acceptance | None) -> tup
 async def discard(run: Run) -> str:
     """Drop a run's branch, and give the commit that it was on. A ref still keeps that."""
     async with run.held():
-        await acceptances.fast_forward_of(run).recover()
+        await acceptances.fast_forward_of(run.repo, run.id).recover()
         repo, names, head = run.repo, run.names, await run.head()
         if holder := await checkouts.holder_of(repo, names.branch):
             cause = f"{names.branch} is checked out in {holder.path}."

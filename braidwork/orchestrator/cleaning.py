@@ -3,17 +3,22 @@
 from dataclasses import dataclass, field
 
 from braidwork.core.errors import BraidworkError
+from braidwork.core.files import try_lock
 from braidwork.core.text import few
 from braidwork.orchestrator.records import acceptances
 from braidwork.orchestrator.records.acceptances import Acceptance
+from braidwork.orchestrator.records.journal import JournalError
 from braidwork.orchestrator.records.report import TaskReport, report_of
-from braidwork.orchestrator.records.runs import Run, open_run, run_ids
+from braidwork.orchestrator.records.runs import Run, open_run, run_ids, run_named, runs_folder
 from braidwork.workspaces.checkouts import checkouts, holder_of
 from braidwork.workspaces.merging.landing import landed_on
+from braidwork.workspaces.names import Names
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.pool import Pool
 from braidwork.workspaces.slots.provision import Provision
 from braidwork.workspaces.slots.slot_files import remove
+
+RUNNING = "it is still running"
 
 
 @dataclass
@@ -26,9 +31,7 @@ class Cleaned:
 
 async def clean(repo: Repository, only: str | None, *, force: bool) -> Cleaned:
     cleaned = Cleaned()
-    if only:
-        with open_run(repo, only) as run:
-            only = run.id
+    only = only and run_named(repo, only)
     pool = Pool(repo, await Provision.read(repo, None), "clean")
     await pool.rescue()  # first, for what a dead run left in a slot is that run's unmerged work
     if not only:
@@ -37,8 +40,7 @@ async def clean(repo: Repository, only: str | None, *, force: bool) -> Cleaned:
             cleaned.kept[str(checkout.path)] = "it is your own worktree"
     for id in [only] if only else run_ids(repo):
         try:
-            with open_run(repo, id) as run:
-                reason = await _remove_unless_needed(run, force)
+            reason = await _remove_unless_needed(repo, id, force)
         except BraidworkError as error:
             reason = error.cause
         if reason:
@@ -48,19 +50,28 @@ async def clean(repo: Repository, only: str | None, *, force: bool) -> Cleaned:
     return cleaned
 
 
-async def _remove_unless_needed(run: Run, force: bool) -> str | None:
-    repo, names = run.repo, run.names
-    if run.live:
-        return "it is still running"
+async def _remove_unless_needed(repo: Repository, id: str, force: bool) -> str | None:
+    names, folder = Names(id), runs_folder(repo) / id
+    try:
+        with open_run(repo, id) as run:
+            if run.live:
+                return RUNNING
+            needed = None if force else await _unmerged(run)
+    except JournalError:
+        needed = None if force else "its journal cannot be read"
     if holder := await holder_of(repo, names.branch):
         return f"its branch is checked out in {holder.path}"
-    if acceptances.fast_forward_of(run).unfinished:  # its folder has the backup of the user's files
+    if acceptances.fast_forward_of(repo, id).unfinished:  # its folder has the user's backup
         return "an accept of it was interrupted; `accept` finishes that, and `discard` undoes it"
-    if not force and (reason := await _unmerged(run)):
-        return f"{reason}; `braidwork clean {run.id} --force` removes it"
-    async with run.held():
+    if needed:
+        return f"{needed}; `braidwork clean {id} --force` removes it"
+    if not (lock := try_lock(folder / "lock")):
+        return RUNNING
+    try:
         await repo.delete([ref for place in names.prefixes for ref in await repo.refs(place)])
-        remove(run.folder)
+        remove(folder)
+    finally:
+        lock.release()
     return None
 
 

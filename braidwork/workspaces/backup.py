@@ -12,38 +12,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from braidwork.workspaces.git import Git
-from braidwork.workspaces.snapshot import GITLINK
+from braidwork.workspaces.staged import ABSENT, GITLINK, Change
 
-ABSENT = "000000"
 PATHS_PER_COMMAND = 200
-
-
-@dataclass(frozen=True)
-class Change:
-    path: str
-    old_mode: str
-    new_mode: str
-    old_blob: str
-    new_blob: str
-
-
-async def changes_between(git: Git, old: str, new: str) -> list[Change]:
-    raw = await git.records("diff-tree", "-r", "-z", "--ignore-submodules=none", old, new)
-    entries = zip(raw[::2], raw[1::2], strict=True)
-    return [Change(path, *header[1:].split()[:4]) for header, path in entries]
 
 
 def untracked_in_the_way(root: Path, changes: Sequence[Change]) -> Iterator[str]:
     """The files, ignored ones included, that git would delete to make room for new paths."""
     # By inode, because a file system that ignores case has several names for one file.
-    replaced = (root / change.path for change in changes if change.old_mode != ABSENT)
+    replaced = (root / change.path for change in changes if change.old.mode != ABSENT)
     tracked = {_inode(file) for file in replaced if os.path.lexists(file)}
     for change in changes:
-        if change.old_mode not in (ABSENT, GITLINK) or change.new_mode == ABSENT:
+        if change.old.mode not in (ABSENT, GITLINK) or change.new.mode == ABSENT:
             continue
         if file := _first_file(root, change.path):
             found = [file]
-        elif change.new_mode == GITLINK:  # git leaves a submodule's folder alone
+        elif change.new.mode == GITLINK:  # git leaves a submodule's folder alone
             found = []
         else:
             found = [file for file in (root / change.path).rglob("*") if not _is_folder(file)]
@@ -61,7 +45,7 @@ class Backup:
         root, draft = self.git.work_tree, self.folder.with_suffix(".new")
         draft.mkdir()
         for number, change in enumerate(self.changes):
-            if change.old_mode != ABSENT and os.path.lexists(root / change.path):
+            if change.old.mode != ABSENT and os.path.lexists(root / change.path):
                 _link(root / change.path, draft / str(number))
         draft.rename(self.folder)
 
@@ -76,7 +60,7 @@ class Backup:
         for change in await self._written_by_git(saved):
             (root / change.path).unlink()
         for change in saved:
-            if change.old_mode == ABSENT:
+            if change.old.mode == ABSENT:
                 _remove_empty_folders(root, change.path)
         for change, backup in saved.items():
             file = root / change.path
@@ -103,18 +87,16 @@ class Backup:
 
     async def _is_new(self, change: Change, blob: str | None) -> bool:
         file = self.git.work_tree / change.path
-        if change.new_mode in (ABSENT, GITLINK):
+        if change.new.mode in (ABSENT, GITLINK):
             return False
         if blob is None:
-            target = await self.git.read("cat-file", "blob", change.new_blob)
+            target = await self.git.read("cat-file", "blob", change.new.id)
             return os.fsencode(os.readlink(file)) == target  # noqa: PTH115  Path would normalise it
-        if blob in (change.new_blob, change.old_blob):
-            return blob == change.new_blob
+        if blob in (change.new.id, change.old.id):
+            return blob == change.new.id
         if not file.stat().st_size:
             return True
-        whole = await self.git.run(
-            "cat-file", "--filters", f"--path={change.path}", change.new_blob
-        )
+        whole = await self.git.run("cat-file", "--filters", f"--path={change.path}", change.new.id)
         return whole.stdout.startswith(file.read_bytes())
 
 

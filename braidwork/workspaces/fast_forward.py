@@ -18,10 +18,11 @@ import anyio
 from braidwork.core.errors import BraidworkError, UserError, describe, is_failure
 from braidwork.core.files import write_atomically
 from braidwork.core.text import few
-from braidwork.workspaces.backup import Backup, changes_between, untracked_in_the_way
+from braidwork.workspaces.backup import Backup, untracked_in_the_way
 from braidwork.workspaces.checkouts import checkouts, ensure_at_rest, holder_of
 from braidwork.workspaces.git import Git, GitError, failure, nul_separated, readable
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.staged import changes_between
 
 PRIVATE_INDEX = "index.braidwork"
 

@@ -13,7 +13,7 @@ OVER_QUOTA = re.compile(r"(?i)disk quota exceeded|EDQUOT")
 LITTLE_SPACE = 2 * 2**30
 """With more bytes free than this, talk of a full disk is taken for a test's own output."""
 PROBE_BYTES = 2**16
-MAKE_ROOM = "Make room on the disk, then run `braidwork resume`."
+MAKE_ROOM = "Make room on the disk and try again. A run goes on with `braidwork resume`."
 
 
 class MachineFault(UserError):

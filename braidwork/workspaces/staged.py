@@ -1,4 +1,4 @@
-"""How an index differs from a commit, and taking out the differences that nobody made."""
+"""How an index or a commit differs from another, and taking out the differences that nobody made."""
 
 import filecmp
 import hashlib
@@ -12,6 +12,7 @@ import anyio.to_thread
 from braidwork.workspaces.git import Git, nul_separated
 
 GITLINK = "160000"
+ABSENT = "000000"
 
 
 class Side(NamedTuple):
@@ -20,7 +21,7 @@ class Side(NamedTuple):
 
     @property
     def is_blob(self) -> bool:
-        return self.mode not in ("000000", GITLINK)
+        return self.mode not in (ABSENT, GITLINK)
 
 
 class Change(NamedTuple):
@@ -32,7 +33,14 @@ class Change(NamedTuple):
 
 
 async def staged(git: Git, base: str) -> list[Change]:
-    records = await git.records("diff-index", "--cached", "-z", base)
+    return _parse(await git.records("diff-index", "--cached", "-z", base))
+
+
+async def changes_between(git: Git, old: str, new: str) -> list[Change]:
+    return _parse(await git.records("diff-tree", "-r", "-z", "--ignore-submodules=none", old, new))
+
+
+def _parse(records: Sequence[str]) -> list[Change]:
     changes = []
     for header, path in zip(records[::2], records[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, status = header.removeprefix(":").split()

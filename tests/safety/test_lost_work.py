@@ -99,6 +99,14 @@ def test_a_task_is_merged_only_while_it_is_on_the_branch(cli, repo, back, status
     assert repo.files(branch) == ["README.md", "a", "b"]
 
 
+def test_nor_is_it_once_the_branch_has_been_deleted_with_its_work_nowhere_else(cli, repo):
+    report = cli.run(CHAIN).json
+    repo.git("branch", "-D", report["branch"])
+    assert cli("status", "--json").statuses == {"a": "stopped", "b": "stopped"}
+    repo.git("merge", report["head"])
+    assert cli("status", "--json").statuses == {"a": "merged", "b": "merged"}
+
+
 def test_a_commit_that_was_amended_is_still_on_the_branch(cli, repo):
     branch = cli.run(CHAIN, check="true").json["branch"]
     repo.git("switch", "-q", branch)

@@ -17,6 +17,7 @@ HEADINGS: dict[Kind, str] = {
     "secret": "Likely secrets",
     "tests": "Tests deleted or skipped",
     "check": "The check or CI edited",
+    "flaky": "Flaky check",
     "undone": "Others' lines taken back",
     "resolved": "Conflicts resolved",
     "large": "Large files",

@@ -12,7 +12,7 @@ import pydantic
 
 from braidwork.core.errors import UserError
 from braidwork.core.files import write_atomically
-from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.records.runs import Run, runs_folder
 from braidwork.workspaces.fast_forward import FastForward
 from braidwork.workspaces.git import GitError
 from braidwork.workspaces.merging.trees import merge, sides
@@ -93,5 +93,5 @@ async def _tip(run: Run) -> str | None:
     return await run.repo.resolve(f"refs/heads/{target}" if target else "HEAD")
 
 
-def fast_forward_of(run: Run) -> FastForward:
-    return FastForward(run.repo, run.folder / "accepting", f"braidwork accept {run.id}")
+def fast_forward_of(repo: Repository, run: str) -> FastForward:
+    return FastForward(repo, runs_folder(repo) / run / "accepting", f"braidwork accept {run}")

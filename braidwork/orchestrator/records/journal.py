@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import pydantic
 
-from braidwork.core.errors import FatalError, UserError, describe
+from braidwork.core.errors import UserError, describe
 from braidwork.core.messages import Message
 from braidwork.core.text import one_line
 from braidwork.core.usage import Usage
@@ -75,7 +75,7 @@ class Header(pydantic.BaseModel, frozen=True):
     answer: str | None = None
     """The planner's last word, once it has finished."""
     accepted: str | None = None
-    """The commit that `accept` put on the target."""
+    """The commit that `accept` put on the target. Only format 1 has it here."""
     accepted_head: str | None = None
     """Where the run's branch was then."""
     left_out: tuple[str, ...] = ()
@@ -142,7 +142,7 @@ class Journal:
     def header(self) -> Header:
         rows = self._read("SELECT body FROM header")
         if not rows:
-            raise FatalError(f"The journal {self._path} is empty: its run never started.")
+            raise self._unusable("it is empty")
         with self.decoding():
             return Header.model_validate(json.loads(rows[0][0]))
 

@@ -1,5 +1,6 @@
 """What a run has done, from its journal and from git. No model has a say in a status."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,9 +8,12 @@ from braidwork.core.errors import Stop
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.records import acceptances
 from braidwork.orchestrator.records.journal import Header, Question
+from braidwork.orchestrator.records.landed import unlanded
 from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.scheduling.facts import Landed
+from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import UNENDED, State, Status, TaskState
+from braidwork.workspaces.merging.checks import rewrite_warning
 from braidwork.workspaces.merging.conflicts import Conflict
 
 RunStatus = Literal["running", "waiting", "stopped", "done", "partial", "failed"]
@@ -65,7 +69,7 @@ class Report:
     """On the head."""
     check_command: str | None
     warnings: tuple[str, ...]
-    """What changed of the user's while it ran with no sandbox."""
+    """What the statuses do not show, such as a change to the user's files with no sandbox."""
     questions: tuple[Question, ...]
     """Commands that wait for `approve` or `deny`."""
     target: str | None
@@ -87,7 +91,8 @@ async def report_of(run: Run) -> Report:
     refs = await run.repo.refs(run.names.task_refs)
     on_branch = await run.repo.resolve(run.names.branch_ref)
     head = on_branch or await _last_head(run)
-    check = run.journal.verdict(await run.repo.tree_of(head), header.settings.check)
+    tree = await run.repo.tree_of(head)
+    check = run.journal.verdict(tree, header.settings.check)
     going, questions = live and header.ended is None, tuple(run.journal.open_questions())
     reason = "Its process died." if not live and header.ended is None else header.reason
     if not (on_branch or header.discarded or head == header.base):
@@ -99,11 +104,16 @@ async def report_of(run: Run) -> Report:
     if accepted and acceptance and await acceptances.is_reverted(run, acceptance):
         accepted = None
         reason += f" It was accepted, and later commits on {header.target or 'HEAD'} undid that."
-    if not live and (forward := acceptances.fast_forward_of(run)).unfinished:
+    if not live and (forward := acceptances.fast_forward_of(run.repo, run.id)).unfinished:
         reason += (
             " An accept was interrupted, so your checkout may be partly updated."
             f" `{forward.command}` finishes it."
         )
+
+    # Without its branch, a run's tasks are merged only if the user has accepted or discarded it.
+    has_head = on_branch or header.discarded or accepted or await run.repo.is_on_a_branch(head)
+    if missing := await unlanded(run, state, head if has_head else header.base):
+        state = replay([missing], state)
 
     def task_report(id: str) -> TaskReport:
         ref = run.names.ref(id)
@@ -126,12 +136,22 @@ async def report_of(run: Run) -> Report:
         check=check,
         check_command=header.settings.check or None,
         questions=questions,
-        warnings=header.warnings,
+        warnings=(*header.warnings, *_warnings(run, state, tree)),
         target=header.target,
         accepted=accepted,
         discarded=header.discarded and not on_branch,
         seconds=header.ended and round(header.ended - header.started, 3),
     )
+
+
+def _warnings(run: Run, state: State, tree: str) -> Iterator[str]:
+    own = {check.task: check for check in run.journal.checks() if check.task}
+    for check in (run.journal.last_check(tree), *own.values()):
+        if check and check.passed and check.changed:
+            whose = f"Task {check.task}: " if check.task else ""
+            yield whose + rewrite_warning(check.command, check.changed)
+    for id, task in state.tasks.items():
+        yield from (f"Task {id}: {warning}" for warning in task.warnings)
 
 
 async def _last_head(run: Run) -> str:
@@ -174,7 +194,7 @@ def _task_report(
         needs=task.spec.needs,
         done=task.done,
         reason=task.reason,
-        commit=landing.commit if landing else None,
+        commit=landing.commit if landing and task.done else None,
         check_output=held.output if held else "",
         against=held.against if held else (),
         conflicts=task.repaired + (landing.conflicts if landing else ()),

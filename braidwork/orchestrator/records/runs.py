@@ -118,7 +118,7 @@ def new_run(repo: Repository, header: Header, planned: Planned | None) -> Iterat
 @contextmanager
 def open_run(repo: Repository, name: str | None = None) -> Iterator[Run]:
     """The run with this id, or a unique part of one; by default, the latest not discarded."""
-    id = _named(repo, name) if name else _latest(repo)
+    id = run_named(repo, name) if name else _latest(repo)
     with closing(Journal(runs_folder(repo) / id / JOURNAL)) as journal:
         yield Run(repo, id, journal)
 
@@ -133,7 +133,7 @@ def _latest(repo: Repository) -> str:
     raise UserError(f"There is no run in {repo.root}.", hint='Start one: `braidwork run "GOAL"`.')
 
 
-def _named(repo: Repository, name: str) -> str:
+def run_named(repo: Repository, name: str) -> str:
     ids = run_ids(repo)
     matches = [id for id in ids if name.removeprefix("braidwork/") in id]
     if len(matches) != 1:

@@ -8,12 +8,13 @@ from pathlib import PurePosixPath
 from typing import Literal, get_args
 
 from braidwork.core.text import few, plural
+from braidwork.orchestrator.records.journal import Check
 from braidwork.orchestrator.records.report import Report, TaskReport
 from braidwork.orchestrator.review import secrets
 from braidwork.orchestrator.scheduling.state import UNENDED
 from braidwork.workspaces.patches import LARGE_BYTES, Patch
 
-Kind = Literal["head", "held", "secret", "tests", "check", "undone", "resolved", "large"]
+Kind = Literal["head", "held", "secret", "tests", "check", "flaky", "undone", "resolved", "large"]
 """The gravest first."""
 
 RESOLVERS = {"rule": "by rule", "tool": "by the lock file's own tool", "repair": "by a repair"}
@@ -61,10 +62,12 @@ def concerns(
     changes: Mapping[str, Sequence[Patch]],
     commands: Sequence[str],
     known: Collection[str],
+    checks: Sequence[Check],
 ) -> tuple[Concern, ...]:
     """`commands` are the run's checks and its setup, and `known` the user's secrets."""
     words = {word.removeprefix("./") for word in re.findall(r"[\w./@+-]+", " ".join(commands))}
     found, asking = list(_of_head(report)), {question.task for question in report.questions}
+    found += _of_checks(checks, report)
     for task in report.tasks:
         patches = changes.get(task.id, ())
         if task.id not in asking:  # or it would be listed twice
@@ -126,6 +129,18 @@ def _of_head(report: Report) -> Iterator[Concern]:
         yield Concern("head", text)
     if report.reason:
         yield Concern("head", report.reason)
+
+
+def _of_checks(checks: Sequence[Check], report: Report) -> Iterator[Concern]:
+    def subject(check: Check) -> object:
+        return check.tree, check.command, check.setup, check.task
+
+    failed = {subject(check) for check in checks if not check.passed}
+    landed_as = {task.commit: task.id for task in report.tasks}
+    for check in checks:
+        if check.passed and subject(check) in failed:
+            text = f"The check `{check.command}` both failed and passed on {check.commit[:8]}."
+            yield Concern("flaky", text, check.task or landed_as.get(check.commit))
 
 
 def _of_landing(task: TaskReport, report: Report) -> Iterator[Concern]:

@@ -14,6 +14,7 @@ from braidwork.orchestrator.scheduling.facts import (
     Landed,
     Paused,
     SentBack,
+    Unlanded,
 )
 
 
@@ -36,10 +37,15 @@ def histories(journal: Journal) -> dict[str, list[Happening]]:
     started = journal.header.started
     told: dict[str, list[Happening]] = {}
     for time, fact in journal.timeline():
-        if said := _tell(fact):
-            id, text, output = said
+        for id, text, output in _tell_all(fact):
             told.setdefault(id, []).append(Happening(round(time - started, 3), text, output))
     return told
+
+
+def _tell_all(fact: Fact) -> list[tuple[str, str, str]]:
+    if isinstance(fact, Unlanded):
+        return [(id, "Its commit was no longer on the branch.", "") for id in fact.ids]
+    return [said] if (said := _tell(fact)) else []
 
 
 def _tell(fact: Fact) -> tuple[str, str, str] | None:
