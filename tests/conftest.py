@@ -27,6 +27,7 @@ KEPT = ("PATH", "LANG", "TMPDIR", "CI", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WOR
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=8, help="how often the crash test kills a run")
+    parser.addoption("--examples", type=int, default=3, help="projects of each kind to check")
     parser.addoption("--record-surface", action="store_true", help="promise what is newly public")
 
 

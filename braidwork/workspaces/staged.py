@@ -1,4 +1,4 @@
-"""How an index or a commit differs from another, and taking out the differences that nobody made."""
+"""How two versions of the files differ, and taking out the differences that nobody made."""
 
 import filecmp
 import hashlib

@@ -44,26 +44,29 @@ def passes_in_a_fresh_clone(repo, commit, setup, check):
 
 
 @pytest.mark.parametrize("project", PROJECTS)
-@settings(max_examples=3)
-@given(runs=st.lists(changes, min_size=2, max_size=2), jobs=st.integers(1, 3))
-def test_passed_means_a_fresh_clone_passes_and_no_sound_task_is_held(
-    cli, tmp_path, project, runs, jobs
+def test_when_it_says_passed_a_fresh_clone_passes_and_no_sound_task_is_held(
+    cli, tmp_path, project, request
 ):
     require("make")
     files = {f"src/{name}": "fine\n" for name in NAMES}
     files |= {".gitignore": "build/\n", "Makefile": MAKEFILE}
-    repo = Repo.make(Path(tempfile.mkdtemp(dir=tmp_path)), files)
     setup, check = PROJECTS[project]
-    for number, tasks in enumerate(runs):  # the second has the slots of the first
-        commands = {id: command.format(id, run=number) for id, command in tasks.items()}
-        commands = {id: f"mkdir -p build; {command}" for id, command in commands.items()}
+
+    @settings(max_examples=request.config.getoption("examples"))
+    @given(runs=st.lists(changes, min_size=2, max_size=2), jobs=st.integers(1, 3))
+    def holds(runs, jobs):
+        repo = Repo.make(Path(tempfile.mkdtemp(dir=tmp_path)), files)
         flags = ("-C", repo.path, "--jobs", jobs, *(("--setup", setup) if setup else ()))
-        ran = cli.run(commands, *flags, check=check, max_repairs=0)
-        assert ran.statuses == {
-            id: "merged" if command in SOUND else "check_failed" for id, command in tasks.items()
-        }
-        assert ran.json["check"] == "passed"
-        assert passes_in_a_fresh_clone(repo, ran.json["head"], setup, check)
+        for run, tasks in enumerate(runs):  # the second has the slots of the first
+            commands = {id: f"mkdir -p build; {do.format(id, run=run)}" for id, do in tasks.items()}
+            ran = cli.run(commands, *flags, check=check, max_repairs=0)
+            assert ran.statuses == {
+                id: "merged" if do in SOUND else "check_failed" for id, do in tasks.items()
+            }
+            assert ran.json["check"] == "passed"
+            assert passes_in_a_fresh_clone(repo, ran.json["head"], setup, check)
+
+    holds()
 
 
 def test_a_run_with_no_setup_checks_each_tree_once(cli, tmp_path):
