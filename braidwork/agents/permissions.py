@@ -9,9 +9,11 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from typing import Literal
 
+from braidwork.agents.shell.programs import calls_in
+from braidwork.agents.shell.syntax import parse
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError
 from braidwork.core.messages import ToolCall
@@ -46,18 +48,26 @@ class Permissions(Wrapper):
 
     def rule_on(self, script: str) -> Ruling:
         """The strictest ruling on any command in a script."""
-        certain, possible = _commands(script)
-        if any(_fit(command, self.deny) for command in possible):
+        if not (self.allow or self.ask or self.deny):
+            return "allow"
+        calls = set(calls_in(script)) if self.ask or self.deny else set()
+        commands = [" ".join(call.argv) for call in calls if call.complete]
+        starts = [call.argv for call in calls if not call.complete]
+        if any(_fit(one, self.deny) for one in commands) or _may_fit(starts, self.deny, script):
             return "deny"
         # Between allow and ask, the rule that says more wins. An allow list asks about the rest.
-        if any(0 < _fit(command, self.ask) >= _fit(command, self.allow) for command in possible):
+        asked = any(0 < _fit(one, self.ask) >= _fit(one, self.allow) for one in commands)
+        if asked or _may_fit(starts, self.ask, script):
             return "ask"
-        unlisted = self.allow and not all(_fit(command, self.allow) for command in certain)
-        return "ask" if unlisted else "allow"
+        return "ask" if self.allow and not self._all_allowed(script) else "allow"
 
-
-def commands_in(script: str) -> list[str]:
-    return _commands(script)[0]
+    def _all_allowed(self, script: str) -> bool:
+        """An allow rule must fit the text as written: it vouches for no wrapper or option."""
+        parts = commands_in(script)
+        # An apostrophe in a comment or a here-document can hide a command from `commands_in`.
+        parsed = (" ".join(_from_program(command.argv)) for command in parse(script).commands)
+        hidden = [one for one in parsed if not any(part.startswith(one) for part in parts)]
+        return all(_fit(command, self.allow) for command in [*parts, *hidden])
 
 
 def _fit(command: str, rules: Sequence[str]) -> int:
@@ -66,8 +76,23 @@ def _fit(command: str, rules: Sequence[str]) -> int:
     return max((1 + len(rule.replace("*", "")) for rule in matching), default=0)
 
 
-def _commands(script: str) -> tuple[list[str], list[str]]:
-    """The commands that a shell will run; and those that it may, by a path or by `sh -c`."""
+def _may_fit(starts: Sequence[Sequence[str]], rules: Sequence[str], script: str) -> bool:
+    """Whether a command that has one of these starts could match a rule when it runs.
+
+    It could if the rule starts in the same way, and the script has all the rule's words somewhere.
+    """
+    text = re.sub(r"""\\\n|['"]""", "", script.lower())
+    unescaped = re.sub(r"\\[nt]", " ", text) + " " + text.replace("\\", "")
+    mentioned = {*text.split(), *re.split(r"[\s;&|()<>`$={}/]+|:-", unescaped)}
+    return any(
+        any(len(start) < len(globs) and all(map(fnmatchcase, start, globs)) for start in starts)
+        and all(any(fnmatchcase(word, glob.lower()) for word in mentioned) for glob in globs)
+        for globs in map(str.split, rules)
+    )
+
+
+def commands_in(script: str) -> list[str]:
+    """A script's text, cut wherever a command could start, with redirections left in."""
     script = script.replace("\\\n", "")
 
     def mask(quoted: re.Match[str]) -> str:
@@ -79,23 +104,16 @@ def _commands(script: str) -> tuple[list[str], list[str]]:
         *(cut.start() for cut in _SEPARATOR.finditer(_QUOTED.sub(mask, script))),
         len(script),
     ]
-    parts = [_words(script[start + 1 : end]) for start, end in pairwise(cuts)]
-    certain = [" ".join(words) for words in parts if words]
-    scripts = [
-        word
-        for words in parts
-        for before, word in pairwise(words)
-        if re.fullmatch(r"-[a-z]*c|eval", before) and word != script
-    ]
-    by_name = [re.sub(r"^\S*/", "", command) for command in certain]
-    return certain, certain + by_name + [one for text in scripts for one in _commands(text)[1]]
+    parts = (_from_program(_words(script[start + 1 : end])) for start, end in pairwise(cuts))
+    return [" ".join(words) for words in parts if words]
 
 
 def _words(command: str) -> list[str]:
     try:
-        words = shlex.split(command)
+        return shlex.split(command)
     except ValueError:
-        words = command.replace('"', " ").replace("'", " ").split()
-    while words and _BEFORE_THE_PROGRAM.fullmatch(words[0]):
-        words.pop(0)
-    return words
+        return command.replace('"', " ").replace("'", " ").split()
+
+
+def _from_program(words: Sequence[str]) -> list[str]:
+    return list(dropwhile(_BEFORE_THE_PROGRAM.fullmatch, words))

@@ -17,15 +17,16 @@ async def permitted(call: dict[str, Any], job: Job, ctx: Context) -> bool:
     kind, arguments = call.get("kind", "other"), arguments_of(call)
     places = call.get("locations", ())
     inside = all(_within(job.workspace.root, place["path"]) for place in places)
+    command = arguments.get("command") or ""
+    command = shlex.join(map(str, command)) if isinstance(command, list) else str(command)
+    rulings = {rules.rule_on(command) for rules in job.terms.rules}
+    if command and "deny" in rulings:  # whatever kind of request the agent says it is
+        return False
     if job.terms.read_only:
         return kind in READING and inside
     if inside and (kind in READING or (kind in EDITING and places)):
         return True
-    if command := arguments.get("command"):
-        command = shlex.join(map(str, command)) if isinstance(command, list) else str(command)
-        rulings = {rules.rule_on(command) for rules in job.terms.rules}
-        if "deny" in rulings:
-            return False
+    if command:
         if kind == "execute" and "ask" not in rulings:  # another kind asks for more than to run it
             return True
         kind, arguments = "bash", {"command": command}
