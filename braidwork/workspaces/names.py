@@ -16,6 +16,8 @@ LONGEST_NAME = 200
 _NOT_IN_A_REF = re.compile(
     r"[\x00-\x20\x7f-\xa0~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^/|[/.]$"
 )
+# Git reads no trailers after the dashes that start a patch, or after scissors in a comment.
+_MISLEADING_LINE = re.compile(r"^(?=---|\S+ -{24} >8|Braidwork-\w+ *:)", re.MULTILINE | re.I)
 
 
 def new_run_id() -> str:
@@ -74,14 +76,15 @@ class Names:
         return Claim(base=base, ref=self.ref(task), archive=self.archive(task))
 
     def message(self, task: str | None, subject: str, body: str) -> str:
-        """A commit message whose trailers are ours, whatever the body holds."""
+        """A commit message whose trailers are ours, whatever the subject and body hold."""
         lines = ("".join(c for c in line if c.isprintable()) for line in body.strip().split("\n"))
-        # Git would take a line of dashes for a patch or scissors, and read no trailers after it.
-        text = re.sub("^(?=---|. ---|Braidwork-)", " ", "\n".join(lines), flags=re.MULTILINE)
+        # Without a subject the trailers would be the first paragraph, where git reads none.
+        subject = one_line(subject, 72) or one_line(task or "", 72) or self.branch
+        text = "\n\n".join(filter(None, [subject, "\n".join(lines)]))
         trailers = f"{RUN_TRAILER}: {self.run}\n"
         if task:
             trailers += f"{TASK_TRAILER}: {trailer_value(task)}\n"
-        return "\n\n".join(filter(None, [one_line(subject, 72) or task, text, trailers]))
+        return f"{_MISLEADING_LINE.sub(' ', text)}\n\n{trailers}"
 
 
 def trailer_value(task: str) -> str:
