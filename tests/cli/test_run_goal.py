@@ -246,3 +246,13 @@ def test_worktrees_are_set_up_while_the_planner_thinks(cli, repo, anthropic, tmp
     setup = f"echo $BRAIDWORK_SLOT >> '{log}'"
     ran = cli("run", "Make a", "--check=", "--setup", setup, "--jobs=2", "--sandbox=off", "--json")
     assert ran.statuses == {"a": "merged"} and sorted(log.read_text().split()) == ["1", "2"]
+
+
+def test_a_second_plan_fans_out_over_the_files_that_the_first_left(cli, repo, anthropic):
+    repo.commit({"old.py": ""})
+    typing = use("run_plan", tasks=[{"id": "b", "prompt": "Type {files}.", "for_each": "*.py"}])
+    scripts = {"a": [use("bash", command="mv old.py new.py"), "Moved."], "b-1": writes("typed")}
+    anthropic.script = by_task(planner=[plan("a"), typing, "Done."], **scripts)
+
+    assert cli("run", "Go", "--json").statuses == {"a": "merged", "b-1": "merged"}
+    assert "Type new.py." in prompt_of(requests_of(anthropic, "b-1")[0])

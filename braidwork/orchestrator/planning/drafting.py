@@ -45,7 +45,12 @@ class _Drafter:
         pool = Pool(repo, await Provision.read(repo, None), "plan", self.launch.sandbox)
         async with pool.lease(header.base, role="bare") as slot:
             planner = Planner(
-                Roster(header.settings), slot, State, on_plan, self.observer.interview
+                Roster(header.settings),
+                slot,
+                lambda: header.base,
+                State,
+                on_plan,
+                self.observer.interview,
             )
             agent = await planner.agent()
             result = await ctx.delegate(agent, task, workspace=slot)

@@ -64,6 +64,8 @@ class Planner:
     roster: Roster
     slot: Slot
     """A worktree of the branch's head, for it to read."""
+    head: Callable[[], str]
+    """The branch's newest commit. The slot's `base` stays the one that it was leased at."""
     state: Callable[[], State]
     on_plan: Callable[[tuple[PlanTask, ...], Context], Awaitable[object]]
     """Gets each valid plan, and gives the value of the `run_plan` call."""
@@ -96,7 +98,7 @@ class Planner:
 
     async def _instructions(self) -> str:
         settings, workers = self.roster.settings, self.roster.offered
-        files = "\n".join(map(readable, await self.slot.pool.repo.files(self.slot.base)))
+        files = "\n".join(map(readable, await self.slot.pool.repo.files(self.head())))
         named = [
             f"- {name}: {one_line(worker.description, 600)}" for name, worker in workers.items()
         ]
@@ -124,7 +126,7 @@ class Planner:
         for task in tasks if not self.roster.stand_in else ():
             if agent := self.roster.external(task):
                 agent.ensure_usable(dollar_limit=bool(self.roster.settings.max_budget_usd))
-        plan = await expand(tasks, self.slot.pool.repo, self.slot.base, source)
+        plan = await expand(tasks, self.slot.pool.repo, self.head(), source)
         ensure_sound(plan, source, earlier)
 
         new = {task.id for task in plan}

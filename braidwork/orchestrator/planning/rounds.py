@@ -58,14 +58,20 @@ class Planning:
                 self._cut_short = result
                 return Finish(None, result.stop, result.error)
             await slot.check_out(self.braid.queue.head)
-            return "The user edited your plan. " * (agreed != tasks) + self._summary()
+            edited = "The user edited your plan. " if agreed != tasks else ""
+            return edited + self._summary()
 
         if self.orchestrator.state.rounds:
             news = f"{self.preface} {self._summary()}"
             task = Task(news, history=self.journal.conversation(PLANNER)[1])
         async with self.braid.pool.lease(self.braid.queue.head, role="bare") as slot:
             planner = Planner(
-                self.roster, slot, lambda: self.orchestrator.state, on_plan, self.interview
+                self.roster,
+                slot,
+                lambda: self.braid.queue.head,
+                lambda: self.orchestrator.state,
+                on_plan,
+                self.interview,
             )
             agent = await planner.agent()
             self.recorder.follow(PLANNER, ctx, agent.name, task)
