@@ -3,12 +3,12 @@
 import json
 import re
 import shutil
-import tomllib
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from braidwork.core.toml import parse_toml
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.python_env import PythonEnv
 
@@ -75,7 +75,7 @@ def _python(project: _Project) -> Proposal | None:
         source = "src" if any(name.startswith("src/") for name in files) else "."
         return Proposal(f"PYTHONPATH={source} pytest -q")
 
-    pyproject = project.parsed("pyproject.toml", tomllib.loads)
+    pyproject = project.parsed("pyproject.toml", parse_toml)
     wanted = ["pytest"]
     if "setup.py" in files or pyproject.keys() & {"project", "build-system"}:
         extras = pyproject.get("project", {}).get("optional-dependencies", {})

@@ -7,9 +7,10 @@ from typing import Any
 from braidwork.agents.external import VENDORS
 from braidwork.agents.providers import PROVIDERS
 from braidwork.core.errors import UserError
-from braidwork.orchestrator.plans.documents import parse_yaml, read_text
+from braidwork.orchestrator.plans.documents import read_text
 
 FOLDER = ".claude/agents"
+MAX_FRONT_MATTER = 100_000
 FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?P<keys>.*?)^---[ \t]*$(?P<body>.*)", re.S | re.M)
 TOOL = re.compile(r"(?P<name>[\w*-]+)(?:\((?P<rule>[^)]*)\))?")
 TOOLS = {
@@ -35,7 +36,7 @@ def read_agent_files(root: Path, *, claude: bool) -> dict[str, tuple[Path, dict[
         # A link out of the repository would send some other file of the user's to the model.
         inside = path.is_file() and path.resolve().is_relative_to(root)
         if inside and (parts := FRONT_MATTER.match(read_text(path))):
-            keys = _keys(parts["keys"])
+            keys = _keys(parts["keys"], path)
             name = str(keys.get("name") or path.stem).strip()
             if name in VENDORS:  # or `--worker codex` would be this file's coder, on another bill
                 name += "-agent"
@@ -48,16 +49,30 @@ def read_agent_files(root: Path, *, claude: bool) -> dict[str, tuple[Path, dict[
     return found
 
 
-def _keys(text: str) -> dict[str, Any]:
+def _keys(text: str, path: Path) -> dict[str, Any]:
     """Key by key, because a description with a colon in it is common, and is not valid YAML."""
-    keys = {}
+    from braidwork.orchestrator.plans.yaml_loader import TooLarge, parse_yaml  # slow to import
+
+    def parsed(yaml: str) -> Any:
+        try:
+            return parse_yaml(yaml)
+        except TooLarge as error:
+            raise UserError(f"{path}: {error}.", hint="Simplify its front matter.") from None
+        except ValueError:
+            return None
+
+    if len(text) > MAX_FRONT_MATTER:
+        cause = f"{path}: its front matter has over {MAX_FRONT_MATTER:,} characters."
+        raise UserError(cause, hint="Move the long text below the second `---`.")
+    whole, keys = parsed(text), {}
     for entry in re.split(r"\n(?=[\w-]+[ \t]*:)", text):
         key, _, raw = entry.partition(":")
-        try:
-            (value,) = parse_yaml(f"value: {raw}").values()
-        except ValueError:
-            value = raw.strip()
-        keys[re.sub(r"[-_\s]", "", key.split("\n")[-1]).lower()] = value
+        key, alone = key.split("\n")[-1], parsed(f"value: {raw}")
+        if isinstance(alone, dict) and len(alone) == 1:
+            value = alone["value"]
+        else:  # it may be an alias of what another key has
+            value = whole.get(key, raw.strip()) if isinstance(whole, dict) else raw.strip()
+        keys[re.sub(r"[-_\s]", "", key).lower()] = value
     return keys
 
 

@@ -1,10 +1,9 @@
 """Reading plans and settings as people's editors save them, and saying what is wrong in them."""
 
-import codecs
 import difflib
 import json
 import re
-import tomllib
+import reprlib
 import typing
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,19 +13,14 @@ import pydantic
 
 from braidwork.core.errors import UserError
 from braidwork.core.text import one_line
+from braidwork.core.toml import parse_toml
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 MAX_BYTES = 16 * 2**20
 FORMATS = {".toml": "TOML", ".json": "JSON", ".yaml": "YAML", ".yml": "YAML", ".md": "Markdown"}
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark is the start of this one
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 FENCED = re.compile(r"```\w*[ \t]*\n(?P<body>.*\n)```\s*", re.DOTALL)
 WORD_PROCESSOR = {"\u201c\u201d\u2018\u2019": "curly quotes", "\xa0": "no-break spaces"}
-NOT_IN_JSON = re.compile(r"^\s*(//|/\*|#)|,\s*[}\]]", re.MULTILINE)
+NOT_IN_JSON = re.compile(r"^[ \t]*(//|/\*|#)|,\s*[}\]]", re.MULTILINE)
 
 
 class Strict(pydantic.BaseModel):
@@ -69,21 +63,13 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise UserError(f"{path} is over 16 MB.", hint="Split it into smaller files.")
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         # Which legacy code page it is cannot be told, and a wrong guess would corrupt a command.
         line = data[: error.start].count(b"\n") + 1
         raise UserError(f"{path}, line {line}: not UTF-8.", hint="Save it as UTF-8.") from None
     text = text.lstrip("\ufeff").rstrip("\x1a\0")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    if marked := next((name for mark, name in MARKS.items() if data.startswith(mark)), None):
-        return marked
-    if 0 in data[:2]:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
 
 
 def read_document(path: Path) -> Any:
@@ -101,9 +87,11 @@ def read_document(path: Path) -> Any:
         return parse_checklist(text, str(path))
     try:
         if format == "TOML":
-            return tomllib.loads(text, parse_float=str)
+            return parse_toml(text, parse_float=str)
         if format == "JSON":
             return json.loads(text, parse_float=str, object_pairs_hook=_without_repeats)
+        from braidwork.orchestrator.plans.yaml_loader import parse_yaml  # slow to import
+
         return parse_yaml(text)
     except (ValueError, RecursionError) as error:
         hints = (
@@ -111,9 +99,9 @@ def read_document(path: Path) -> Any:
             for signs, what in WORD_PROCESSOR.items()
             if any(sign in text for sign in signs)
         )
-        cause = f"{path} is not valid {format}: {one_line(' '.join(str(error).split()), 300)}."
+        cause = f"{path} is not valid {format}: {brief(str(error))}."
         lenient = format == "JSON" and NOT_IN_JSON.search(text)
-        usual = "JSON allows no comments and no trailing commas." if lenient else "Mend it there."
+        usual = "JSON allows no comments and no trailing commas." if lenient else "Fix it there."
         raise UserError(cause, hint=next(hints, usual)) from None
 
 
@@ -126,37 +114,17 @@ def _without_repeats(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     return table
 
 
-def parse_yaml(text: str) -> Any:
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        """Guesses no types: `command: true` and `id: no` are text until a field says otherwise."""
-
-        yaml_implicit_resolvers = {  # noqa: RUF012
-            first: [(tag, form) for tag, form in rules if tag.endswith((":null", ":merge"))]
-            for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
-        }
-
-        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-            _without_repeats((str(key.value), None) for key, _ in node.value)
-            return super().construct_mapping(node, deep)
-
-    try:
-        return yaml.load(text, Loader)
-    except yaml.YAMLError as error:
-        raise ValueError(str(error).replace('in "<unicode string>", ', "at ")) from None
-
-
 def validate(model: type[M], data: Any, source: str) -> M:
     """Raises UserError with the first thing that is wrong, and where."""
     try:
         return model.model_validate(data)
     except pydantic.ValidationError as error:
+        problems = error.errors(include_url=False, include_context=False)
         # A mistyped key also shows as a missing one, and is the better thing to hear of.
-        problem = min(error.errors(), key=lambda one: one["type"] in ("missing", "value_error"))
+        problem = min(problems, key=lambda one: one["type"] in ("missing", "value_error"))
     place, hint = problem["loc"], "Mend it and try again."
     if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-        place, key = place[:-1], str(place[-1])
+        place, key = place[:-1], str(place[-1])[:100]
         cause, hint = f"unknown key {key!r}", nearest(key, _keys_at(model, place), "keys")
     elif problem["type"] == "missing":
         place, cause, hint = place[:-1], f"`{place[-1]}` is missing", "Add it."
@@ -165,15 +133,20 @@ def validate(model: type[M], data: Any, source: str) -> M:
     else:
         wanted = problem["msg"].removeprefix("Input ")
         wanted = "should be a table of keys and values" if "dictionary" in wanted else wanted
-        cause = f"{one_line(repr(problem['input']), 60)} {wanted[0].lower()}{wanted[1:]}"
+        cause = f"{brief(reprlib.repr(problem['input']), 60)} {wanted[0].lower()}{wanted[1:]}"
     where = [one for one in _describe(place, data) if source != f"--{one.replace('_', '-')}"]
-    raise UserError(f"{': '.join([source, *where, cause])}.", hint=hint)
+    raise UserError(f"{': '.join([source, *map(brief, [*where, cause])])}.", hint=hint)
+
+
+def brief(text: str, width: int = 300) -> str:
+    """A text of any size on one line, for a message."""
+    return one_line(text[: width * 4].replace("\n", " "), width)
 
 
 def nearest(name: str, valid: Iterable[str], kind: str) -> str:
     names = list(valid)
-    folded = {one.casefold(): one for one in names}
-    if close := difflib.get_close_matches(name.casefold(), folded, n=1):
+    folded = {one[:200].casefold(): one for one in names}
+    if close := difflib.get_close_matches(name[:200].casefold(), folded, n=1):
         return f"Did you mean {folded[close[0]]!r}?"
     return f"Valid {kind}: {', '.join(names[:25]) or 'none'}{', ...' * (len(names) > 25)}."
 
