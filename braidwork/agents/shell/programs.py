@@ -12,7 +12,7 @@ _KEYWORD_OR_ASSIGNMENT = re.compile(
     r"\w+\+?=.*|[!{}]|if|then|else|elif|fi|while|until|do|done|esac|coproc", re.DOTALL
 )
 _SHELL = re.compile(r"(a|ba|c|da|k|mk|tc|z|fi)?sh|\$\{?(SHELL|BASH)\b.*")
-_ALSO_TAKE_DASH_C = ("su", "runuser", "flock", "script", "npx")
+_DASH_C = re.compile(r"-[a-zA-Z]*c[a-z]*|--command")
 _SCRIPT_IN_THE_REST = re.compile(
     r"(env (-\w+ )*(-S|--split-string=?)|git submodule foreach( --\w+)*)(?P<script>.*)", re.DOTALL
 )
@@ -32,6 +32,7 @@ _OPTIONS_WITH_A_VALUE = {
     "xargs": "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars",
     "time": "-f -o --format --output",
     "nice": "-n --adjustment",
+    "ssh": "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -P -p -Q -R -S -W -w",
     "exec": "-a",
     "command": "",
 }
@@ -109,8 +110,10 @@ def scripts_run_by(command: SimpleCommand) -> list[str | None]:
     scripts: list[str | None] = []
     for argv in commands_run_by(command.argv):
         program, arguments = _name(argv[0]), argv[1:]
-        if program in ("eval", "watch", "parallel"):
-            scripts += map(" ".join, _operands(program, arguments))
+        if program in ("eval", "watch", "parallel"):  # parallel quotes what comes after :::
+            scripts += [" ".join(rest).split(" :::")[0] for rest in _operands(program, arguments)]
+        elif program == "ssh":
+            scripts += [" ".join(rest[1:]) for rest in _operands(program, arguments)]
         elif program == "trap":
             scripts += [rest[0] for rest in _operands(program, arguments)]
         elif found := _SCRIPT_IN_THE_REST.match(" ".join([program, *arguments])):
@@ -132,18 +135,27 @@ def _reads_stdin(arguments: Argv) -> bool:
 
 
 def _after_dash_c(argv: Argv) -> Argv:
-    """A shell may come anywhere, as it does in `docker exec db sh -c SCRIPT`."""
-    shell = next((at for at, word in enumerate(argv) if _SHELL.fullmatch(_name(word))), len(argv))
-    for at in range(0 if _name(argv[0]) in _ALSO_TAKE_DASH_C else shell, len(argv)):
-        if re.fullmatch(r"-[a-zA-Z]*c[a-z]*|--command", argv[at]):
-            return _shell_operands(argv[at:])[:1]
+    """The script after a shell's -c. In `sh lint.sh -c FILE`, that option is the script's own."""
+    # A shell may come anywhere, as it does in `docker exec db sh -c SCRIPT`.
+    starts = [argv[at + 1 :] for at, word in enumerate(argv) if _SHELL.fullmatch(_name(word))]
+    program, arguments = _name(argv[0]), argv[1:]
+    if program in ("su", "runuser", "script"):
+        starts.append(tuple(dropwhile(lambda word: not _DASH_C.fullmatch(word), arguments)))
+    elif program == "flock":
+        starts += [rest[1:] for rest in _operands(program, arguments)]
+    elif program == "npx":
+        starts.append(arguments)
+    for rest in starts:
+        operands = _shell_operands(rest)
+        if any(map(_DASH_C.fullmatch, rest[: len(rest) - len(operands)])):
+            return operands[:1]
     return ()
 
 
 def _shell_operands(arguments: Argv) -> Argv:
     at = 0
     while at < len(arguments) and arguments[at].startswith(("-", "+")):
-        at += 2 if re.fullmatch(r"[-+][a-z]*[oO]", arguments[at]) else 1
+        at += 2 if re.fullmatch(r"[-+][a-z]*[oO]|--rcfile|--init-file", arguments[at]) else 1
     return arguments[at:]
 
 

@@ -16,19 +16,21 @@ from braidwork.core.errors import UserError
 from braidwork.core.text import one_line
 from braidwork.orchestrator.plans.documents import (
     Strict,
+    brief,
     format_of,
     nearest,
     read_document,
     validate,
 )
+from braidwork.orchestrator.plans.placeholder import FILES, Filler, Names, command_filler
+from braidwork.orchestrator.plans.runnable import LONGEST_COMMAND, ensure_runnable
 from braidwork.orchestrator.plans.settings import ModelName, Settings, ShellCommand
+from braidwork.workspaces.git import readable
 from braidwork.workspaces.names import clash_among, fault_in_name
 from braidwork.workspaces.repository import Repository
 
 MAX_TASKS = 10_000
 MAX_ATTEMPTS = 16
-LONGEST_COMMAND = 100_000
-"""Linux takes no longer argument than 128 KiB."""
 
 
 def _as_list(needs: Any) -> Any:
@@ -64,7 +66,7 @@ class PlanTask(Strict):
             raise ValueError(f"it has {has}, and needs one of the two")
         if self.batch > 1 and not self.for_each:
             raise ValueError("it has `batch` without `for_each`")
-        if self.for_each and "{files}" not in self.text:
+        if self.for_each and FILES not in self.text:
             raise ValueError("it has `for_each`, but no {files} to fill in")
         return self
 
@@ -79,7 +81,7 @@ class PlanTask(Strict):
 
 class Plan(Settings):
     goal: str | None = None
-    tasks: tuple[PlanTask, ...]
+    tasks: Annotated[tuple[PlanTask, ...], Field(fail_fast=True)]
 
     @pydantic.field_validator("tasks", mode="before")
     @classmethod
@@ -144,10 +146,9 @@ def ensure_sound(
     needs: dict[str, Collection[str]] = {}
     for task in tasks:
         if fault := fault_in_name(task.id):
-            raise UserError(
-                f"{source}: task {task.id!r}: its id must be a valid git ref name, but {fault}.",
-                hint="Use letters, digits, '-' and '_'.",
-            )
+            cause = f"task {brief(repr(task.id))}: its id must be a valid git ref name, but {fault}"
+            raise UserError(f"{source}: {cause}.", hint="Use letters, digits, '-' and '_'.")
+        ensure_runnable(task, f"{source}: task {task.id!r}")
         if task.id in needs:
             raise UserError(f"{source}: two tasks have the id {task.id!r}.", hint="Rename one.")
         needs[task.id] = task.needs
@@ -160,7 +161,8 @@ def ensure_sound(
     for task in tasks:
         for need in task.needs:
             if need not in needs:
-                cause = f"{source}: task {task.id!r} needs {need!r}, and there is no such task."
+                cause = f"{source}: task {task.id!r} needs {brief(repr(need))}"
+                cause += ", and there is no such task."
                 raise UserError(cause, hint=nearest(need, needs, "ids"))
     try:
         TopologicalSorter(needs).prepare()
@@ -180,14 +182,20 @@ async def expand(
             continue
         if not (files := await repo.files(commit, task.for_each)):
             raise UserError(
-                f"{source}: task {task.id!r}: no committed file matches {task.for_each!r}.",
+                f"{source}: task {task.id!r}: no committed file matches "
+                f"{brief(repr(task.for_each))}.",
                 hint="Write it from the repository's root; ** matches any folders.",
             )
-        starts = range(0, len(files), task.batch)
-        parts[task.id] = [
-            _for_files(task, number, files[at : at + task.batch])
-            for number, at in enumerate(starts, 1)
-        ]
+        if odd := [readable(name) for name in files if readable(name) != name]:
+            cause = f"{source}: task {task.id!r}: the name of the file {odd[0]!r} is not UTF-8."
+            raise UserError(cause, hint="Rename it, or write a `for_each` that leaves it out.")
+        try:
+            parts[task.id] = _for_files(task, files)
+        except ValueError as error:
+            hint = f"""Rename the file, or pass the names on as in: sh -c 'tool "$@"' sh {FILES}"""
+            raise UserError(f"{source}: task {task.id!r}: {error}.", hint=hint) from None
+        for part in parts[task.id]:
+            ensure_runnable(part, f"{source}: task {part.id!r}", hint="Make `batch` smaller.")
 
     def widened(task: PlanTask) -> PlanTask:
         ids = (
@@ -198,11 +206,23 @@ async def expand(
     return tuple(widened(part) for task in tasks for part in parts.get(task.id, [task]))
 
 
-def _for_files(task: PlanTask, number: int, files: Sequence[str]) -> PlanTask:
-    # Quoted, a name stays text in a shell; and with ./ in front, it is not taken for an option.
-    names = shlex.join(f"./{name}" if name.startswith("-") else name for name in files)
-    texts = {key: getattr(task, key) for key in ("title", "prompt", "command", "check")}
-    filled = {key: text.replace("{files}", names) for key, text in texts.items() if text}
-    return task.model_copy(
-        update={**filled, "id": f"{task.id}-{number}", "for_each": None, "batch": 1}
-    )
+def _for_files(task: PlanTask, files: Names) -> list[PlanTask]:
+    """Raises ValueError for a name that its command or check could take for code."""
+    fillers = {
+        key: command_filler(text) if key in ("command", "check") else _text_filler(text)
+        for key in ("title", "prompt", "command", "check")
+        if (text := getattr(task, key))
+    }
+    # With ./ in front, a name is not taken for an option.
+    names = [f"./{name}" if name.startswith("-") else name for name in files]
+    return [
+        task.model_copy(
+            update={key: fill(names[at : at + task.batch]) for key, fill in fillers.items()}
+            | {"id": f"{task.id}-{number}", "for_each": None, "batch": 1}
+        )
+        for number, at in enumerate(range(0, len(names), task.batch), 1)
+    ]
+
+
+def _text_filler(text: str) -> Filler:
+    return lambda names: text.replace(FILES, shlex.join(names))

@@ -1,0 +1,129 @@
+"""Puts file names in place of {files} in a shell command, so that no name is read as code."""
+
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from braidwork.agents.shell.programs import is_computed, scripts_run_by, without_prefixes
+from braidwork.agents.shell.syntax import Quoting, SimpleCommand, parse, text_of
+
+FILES = "{files}"
+Names = Sequence[str]
+Filler = Callable[[Names], str]
+
+_MAX_PLACES, _MAX_DEPTH = 100, 8
+"""Each place costs a parse, and each level of quotes can multiply the length of a name."""
+_MARK = "BraidworkFilesGoHere"
+_ESCAPES: dict[Quoting, Callable[[str], str]] = {
+    "none": shlex.quote,
+    "single": lambda text: text.replace("'", "'\\''"),
+    "double": partial(re.sub, r'[\\`$"]', r"\\\g<0>"),
+    "heredoc": partial(re.sub, r"[\\`$]", r"\\\g<0>"),
+    "literal": str,
+    "backticks": partial(re.sub, r"[\\`$]", r"\\\g<0>"),
+    "parens": str,
+}
+"""How to write any text in each kind of quotes, so that the shell gives it back unchanged."""
+_SPECIAL = re.compile(r"""['"`$\\{};&|<>\x00-\x1f]""")
+_NEEDS_QUOTING = re.compile(r"[^\w@%+=:,./-]")
+_LINE_BREAK = re.compile("\n")
+_PATH = re.compile(r"(?:[\w@%+=:,./*~-]|\$\w|\$\{\w+\})*")
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|`[^`]*`|\\.""", re.DOTALL)
+_PASS_TEXT_ON = ("echo", "printf", "cat", "ls", "find", "for", "set", "export")
+
+
+def command_filler(command: str) -> Filler:
+    """A function that gives the command for some names, or raises ValueError for an unsafe one."""
+    parts = command.split(FILES)
+    if len(parts) > _MAX_PLACES:
+        return lambda names: _unquoted(names).join(parts)
+    fillers = [
+        _filler("x".join(parts[:at]) + _MARK + "x".join(parts[at:])) for at in range(1, len(parts))
+    ]
+
+    def fill(names: Names) -> str:
+        filled = (filler(names) + part for filler, part in zip(fillers, parts[1:], strict=True))
+        return parts[0] + "".join(filled)
+
+    return fill
+
+
+def _filler(text: str, depth: int = 0) -> Filler:
+    """How to write names at the mark in a script."""
+    script = parse(text)
+    if any(_MARK in comment for comment in script.comments):
+        return lambda names: FILES
+    places = [
+        (command, text_of(word), piece)
+        for command in script.commands
+        for word in command.every_word
+        for piece in word
+        if _MARK in piece.text
+    ]
+    in_expansion = re.search(rf"[\\$]{_MARK}|\$\{{[^}}]*{_MARK}", text)
+    if in_expansion or depth > _MAX_DEPTH or not (script.understood and places):
+        return _unquoted
+    command, word, piece = places[0]
+    if piece.quoting == "ansi":
+        return _if_harmless(" ".join)
+
+    if piece.script:
+        inner = _filler(piece.script, depth + 1)
+    elif nested := [one for one in scripts_run_by(command) if one and _MARK in one]:
+        inner = _filler(nested[0], depth + 1)
+    elif piece.quoting != "none":
+        inner = _in_quotes(word, is_argument=piece.quoting in ("single", "double"))
+    elif word in command.argv[: len(command.argv) - len(without_prefixes(command.argv))]:
+        inner = " ".join  # after NAME=, a second word would be run as a command
+    else:
+        inner = None
+
+    fill = (lambda names: _ESCAPES[piece.quoting](inner(names))) if inner else shlex.join
+    if _may_be_evaluated(command, word, script.commands):
+        return _if_harmless(fill)
+    if any(op == "<<" and _MARK in text_of(body) for op, body in command.redirections):
+        return _if_harmless(fill, _LINE_BREAK)  # the next line could end the here-document
+    return fill
+
+
+def _in_quotes(text: str, *, is_argument: bool) -> Filler:
+    """For a text that no shell is known to run. Some program still may, as `ssh` does."""
+    # Its quotes may be another language's, where an apostrophe on an earlier line opens nothing.
+    quoted = (one for part in (text, *text.splitlines()) for one in _QUOTED.findall(part))
+    if any(_MARK in one for one in quoted):
+        return _if_harmless(" ".join)
+    if is_argument and _PATH.fullmatch(text):
+        return " ".join
+    return shlex.join
+
+
+def _may_be_evaluated(command: SimpleCommand, word: str, every: Sequence[SimpleCommand]) -> bool:
+    """Whether names may reach a shell as code, by way of a variable, a pipe or a substitution."""
+    argv = without_prefixes(command.argv)
+    scripts = [one for other in every for one in scripts_run_by(other)]
+    if any(_MARK in one for one in command.substitutions) and scripts_run_by(command):
+        return True
+    if word in argv and argv[0] not in _PASS_TEXT_ON:
+        return False
+    # In `sh -c 'wc "$1"'` the variable is expanded after the script is parsed, which is safe.
+    pieces = (piece for other in every for one in other.every_word for piece in one)
+    fixed = {piece.text for piece in pieces if piece.quoting == "single" and "{}" not in piece.text}
+    return any(one is None or (is_computed(one) and one not in fixed) for one in scripts)
+
+
+def _unquoted(names: Names) -> str:
+    """For a place whose quoting is unknown, where only a name that needs none is safe."""
+    return _if_harmless(" ".join, _NEEDS_QUOTING)(names)
+
+
+def _if_harmless(fill: Filler, harmful: re.Pattern[str] = _SPECIAL) -> Filler:
+    def checked(names: Names) -> str:
+        for name in names:
+            if found := harmful.search(name):
+                raise ValueError(
+                    f"the {found[0]!r} in the file name {name!r} could be read as code"
+                )
+        return fill(names)
+
+    return checked
