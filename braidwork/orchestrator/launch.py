@@ -7,8 +7,10 @@ from pathlib import Path
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
-from braidwork.orchestrator.hosting.roster import Roster
+from braidwork.orchestrator.hosting.outsiders import ensure_in_worktrees
+from braidwork.orchestrator.hosting.roster import ANY_TASK, Roster
 from braidwork.orchestrator.plans.plan import Plan, PlanTask, ensure_sound, expand, read_plan
+from braidwork.orchestrator.plans.runnable import ensure_runnable
 from braidwork.orchestrator.plans.selection import select
 from braidwork.orchestrator.plans.settings import (
     TABLES,
@@ -69,7 +71,7 @@ async def for_goal(
     if not goal.strip():
         raise UserError("The goal is empty.", hint="Say in a sentence or two what you want done.")
     header = await _header(repo, "goal", goal, settle(repo.root, flags), base, cluster)
-    return await _with_proposal(await _launch(repo, header))
+    return await _with_workers_checked(await _with_proposal(await _launch(repo, header)))
 
 
 async def for_plan(
@@ -84,7 +86,8 @@ async def for_plan(
     settings = settle(repo.root, flags, plan)
     header = await _header(repo, "plan", plan.goal or "", settings, base, cluster)
     tasks = await _tasks_of(plan, str(path), repo, header)
-    return replace(await _launch(repo, header), tasks=select(only, plan, tasks))
+    launch = replace(await _launch(repo, header), tasks=select(only, plan, tasks))
+    return await _with_workers_checked(launch)
 
 
 async def for_merge(
@@ -164,12 +167,29 @@ async def _header(
 ) -> Header:
     if cluster:
         settings = Settings(jobs=CLUSTER_JOBS).under(settings)
+    ensure_runnable(Plan(goal=goal, tasks=(), **settings.given()), "The settings")
     await ensure_room_for_branches(repo)
     commit = await repo.require_commit(base or "HEAD")
     target = await repo.branch_named(base or "HEAD") or await repo.branch_named("HEAD")
     on_target = await repo.contains(f"refs/heads/{target}" if target else "HEAD", commit)
     values = {"kind": kind, "goal": goal, "base": commit, "target": target, "settings": settings}
     return Header.model_validate(values | {"on_target": on_target, "cluster": cluster})
+
+
+async def _with_workers_checked(launch: Launch) -> Launch:
+    """The part of `ensure_ready` that needs no key or installed program, so a dry run has it."""
+    header, roster = launch.header, Roster(launch.header.settings)
+    if not header.cluster:
+        roster.ensure_consistent(cast_of(header, launch.tasks))
+    # A setup command, or a task that is needed, may yet make a program.
+    if not header.settings.setup:
+        first = {task.worker: task for task in launch.tasks if task.prompt and not task.needs}
+        agents = [roster.external(task) for task in first.values()]
+        if header.kind == "goal":
+            agents += [roster.planner, roster.external(ANY_TASK)]
+        for agent in filter(None, agents):
+            await ensure_in_worktrees(agent, launch.repo, header.base)
+    return launch
 
 
 async def _with_proposal(launch: Launch) -> Launch:

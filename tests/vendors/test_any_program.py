@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -71,9 +72,36 @@ def test_a_program_that_does_not_speak_acp_fails(cli, monkeypatch, program, reas
 
 
 @pytest.mark.parametrize("way", ["acp", "command"])
-def test_a_program_that_the_worktree_lacks_stops_the_run_with_a_remedy(cli, way):
-    ran = run(cli, **{way: "tools/missing"})
+def test_a_program_that_setup_did_not_make_stops_the_run_with_a_remedy(cli, way):
+    ran = cli.run(TASK, worker="own", workers={"own": {way: "tools/missing"}}, setup="true")
     assert ran.json["status"] == "stopped" and "Cannot start `tools/missing`" in ran.json["reason"]
+
+
+@pytest.mark.parametrize("way", ["acp", "command"])
+@pytest.mark.parametrize(
+    "program", ["missing", "/no/such/program", "/usr/bin", "tools/missing", "./README.md", "./new"]
+)
+def test_a_missing_program_is_refused_before_a_run_is_made(cli, repo, way, program):
+    repo.write({"new": "#!/bin/sh\n"})
+    (repo.path / "new").chmod(0o755)
+    ran = run(cli, **{way: program})
+    assert ran.code == 2 and f"runs `{program}`, which is not" in ran.err
+    assert cli("status").code == 2 and not repo.refs("refs/heads/braidwork")
+
+
+@pytest.mark.parametrize("source", ["commit", "link", "include", "setup", "task"])
+def test_a_program_that_the_worktree_will_have_is_not_refused(cli, repo, source):
+    make = "mkdir -p bin; printf '#!/bin/sh\\ntouch a' > bin/tool; chmod +x bin/tool"
+    tasks, program = TASK, "alias/tool" if source == "link" else "./bin/tool"
+    if source == "task":
+        tasks = {"make": make, "a": {**TASK["a"], "needs": "make"}}
+    elif source != "setup":
+        subprocess.run(f"{make}; ln -s bin alias", shell=True, check=True)
+        ignored = {".gitignore": "bin", ".worktreeinclude": "bin"}
+        repo.commit(ignored if source == "include" else {})
+    setup = make if source == "setup" else None
+    ran = cli.run(tasks, worker="own", workers={"own": {"command": program}}, setup=setup)
+    assert (ran.code, ran.tasks["a"]["files"]) == (0, ["a"])
 
 
 def test_the_missing_extra_names_itself(cli, monkeypatch):

@@ -51,9 +51,11 @@ class ExternalAgent:
 
     @property
     def missing(self) -> bool:
-        # A path in the repository can only be looked for in a worktree.
-        program = self.adapter.program
-        return not shutil.which(program) and os.sep not in program.lstrip(os.sep)
+        return not (self.runs_from_worktree or shutil.which(self.adapter.program))
+
+    @property
+    def runs_from_worktree(self) -> bool:
+        return os.sep in self.adapter.program and not self.adapter.program.startswith(os.sep)
 
     @property
     def unenforceable(self) -> str | None:
@@ -67,10 +69,16 @@ class ExternalAgent:
         return "a list of allowed commands" if self.terms.ceilings else None
 
     def ensure_usable(self, *, dollar_limit: bool) -> None:
-        adapter, model = self.adapter, self.terms.model
         if self.missing:
-            cause = f"The worker {self.name} runs `{adapter.program}`, which is not on PATH."
+            program = self.adapter.program
+            fault = "an executable file" if os.sep in program else "on PATH"
+            cause = f"The worker {self.name} runs `{program}`, which is not {fault}."
             raise UserError(cause, hint="Install it, or choose another worker.")
+        self.ensure_consistent(dollar_limit=dollar_limit)
+
+    def ensure_consistent(self, *, dollar_limit: bool) -> None:
+        """Raises UserError for settings that its program could not keep to on any machine."""
+        adapter, model = self.adapter, self.terms.model
         if model and model.partition(":")[0] not in adapter.providers:
             cause = f"The worker {self.name} cannot be told to use {model}."
             raise UserError(cause, hint="Remove that `model`, or choose another worker.")

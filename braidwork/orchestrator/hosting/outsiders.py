@@ -2,17 +2,46 @@
 
 import shutil
 from collections.abc import Sequence
+from pathlib import Path, PurePath
 
 from braidwork.agents.external import VENDORS
 from braidwork.agents.external.adapter import EVERY_TOOL, Adapter, Terms
 from braidwork.agents.external.template import Template
 from braidwork.agents.external.worker import ExternalAgent, briefing
 from braidwork.agents.permissions import Permissions
+from braidwork.core.errors import UserError
 from braidwork.orchestrator.plans.settings import NamedWorker, Settings
+from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.slots.provision import INCLUDE_FILE
+from braidwork.workspaces.slots.python_env import USUAL_NAMES
+
+EXECUTABLE_LINK_OR_SUBMODULE = (b"100755", b"120000", b"160000")
 
 
 def installed() -> list[str]:
     return [name for name, vendor in VENDORS.items() if shutil.which(vendor.program)]
+
+
+async def ensure_in_worktrees(agent: ExternalAgent, repo: Repository, commit: str) -> None:
+    """Raises UserError if its program is a relative path that a new worktree would lack."""
+    path = PurePath(agent.adapter.program)
+    if not agent.runs_from_worktree or _may_be_provided(repo.root, path):
+        return
+    for place in (path, *path.parents[:-1]):
+        entry = await repo.git.run("ls-tree", commit, "--", f":(literal){place}")
+        if entry.stdout.startswith(EXECUTABLE_LINK_OR_SUBMODULE):
+            return
+    raise UserError(
+        f"The worker {agent.name} runs `{agent.adapter.program}`, "
+        "which is not an executable file in the commit that the run starts from.",
+        hint="Commit it as executable, make it in `setup`, or give its absolute path.",
+    )
+
+
+def _may_be_provided(root: Path, path: PurePath) -> bool:
+    """Whether a worktree may get it with its Python environment, or as an included file."""
+    included = (root / INCLUDE_FILE).exists() and shutil.which(root / path)
+    return bool(included) or any(map(path.is_relative_to, USUAL_NAMES))
 
 
 def played_by(host: NamedWorker, named: NamedWorker, settings: Settings) -> NamedWorker:

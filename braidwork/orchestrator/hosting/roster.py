@@ -15,7 +15,7 @@ from braidwork.core.context import Tree
 from braidwork.core.errors import UserError
 from braidwork.core.model import Model
 from braidwork.orchestrator.hosting.outsiders import outsider, played_by
-from braidwork.orchestrator.plans.documents import nearest
+from braidwork.orchestrator.plans.documents import brief, nearest
 from braidwork.orchestrator.plans.plan import PlanTask
 from braidwork.orchestrator.plans.settings import (
     DEFAULT_MODEL,
@@ -136,7 +136,8 @@ class Roster:
         for place, name in wanted:
             if name not in self.workers:
                 hint = nearest(name, self.workers, "workers")
-                raise UserError(f"{place}: there is no worker named {name!r}.", hint=hint)
+                cause = f"{place}: there is no worker named {brief(repr(name))}."
+                raise UserError(cause, hint=hint)
 
     def cast(self, tasks: Iterable[PlanTask], *, planning: bool) -> list[str | ExternalAgent]:
         """The models and the other agents that these tasks, and any planner, may call on."""
@@ -153,16 +154,24 @@ class Roster:
             cast += filter(None, [self.settings.model, *others])
         return [self.planner or self.planner_model, *cast] if planning else cast
 
+    def ensure_consistent(self, cast: Sequence[str | ExternalAgent]) -> None:
+        """Raises UserError for what no key or installed program would put right."""
+        limited = bool(self.settings.max_budget_usd)
+        for one in cast:
+            if isinstance(one, ExternalAgent):
+                one.ensure_consistent(dollar_limit=limited)
+                if one.adapter in VENDORS.values() and not self.settings.sandbox_network:
+                    cause = f"{one.name} runs in the sandbox, and needs the network for its model."
+                    raise UserError(cause, hint="Set sandbox_network to true.")
+            elif limited and not self.stand_in:
+                ensure_priced(one, self.settings.prices.get(one))
+
     async def ensure_usable(self, cast: Sequence[str | ExternalAgent]) -> None:
         """Find a missing key, price or program now, and not when the run is under way."""
         models = [one for one in cast if isinstance(one, str)]
         for agent in (one for one in cast if isinstance(one, ExternalAgent)):
             agent.ensure_usable(dollar_limit=bool(self.settings.max_budget_usd))
-            if agent.adapter in VENDORS.values() and not self.settings.sandbox_network:
-                cause = f"{agent.name} runs in the sandbox, and needs the network for its model."
-                raise UserError(cause, hint="Set sandbox_network to true.")
+        self.ensure_consistent(cast)
         async with Tree() as tree:
             for model in () if self.stand_in else dict.fromkeys(models):
                 await providers.connect(model, tree)
-                if self.settings.max_budget_usd:
-                    ensure_priced(model, self.settings.prices.get(model))
