@@ -83,7 +83,7 @@ def _may_fit(starts: Sequence[Sequence[str]], rules: Sequence[str], script: str)
     """
     text = re.sub(r"""\\\n|['"]""", "", script.lower())
     unescaped = re.sub(r"\\[nt]", " ", text) + " " + text.replace("\\", "")
-    mentioned = {*text.split(), *re.split(r"[\s;&|()<>`$={}/]+|:-", unescaped)}
+    mentioned = {*text.split(), *re.split(r"[\s;&|()<>`$={},/]+|:-", unescaped)}
     return any(
         any(len(start) < len(globs) and all(map(fnmatchcase, start, globs)) for start in starts)
         and all(any(fnmatchcase(word, glob.lower()) for word in mentioned) for glob in globs)

@@ -14,7 +14,9 @@ _KEYWORD_OR_ASSIGNMENT = re.compile(
 _SHELL = re.compile(r"(a|ba|c|da|k|mk|tc|z|fi)?sh|\$\{?(SHELL|BASH)\b.*")
 _DASH_C = re.compile(r"-[a-zA-Z]*c[a-z]*|--command")
 _SCRIPT_IN_THE_REST = re.compile(
-    r"(env (-\w+ )*(-S|--split-string=?)|git submodule foreach( --\w+)*)(?P<script>.*)", re.DOTALL
+    r"(env (-\w+ )*(-S|--split-string=?)|git (submodule foreach( --\w+)*|bisect run))"
+    r"(?P<script>.*)",
+    re.DOTALL,
 )
 _WRAPPERS = re.compile(
     r"env|nice|nohup|command|builtin|exec|sudo|doas|time|xargs|stdbuf|setsid|ionice|busybox|strace"
@@ -37,7 +39,7 @@ _OPTIONS_WITH_A_VALUE = {
     "command": "",
 }
 """For any other program, each option may or may not have one."""
-_MAX_SCRIPTS, _MAX_WRAPPINGS = 500, 50
+_MAX_SCRIPTS, _MAX_WRAPPINGS, _MAX_READINGS = 500, 50, 20
 
 
 class Call(NamedTuple):
@@ -80,6 +82,7 @@ def commands_run_by(words: Argv) -> list[Argv]:
 
 
 def without_prefixes(words: Argv) -> Argv:
+    words = words[2:] if words[:1] == ("function",) else words
     return tuple(dropwhile(_KEYWORD_OR_ASSIGNMENT.fullmatch, words))
 
 
@@ -91,7 +94,10 @@ def _calls(words: Argv) -> Iterator[Call]:
     for argv in commands:
         yield Call(argv)
         program, arguments = _name(argv[0]), argv[1:]
-        for form in ((program, *rest) for rest in [arguments, *_operands(program, arguments)]):
+        readings = [arguments, *_operands(program, arguments)]
+        if len(readings) > _MAX_READINGS:
+            yield Call((program,), complete=False)
+        for form in ((program, *rest) for rest in readings):
             yield Call(form)
             known = tuple(takewhile(lambda word: not is_computed(word), form))
             if under_xargs or known != form:
@@ -100,8 +106,8 @@ def _calls(words: Argv) -> Iterator[Call]:
 
 
 def is_computed(text: str) -> bool:
-    """Whether it holds a variable, a substitution, or the placeholder of `find` and `xargs`."""
-    return bool(re.search(r"[$`]|\{\}", text))
+    """Whether it holds a variable, a substitution, {a,b} or the {} of `find` and `xargs`."""
+    return bool(re.search(r"[$`]|\{\}|\{[\w-]*,", text))
 
 
 def scripts_run_by(command: SimpleCommand) -> list[str | None]:
@@ -163,6 +169,8 @@ def _wrapped(program: str, arguments: Argv) -> Iterator[Argv]:
     """The commands that a program runs from its arguments."""
     if program == "command" and {"-v", "-V"} & set(arguments[:1]):  # it only looks a name up
         return
+    if program == "xargs" and (marker := re.search(r"(?:^| )-I ?(\S+)", " ".join(arguments))):
+        arguments = tuple(word.replace(marker[1], "{}") for word in arguments)
     if wrapper := _WRAPPERS.fullmatch(program):
         skipped = 1 if wrapper["after_an_operand"] else 0
         yield from (rest[skipped:] for rest in _operands(program, arguments))
@@ -177,9 +185,10 @@ def _wrapped(program: str, arguments: Argv) -> Iterator[Argv]:
 def _operands(program: str, arguments: Argv) -> list[Argv]:
     """The arguments from the first that is no option, for each way to read the options."""
     listed = _OPTIONS_WITH_A_VALUE.get(program)
-    found, starts = [], {0}
+    found: list[Argv] = []
+    starts = {0}
     for at, word in enumerate(arguments):
-        if at not in starts:
+        if at not in starts or len(found) == _MAX_READINGS:
             continue
         if not word.startswith("-"):
             found.append(arguments[at:])
