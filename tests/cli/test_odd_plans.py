@@ -2,6 +2,7 @@
 
 import json
 import resource
+import sys
 
 import pytest
 
@@ -26,6 +27,7 @@ def worker(**keys):
         ({"check": TOO_LONG}, {}, "too long to pass to a program"),
         ({}, {"setup": TOO_LONG}, "too long to pass to a program"),
         ({"id": TOO_LONG}, {}, "longer than 200 bytes"),
+        ({}, {"workers": {TOO_LONG: {}}}, "Shorten the key"),
         ({"needs": TOO_LONG}, {}, "there is no such task"),
         ({"worker": TOO_LONG}, {}, "there is no worker"),
         ({"for_each": "x" * 50_000, "command": "cat {files}"}, {}, "no committed file matches"),
@@ -70,6 +72,13 @@ def test_a_file_name_in_quotes_stays_text_or_is_refused(cli, repo):
 
     ran = cli.run({"a": task | {"command": 'echo "cat {files}" | sh'}})
     assert ran.code == 2 and f"{name!r} could be read as code" in ran.err
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its file names must be UTF-8")
+def test_a_file_name_that_is_not_utf8_is_passed_as_it_is(cli, repo):
+    repo.commit({"caf\udce9.txt": "old"})
+    ran = cli.run({"a": {"for_each": "*.txt", "command": 'echo new > "{files}"'}})
+    assert (ran.code, ran.tasks["a-1"]["files"]) == (0, ["caf\\xe9.txt"])
 
 
 def nested_aliases(opening="[", closing="]"):

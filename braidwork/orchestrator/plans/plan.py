@@ -25,7 +25,6 @@ from braidwork.orchestrator.plans.documents import (
 from braidwork.orchestrator.plans.placeholder import FILES, Filler, Names, command_filler
 from braidwork.orchestrator.plans.runnable import LONGEST_COMMAND, ensure_runnable
 from braidwork.orchestrator.plans.settings import ModelName, Settings, ShellCommand
-from braidwork.workspaces.git import readable
 from braidwork.workspaces.names import clash_among, fault_in_name
 from braidwork.workspaces.repository import Repository
 
@@ -186,9 +185,6 @@ async def expand(
                 f"{brief(repr(task.for_each))}.",
                 hint="Write it from the repository's root; ** matches any folders.",
             )
-        if odd := [readable(name) for name in files if readable(name) != name]:
-            cause = f"{source}: task {task.id!r}: the name of the file {odd[0]!r} is not UTF-8."
-            raise UserError(cause, hint="Rename it, or write a `for_each` that leaves it out.")
         try:
             parts[task.id] = _for_files(task, files)
         except ValueError as error:

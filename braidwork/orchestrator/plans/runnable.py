@@ -11,12 +11,14 @@ from typing import Any
 import pydantic
 
 from braidwork.core.errors import UserError
+from braidwork.core.toml import LONGEST_KEY
 from braidwork.orchestrator.plans.documents import brief
 
 LONGEST_COMMAND = 100_000
 LONGEST_ARGUMENT = 128 * 1024 - 1
 """In bytes, on Linux."""
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+"""Those in between stand for the bytes of a file name that is not UTF-8."""
 _ARGUMENTS = {"command", "check", "quick_check", "setup", "acp", "for_each", "model", "keys"}
 _ARGUMENTS |= {"planner_model", "allow", "ask", "deny", "state", "sandbox_writable"}
 """The keys whose values become arguments, paths or variables."""
@@ -25,7 +27,9 @@ _ARGUMENTS |= {"planner_model", "allow", "ask", "deny", "state", "sandbox_writab
 def ensure_runnable(model: pydantic.BaseModel, source: str, hint: str = "") -> None:
     """Raises UserError. `hint` is the remedy for a text that is too long."""
     for place, text in _texts(model.model_dump(exclude_defaults=True), ()):
-        where = f"{source}: {brief(ascii('.'.join(place))[1:-1], 100)}"
+        where = f"{source}: {brief('.'.join(place), 100)}"
+        if len(place[-1]) > LONGEST_KEY:
+            raise UserError(f"{where} is over {LONGEST_KEY:,} characters.", hint="Shorten the key.")
         if found := _SURROGATE.search(text):
             cause = f"{where} has {found[0]!a}, which is not valid Unicode."
             raise UserError(cause, hint="Write the character itself, in UTF-8.")
