@@ -154,10 +154,8 @@ def test_a_read_only_folder_changes_nothing(cli, repo):
     repo.commit({"locked/gone": ""})
     head = cli.run({"a": "echo new > README.md; rm locked/gone; touch z"}).json["head"]
     (folder := repo.path / "locked").chmod(0o555)
-    if os.access(folder, os.W_OK):
-        pytest.skip("This user can write anywhere.")
     before = contents(repo)
-    ran = cli("accept")
+    ran = cli.unprivileged("accept")
     assert ran.code == 2 and "Nothing was changed" in ran.err and contents(repo) == before
     folder.chmod(0o755)
     assert cli("accept").code == 0

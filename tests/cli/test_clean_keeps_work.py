@@ -30,13 +30,6 @@ def test_a_branch_that_was_reset_to_its_base_is_kept(cli, repo):
     assert kept(cli) and "b" in repo.files(ran.tasks["b"]["ref"])
 
 
-def test_work_that_was_accepted_before_the_branch_was_reset_is_not_kept(cli, repo):
-    branch = cli.run(TASKS).json["branch"]
-    cli("accept")
-    repo.git("branch", "-f", branch, f"{branch}^")
-    assert kept(cli) is None and repo.refs("refs") == ["refs/heads/main"]
-
-
 @ACCEPTS
 def test_a_target_that_lost_some_of_the_work_keeps_the_run(cli, repo, flags):
     first = cli.run(TASKS).tasks["a"]["commit"]

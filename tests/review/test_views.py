@@ -129,7 +129,17 @@ def test_it_says_when_a_run_was_discarded_and_when_its_commits_are_gone(cli, rep
     for ref in repo.git("for-each-ref", "--format=%(refname)", "refs/braidwork*/**").split():
         repo.git("update-ref", "-d", ref)
     repo.git("gc", "--quiet", "--prune=now")
-    assert "Git no longer has its commit, so its diff is not shown, counted or searched." in said()
+    assert "It had merged, but its commit is no longer on the branch." in said()
+
+
+def test_it_says_when_a_commit_was_amended_and_git_has_pruned_the_first(cli, repo):
+    repo.git("switch", "-q", cli.run({"a": "echo a > a"}, check="true").json["branch"])
+    repo.git("commit", "-q", "--amend", "--no-edit", "--date=2001-01-01T00:00")
+    repo.git("reflog", "expire", "--expire=now", "--all")
+    cli("clean")
+    repo.git("gc", "--quiet", "--prune=now")
+    said = [one["text"] for one in cli("review", "--json").json["attention"]]
+    assert "Git no longer has its commit, so its diff is not shown, counted or searched." in said
 
 
 def test_a_task_that_waits_for_approval_is_listed_once(cli, repo, anthropic):

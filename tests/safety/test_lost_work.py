@@ -1,30 +1,18 @@
 """A task's work is all that it changed and nothing else, and the report knows where it is."""
 
-import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 
 from tests.support.anthropic_server import turn_of, use
-from tests.support.cli import Ran, by_task
+from tests.support.cli import by_task
 from tests.support.processes import eventually
-from tests.support.programs import require
 
 
 @pytest.fixture
 def as_user(cli):
-    """Runs a plan without root's right to ignore file modes."""
-    drop = "--bounding-set=-dac_override,-dac_read_search,-fowner"
-    prefix = [require("setpriv"), drop] if os.geteuid() == 0 else []
-
     def run(tasks, **settings):
-        argv = [sys.executable, "-m", "braidwork", "run", "--json", "--jobs", "1", "--plan"]
-        done = subprocess.run(
-            [*prefix, *argv, cli.plan(tasks, **settings)], capture_output=True, text=True
-        )
-        return Ran(done.returncode, done.stdout, done.stderr)
+        return cli.unprivileged("run", "--plan", cli.plan(tasks, **settings), "--json", "--jobs", 1)
 
     return run
 

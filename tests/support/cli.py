@@ -12,6 +12,7 @@ import pytest
 
 from braidwork.cli.app import main
 from tests.support.anthropic_server import prompt_of, tools_of, turn_of
+from tests.support.programs import require
 
 
 @dataclass
@@ -59,9 +60,15 @@ class Cli:
     def run(self, tasks, *flags, **settings):
         return self("run", "--plan", self.plan(tasks, **settings), "--json", *flags)
 
-    def spawn(self, *args, **options):
+    def unprivileged(self, *args):
+        """Without root's right to ignore file modes."""
+        drop = "--bounding-set=-dac_override,-dac_read_search,-fowner"
+        prefix = [require("setpriv"), drop] if os.geteuid() == 0 else []
+        return self.finish(self.spawn(*args, prefix=prefix))
+
+    def spawn(self, *args, prefix=(), **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        argv = [sys.executable, "-m", "braidwork", *map(str, args)]
+        argv = [*prefix, sys.executable, "-m", "braidwork", *map(str, args)]
         self.spawned.append(subprocess.Popen(argv, text=True, **pipes | options))
         return self.spawned[-1]
 
