@@ -49,6 +49,18 @@ def test_a_cache_that_cannot_be_written(cli, home):
     assert cli("resume").code == 0
 
 
+@pytest.mark.parametrize("own_check", [False, True])
+def test_a_setup_that_stops_working_halfway_through(cli, tmp_path, own_check):
+    outage = f"test -e {tmp_path}/over || touch {tmp_path}/down"
+    second = {"command": f"touch b; {outage}", "needs": "a"} | (
+        {"check": "true"} if own_check else {}
+    )
+    ran = cli.run({"a": "touch a", "b": second}, setup=f"test ! -e {tmp_path}/down", check="true")
+    assert ran.statuses == {"a": "merged", "b": "stopped"} and "setup" in ran.json["reason"]
+    (tmp_path / "down").rename(tmp_path / "over")
+    assert cli("resume").code == 0
+
+
 @pytest.mark.parametrize("who", ["task", "check"])
 def test_a_suspension_makes_no_time_limit_run_out(cli, tmp_path, who):
     wait = f"touch {tmp_path}/began; until test -e {tmp_path}/go; do sleep 0.05; done"

@@ -15,6 +15,7 @@ from braidwork.workspaces.slots.provision import SetupFailed
 from braidwork.workspaces.slots.slot import Vanished
 
 OUTPUT_CHARACTERS = 6_000
+NOT_SET_UP = "could not be set up"
 CANNOT_RUN = (126, 127)
 """The shell's codes for a command that is not there."""
 
@@ -71,6 +72,12 @@ class Checker:
                 self._verdicts[key] = await self._alone(command, commit, tree, task)
         return self._verdicts[key]
 
+    async def ensure_fair(self, failure: Verdict, head: str) -> None:
+        """Raises SetupFailed if setup now fails without the change too, as with no network."""
+        if failure.ending == NOT_SET_UP:
+            async with self._pool.lease(head, role="check"):
+                pass
+
     async def _among_others(
         self, command: str, commit: str, tree: str, task: str | None
     ) -> Verdict:
@@ -100,7 +107,7 @@ class Checker:
                     if (after := await slot.tracked_files()) != before:
                         changed = await self._pool.repo.changed(before, after)
         except SetupFailed as error:  # a change to a manifest can break setup, and is then to blame
-            passed, ending, output, sure = False, "could not be set up", str(error), False
+            passed, ending, output, sure = False, NOT_SET_UP, str(error), False
         except Vanished as error:
             passed, ending, output, sure = False, "lost its worktree", str(error), False
         else:

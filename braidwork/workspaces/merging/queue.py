@@ -230,6 +230,7 @@ class MergeQueue:
                 candidate.check, commit, confirm=onto == self.head, task=id
             )
             if not verdict.passed:
+                await self._checker.ensure_fair(verdict, self.head)
                 return _check_failed(id, "Its own check", verdict, combined.conflicts)
         return (
             Landing(id, "empty") if commit == onto else _Step(candidate, commit, combined.conflicts)
@@ -251,6 +252,7 @@ class MergeQueue:
     async def _hold_red(self, step: _Step) -> Landing:
         check = self._check or ""
         verdict = await self._checker.run(check, step.commit)
+        await self._checker.ensure_fair(verdict, self.head)
         landing = _check_failed(step.candidate.id, "The check", verdict, step.conflicts)
 
         async def passes_on(head: str) -> bool:
