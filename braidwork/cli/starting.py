@@ -22,7 +22,7 @@ from braidwork.cli.signals import interruptible
 from braidwork.cli.terminal import Exit, agree, complain, is_attended, show, show_json
 from braidwork.cli.views import exit_code, plan_lines, settings_lines, show_report, source_lines
 from braidwork.cli.wording import cost
-from braidwork.core.errors import UserError
+from braidwork.core.errors import FatalError, UserError, innermost
 from braidwork.core.model import Model
 from braidwork.core.traces.records import Record
 from braidwork.orchestrator.cluster.contact import linked, locate
@@ -37,6 +37,7 @@ from braidwork.orchestrator.launch import (
 )
 from braidwork.orchestrator.planning.drafting import draft
 from braidwork.orchestrator.plans.plan import PlanTask, ensure_writable, write_plan
+from braidwork.orchestrator.records.journal import JournalError
 from braidwork.orchestrator.records.report import report_of
 from braidwork.orchestrator.records.runs import Run, new_run, open_run
 from braidwork.orchestrator.reopening import reopen
@@ -275,7 +276,10 @@ async def _attend(
         )
         if observer.attended:
             beside.start_soon(put_questions, run.journal)
-        interrupted = await conduct(run, observer, retry_failed=retry_failed, stand_in=stand_in)
+        try:
+            interrupted = await conduct(run, observer, retry_failed=retry_failed, stand_in=stand_in)
+        except* JournalError as raised:  # its exit code would say that no work had begun
+            raise FatalError(str(innermost(raised))) from raised
         beside.cancel_scope.cancel()
     report = await report_of(run)
     show_report(report, common, run.censor)

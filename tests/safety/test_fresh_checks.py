@@ -69,6 +69,12 @@ def test_when_it_says_passed_a_fresh_clone_passes_and_no_sound_task_is_held(
     holds()
 
 
+def test_make_sees_the_times_of_a_fresh_clone(cli, repo):
+    repo.commit({"Makefile": "", "a-input": "", "z-output": ""})
+    tasks = {"first": "touch first", "a": {"command": "echo new > a-input", "needs": "first"}}
+    assert cli.run(tasks, check="test ! a-input -nt z-output", max_repairs=0).code == 0
+
+
 def test_a_run_with_no_setup_checks_each_tree_once(cli, tmp_path):
     tasks = {"a": "touch a", "b": {"command": "touch b", "needs": "a"}}
     assert cli.run(tasks, check=f"git rev-parse HEAD: >> {tmp_path}/trees").code == 0
@@ -91,6 +97,7 @@ def test_a_check_sees_files_as_the_new_attributes_have_them(cli, repo, change):
     [
         "echo broken > deps/lib",
         "rm deps/lib",
+        "cp -p deps/lib was; echo wrong > deps/lib; touch -r was deps/lib; rm was",
         "echo more > deps/extra",
         "echo changed > README.md; git update-index --assume-unchanged README.md; exit 1",
         "git init -q sub; exit 1",

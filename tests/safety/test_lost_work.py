@@ -175,6 +175,39 @@ def test_in_the_sandbox_no_command_harms_the_users_objects(cli, repo, backend, c
     repo.git("fsck", "--strict")
 
 
+def test_in_the_sandbox_a_pop_cannot_take_the_users_stash(cli, repo, backend):
+    repo.write({"README.md": "private\n"})
+    repo.git("stash")
+    repo.git("pack-refs", "--all")
+    assert cli.run({"a": "git stash; git stash pop; touch a"}).tasks["a"]["files"] == ["a"]
+
+
+def test_in_the_sandbox_a_cherry_pick_from_a_packed_branch_ends_cleanly(cli, repo, backend):
+    repo.branch("other", {"picked": ""})
+    repo.git("pack-refs", "--all")
+    ran = cli.run({"a": "git cherry-pick other && git commit --amend -m Mine"})
+    assert (ran.code, ran.tasks["a"]["files"]) == (0, ["picked"])
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [("echo edited > made", ["made"]), ("echo as made > made; echo edited > .env; git add -A", [])],
+)
+def test_a_file_of_setups_is_work_once_a_task_has_edited_it(cli, repo, command, files):
+    repo.commit({".worktreeinclude": ".env\n"})
+    repo.write({".env": "secret\n"})
+    assert cli.run({"a": command}, setup="echo as made > made").tasks["a"]["files"] == files
+
+
+def test_the_review_says_when_a_task_has_taken_out_an_earlier_one(cli):
+    cli.run(
+        {"a": "touch a", "b": {"command": "git reset --hard main; touch b", "needs": "a"}},
+        check="true",
+    )
+    (concern,) = cli("review", "--json").json["attention"]
+    assert (concern["kind"], concern["path"]) == ("undone", "a")
+
+
 def test_with_no_sandbox_a_task_that_uses_the_stash_is_named(cli):
     own_repository = "cd $(mktemp -d); git init -q; git stash; true"
     tasks = {"a": "echo a >> README.md; git stash; git stash pop", "b": own_repository}

@@ -1,7 +1,7 @@
 """What a person should look at before they accept a run. No model has a say in it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -63,11 +63,15 @@ def concerns(
     commands: Sequence[str],
     known: Collection[str],
     checks: Sequence[Check],
+    changed: Collection[str],
 ) -> tuple[Concern, ...]:
-    """`commands` are the run's checks and its setup, and `known` the user's secrets."""
+    """`commands` are the run's checks and its setup, and `known` the user's secrets.
+
+    `changed` are the files in which the head differs from the base.
+    """
     words = {word.removeprefix("./") for word in re.findall(r"[\w./@+-]+", " ".join(commands))}
     found, asking = list(_of_head(report)), {question.task for question in report.questions}
-    found += _of_checks(checks, report)
+    found += (*_of_checks(checks, report), *_of_reverts(report, changed))
     for task in report.tasks:
         patches = changes.get(task.id, ())
         if task.id not in asking:  # or it would be listed twice
@@ -141,6 +145,18 @@ def _of_checks(checks: Sequence[Check], report: Report) -> Iterator[Concern]:
         if check.passed and subject(check) in failed:
             text = f"The check `{check.command}` both failed and passed on {check.commit[:8]}."
             yield Concern("flaky", text, check.task or landed_as.get(check.commit))
+
+
+def _of_reverts(report: Report, changed: Collection[str]) -> Iterator[Concern]:
+    """As when a task resets its worktree to main, and so takes out what had landed."""
+    authors = defaultdict[str, list[str]](list)
+    for task in report.tasks:
+        for path in task.files if task.status == "merged" else ():
+            authors[path].append(task.id)
+    for path, ids in authors.items():
+        if len(ids) > 1 and path not in changed:
+            text = f"The changes of {few(ids)} cancel out: the file is as it was before the run."
+            yield Concern("undone", text, path=path)
 
 
 def _of_landing(task: TaskReport, report: Report) -> Iterator[Concern]:

@@ -77,7 +77,8 @@ async def review_of(run: Run, *, in_full: Collection[str] | None = None) -> Revi
     changes = await _changes(run, report)
     # Hiding a password such as "postgres" would hide the word all over the code.
     known = [value for value in run.censor.known if not value.isalpha() or len(value) > WORD]
-    attention = concerns(report, changes, _commands(run, state), known, run.journal.checks())
+    checks, changed = run.journal.checks(), set(await run.repo.changed(report.base, report.head))
+    attention = concerns(report, changes, _commands(run, state), known, checks, changed)
     hunks = (hunk for files in changes.values() for patch in files for hunk in patch.hunks)
     found = (value for hunk in hunks for _, _, value in secrets.find(hunk.text))
     censor = secrets.Censor([*found, *known])

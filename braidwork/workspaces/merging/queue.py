@@ -79,7 +79,7 @@ class MergeQueue:
                 verdict = await self._checker.run(self._check, self.head, confirm=True)
                 self.green = verdict.passed
                 if not (verdict.passed or self._allow_red_base):
-                    self._red_base = _red_base(verdict)
+                    self._red_base = _red_base(verdict, resumed=bool(self._landed))
                     raise self._red_base
 
     async def land(self, batch: Sequence[Candidate], tell: Callable[[Landing], None]) -> None:
@@ -271,9 +271,9 @@ def _check_failed(id: str, what: str, verdict: Verdict, conflicts: tuple[Conflic
     return Landing(id, "check_failed", reason=reason, output=verdict.output, conflicts=conflicts)
 
 
-def _red_base(verdict: Verdict) -> RedBase:
+def _red_base(verdict: Verdict, *, resumed: bool) -> RedBase:
+    when = "on the run's branch as it stands" if resumed else "before any task had merged"
     return RedBase(
-        f"The check `{verdict.command}` {verdict.ending} before any task had merged:\n"
-        f"{verdict.output}\n",
+        f"The check `{verdict.command}` {verdict.ending} {when}:\n{verdict.output}\n",
         hint="Mend the check or the setup. If the goal is to make it pass, add --allow-red-base.",
     )

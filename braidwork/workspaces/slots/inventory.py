@@ -1,17 +1,18 @@
 """A list of the files that setup made in a slot, to find what a task has done to them."""
 
+import hashlib
 import json
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from braidwork.core.files import write_atomically
-from braidwork.workspaces.slots.slot_files import remove
+from braidwork.workspaces.slots.slot_files import Stamp, remove
 
 Inventory = dict[str, list[int]]
-"""By path: the mode, and for all but a folder the size and the time of the last write."""
+"""By path: the mode, and for all but a folder the size and the time of the last change."""
 COMPILED = "__pycache__"
 CARGO_MARK = ".rustc_info.json"
 """Marks cargo's build folder, in which cargo itself finds what is out of date."""
@@ -35,6 +36,31 @@ def restore(file: Path, places: Iterable[Path]) -> bool:
     return True
 
 
+def stamps(root: Path, paths: Iterable[str]) -> dict[str, Stamp]:
+    """Of those paths that are plain files."""
+    files = {path: root / path for path in paths}
+    return {
+        path: (file.stat().st_ctime_ns, _digest(file))
+        for path, file in files.items()
+        if file.is_file() and not file.is_symlink()
+    }
+
+
+def edited(root: Path, stamped: Mapping[str, Stamp]) -> set[str]:
+    """The files whose content is no longer what `stamps` saw."""
+    found = set()
+    for path, (time, digest) in stamped.items():
+        with suppress(OSError):
+            if (root / path).stat().st_ctime_ns != time and _digest(root / path) != digest:
+                found.add(path)
+    return found
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
 def _list(places: Iterable[Path]) -> Inventory:
     found: Inventory = {}
     paths = [str(place) for place in places]  # not Path objects: there may be 100,000
@@ -42,7 +68,9 @@ def _list(places: Iterable[Path]) -> Inventory:
         with suppress(FileNotFoundError):
             about = os.lstat(path)
             if not stat.S_ISDIR(about.st_mode):
-                found[path] = [about.st_mode, about.st_size, about.st_mtime_ns]
+                # A task can set mtime back, but ctime also moves when a store is linked again.
+                changed = about.st_ctime_ns if about.st_nlink == 1 else about.st_mtime_ns
+                found[path] = [about.st_mode, about.st_size, changed]
                 continue
             found[path] = [about.st_mode]
             if CARGO_MARK not in (names := os.listdir(path)):  # noqa: PTH208

@@ -7,13 +7,16 @@ It lies inside the user's git directory, so that their `includeIf "gitdir:..."` 
 
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from braidwork.core.files import write_atomically
 from braidwork.workspaces.slots import admin
 from braidwork.workspaces.slots.slot_files import remove
 
-LINKED = ("HEAD", "config", "hooks", "info", "logs", "packed-refs", "refs", "reftable", "shallow")
+LINKED = ("HEAD", "config", "hooks", "info", "refs", "reftable", "shallow")
+"""Not `logs`, without which `git stash pop` cannot take what the user has stashed."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,10 @@ class PrivateGit:
     def reset(self, root: Path) -> None:
         """Drop all that commands have written, and start from the slot's real HEAD and index."""
         self.common_dir.mkdir(exist_ok=True)
-        for name in LINKED:
+        links = {name: f"../../../{name}" for name in LINKED}
+        for name, target in (links | {"packed-refs": "worktrees/slot/packed-refs"}).items():
             if not (self.common_dir / name).is_symlink():
-                (self.common_dir / name).symlink_to(f"../../../{name}")
+                (self.common_dir / name).symlink_to(target)
         for folder in self.writable:
             folder.mkdir(parents=True, exist_ok=True)
             for entry in folder.iterdir():
@@ -51,3 +55,9 @@ class PrivateGit:
             shutil.copy2(self.slot_admin / name, self.admin)
         admin.restore(self.admin, root)
         admin.link(root, self.admin)
+
+    def copy_packed_refs(self) -> None:
+        """Git locks this file to delete any ref, even CHERRY_PICK_HEAD, so a link will not do."""
+        with suppress(FileNotFoundError):
+            packed = (self.slot_admin.parent.parent / "packed-refs").read_bytes()
+            write_atomically(self.admin / "packed-refs", packed)

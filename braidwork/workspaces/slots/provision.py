@@ -84,7 +84,7 @@ class Provision:
             await slot.clean(keep=record.kept)
             return
 
-        record.prepared, record.kept, record.private = None, [], set()
+        record.prepared, record.kept, record.private, record.unignored = None, [], set(), {}
         await slot.clean(keep=())
         remove(slot.thin_env)
         if record.role == "bare":
@@ -145,7 +145,7 @@ class Provision:
         await submodules.note_what_setup_fetched(slot)
 
     async def _note_what_was_made(self, slot: Slot) -> None:
-        kept, private = list[str](), set[str]()
+        kept, private, unignored = list[str](), set[str](), set[str]()
         every = ("--no-renames", "-uall", "--ignored=matching", "--ignore-submodules")
         for folder, git in slot.trees.items():
             by_folder = await git.records("ls-files", "-z", "--others", "--directory")
@@ -153,7 +153,10 @@ class Provision:
             # Python trusts compiled code by size and second, so in a reused slot it can be stale.
             kept += [folder + p for p in by_folder if not p.endswith(f"{inventory.COMPILED}/")]
             private |= {folder + line[3:] for line in status if line.startswith(("??", "!!"))}
+            unignored |= {folder + line[3:] for line in status if line.startswith("??")}
         slot.record.kept, slot.record.private = kept, private
+        made = (p for p in unignored.difference(self.included) if inventory.COMPILED not in p)
+        slot.record.unignored = await anyio.to_thread.run_sync(inventory.stamps, slot.root, made)
 
 
 async def included_files(repo: Repository) -> list[str]:

@@ -80,6 +80,7 @@ def _confinement(slot: Slot, program: Program) -> Iterator[Confinement]:
         finally:
             _notice_stash(slot)
         return
+    private.copy_packed_refs()
     work = [] if program.read_only else [slot.root, slot.thin_env, *private.writable]
     own = [*work, slot.record.temporary, *sandbox.admit(program.state)]
     frozen = [private.admin / "commondir", private.admin / "gitdir"]

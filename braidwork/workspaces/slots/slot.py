@@ -17,7 +17,7 @@ from braidwork.core.processes.run import Completed, Input
 from braidwork.core.workspace import Program, Workspace
 from braidwork.workspaces.git import WHOLE_TREE, Git
 from braidwork.workspaces.merging.trees import merge, sides
-from braidwork.workspaces.slots import submodules
+from braidwork.workspaces.slots import inventory, submodules
 from braidwork.workspaces.slots.private_git import PrivateGit
 from braidwork.workspaces.slots.shell import OUTPUT_BYTES, run_program, run_shell
 from braidwork.workspaces.slots.slot_files import Claim, Record, SlotFiles, remove
@@ -169,7 +169,8 @@ class Slot:
 
     async def snapshot(self, *, keep_index: bool = False) -> str:
         git, index = self._aloof_git, self.admin and self._index
-        return await snapshot(git, self.base, index, self.record.private, keep_index=keep_index)
+        private = self.record.private - inventory.edited(self.root, self.record.unignored)
+        return await snapshot(git, self.base, index, private, keep_index=keep_index)
 
     async def tracked_files(self) -> str:
         """A tree of the files that `base` tracks, as they are now."""

@@ -18,6 +18,9 @@ Role = Literal["work", "check", "bare"]
 """A check slot keeps nothing from one check to the next, and a work slot keeps what setup made.
 A bare slot has only tracked files: no setup runs there, and nothing is copied in."""
 
+Stamp = tuple[int, str]
+"""A file's ctime, and a digest of its content."""
+
 UNFINISHED = ("index.lock", "HEAD.lock", "rebase-merge", "rebase-apply", "sequencer", "BISECT_LOG")
 """What git leaves in a worktree's admin folder when it stops half way."""
 
@@ -56,6 +59,8 @@ class Record(pydantic.BaseModel):
     """What setup made, by whole folders, to survive cleaning."""
     private: set[str] = set()
     """The same in detail, to stay out of snapshots."""
+    unignored: dict[str, Stamp] = {}
+    """Those of setup's files that git does not ignore. One that a task edits is its work."""
     submodules: list[Submodule] = []
     temporary: Path | None = None
     """Its holder's TMPDIR. It is not beside the slot, as a long path breaks Unix sockets."""
