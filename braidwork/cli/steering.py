@@ -52,11 +52,14 @@ async def _stop_run(run: Run) -> None:
 
 
 async def _stop_task(run: Run, id: str) -> None:
-    """A run that is starting, or has crashed, heeds the request when it takes up its tasks."""
-    if not run.live and run.journal.header.ended:
-        return
-    if not run.state().tasks[id].done:
+    """A run that is not going yet heeds the request when it next takes up its tasks."""
+    is_done = run.state().tasks[id].done
+    if not is_done:
         run.journal.request_stop(id)
+    if not run.live:
+        if not is_done:
+            show(f"The next `braidwork resume` will not run {id}.", stderr=True)
+        return
     while _is_going(run) and (id in run.journal.stops() or run.state().tasks[id].status in UNENDED):
         await anyio.sleep(POLL_SECONDS)
     if run.state().tasks[id].status == "merged":

@@ -175,10 +175,22 @@ async def _left_out(
             continue
         out.add(id)
         waiting += state.dependents[id]
-        work = state.tasks[id].work if state.tasks[id].brought else None
-        if work and work.commit and not await repo.contains(had, work.commit):
-            waiting += [o for o in landed if await repo.contains(f"{landed[o]}^2", work.commit)]
-    return (*before, *(id for id in landed if id in out))
+        waiting += await _branched_from(run, id, had)
+    contained = (id for id, task in state.tasks.items() if task.brought and task.status == "empty")
+    now = (id for id in (*landed, *contained, *without) if id in out)
+    return tuple(dict.fromkeys((*before, *now)))
+
+
+async def _branched_from(run: Run, id: str, had: str) -> list[str]:
+    """The branches given to `merge` that share a commit which came into the run with this one."""
+    repo, tasks = run.repo, run.state().tasks
+    works = {o: t.work.commit for o, t in tasks.items() if t.brought and t.work and t.work.commit}
+    if not (work := works.pop(id, None)):
+        return []
+    landing = tasks[id].landing
+    earlier = [had, *([f"{landing.commit}^"] if landing and landing.commit else [])]
+    own = set((await repo.git("rev-list", work, "--not", *earlier)).split())
+    return [o for o, its in works.items() if await repo.git.maybe("merge-base", work, its) in own]
 
 
 def _message(run: Run, kept: Sequence[str], squash: bool) -> str:

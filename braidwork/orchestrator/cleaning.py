@@ -42,7 +42,7 @@ async def clean(repo: Repository, only: str | None, *, force: bool) -> Cleaned:
         try:
             reason = await _remove_unless_needed(repo, id, force)
         except BraidworkError as error:
-            reason = error.cause
+            reason = error.cause.rstrip(".")
         if reason:
             cleaned.kept[id] = reason
         else:

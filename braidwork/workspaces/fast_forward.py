@@ -189,7 +189,8 @@ def _remove_private_index(there: Repository) -> None:
 
 async def _ensure_on(there: Repository, branch: str | None) -> None:
     if await there.branch_named("HEAD") != branch:
-        raise UserError(f"{there.root} was switched away from {branch or 'its detached HEAD'}.")
+        cause = f"{there.root} was switched away from {branch or 'its detached HEAD'}."
+        raise UserError(cause, hint="Switch back to it.")
 
 
 async def _ensure_clear(there: Repository, old: str, new: str) -> None:

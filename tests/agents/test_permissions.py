@@ -154,3 +154,15 @@ def test_other_rules_and_programs(rule, script, ruling):
 )
 def test_an_allow_rule_vouches_only_for_the_command_as_written(script, ruling):
     assert Permissions(allow=["git status*", "pytest", "[ *"]).rule_on(script) == ruling
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git rebase -i -x 'twine upload d' HEAD~1",
+        "uv tool run twine upload d",
+        "pipx run twine upload d",
+    ],
+)
+def test_a_rule_sees_through_tools_that_run_other_tools(script):
+    assert Permissions(deny=["twine upload*"]).rule_on(script) == "deny"

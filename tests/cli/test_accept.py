@@ -198,3 +198,38 @@ def test_no_line_in_a_message_hides_its_trailers(cli, repo):
     scissors = "# ------------------------ >8 ------------------------"
     cli.run({"a": f"touch a\n{scissors}\n: <<E\n---\nE", "b": "touch b"})
     assert cli("accept", "--without", "a").code == 0 and repo.files("main") == ["README.md", "b"]
+
+
+def test_what_was_left_out_stays_out_after_a_rebase_and_an_edit(cli, repo):
+    repo.branch("upstream", {"theirs": ""})
+    cli.run({"a": "echo a > a", "b": "touch b"})
+    cli("accept", "--without", "b")
+    repo.git("rebase", "-q", "upstream")
+    repo.commit({"a": "edited\n"})
+    assert cli("status", "--json").tasks["b"]["left_out"]
+    assert cli("accept").code == 0 and "b" not in repo.files("main")
+
+
+def test_a_run_that_was_merged_by_hand_is_accepted(cli, repo):
+    report = cli.run({"a": "touch a"}).json
+    repo.git("merge", report["branch"])
+    assert cli("status", "--json").json["accepted"] == report["head"]
+
+
+@pytest.mark.parametrize("other", ["fork", "start"])
+def test_a_branch_that_shares_commits_with_one_that_is_left_out_goes_with_it(cli, repo, other):
+    repo.branch("alone", {"alone": ""}), repo.branch("start", {"start": ""})
+    repo.git("switch", "-q", "start")
+    repo.branch("x", {"x": ""}), repo.branch("fork", {"fork": ""})
+    repo.git("switch", "-q", "main")
+    cli("merge", "x", other, "alone", "--check", "true")
+    assert cli("accept", "--without", "x", "--json").json["left_out"] == ["x", other]
+    assert repo.files("main") == ["README.md", "alone"]
+
+
+def test_a_task_that_was_left_out_before_it_was_done_stays_out(cli, repo, tmp_path):
+    cli.run({"a": "touch a", "b": f"test -e {tmp_path}/go && touch b", "c": f"cp {tmp_path}/go c"})
+    cli("accept", "--without", "b")
+    (tmp_path / "go").touch()
+    assert cli("resume", "--retry-failed").code == cli("accept").code == 0
+    assert repo.files("main") == ["README.md", "a", "c"]

@@ -1,18 +1,13 @@
 """A request to stop a task holds wherever the task is, or fails and says why."""
 
-from contextlib import closing
-
-from braidwork.orchestrator.records.journal import Journal
 from tests.support.processes import eventually
 
 
-def test_during_start_up(cli, repo, tmp_path):
+def test_before_a_resume_has_taken_up_the_run(cli, tmp_path):
     gate = f"test -e {tmp_path}/go"
     tasks = {"a": f"{gate} && touch a {tmp_path}/ran", "b": f"{gate} && touch b"}
-    run = cli.run(tasks).json["run"]
-    with closing(Journal(repo.path / ".git/braidwork/runs" / run / "journal.sqlite")) as journal:
-        journal.update(ended=None)  # as it is before a process has taken the run up
-    assert cli("stop", "--task", "a").code == 0
+    cli.run(tasks)
+    assert "will not run a" in cli("stop", "--task", "a").err
     (tmp_path / "go").touch()
     assert cli("resume", "--retry-failed", "--json").statuses == {"a": "stopped", "b": "merged"}
     assert not (tmp_path / "ran").exists()

@@ -53,6 +53,8 @@ READS_ANY_NAME = [
     ': "Reading {files}"; cat {files}',
     ": 'Reading {files}'; cat {files}",
     "# it's for {files}\ncat {files}",
+    """bash -c 'all=({files}); cat "${all[@]}"'""",
+    'eval "$(echo A=1)"; for f in {files}; do cat "$f"; done',
     "case {files} in *) cat {files};; esac",
     "if [ -f {files} ]; then cat {files}; fi",
 ]
@@ -63,6 +65,7 @@ READS_ORDINARY_NAMES = [
     "cat <<-EOF >/dev/null\n\tIt's {files}\n\tEOF\ncat {files}",
     "cat <<'EOF' | sh\ncat {files}\nEOF",
     'echo "cat {files}" | sh',
+    """make -s --eval 'all:; cat $(F)' F="{files}" """,
     'c="cat {files}"; eval "$c"',
     'sh -c "$(echo "cat {files}")"',
     """awk 'BEGIN { getline < "{files}"; print }'""",
@@ -103,7 +106,14 @@ def test_a_name_reaches_the_program_as_it_is_or_is_refused(command, shell, tmp_p
 
 
 @pytest.mark.parametrize(
-    "command", ["cat {files}", "sh -c 'cat {files}'", 'sh -c "cat {files}"', "echo $(cat {files})"]
+    "command",
+    [
+        "bash -c 'a=({files}); cat \"${a[@]}\"'",
+        "cat {files}",
+        "sh -c 'cat {files}'",
+        'sh -c "cat {files}"',
+        "echo $(cat {files})",
+    ],
 )
 def test_each_name_of_a_batch_is_an_argument(command, tmp_path):
     names = ORDINARY + HOSTILE
@@ -116,7 +126,7 @@ def test_each_name_of_a_batch_is_an_argument(command, tmp_path):
     "command", ['echo "Did {files}"', "echo 'Did {files}'", "cat <<EOF\nDid {files}\nEOF"]
 )
 def test_plain_names_in_a_message_are_joined_by_spaces(command, tmp_path):
-    assert printed(command, ["a.txt", "b/c.txt"], tmp_path) == "Did a.txt b/c.txt"
+    assert printed(command, ["é.txt", "b/c.txt"], tmp_path) == "Did é.txt b/c.txt"
 
 
 @pytest.mark.parametrize(
@@ -132,3 +142,19 @@ def test_plain_names_in_a_message_are_joined_by_spaces(command, tmp_path):
 )
 def test_names_are_quoted_once_for_each_shell_that_reads_them(command, filled):
     assert command_filler(command)(["a", "b c"]) == filled
+
+
+def test_xargs_gets_names_in_quotes_that_it_honours(tmp_path):
+    for name in ORDINARY:
+        (tmp_path / name).write_text("x")
+    assert printed('echo "{files}" | xargs cat', ORDINARY, tmp_path) == "xxx"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ['run() { eval "$@"; }; run cat {files}', "grep -l x {files} | xargs -I{} sh -c 'cat {}'"],
+)
+def test_a_command_that_evaluates_its_arguments_takes_no_name_that_is_code(command):
+    assert "a.txt" in command_filler(command)(["a.txt"])
+    with pytest.raises(ValueError, match="could be read as code"):
+        command_filler(command)(["$(touch RAN)"])

@@ -155,6 +155,13 @@ def test_a_command_is_not_run_again_over_what_a_reviewer_asked_for():
     assert run.state.tasks["a"].repair == "coder" and "Use tabs." in run.state.tasks["a"].reason
 
 
+def test_a_command_that_was_sent_back_is_not_done_if_its_coder_changes_nothing():
+    run = Driver({})
+    run.tell(Planned((PlanTask(id="a", command="make"),)))
+    run.end("a", "failed", None), run.tell(SentBack("a", "Use tabs.")), run.end("a", commit=None)
+    assert run.state.tasks["a"].failed
+
+
 @st.composite
 def graphs(draw):
     ids = "abcdefgh"[: draw(st.integers(1, 8))]

@@ -59,6 +59,13 @@ def test_what_cannot_be_done_is_said_and_the_server_goes_on(cli, serve):
     assert cli("status", "--json").json == run
 
 
+def test_a_task_that_was_left_out_cannot_be_sent_back(cli, serve):
+    cli.run({"a": "touch a", "b": "touch b"})
+    cli("accept", "--without", "b")
+    answer = ask(serve()[1], "/send-back", {"task": "b", "comment": "Add a test."})
+    assert answer[0] == 409 and "b was left out" in answer[1]
+
+
 def test_ctrl_c_ends_the_server_and_saves_the_run_that_it_set_going(
     cli, repo, anthropic, serve, tmp_path
 ):

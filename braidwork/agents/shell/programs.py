@@ -14,7 +14,8 @@ _KEYWORD_OR_ASSIGNMENT = re.compile(
 _SHELL = re.compile(r"(a|ba|c|da|k|mk|tc|z|fi)?sh|\$\{?(SHELL|BASH)\b.*")
 _DASH_C = re.compile(r"-[a-zA-Z]*c[a-z]*|--command")
 _SCRIPT_IN_THE_REST = re.compile(
-    r"(env (-\w+ )*(-S|--split-string=?)|git (submodule foreach( --\w+)*|bisect run))"
+    r"(env (-\w+ )*(-S|--split-string=?)"
+    r"|git (submodule foreach( --\w+)*|bisect run|rebase (\S+ )*?(-x |--exec[= ])))"
     r"(?P<script>.*)",
     re.DOTALL,
 )
@@ -23,7 +24,7 @@ _WRAPPERS = re.compile(
     r"|unbuffer|xvfb-run|caffeinate|npx|uvx|(?P<after_an_operand>timeout|flock|chrt|taskset|chroot)"
 )
 _WRAPPING_SUBCOMMANDS = re.compile(
-    r"(uv|poetry|pipenv|pdm|hatch|conda) run|(npm|pnpm|yarn|bundle) exec|python[\d.]* -m"
+    r"(uv|poetry|pipenv|pipx|pdm|hatch|conda) run|(npm|pnpm|yarn|bundle) exec|python[\d.]* -m"
 )
 _OPTIONS_WITH_A_VALUE = {
     "git": "-C -c --git-dir --work-tree --namespace --config-env --super-prefix --attr-source",
@@ -174,6 +175,8 @@ def _wrapped(program: str, arguments: Argv) -> Iterator[Argv]:
     if wrapper := _WRAPPERS.fullmatch(program):
         skipped = 1 if wrapper["after_an_operand"] else 0
         yield from (rest[skipped:] for rest in _operands(program, arguments))
+    if (program, *arguments[:2]) == ("uv", "tool", "run"):
+        yield ("uvx", *arguments[2:])
     for rest in [arguments, *_operands(program, arguments)]:
         if rest and _WRAPPING_SUBCOMMANDS.fullmatch(f"{program} {rest[0]}"):
             yield from _operands(program, rest[1:])

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from braidwork.agents.shell.programs import is_computed, scripts_run_by, without_prefixes
-from braidwork.agents.shell.syntax import Quoting, SimpleCommand, parse, text_of
+from braidwork.agents.shell.programs import commands_run_by, scripts_run_by, without_prefixes
+from braidwork.agents.shell.syntax import Quoting, Script, SimpleCommand, parse, text_of
 
 FILES = "{files}"
 Names = Sequence[str]
@@ -30,6 +30,9 @@ _NEEDS_QUOTING = re.compile(r"[^\w@%+=:,./-]")
 _LINE_BREAK = re.compile("\n")
 _PATH = re.compile(r"(?:[\w@%+=:,./*~-]|\$\w|\$\{\w+\})*")
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|`[^`]*`|\\.""", re.DOTALL)
+_ARGUMENTS = re.compile(r"\$\{?[@*1-9]|\{\}")
+_VARIABLES = re.compile(r"\$(?!\()|\{\}")
+_RUN_RECIPES = ("make", "gmake", "just")
 _PASS_TEXT_ON = ("echo", "printf", "cat", "ls", "find", "for", "set", "export")
 
 
@@ -68,13 +71,15 @@ def _filler(text: str, depth: int = 0) -> Filler:
     if piece.quoting == "ansi":
         return _if_harmless(" ".join)
 
+    prefixes = command.argv[: len(command.argv) - len(without_prefixes(command.argv))]
     if piece.script:
         inner = _filler(piece.script, depth + 1)
     elif nested := [one for one in scripts_run_by(command) if one and _MARK in one]:
         inner = _filler(nested[0], depth + 1)
     elif piece.quoting != "none":
-        inner = _in_quotes(word, is_argument=piece.quoting in ("single", "double"))
-    elif word in command.argv[: len(command.argv) - len(without_prefixes(command.argv))]:
+        is_argument = piece.quoting in ("single", "double")
+        inner = _in_quotes(word, is_argument=is_argument and not _is_split_again(command, script))
+    elif word in prefixes and not re.match(r"\w+\+?=\(", word):
         inner = " ".join  # after NAME=, a second word would be run as a command
     else:
         inner = None
@@ -95,7 +100,17 @@ def _in_quotes(text: str, *, is_argument: bool) -> Filler:
         return _if_harmless(" ".join)
     if is_argument and _PATH.fullmatch(text):
         return " ".join
-    return shlex.join
+    return lambda names: " ".join(shlex.quote(n) if _NEEDS_QUOTING.search(n) else n for n in names)
+
+
+def _program(command: SimpleCommand) -> str:
+    return next((argv[0] for argv in reversed(commands_run_by(command.argv))), "")
+
+
+def _is_split_again(command: SimpleCommand, script: Script) -> bool:
+    """Whether quotes inside its argument are honoured later, by a recipe's shell or by xargs."""
+    has_xargs = any(other.argv[:1] == ("xargs",) for other in script.commands)
+    return _program(command) in _RUN_RECIPES or (_program(command) == "echo" and has_xargs)
 
 
 def _may_be_evaluated(command: SimpleCommand, word: str, every: Sequence[SimpleCommand]) -> bool:
@@ -104,12 +119,15 @@ def _may_be_evaluated(command: SimpleCommand, word: str, every: Sequence[SimpleC
     scripts = [one for other in every for one in scripts_run_by(other)]
     if any(_MARK in one for one in command.substitutions) and scripts_run_by(command):
         return True
-    if word in argv and argv[0] not in _PASS_TEXT_ON:
-        return False
+    if _program(command) in _RUN_RECIPES and "=" in word:
+        return True
     # In `sh -c 'wc "$1"'` the variable is expanded after the script is parsed, which is safe.
     pieces = (piece for other in every for one in other.every_word for piece in one)
     fixed = {piece.text for piece in pieces if piece.quoting == "single" and "{}" not in piece.text}
-    return any(one is None or (is_computed(one) and one not in fixed) for one in scripts)
+    open_scripts = [one for one in scripts if one not in fixed]
+    if word in argv and argv[0] not in _PASS_TEXT_ON:
+        return any(one and _ARGUMENTS.search(one) for one in open_scripts)
+    return any(one is None or _VARIABLES.search(one) for one in open_scripts)
 
 
 def _unquoted(names: Names) -> str:

@@ -63,11 +63,13 @@ async def in_effect(run: Run) -> Acceptance | None:
         return None
     for acceptance in reversed(history):
         if await repo.contains(tip, acceptance.commit):
-            merged_by_hand = acceptance.left_out and await repo.contains(tip, acceptance.head)
-            return Acceptance(acceptance.head, acceptance.head) if merged_by_hand else acceptance
-        # After an amend or a rebase the commit is gone, but merging it would change nothing.
+            by_hand = acceptance.left_out and await merged_by_hand(run, acceptance.head)
+            return by_hand or acceptance
+        # After an amend or a rebase the commit is gone, but its work is there.
         with suppress(GitError):  # git may have pruned it
-            if await _changes_nothing(repo, tip, acceptance.commit):
+            if await _changes_nothing(repo, tip, acceptance.commit) or await _was_rebased(
+                repo, acceptance.commit, tip
+            ):
                 return replace(acceptance, commit=tip)
     return None
 
@@ -86,6 +88,20 @@ async def is_reverted(run: Run, acceptance: Acceptance) -> bool:
 async def _changes_nothing(repo: Repository, ours: str, theirs: str) -> bool:
     merged = await merge(repo, ours, theirs)
     return merged.clean and merged.tree == await repo.tree_of(ours)
+
+
+async def _was_rebased(repo: Repository, commit: str, tip: str) -> bool:
+    """Whether each commit that `tip` lacks has one there with the same patch."""
+    listing = ("rev-list", "--no-merges", "--cherry-mark", "--left-only", f"{commit}...{tip}")
+    return {line[0] for line in (await repo.git(*listing)).split()} == {"="}
+
+
+async def merged_by_hand(run: Run, head: str) -> Acceptance | None:
+    header = run.journal.header
+    has_work = header.target and head != header.base
+    if has_work and await run.repo.contains(f"refs/heads/{header.target}", head):
+        return Acceptance(head, head)
+    return None
 
 
 async def _tip(run: Run) -> str | None:

@@ -99,7 +99,7 @@ async def report_of(run: Run) -> Report:
         reason += (
             f" The branch was deleted. To get it back: `git branch {run.names.branch} {head[:12]}`."
         )
-    acceptance = await acceptances.in_effect(run)
+    acceptance = await acceptances.in_effect(run) or await acceptances.merged_by_hand(run, head)
     accepted = acceptance.commit if acceptance and acceptance.head == head else None
     if accepted and acceptance and await acceptances.is_reverted(run, acceptance):
         accepted = None

@@ -16,6 +16,7 @@ from braidwork.orchestrator.conductor import Observer, conduct
 from braidwork.orchestrator.hosting.roster import Roster
 from braidwork.orchestrator.plans.plan import PlanTask
 from braidwork.orchestrator.plans.settings import Settings
+from braidwork.orchestrator.records.report import report_of
 from braidwork.orchestrator.records.runs import Run
 from braidwork.orchestrator.reopening import reopen
 from braidwork.orchestrator.review.reading import require_task
@@ -76,6 +77,9 @@ class Desk:
     async def _go_on(self, id: str, comment: str, task_status: TaskStatus[Returned]) -> None:
         run = self.run
         async with run.held():
+            if id in (await report_of(run)).left_out:
+                cause = f"{id} was left out, so no change to it could be accepted."
+                raise UserError(cause, hint="Ask for the change in a new run.")
             spec = _record(run, id, comment.strip())
             try:
                 await reopen(run, Settings(), retry_failed=False)

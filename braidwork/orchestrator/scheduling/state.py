@@ -50,7 +50,8 @@ class TaskState:
     @property
     def done(self) -> bool:
         """A model that was asked for a change and made none has not done its task."""
-        may_be_empty = bool(self.spec.command or self.spec.read_only or self.brought)
+        needs_no_model = bool(self.spec.command or self.brought) and not self.comments
+        may_be_empty = self.spec.read_only or needs_no_model
         return self.status == "merged" or (self.status == "empty" and may_be_empty)
 
     @property
