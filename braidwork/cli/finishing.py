@@ -97,7 +97,9 @@ def _show_outcome(done: Accepted, report: Report) -> None:
         if report.check != "passed" and not done.checked_again:
             show("It is unchecked." if report.check == "unchecked" else "The check fails on it.")
     if done.left_out:
-        show(f"Left out: {', '.join(done.left_out)}. You can cherry-pick from {report.branch}.")
+        on_branch = any(task.commit for task in report.tasks if task.id in done.left_out)
+        advice = f" You can cherry-pick from {report.branch}." if on_branch else ""
+        show(f"Left out: {', '.join(done.left_out)}.{advice}")
         for task in report.tasks:
             if remedy := way_out(task, report):  # it differs from what the run's report advised
                 show(f"{task.id} is held. {remedy}")

@@ -63,8 +63,9 @@ async def in_effect(run: Run) -> Acceptance | None:
         return None
     for acceptance in reversed(history):
         if await repo.contains(tip, acceptance.commit):
-            by_hand = acceptance.left_out and await merged_by_hand(run, acceptance.head)
-            return by_hand or acceptance
+            if await repo.contains(acceptance.commit, acceptance.head):
+                return acceptance
+            return await merged_by_hand(run, acceptance.head) or acceptance
         # After an amend or a rebase the commit is gone, but its work is there.
         with suppress(GitError):  # git may have pruned it
             if await _changes_nothing(repo, tip, acceptance.commit) or await _was_rebased(
