@@ -18,8 +18,10 @@ from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few, one_line
 from braidwork.core.traces.records import Record
 from braidwork.orchestrator.approvals import POLL_SECONDS
+from braidwork.orchestrator.records.journal import JournalError
 from braidwork.orchestrator.records.report import Report, report_of
-from braidwork.orchestrator.records.runs import NoRun, Run, open_run, run_ids
+from braidwork.orchestrator.records.runs import Run, open_run, run_ids
+from braidwork.workspaces.git import GitError
 from braidwork.workspaces.repository import Repository
 
 LISTED_RUNS = 10
@@ -43,8 +45,8 @@ async def status(
                 return await _watch(opened, common)
             show_report(await report_of(opened), common, opened.censor)
             shown = opened.id
-    except BraidworkError as error:  # the latest run may be damaged
-        if isinstance(error, NoRun) or not listing:
+    except (JournalError, GitError) as error:  # a damaged latest run must not hide the others
+        if not listing:
             raise
         warn(str(error))
     if listing:

@@ -37,19 +37,23 @@ async def snapshot(
     *,
     keep_index: bool = False,
     users: bool = False,
+    has_staged: bool = True,
 ) -> str:
     """All that git does not ignore, less the `private` paths that `base` does not track.
 
     A private path that ends in a slash stands for all below it. With `keep_index`, the worktree's
     index is replaced after all, by one that matches the snapshot. Only in a worktree of the
     `users` are changes left out that git was told not to see, as by `--assume-unchanged`.
+    `has_staged` is False if the index is known to match `base`, which saves a look at it.
     """
     with _copy_of(own_index, git) as (scratch, index):
         try:
-            changes = await _update(scratch, base, afresh=not index.exists(), users=users)
+            changes = await _update(
+                scratch, base, afresh=not index.exists(), users=users, has_staged=has_staged
+            )
         except GitError:  # the worker damaged its index
             index.unlink(missing_ok=True)
-            changes = await _update(scratch, base, afresh=True, users=users)
+            changes = await _update(scratch, base, afresh=True, users=users, has_staged=False)
 
         if unwanted := [one.path for one in changes if _wrongly_staged(one, git, private)]:
             remove = ("update-index", "-z", "--force-remove", "--stdin")
@@ -69,7 +73,7 @@ async def tracked_files(git: Git, base: str, index: Path) -> str | None:
     with _copy_of(index, git) as (scratch, _):
         if (await scratch.run("diff-files", "--quiet", "--ignore-submodules")).ok:
             return None
-        await _update(scratch, base, afresh=False, users=False)
+        await _update(scratch, base, afresh=False, users=False, has_staged=False)
         return await scratch("write-tree")
 
 
@@ -81,7 +85,9 @@ def _copy_of(index: Path | None, git: Git) -> Iterator[tuple[Git, Path]]:
         yield scratch, copy
 
 
-async def _update(git: Git, base: str, *, afresh: bool, users: bool) -> list[Change]:
+async def _update(
+    git: Git, base: str, *, afresh: bool, users: bool, has_staged: bool
+) -> list[Change]:
     """Bring what the index tracks up to date, and give how it then differs from `base`."""
     if afresh:
         await git("read-tree", base)
@@ -95,7 +101,7 @@ async def _update(git: Git, base: str, *, afresh: bool, users: bool) -> list[Cha
     ]
     for flag in ("--no-assume-unchanged", "--no-skip-worktree") if hidden and not users else ():
         await git("update-index", flag, "-z", "--stdin", stdin=nul_separated(hidden))
-    by_worker = await staged(git, base)
+    by_worker = await staged(git, base) if has_staged else []
     if not users:  # in a sandbox they went to objects of the worker's own, so read them again
         await set_entries(git, {one.path: one.new for one in by_worker if one.new.is_blob})
     # `add` would run git inside each, under a config that the worker may have written.

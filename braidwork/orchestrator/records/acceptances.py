@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass, replace
 
 import pydantic
 
-from braidwork.core.errors import UserError
 from braidwork.core.files import write_atomically
+from braidwork.orchestrator.records.journal import JournalError
 from braidwork.orchestrator.records.runs import Run, runs_folder
 from braidwork.workspaces.fast_forward import FastForward
 from braidwork.workspaces.git import GitError
@@ -44,7 +44,7 @@ def recorded(run: Run) -> list[Acceptance]:
         return []
     except ValueError:
         hint = "Delete it. The run then counts as not accepted."
-        raise UserError(f"{path} is damaged.", hint=hint) from None
+        raise JournalError(f"{path} is damaged.", hint=hint) from None
 
 
 def record(run: Run, acceptance: Acceptance, *, after: Acceptance | None) -> None:

@@ -24,10 +24,6 @@ from braidwork.workspaces.repository import Repository
 JOURNAL = "journal.sqlite"
 
 
-class NoRun(UserError):
-    pass
-
-
 @dataclass(frozen=True)
 class Run:
     repo: Repository
@@ -133,8 +129,8 @@ def _latest(repo: Repository) -> str:
             if not run.journal.header.discarded:
                 return id
     if ids := run_ids(repo):
-        raise NoRun("Every run has been discarded.", hint=f"Name one, such as {ids[-1]}.")
-    raise NoRun(f"There is no run in {repo.root}.", hint='Start one: `braidwork run "GOAL"`.')
+        raise UserError("Every run has been discarded.", hint=f"Name one, such as {ids[-1]}.")
+    raise UserError(f"There is no run in {repo.root}.", hint='Start one: `braidwork run "GOAL"`.')
 
 
 def run_named(repo: Repository, name: str) -> str:

@@ -45,6 +45,8 @@ class Pool:
         self.repo, self.provision = repo, provision
         self.sandbox = sandbox or Sandbox()
         self.env = child_environment() | {"BRAIDWORK_RUN": run}
+        self.attributes: dict[str, str] = {}
+        """By commit, its .gitattributes files, which many slots ask for."""
         self._home = pool_folder(repo)
         self._held: set[Path] = set()
         self._used_by: dict[str | None, list[int]] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import hashlib
 import os
 import re
@@ -170,7 +171,10 @@ class Slot:
     async def snapshot(self, *, keep_index: bool = False) -> str:
         git, index = self._aloof_git, self.admin and self._index
         private = self.record.private - inventory.edited(self.root, self.record.unignored)
-        return await snapshot(git, self.base, index, private, keep_index=keep_index)
+        has_staged = not (index and index.is_file() and filecmp.cmp(index, self.files.clean_index))
+        return await snapshot(
+            git, self.base, index, private, keep_index=keep_index, has_staged=has_staged
+        )
 
     async def tracked_files(self) -> str:
         """A tree of the files that `base` tracks, as they are now."""
@@ -208,8 +212,10 @@ class Slot:
         await self.git("checkout", "--quiet", "--force", "--detach", commit)
         await submodules.fill(self, commit, afresh=True)
         self.hand_over()
-        attributes = await self.git("ls-files", "--stage", "--", ":(glob)**/.gitattributes")
-        inputs = ascii((attributes, self.pool.provision.conversions))
+        known = self.pool.attributes
+        if commit not in known:
+            known[commit] = await self.git("ls-files", "--stage", "--", ":(glob)**/.gitattributes")
+        inputs = ascii((known[commit], self.pool.provision.conversions))
         self.record.conversions = hashlib.sha256(inputs.encode()).hexdigest()
 
     def restore_index(self) -> None:
