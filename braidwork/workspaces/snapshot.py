@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -37,23 +37,23 @@ async def snapshot(
     *,
     keep_index: bool = False,
     users: bool = False,
-    has_staged: bool = True,
+    known_gitlinks: Sequence[str] | None = None,
 ) -> str:
     """All that git does not ignore, less the `private` paths that `base` does not track.
 
     A private path that ends in a slash stands for all below it. With `keep_index`, the worktree's
     index is replaced after all, by one that matches the snapshot. Only in a worktree of the
     `users` are changes left out that git was told not to see, as by `--assume-unchanged`.
-    `has_staged` is False if the index is known to match `base`, which saves a look at it.
+    Give `known_gitlinks` if the index is known to match `base`, which saves two looks at it.
     """
     with _copy_of(own_index, git) as (scratch, index):
         try:
             changes = await _update(
-                scratch, base, afresh=not index.exists(), users=users, has_staged=has_staged
+                scratch, base, afresh=not index.exists(), users=users, links=known_gitlinks
             )
         except GitError:  # the worker damaged its index
             index.unlink(missing_ok=True)
-            changes = await _update(scratch, base, afresh=True, users=users, has_staged=False)
+            changes = await _update(scratch, base, afresh=True, users=users)
 
         if unwanted := [one.path for one in changes if _wrongly_staged(one, git, private)]:
             remove = ("update-index", "-z", "--force-remove", "--stdin")
@@ -73,7 +73,7 @@ async def tracked_files(git: Git, base: str, index: Path) -> str | None:
     with _copy_of(index, git) as (scratch, _):
         if (await scratch.run("diff-files", "--quiet", "--ignore-submodules")).ok:
             return None
-        await _update(scratch, base, afresh=False, users=False, has_staged=False)
+        await _update(scratch, base, afresh=False, users=False)
         return await scratch("write-tree")
 
 
@@ -86,22 +86,18 @@ def _copy_of(index: Path | None, git: Git) -> Iterator[tuple[Git, Path]]:
 
 
 async def _update(
-    git: Git, base: str, *, afresh: bool, users: bool, has_staged: bool
+    git: Git, base: str, *, afresh: bool, users: bool, links: Sequence[str] | None = None
 ) -> list[Change]:
     """Bring what the index tracks up to date, and give how it then differs from `base`."""
     if afresh:
         await git("read-tree", base)
-    entries = await _odd_entries(git)
-    links = [entry.path for entry in entries if entry.mode == GITLINK]
-    # A skipped file that is missing was left out of a sparse checkout, and not deleted.
-    hidden = [
-        entry.path
-        for entry in entries
-        if entry.tag == "h" or (entry.hidden and os.path.lexists(git.work_tree / entry.path))
-    ]
-    for flag in ("--no-assume-unchanged", "--no-skip-worktree") if hidden and not users else ():
-        await git("update-index", flag, "-z", "--stdin", stdin=nul_separated(hidden))
-    by_worker = await staged(git, base) if has_staged else []
+    by_worker: list[Change] = []
+    if links is None:
+        entries = await _odd_entries(git)
+        links = [entry.path for entry in entries if entry.mode == GITLINK]
+        if not users:
+            await _unhide(git, entries)
+        by_worker = await staged(git, base)
     if not users:  # in a sandbox they went to objects of the worker's own, so read them again
         await set_entries(git, {one.path: one.new for one in by_worker if one.new.is_blob})
     # `add` would run git inside each, under a config that the worker may have written.
@@ -111,6 +107,17 @@ async def _update(
     changes = await staged(git, base)
     await undo_conversions(git, changes, by_worker)
     return changes
+
+
+async def _unhide(git: Git, entries: Sequence[Entry]) -> None:
+    # A skipped file that is missing was left out of a sparse checkout, and not deleted.
+    hidden = [
+        entry.path
+        for entry in entries
+        if entry.tag == "h" or (entry.hidden and os.path.lexists(git.work_tree / entry.path))
+    ]
+    for flag in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
+        await git("update-index", flag, "-z", "--stdin", stdin=nul_separated(hidden))
 
 
 async def _odd_entries(git: Git) -> list[Entry]:

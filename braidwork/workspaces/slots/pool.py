@@ -21,6 +21,7 @@ from braidwork.workspaces.machine_faults import ensure_writable, unwritable
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.policy import Sandbox
 from braidwork.workspaces.slots import admin, reuse
+from braidwork.workspaces.slots.listing import Listing
 from braidwork.workspaces.slots.provision import Provision
 from braidwork.workspaces.slots.slot import Slot
 from braidwork.workspaces.slots.slot_files import (
@@ -45,8 +46,8 @@ class Pool:
         self.repo, self.provision = repo, provision
         self.sandbox = sandbox or Sandbox()
         self.env = child_environment() | {"BRAIDWORK_RUN": run}
-        self.attributes: dict[str, str] = {}
-        """By commit, its .gitattributes files, which many slots ask for."""
+        self.listings: dict[str, Listing] = {}
+        """By commit, since many slots check out the same one."""
         self._home = pool_folder(repo)
         self._held: set[Path] = set()
         self._used_by: dict[str | None, list[int]] = {}
@@ -257,11 +258,11 @@ class Pool:
                 return False
             await self._add_worktree(slot)
             await slot.check_out(slot.base)
-        await self._prepare(slot, start)
+        await self._prepare(slot, start, is_new=True)
         return True
 
-    async def _prepare(self, slot: Slot, start: str | None) -> None:
-        await self.provision.apply(slot)
+    async def _prepare(self, slot: Slot, start: str | None, *, is_new: bool = False) -> None:
+        await self.provision.apply(slot, is_new=is_new)
         if start:  # after setup, which conflict markers in a manifest would break
             await slot.take_files(start)
             slot.start = start

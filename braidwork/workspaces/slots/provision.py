@@ -70,7 +70,7 @@ class Provision:
         python = PythonEnv.find(repo.root, repo.git.env)
         return cls(repo.root, setup, included, python, await conversion_settings(repo))
 
-    async def apply(self, slot: Slot) -> None:
+    async def apply(self, slot: Slot, *, is_new: bool) -> None:
         """Leave nothing untracked in a slot but what this makes, and make that if need be.
 
         Only a work slot keeps it. For a check it is made each time, as in a fresh clone, because
@@ -85,7 +85,8 @@ class Provision:
             return
 
         record.prepared, record.kept, record.private, record.unignored = None, [], set(), {}
-        await slot.clean(keep=())
+        if not is_new:
+            await slot.clean(keep=())
         remove(slot.thin_env)
         if record.role == "bare":
             return

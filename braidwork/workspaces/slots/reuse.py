@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from braidwork.workspaces.slots.slot import Slot
 
 CONVERSION_SETTINGS = r"^(core\.(autocrlf|eol|symlinks|attributesfile)$|filter\.)"
-MAKEFILES = ("*[Mm]akefile*", "*.mk", "*.ninja", "*CMakeLists.txt", "*meson.build", "*Rakefile")
-"""The files of tools that decide what to build by which file is newer."""
 
 
 async def conversion_settings(repo: Repository) -> str:
@@ -41,7 +39,7 @@ async def reset(slot: Slot) -> bool:
     slot.restore_index()
     await slot.check_out(slot.base)
     # Only the changed files have new times, so make could skip what it builds in a fresh clone.
-    if record.role == "check" and await slot.git("ls-files", "--", *MAKEFILES):
+    if record.role == "check" and slot.listing and slot.listing.has_makefiles:
         return False
     # Git does not write a file again when only its line endings or its filter have changed.
     return record.conversions == before

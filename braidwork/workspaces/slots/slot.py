@@ -19,6 +19,7 @@ from braidwork.core.workspace import Program, Workspace
 from braidwork.workspaces.git import WHOLE_TREE, Git
 from braidwork.workspaces.merging.trees import merge, sides
 from braidwork.workspaces.slots import inventory, submodules
+from braidwork.workspaces.slots.listing import Listing
 from braidwork.workspaces.slots.private_git import PrivateGit
 from braidwork.workspaces.slots.shell import OUTPUT_BYTES, run_program, run_shell
 from braidwork.workspaces.slots.slot_files import Claim, Record, SlotFiles, remove
@@ -57,6 +58,8 @@ class Slot:
     """Whether the worktree was found deleted, so that its files are not what its holder left."""
     used_stash: bool = False
     """Whether a command ran `git stash`, which only the sandbox prevents."""
+    listing: Listing | None = None
+    """Of the commit that it has checked out. None for a slot that a dead run left."""
 
     @property
     def fault(self) -> FatalError | None:
@@ -171,10 +174,15 @@ class Slot:
     async def snapshot(self, *, keep_index: bool = False) -> str:
         git, index = self._aloof_git, self.admin and self._index
         private = self.record.private - inventory.edited(self.root, self.record.unignored)
-        has_staged = not (index and index.is_file() and filecmp.cmp(index, self.files.clean_index))
+        gitlinks = self.listing.gitlinks if self.listing and self._index_is_clean() else None
         return await snapshot(
-            git, self.base, index, private, keep_index=keep_index, has_staged=has_staged
+            git, self.base, index, private, keep_index=keep_index, known_gitlinks=gitlinks
         )
+
+    def _index_is_clean(self) -> bool:
+        """Whether no command has written to the index since it was handed over."""
+        exists = self.admin and self._index.is_file()
+        return bool(exists) and filecmp.cmp(self._index, self.files.clean_index)
 
     async def tracked_files(self) -> str:
         """A tree of the files that `base` tracks, as they are now."""
@@ -196,7 +204,15 @@ class Slot:
     async def save(self, claim: Claim) -> None:
         """Put the slot's files in a commit under a ref. What was at that ref is archived."""
         repo = self.pool.repo
-        tree = await (self.snapshot() if self.root.exists() else repo.tree_of(self.base))
+        if not self.root.exists():
+            tree = await repo.tree_of(self.base)
+        elif self._index_is_clean():
+            # Git has just read every file that is as new as the index. Keep what it learned,
+            # or the next checkout would read them all again.
+            tree = await self.snapshot(keep_index=True)
+            shutil.copy2(self._index, self.files.clean_index)
+        else:
+            tree = await self.snapshot()
         await self._notice_if_deleted(tree)
         tree, self.stranded = await submodules.set_aside(self, tree, claim.archive)
         if tree == await repo.tree_of(self.base):
@@ -212,10 +228,10 @@ class Slot:
         await self.git("checkout", "--quiet", "--force", "--detach", commit)
         await submodules.fill(self, commit, afresh=True)
         self.hand_over()
-        known = self.pool.attributes
-        if commit not in known:
-            known[commit] = await self.git("ls-files", "--stage", "--", ":(glob)**/.gitattributes")
-        inputs = ascii((known[commit], self.pool.provision.conversions))
+        if commit not in self.pool.listings:
+            self.pool.listings[commit] = await Listing.read(self.git)
+        self.listing = self.pool.listings[commit]
+        inputs = ascii((self.listing.attributes, self.pool.provision.conversions))
         self.record.conversions = hashlib.sha256(inputs.encode()).hexdigest()
 
     def restore_index(self) -> None:
