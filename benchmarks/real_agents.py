@@ -20,10 +20,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.agents.external import recordings
+from tests.agents.external.model_server import ModelServer
 from tests.support.anthropic_server import Rejection, use
 from tests.support.repos import Repo
-from tests.vendors import recordings
-from tests.vendors.model_server import ModelServer
 
 PROGRAMS = {"claude-code": "claude", "codex": "codex", "opencode": "opencode", "acp": "opencode"}
 CHECK = "sh check.sh"

@@ -99,16 +99,16 @@ def crash(repo: Path) -> dict[str, Any]:
 async def overhead(repo: Path) -> dict[str, float]:
     """The median milliseconds to run a shell that does nothing, by how it is started."""
 
-    async def median(how: Confinement, *, tame: bool = False) -> float:
+    async def median(how: Confinement, *, trusted: bool = False) -> float:
         argv, times = [*how.prefix, "sh", "-c", ":"], []
         for _ in range(25):
             started = time.perf_counter()
-            await run_process(argv, cwd=repo, env=os.environ, tame=tame, ruleset=how.ruleset)
+            await run_process(argv, cwd=repo, env=os.environ, trusted=trusted, ruleset=how.ruleset)
             times.append(time.perf_counter() - started)
         return round(statistics.median(times) * 1000, 1)
 
     figures = {
-        "as git": await median(Confinement(), tame=True),
+        "as git": await median(Confinement(), trusted=True),
         "guard": await median(Confinement()),
     }
     for backend in (Landlock(), Bubblewrap()):

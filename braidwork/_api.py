@@ -16,8 +16,8 @@ from braidwork.core.model import Request, Response
 from braidwork.core.running import run, run_sync
 from braidwork.core.store import MemoryStore
 from braidwork.core.tool import Tool, tool
-from braidwork.core.traces.folder import Trace
 from braidwork.core.traces.otel import OpenTelemetry
+from braidwork.core.traces.trace import Trace
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Handoff, Result, Task, Worker
 from braidwork.core.wrapper import Wrapper

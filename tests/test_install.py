@@ -42,7 +42,7 @@ def test_the_demo_works_and_agents_is_still_openai_agents(tmp_path, source):
 def test_starting_imports_no_sdk(tmp_path):
     sdks = ["anthropic", "openai", "agents", "mcp", "acp", "opentelemetry", "temporalio"]
     heavy = {*sdks, "genai_prices", "git", "tree_sitter"}
-    load = "from braidwork import *; import braidwork.cli.starting"
+    load = "from braidwork import *; import braidwork.cli.commands.run"
     probe = f"import sys; {load}; print(sorted({heavy} & set(sys.modules)))"
     assert output(sys.executable, "-c", probe, cwd=tmp_path) == "[]\n"
 

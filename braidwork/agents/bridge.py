@@ -17,7 +17,7 @@ import anyio.from_thread
 import anyio.lowlevel
 import sniffio
 
-from braidwork.core.context import CLEANUP_SECONDS, Tree
+from braidwork.core.context import CLEANUP_SECONDS, RunScope
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 class Bridge:
     """Carries calls both ways while it is open. Cancelling a call cancels its far end."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: RunScope) -> None:
         self._thread = tree.shared("asyncio", _LoopThread, _LoopThread.close)
         self._portal = anyio.from_thread.BlockingPortal()
 
@@ -37,7 +37,7 @@ class Bridge:
         await self._portal.stop(cancel_remaining=True)
         await self._portal.__aexit__(None, None, None)  # or it would wrap the error in a group
 
-    async def there(
+    async def run_on_asyncio(
         self, coroutine: Coroutine[Any, Any, T], context: contextvars.Context | None = None
     ) -> T:
         """From our side: run a coroutine on the asyncio loop."""
@@ -61,7 +61,7 @@ class Bridge:
             raise RuntimeError("A task on the asyncio loop was cancelled from there.")
         return started.result().result()
 
-    async def here(self, function: Callable[[], Awaitable[T]]) -> T:
+    async def run_on_host(self, function: Callable[[], Awaitable[T]]) -> T:
         """From the asyncio side: run a function on our loop."""
         try:
             future = self._portal.start_task_soon(function)

@@ -5,13 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from braidwork.agents.likeness import Likeness, Passage, agreement, differences, same_course
 from braidwork.agents.prices import REPLAYED
+from braidwork.agents.request_diff import (
+    RequestNormalizer,
+    Segment,
+    agreement,
+    differences,
+    same_course,
+)
 from braidwork.core.errors import ContextFull, FatalError, TransientError, UserError
 from braidwork.core.messages import Message, calls_of, text_of
 from braidwork.core.model import Progress, Request, Response
-from braidwork.core.traces.folder import Trace, tools_of
 from braidwork.core.traces.records import Record
+from braidwork.core.traces.trace import Trace, tools_of
 from braidwork.core.usage import Usage
 
 OVERRULED = ("cancelled", "UserError")
@@ -27,7 +33,7 @@ class Replay:
 
     def __init__(self, trace: Trace | str | Path, *, ignore: Iterable[str] = ()) -> None:
         self._trace = trace if isinstance(trace, Trace) else Trace(trace)
-        self._likeness = Likeness([ignore] if isinstance(ignore, str) else ignore)
+        self._normalizer = RequestNormalizer([ignore] if isinstance(ignore, str) else ignore)
         calls = self._trace.calls()
         if not (calls or self._trace.events()):
             hint = "Record one first: `run(..., on_event=Trace(folder))`."
@@ -45,23 +51,23 @@ class Replay:
         calls = self._unused[_last_answer(request.messages)]
         if not calls:
             raise FatalError("The record has no answer to this request: it ends before this turn.")
-        now = self._likeness.passages(request.system, tools_of(request), request.messages)
-        blurred = self._likeness.blur(now)
+        now = self._normalizer.segments(request.system, tools_of(request), request.messages)
+        normalized = self._normalizer.normalize(now)
 
         def closeness(call: Record) -> tuple[object, ...]:
-            then = self._passages(call)
-            vague = self._likeness.blur(then)
-            if vague != blurred:
-                return False, same_course(vague, blurred), agreement(vague, blurred)
+            then = self._segments(call)
+            vague = self._normalizer.normalize(then)
+            if vague != normalized:
+                return False, same_course(vague, normalized), agreement(vague, normalized)
             return True, call.get("kind") not in OVERRULED, agreement(then, now)
 
         call = max(calls, key=closeness)
-        if (recorded := self._likeness.blur(self._passages(call))) != blurred:
-            self._differs(call, recorded, blurred)
+        if (recorded := self._normalizer.normalize(self._segments(call))) != normalized:
+            self._differs(call, recorded, normalized)
         calls.remove(call)
         return call
 
-    def _differs(self, call: Record, recorded: list[Passage], now: list[Passage]) -> None:
+    def _differs(self, call: Record, recorded: list[Segment], now: list[Segment]) -> None:
         raise FatalError(
             f"The request differs from the record {next(differences(recorded, now))}",
             hint="If that does not matter, give the replay a pattern to ignore.",
@@ -81,12 +87,12 @@ class Replay:
         kinds = {"UserError": UserError, "ContextFull": ContextFull}
         raise kinds.get(call["kind"], FatalError)(cause)
 
-    def _passages(self, call: Record) -> list[Passage]:
+    def _segments(self, call: Record) -> list[Segment]:
         if "passages" not in call:
             system, tools = (self._trace.content(call[part]) or "" for part in ("system", "tools"))
-            call["passages"] = self._likeness.passages(system, tools, self._messages(call))
-        passages: list[Passage] = call["passages"]
-        return passages
+            call["passages"] = self._normalizer.segments(system, tools, self._messages(call))
+        segments: list[Segment] = call["passages"]
+        return segments
 
     def _messages(self, call: Record) -> list[Message]:
         return [self._content(hash) for hash in call["messages"]]

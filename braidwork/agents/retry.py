@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import anyio
 
-from braidwork.core.context import Context, Tree
+from braidwork.core.context import Context, RunScope
 from braidwork.core.errors import TransientError
 from braidwork.core.events import Notice
 from braidwork.core.model import Request, Response
@@ -24,7 +24,7 @@ class Gate:
     closed_until: float = float("-inf")
 
     @staticmethod
-    def of(model: str, tree: Tree) -> "Gate":
+    def of(model: str, tree: RunScope) -> "Gate":
         places = tree.limits.calls_per_provider
         return tree.shared(f"gate:{model.partition(':')[0]}", lambda: Gate(anyio.Semaphore(places)))
 

@@ -9,52 +9,41 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import cyclopts
 
 COMMANDS = {
     "Start": {
-        "starting:run": "Plan a goal, work on it in parallel, and land it on one checked branch.",
-        "starting:plan": "Only write a plan, for you to edit and run.",
-        "starting:merge": "Put branches or worktrees through the merge queue.",
-        "afar:worker": "Do tasks for runs on many machines.",
+        "run:run": "Plan a goal, work on it in parallel, and land it on one checked branch.",
+        "run:plan": "Only write a plan, for you to edit and run.",
+        "run:merge": "Put branches or worktrees through the merge queue.",
+        "worker:worker": "Do tasks for runs on many machines.",
         "demo:demo": "See a whole run on a sample repository, with no key.",
     },
     "Follow": {
-        "following:status": "Show how a run stands.",
-        "steering:stop": "Stop a run and save its work.",
-        "steering:approve": "Let a task run the command that it asked about.",
-        "steering:deny": "Refuse the command that a task asked about.",
-        "starting:resume": "Go on with a run that was stopped.",
+        "status:status": "Show how a run stands.",
+        "control:stop": "Stop a run and save its work.",
+        "control:approve": "Let a task run the command that it asked about.",
+        "control:deny": "Refuse the command that a task asked about.",
+        "run:resume": "Go on with a run that was stopped.",
     },
     "Finish": {
-        "review.command:review": "Show what a run did, and what needs your attention.",
-        "finishing:accept": "Bring a run's branch into the branch that it started from.",
-        "finishing:discard": "Drop a run's branch.",
+        "review:review": "Show what a run did, and what needs your attention.",
+        "accept:accept": "Bring a run's branch into the branch that it started from.",
+        "accept:discard": "Drop a run's branch.",
     },
     "Look into": {
-        "tracing:trace": "Show who worked for whom, with time and cost.",
-        "tracing:replay": "Do a run again, with its record in the place of the model.",
+        "trace:trace": "Show who worked for whom, with time and cost.",
+        "trace:replay": "Do a run again, with its record in the place of the model.",
     },
     "Look after": {
-        "upkeep:clean": "Free idle worktrees, and runs that have been accepted.",
-        "upkeep:doctor": "Check git, keys, sandbox, agents and disk.",
-        "app:completion": "Print the script with which a shell completes commands.",
+        "maintenance:clean": "Free idle worktrees, and runs that have been accepted.",
+        "maintenance:doctor": "Check git, keys, sandbox, agents and disk.",
+        "completion:completion": "Print the script with which a shell completes commands.",
     },
 }
-"""By heading: where each is in this package, and its line in the list."""
-
-
-def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
-    """Print the script with which a shell completes commands and options.
-
-    Example: `source <(braidwork completion bash)`
-
-    Args:
-        shell: Which shell it is for.
-    """
-    print(build().generate_completion(shell=shell))
+"""By heading: where each is in `commands`, and its line in the list."""
 
 
 def build(words: Sequence[str] = ()) -> cyclopts.App:
@@ -70,7 +59,7 @@ def build(words: Sequence[str] = ()) -> cyclopts.App:
         for order, (place, summary) in enumerate(commands.items()):
             named = place.partition(":")[2] in words  # then its help is its whole docstring
             app.command(
-                f"braidwork.cli.{place}",
+                f"braidwork.cli.commands.{place}",
                 help=None if named else summary,
                 group=group,
                 sort_key=order,
@@ -104,7 +93,7 @@ def _call(command: Callable[[], Any]) -> Any:
 
 def _explain(raised: BaseException) -> int:
     """Say what went wrong, and give the exit code. A fault of our own is raised again."""
-    from braidwork.cli.terminal import Exit, complain
+    from braidwork.cli.terminal.console import Exit, complain
     from braidwork.core.errors import BraidworkError, UserError, innermost
 
     match error := innermost(raised):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from braidwork.orchestrator.plans.settings import Settings, from_flags
+from braidwork.orchestrator.config.settings import Settings, from_flags
 from braidwork.workspaces.repository import Repository
 
 Cmd = Annotated[str | None, Parameter(metavar="CMD", allow_leading_hyphen=True)]

@@ -32,7 +32,7 @@ log = logging.getLogger("braidwork")
 
 
 @dataclass
-class Tree:
+class RunScope:
     """What all the workers of one run share. Leaving it closes what they opened."""
 
     on_event: Callable[[Event], None] = lambda event: None
@@ -75,7 +75,7 @@ class Tree:
 
 @dataclass(eq=False, slots=True)
 class Context:
-    tree: Tree
+    tree: RunScope
     span: Span
     account: Account
     workspace: Workspace | None = None

@@ -1,17 +1,95 @@
 """A run that can be watched, answered and cancelled while it goes on."""
 
+from collections import deque
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self, Unpack
 
 import anyio
 
-from braidwork.core.approvals import Approvals
 from braidwork.core.budget import require_positive
+from braidwork.core.context import Context
+from braidwork.core.errors import UserError
 from braidwork.core.events import ApprovalAsked, Event, SpanStarted, TextDelta
-from braidwork.core.feed import Feed
+from braidwork.core.messages import ToolCall
 from braidwork.core.running import Options, require_known, run_within
+from braidwork.core.waiting import Signal
 from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
+
+MAX_UNREAD = 10_000
+"""Events kept for a reader that is behind. Past that, the oldest are dropped."""
+
+
+class Feed:
+    """Events on their way to a reader. Writing never waits."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self.dropped = 0
+        self.changed = Signal()
+        self._unread: deque[Event] = deque()
+        self._overdue: deque[Event] = deque()  # questions are never dropped: the run waits on them
+
+    def put(self, event: Event) -> None:
+        self._unread.append(event)
+        if len(self._unread) > MAX_UNREAD:
+            if isinstance(oldest := self._unread.popleft(), ApprovalAsked):
+                self._overdue.append(oldest)
+            else:
+                self.dropped += 1
+        self.changed.notify()
+
+    def close(self) -> None:
+        self.closed = True
+        self.changed.notify()
+
+    async def next(self) -> Event:
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        while not self._unread:
+            if self.closed:
+                raise StopAsyncIteration
+            await self.changed.wait()
+        return (self._overdue or self._unread).popleft()
+
+
+@dataclass
+class Approvals:
+    """Tool calls that wait for the reader of the events to say yes or no."""
+
+    seconds: float
+    has_reader: bool = False
+    _reader_expected: bool = True
+    _answers: dict[tuple[str, str], bool | None] = field(default_factory=dict)
+    _changed: Signal = field(default_factory=Signal)
+
+    async def ask(self, call: ToolCall, ctx: Context) -> bool:
+        key = ctx.span.span_id, call["id"]
+        self._answers[key] = None
+        try:
+            ctx.emit(ApprovalAsked(ctx.span, call))
+            with anyio.move_on_after(self.seconds):
+                while self._answers[key] is None and (self.has_reader or self._reader_expected):
+                    await self._changed.wait()
+        finally:
+            answer = self._answers.pop(key)
+        if answer is None:
+            raise UserError(
+                f"The tool {call['name']} needs approval, and nobody answered.",
+                hint="Read the events and answer each ApprovalAsked, or pass `approve=`.",
+            )
+        return answer
+
+    def answer(self, asked: ApprovalAsked, yes: bool) -> None:
+        """The first answer stands, and one that comes too late does nothing."""
+        key = asked.span.span_id, asked.call["id"]
+        if key in self._answers and self._answers[key] is None:
+            self._answers[key] = yes
+            self._changed.notify()
+
+    def expect_no_reader(self) -> None:
+        """The caller waits for something else, so unless a reader exists, asking would hang."""
+        self._reader_expected = False
+        self._changed.notify()
 
 
 def start(

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 import anyio
 
 from braidwork.core.budget import Budget, Limits
-from braidwork.core.context import Approver, Tree
+from braidwork.core.context import Approver, RunScope
 from braidwork.core.events import Event
 from braidwork.core.messages import Message
 from braidwork.core.store import MemoryStore, Store
@@ -50,7 +50,7 @@ async def run_within(
     task = Task(task) if isinstance(task, str) else task
     if history := options.get("history"):
         task = replace(task, history=history)
-    async with Tree(
+    async with RunScope(
         on_event=options.get("on_event", lambda event: None),
         limits=options.get("limits", Limits()),
         store=options.get("store", MemoryStore()),

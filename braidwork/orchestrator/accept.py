@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few
-from braidwork.orchestrator.plans.documents import nearest
-from braidwork.orchestrator.plans.settings import from_environment
-from braidwork.orchestrator.records import acceptances
-from braidwork.orchestrator.records.acceptances import Acceptance
-from braidwork.orchestrator.records.runs import Run
+from braidwork.orchestrator.config.loader import nearest
+from braidwork.orchestrator.config.settings import from_environment
+from braidwork.orchestrator.storage import acceptances
+from braidwork.orchestrator.storage.acceptances import Acceptance
+from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces import checkouts
 from braidwork.workspaces.merging.checks import Checker, Verdict, rewrite_warning
 from braidwork.workspaces.merging.landing import landed_on
@@ -45,7 +45,7 @@ Confirm = Callable[[Accepted], Awaitable[None]]
 
 
 async def accept(
-    run: Run,
+    run: StoredRun,
     *,
     without: Sequence[str] = (),
     squash: bool = False,
@@ -112,7 +112,7 @@ async def accept(
         return accepted
 
 
-async def _what_is_new(run: Run, target: str, earlier: Acceptance | None) -> tuple[str, str]:
+async def _what_is_new(run: StoredRun, target: str, earlier: Acceptance | None) -> tuple[str, str]:
     """The commit of the run after which the target lacks its work, and what stands for it there.
 
     The two differ once commits have been made again: by an earlier `accept`, or by the user, who
@@ -127,7 +127,7 @@ async def _what_is_new(run: Run, target: str, earlier: Acceptance | None) -> tup
     return since, since if await repo.contains(target, since) else footing
 
 
-async def discard(run: Run) -> str:
+async def discard(run: StoredRun) -> str:
     """Drop a run's branch, and give the commit that it was on. A ref still keeps that."""
     async with run.held():
         await acceptances.fast_forward_of(run.repo, run.id).recover()
@@ -141,7 +141,7 @@ async def discard(run: Run) -> str:
         return head
 
 
-async def _commit_of(run: Run, target: str | None) -> str:
+async def _commit_of(run: StoredRun, target: str | None) -> str:
     if commit := await run.repo.resolve(f"refs/heads/{target}" if target else "HEAD"):
         return commit
     hint = f"Merge it where you want it: `git merge {run.names.branch}`."
@@ -149,7 +149,7 @@ async def _commit_of(run: Run, target: str | None) -> str:
 
 
 async def _left_out(
-    run: Run,
+    run: StoredRun,
     landed: dict[str, str],
     without: Sequence[str],
     before: Sequence[str],
@@ -181,7 +181,7 @@ async def _left_out(
     return tuple(dict.fromkeys((*before, *now)))
 
 
-async def _branched_from(run: Run, id: str, had: str) -> list[str]:
+async def _branched_from(run: StoredRun, id: str, had: str) -> list[str]:
     """The branches given to `merge` that share a commit which came into the run with this one."""
     repo, tasks = run.repo, run.state().tasks
     works = {o: t.work.commit for o, t in tasks.items() if t.brought and t.work and t.work.commit}
@@ -193,7 +193,7 @@ async def _branched_from(run: Run, id: str, had: str) -> list[str]:
     return [o for o, its in works.items() if await repo.git.maybe("merge-base", work, its) in own]
 
 
-def _message(run: Run, kept: Sequence[str], squash: bool) -> str:
+def _message(run: StoredRun, kept: Sequence[str], squash: bool) -> str:
     tasks, goal = run.state().tasks, run.journal.header.goal
     titles = [tasks[id].spec.headline for id in kept if id in tasks]
     subject = goal or few(titles) if squash else f"Merge {run.names.branch}"

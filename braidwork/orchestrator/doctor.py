@@ -8,11 +8,11 @@ from typing import Literal
 import platformdirs
 
 from braidwork.core.errors import UserError
-from braidwork.orchestrator.hosting.outsiders import installed
-from braidwork.orchestrator.hosting.roster import ANY_TASK, Roster
-from braidwork.orchestrator.plans.settings import Settings, from_environment, settle
+from braidwork.orchestrator.config.settings import Settings, from_environment, resolve_settings
+from braidwork.orchestrator.execution.external_agents import installed
+from braidwork.orchestrator.execution.registry import ANY_TASK, WorkerRegistry
 from braidwork.workspaces.repository import Repository
-from braidwork.workspaces.sandbox.machine import survey
+from braidwork.workspaces.sandbox.policy import detect_backend
 
 LOW_DISK = 2 * 2**30
 
@@ -36,7 +36,7 @@ async def examine(folder: Path) -> list[Finding]:
         repo = None
         findings.append(Finding("git", "problem", error.cause, error.hint))
     try:
-        settings = settle(repo.root, Settings()) if repo else from_environment()
+        settings = resolve_settings(repo.root, Settings()) if repo else from_environment()
         findings.append(Finding("settings", "ok", ", ".join(settings.given()) or "the defaults"))
     except UserError as error:
         findings.append(Finding("settings", "problem", error.cause, error.hint))
@@ -44,13 +44,13 @@ async def examine(folder: Path) -> list[Finding]:
 
 
 async def _keys(settings: Settings) -> Finding:
-    roster = Roster(settings)
+    registry = WorkerRegistry(settings)
     try:
-        roster.ensure_known((), "")
-        cast = roster.cast((), planning=True)
+        registry.ensure_known((), "")
+        cast = registry.required_backends((), planning=True)
         if not (models := list(dict.fromkeys(one for one in cast if isinstance(one, str)))):
             return Finding("keys", "ok", f"none needed, as {settings.worker} plans and works")
-        await roster.ensure_usable(models)
+        await registry.ensure_usable(models)
     except UserError as error:
         return Finding(
             "keys", "warning", error.cause, f"{error.hint} `merge` and commands need none."
@@ -61,7 +61,7 @@ async def _keys(settings: Settings) -> Finding:
 
 
 async def _sandbox() -> Finding:
-    found = await survey()
+    found = await detect_backend()
     if found.backend:
         return Finding(
             "sandbox", "ok", found.backend.name + f" ({found.why_not})" * bool(found.faults)
@@ -71,11 +71,11 @@ async def _sandbox() -> Finding:
 
 
 def _agents(settings: Settings) -> Finding:
-    roster = Roster(settings)
+    registry = WorkerRegistry(settings)
     try:
-        roster.ensure_known((), "")
-        names = dict.fromkeys([*installed(), *roster.offered, settings.planner])
-        agents = [agent for name in names if name and (agent := roster.external(ANY_TASK, name))]
+        registry.ensure_known((), "")
+        names = dict.fromkeys([*installed(), *registry.offered, settings.planner])
+        agents = [agent for name in names if name and (agent := registry.external(ANY_TASK, name))]
         for agent in agents:
             agent.ensure_usable(dollar_limit=False)
     except UserError as error:

@@ -9,8 +9,13 @@ from braidwork.core.messages import ToolCall, ToolResult, answered, tool_result
 from braidwork.core.tool import Tool, tool
 from braidwork.core.toolbox import MAX_RESULT_TOKENS
 from braidwork.core.worker import Task, Worker, as_text, require_worker
-from braidwork.patterns.calling import HistoryFilter, history_filter, tool_description, tool_name
 from braidwork.patterns.paging import DEFAULT_CAP, LEAST_CAP, READ_MORE, first_page, fits
+from braidwork.patterns.worker_tools import (
+    HistoryFilter,
+    history_filter,
+    tool_description,
+    tool_name,
+)
 
 
 def as_tool(

@@ -8,9 +8,9 @@ from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
 from braidwork.core.messages import answered, assistant, text_of, user
 from braidwork.core.worker import Result, Task, Worker, as_text, require_worker, settled
-from braidwork.patterns.calling import description_of
-from braidwork.patterns.deciding import ChildStopped, pick
-from braidwork.patterns.roster import Roster
+from braidwork.patterns.choosing import ChildStopped, pick
+from braidwork.patterns.named_workers import NamedWorkers
+from braidwork.patterns.worker_tools import description_of
 
 END = "NOBODY"
 
@@ -40,13 +40,13 @@ def conversation(
     require_positive({"max_rounds": max_rounds})
     if speaker is not None and not callable(speaker):
         require_worker(speaker)
-    return Conversation(name, Roster(workers), speaker, until, max_rounds)
+    return Conversation(name, NamedWorkers(workers), speaker, until, max_rounds)
 
 
 @dataclass(frozen=True, eq=False)
 class Conversation:
     name: str
-    workers: Roster
+    workers: NamedWorkers
     speaker: Speaker | None
     until: Callable[[list[Said]], bool | Awaitable[bool]] | None
     max_rounds: int

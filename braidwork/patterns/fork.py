@@ -12,8 +12,8 @@ from braidwork.core.errors import describe, stop_for
 from braidwork.core.text import clip
 from braidwork.core.worker import Result, Task, Worker, as_text, require_worker, settled
 from braidwork.core.workspace import Workspace
-from braidwork.patterns.calling import description_of
-from braidwork.patterns.deciding import pick
+from braidwork.patterns.choosing import pick
+from braidwork.patterns.worker_tools import description_of
 
 Choose = Callable[[list[Result]], Result | Awaitable[Result]] | Worker | Literal["first", "all"]
 JUDGED_TOKENS = 8_000

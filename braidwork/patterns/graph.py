@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
 from braidwork.core.worker import Result, Task, Worker, settled
-from braidwork.patterns.roster import Roster
+from braidwork.patterns.named_workers import NamedWorkers
 
 Edge = str | Callable[[Result], str | Awaitable[str | None] | None] | None
 
@@ -30,19 +30,19 @@ def graph(
     output. The result is that of the last step, or the latest of the worker named by `answer`.
     """
     require_positive({"max_steps": max_steps})
-    roster = Roster(workers)
-    if "input" in roster:
+    nodes = NamedWorkers(workers)
+    if "input" in nodes:
         raise ValueError("A graph keeps the name 'input' for its task's input. Use another.")
     for named in (*edges, *edges.values(), answer):
         if named is not None and not callable(named):
-            roster.require(named)
-    return Graph(name, roster, dict(edges), answer, max_steps)
+            nodes.require(named)
+    return Graph(name, nodes, dict(edges), answer, max_steps)
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
     name: str
-    workers: Roster
+    workers: NamedWorkers
     edges: Mapping[str, Edge]
     answer: str | None
     max_steps: int

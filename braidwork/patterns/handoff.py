@@ -2,7 +2,12 @@
 
 from braidwork.core.tool import Tool, tool
 from braidwork.core.worker import Handoff, Task, Worker, require_worker
-from braidwork.patterns.calling import HistoryFilter, history_filter, tool_description, tool_name
+from braidwork.patterns.worker_tools import (
+    HistoryFilter,
+    history_filter,
+    tool_description,
+    tool_name,
+)
 
 
 def handoff(

@@ -15,10 +15,10 @@ from braidwork.core.events import Notice, TaskChanged
 from braidwork.core.worker import Result, Task, Worker, require_worker
 from braidwork.patterns.graph import Outputs
 from braidwork.patterns.reporting import announcer, summary_of
-from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.merging.landing import Candidate, Landing
-from braidwork.workspaces.names import clash_among, new_run_id, ref_name
+from braidwork.workspaces.refs import clash_among, new_run_id, ref_name
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.run_workspace import RunWorkspace
 from braidwork.workspaces.sandbox.policy import Mode, Policy, Sandbox
 from braidwork.workspaces.slots.slot import USED_STASH, Slot
 
@@ -94,7 +94,7 @@ class _Worktree:
         else:
             repo = await Repository.discover(Path(self.repo or "."))
             base = await repo.require_commit(self.base)
-        braid = await Braid.open(
+        workspace = await RunWorkspace.open(
             repo,
             new_run_id(),
             base,
@@ -104,9 +104,9 @@ class _Worktree:
             on_verdict=announcer(ctx),
         )
         unfinished = {id: Landing(id, "stopped", reason="It did not finish.") for id in work}
-        merged = Merged(braid.names.branch, base, base, unfinished, {}, {})
+        merged = Merged(workspace.names.branch, base, base, unfinished, {}, {})
         ctx.so_far = Result(merged)
-        results = await self._weave(braid, work, merged, ctx)
+        results = await self._weave(workspace, work, merged, ctx)
         if outer:
             await outer.apply(base, merged.head)
 
@@ -128,7 +128,11 @@ class _Worktree:
         return sandbox
 
     async def _weave(
-        self, braid: Braid, work: Mapping[str, tuple[Worker, Task]], merged: Merged, ctx: Context
+        self,
+        workspace: RunWorkspace,
+        work: Mapping[str, tuple[Worker, Task]],
+        merged: Merged,
+        ctx: Context,
     ) -> list[Result]:
         """Keeps `merged` up to date as it goes, so that it is true however this ends."""
         results: list[Result] = []
@@ -136,19 +140,19 @@ class _Worktree:
         slots, queue_turn = anyio.Semaphore(self.jobs), anyio.Lock()
 
         def tell(landing: Landing) -> None:
-            merged.landings[landing.id], merged.head = landing, braid.queue.head
+            merged.landings[landing.id], merged.head = landing, workspace.queue.head
             ctx.emit(TaskChanged(ctx.span, landing.id, landing.status, landing.reason))
 
         async def do(id: str, worker: Worker, task: Task) -> None:
             slot = None
             try:
-                async with slots, braid.slot_for(id, braid.queue.head) as slot:
+                async with slots, workspace.slot_for(id, workspace.queue.head) as slot:
                     result = await ctx.delegate(worker, task, workspace=slot, task_id=id)
             except BraidworkError as error:
                 result = Result(stop=error.stop, error=str(error))
             finally:
                 if commit := slot.work if slot else None:
-                    merged.refs[id] = braid.names.ref(id)
+                    merged.refs[id] = workspace.names.ref(id)
             if slot and slot.used_stash:
                 ctx.emit(Notice(ctx.span, f"Task {id}: {USED_STASH}"))
             results.append(result)
@@ -156,11 +160,11 @@ class _Worktree:
             if not (result.ok and commit):
                 tell(Landing(id, "empty" if result.ok else "failed", reason=result.error or ""))
                 return
-            message = braid.names.message(id, task.prompt, merged.summaries[id])
+            message = workspace.names.message(id, task.prompt, merged.summaries[id])
             ready.append(Candidate(id, commit, message))
             async with queue_turn:  # whoever gets the turn lands all that is ready by then
                 batch, ready[:] = ready[:], []
-                await braid.queue.land(batch, tell)
+                await workspace.queue.land(batch, tell)
 
         async with anyio.create_task_group() as group:
             for id, (worker, task) in work.items():

@@ -63,7 +63,7 @@ class Git:
             stdin=stdin,
             timeout=TIMEOUT_SECONDS,
             keep=keep,
-            tame=True,
+            trusted=True,
         )
 
     async def read(self, *args: str | Path, stdin: bytes | None = None) -> bytes:

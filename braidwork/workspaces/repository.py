@@ -201,7 +201,9 @@ async def _ensure_git(start: Path, env: dict[str, str]) -> None:
     oldest = ".".join(map(str, OLDEST_GIT))
     if not shutil.which("git"):
         raise UserError("git is not installed.", hint=f"Install git {oldest} or newer.")
-    version = (await run_process(["git", "version"], cwd=start, env=env, tame=True)).output.strip()
+    version = (
+        await run_process(["git", "version"], cwd=start, env=env, trusted=True)
+    ).output.strip()
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
         raise UserError(f"{version} is too old.", hint=f"Install git {oldest} or newer.")
 
@@ -212,7 +214,7 @@ async def _ensure_usable(start: Path, env: dict[str, str]) -> None:
     await _ensure_git(start, env)
     # Only a git that finds the repository by itself checks that it is safe to trust its config.
     found = await run_process(
-        ["git", "rev-parse", "--show-toplevel"], cwd=start, env=env | VARIABLES, tame=True
+        ["git", "rev-parse", "--show-toplevel"], cwd=start, env=env | VARIABLES, trusted=True
     )
     if "not a git repository" in found.output:
         raise UserError(

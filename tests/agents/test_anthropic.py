@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from braidwork import Agent, Budget, Price, Result, run
-from braidwork.agents.providers import faults
+from braidwork.agents.providers import errors
 from braidwork.core.events import Notice, TextDelta, Turn
 from tests.support.anthropic_server import (
     KEY,
@@ -113,7 +113,7 @@ async def test_a_passing_fault_is_retried_and_no_tool_runs_twice(
     anthropic, agent, ran, fault, monkeypatch
 ):
     if getattr(fault, "fault", None) == "hang":
-        monkeypatch.setattr(faults, "SILENCE_SECONDS", 2)
+        monkeypatch.setattr(errors, "SILENCE_SECONDS", 2)
     anthropic.script = in_order(fault, use("note", words="once"), "Done.")
     events = []
     result = await run(agent, "Go.", on_event=events.append)

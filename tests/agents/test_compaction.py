@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from braidwork import Agent, Budget, Wrapper, run
-from braidwork.agents.abridgement import CLEARED, SHORTENED
+from braidwork.agents.compaction import CLEARED, SHORTENED
 from braidwork.core.errors import ContextFull, TransientError
 from braidwork.core.events import TextDelta, Turn
 from braidwork.core.messages import text_of, user

@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 
 from braidwork import Agent, Budget, Price, run
-from braidwork.agents.providers import faults
+from braidwork.agents.providers import errors
 from braidwork.core.events import Notice, TextDelta, Turn
 from tests.support.anthropic_server import Rejection, Reply, in_order, thinking, use
 from tests.support.openai_server import refusal, results_of
@@ -138,7 +138,7 @@ async def test_a_passing_fault_is_retried_and_no_tool_runs_twice(
     openai, agent, ran, fault, monkeypatch
 ):
     if getattr(fault, "fault", None) == "hang":
-        monkeypatch.setattr(faults, "SILENCE_SECONDS", 2)
+        monkeypatch.setattr(errors, "SILENCE_SECONDS", 2)
     openai.script = in_order(fault, use("note", words="once"), "Done.")
     events = []
     result = await run(agent, "Go.", on_event=events.append)

@@ -19,7 +19,7 @@ def write(path, content):
 @pytest.fixture
 def collide(cli, anthropic, monkeypatch):
     """Runs a command that changes README.md, and a coder that does too and then must repair."""
-    monkeypatch.setattr("braidwork.orchestrator.hosting.lookout.LEAST_PAUSE", 1000)
+    monkeypatch.setattr("braidwork.orchestrator.execution.conflict_watch.LEAST_PAUSE", 1000)
 
     def collide(*repair, **settings):
         anthropic.script = by_task(late=[[write("README.md", "late\n"), WAIT], "Mine.", *repair])
@@ -87,8 +87,8 @@ def test_with_a_model_a_coder_takes_over_from_a_command_that_stays_red(cli, repo
 
 
 def test_coders_heading_for_a_conflict_are_told_with_the_others_hunk(cli, anthropic, monkeypatch):
-    monkeypatch.setattr("braidwork.orchestrator.hosting.lookout.LEAST_PAUSE", 0.05)
-    monkeypatch.setattr("braidwork.orchestrator.hosting.lookout.SHARE_OF_TIME", 1)
+    monkeypatch.setattr("braidwork.orchestrator.execution.conflict_watch.LEAST_PAUSE", 0.05)
+    monkeypatch.setattr("braidwork.orchestrator.execution.conflict_watch.SHARE_OF_TIME", 1)
     warned = {}
 
     def script(body):

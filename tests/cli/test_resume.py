@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from braidwork.orchestrator.records.journal import Journal
+from braidwork.orchestrator.storage.journal import Journal
 from tests.support.anthropic_server import Rejection, Reply, turn_of, use
 from tests.support.cli import by_task, said_last, speaker_of
 from tests.support.processes import eventually

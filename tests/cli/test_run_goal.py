@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from braidwork.orchestrator.plans.plan import read_plan
+from braidwork.orchestrator.config.plan import read_plan
 from tests.support.anthropic_server import Rejection, prompt_of, thinking, tools_of, use
 from tests.support.cli import Terminal, by_task, said_last, speaker_of
 

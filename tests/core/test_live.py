@@ -2,7 +2,7 @@ import anyio
 import pytest
 
 from braidwork import Agent, Result, as_tool, events, fork, handoff, run, start, tool
-from braidwork.core.feed import MAX_UNREAD
+from braidwork.core.live import MAX_UNREAD
 from braidwork.testing import ScriptedModel, call
 from tests.support.workers import Function, every_call_is_answered, results_in
 

@@ -79,11 +79,11 @@ async def test_a_closed_pipe_ends_its_writer_quietly(sh):
     assert (await sh("yes | head -1")).output == "y\n"
 
 
-@pytest.mark.parametrize("tame", [False, True])
-async def test_a_missing_program_raises_and_leaks_no_descriptor(sh, tmp_path, tame):
+@pytest.mark.parametrize("trusted", [False, True])
+async def test_a_missing_program_raises_and_leaks_no_descriptor(sh, tmp_path, trusted):
     await sh("true")
     before = len(list(Path("/dev/fd").iterdir()))
     with pytest.raises(FileNotFoundError, match="no-such-program"):
-        await run_process(["no-such-program"], cwd=tmp_path, env=os.environ, tame=tame)
-    await sh("true", tame=tame)
+        await run_process(["no-such-program"], cwd=tmp_path, env=os.environ, trusted=trusted)
+    await sh("true", trusted=trusted)
     assert len(list(Path("/dev/fd").iterdir())) == before

@@ -7,7 +7,7 @@ import pydantic
 import pytest
 
 from braidwork import Context, ToolError, tool
-from braidwork.core.context import Tree
+from braidwork.core.context import RunScope
 
 pytestmark = pytest.mark.anyio
 
@@ -34,7 +34,7 @@ def test_the_schema_comes_from_the_signature_and_docstring():
 
 
 async def test_a_sync_tool_gets_typed_values_and_its_context_in_a_thread():
-    value = await tool(move).call({"point": {"x": "3"}}, Tree(deps="db").root())
+    value = await tool(move).call({"point": {"x": "3"}}, RunScope(deps="db").root())
     assert value == (Point(x=3), "up", "db", False)
 
 
@@ -48,7 +48,7 @@ async def test_a_sync_tool_gets_typed_values_and_its_context_in_a_thread():
 )
 async def test_bad_arguments_are_the_models_to_mend(arguments, complaint):
     with pytest.raises(ToolError, match=complaint):
-        await tool(move).call(arguments, Tree().root())
+        await tool(move).call(arguments, RunScope().root())
 
 
 async def test_what_a_partial_has_bound_is_hidden_from_the_model():
@@ -57,7 +57,7 @@ async def test_what_a_partial_has_bound_is_hidden_from_the_model():
 
     made = tool(partial(query, password="secret"))
     assert "secret" not in str(made.schema) and list(made.schema["properties"]) == ["sql"]
-    assert await made.call({"sql": "q"}, Tree().root()) == ("q", "secret")
+    assert await made.call({"sql": "q"}, RunScope().root()) == ("q", "secret")
 
 
 def test_functions_that_a_model_could_not_call_are_refused():
@@ -77,7 +77,7 @@ async def test_strict_types_classes_and_an_optional_context():
         return day.date, ctx.deps
 
     arguments = {"day": {"date": "2030-01-02"}, "notes": {"tags": []}}
-    value = await tool(book).call(arguments, Tree(deps="db").root())
+    value = await tool(book).call(arguments, RunScope(deps="db").root())
     assert value == (datetime.date(2030, 1, 2), "db") and arguments["notes"] == {"tags": []}
     assert tool(Point).schema["properties"]["x"]["type"] == "integer"
 

@@ -12,7 +12,7 @@ import braidwork.testing
 from braidwork import events
 from braidwork.cli.app import COMMANDS, build
 from braidwork.core.traces.records import record
-from braidwork.orchestrator.plans.plan import Plan, PlanTask
+from braidwork.orchestrator.config.plan import Plan, PlanTask
 from braidwork.patterns.worktree import Merged
 from braidwork.workspaces.merging.landing import Landing
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from braidwork import Agent, run_sync
-from braidwork.orchestrator.records.schema import FORMAT
+from braidwork.orchestrator.storage.schema import FORMAT
 from braidwork.testing import ScriptedModel
 from tests.support.anthropic_server import prompt_of, use
 from tests.support.cli import by_task

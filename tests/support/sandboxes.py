@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from braidwork.workspaces.sandbox import landlock
-from braidwork.workspaces.sandbox.machine import survey
+from braidwork.workspaces.sandbox.policy import detect_backend
 
 
 def lacking(reason):
@@ -35,7 +35,7 @@ def use_backend(name, folder, monkeypatch):
     monkeypatch.delenv("BRAIDWORK_SANDBOX")
     if name == "Landlock":
         break_bubblewrap(folder, monkeypatch)
-    if fault := trio.run(survey).faults.get(name):
+    if fault := trio.run(detect_backend).faults.get(name):
         lacking(f"{name}: {fault}")
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.run_workspace import RunWorkspace
 
 
 @pytest.fixture
@@ -10,10 +10,10 @@ def anyio_backend():
 
 
 @pytest.fixture
-def open_braid(repo):
-    async def open_braid(check=None, setup=None, run="r1", **options):
+def open_workspace(repo):
+    async def open_workspace(check=None, setup=None, run="r1", **options):
         found = await Repository.discover(repo.path)
         base = await found.resolve("HEAD")
-        return await Braid.open(found, run, base, check=check, setup=setup, **options)
+        return await RunWorkspace.open(found, run, base, check=check, setup=setup, **options)
 
-    return open_braid
+    return open_workspace

@@ -7,35 +7,35 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from braidwork.workspaces.braid import Braid
 from braidwork.workspaces.merging.landing import Candidate
 from braidwork.workspaces.merging.queue import RedBase
 from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.run_workspace import RunWorkspace
 from tests.support.programs import require
 from tests.support.repos import Repo
 
 pytestmark = pytest.mark.anyio
 
 
-def candidates(repo, braid, changes, **options):
+def candidates(repo, workspace, changes, **options):
     return [
-        Candidate(id, repo.branch(id, files), braid.names.message(id, id, ""), **options)
+        Candidate(id, repo.branch(id, files), workspace.names.message(id, id, ""), **options)
         for id, files in changes.items()
     ]
 
 
-async def land(braid, batch):
+async def land(workspace, batch):
     landings = []
-    await braid.queue.land(batch, landings.append)
+    await workspace.queue.land(batch, landings.append)
     assert sorted(one.id for one in landings) == sorted(one.id for one in batch)
     return {one.id: one for one in landings}
 
 
-async def land_at_once(braid, *batches):
+async def land_at_once(workspace, *batches):
     landings = []
     async with anyio.create_task_group() as group:
         for batch in batches:
-            group.start_soon(braid.queue.land, batch, landings.append)
+            group.start_soon(workspace.queue.land, batch, landings.append)
             await anyio.wait_all_tasks_blocked()  # so that they come in this order
     assert sorted(one.id for one in landings) == sorted(o.id for batch in batches for o in batch)
     return {one.id: one for one in landings}
@@ -55,11 +55,13 @@ def check_against(bad, pairs):
     ("bad", "pair", "most"),
     [([], [], 1), *(([f"t{n}"], [], 10) for n in (0, 7, 23)), ([], ["t1", "t20"], 16)],
 )
-async def test_24_branches_take_few_checks(repo, open_braid, bad, pair, most):
+async def test_24_branches_take_few_checks(repo, open_workspace, bad, pair, most):
     verdicts = []
-    braid = await open_braid(check_against(bad, [pair] if pair else []), on_verdict=verdicts.append)
+    workspace = await open_workspace(
+        check_against(bad, [pair] if pair else []), on_verdict=verdicts.append
+    )
     landings = await land(
-        braid, candidates(repo, braid, {f"t{n}": {f"t{n}": ""} for n in range(24)})
+        workspace, candidates(repo, workspace, {f"t{n}": {f"t{n}": ""} for n in range(24)})
     )
 
     held = [landing for landing in landings.values() if landing.status != "merged"]
@@ -85,11 +87,15 @@ def test_the_branch_is_never_red_and_every_good_task_lands(order, bad, pairs, sp
     async def main(repo):
         found = await Repository.discover(repo.path)
         check = check_against(bad, pairs)
-        braid = await Braid.open(found, "r", await found.resolve("HEAD"), check=check, setup=None)
-        batch = candidates(repo, braid, {id: {id: ""} for id in order})
+        workspace = await RunWorkspace.open(
+            found, "r", await found.resolve("HEAD"), check=check, setup=None
+        )
+        batch = candidates(repo, workspace, {id: {id: ""} for id in order})
         if overlap:
-            return await land_at_once(braid, batch[:split], batch[split:5], batch[max(split, 5) :])
-        return await land(braid, batch[:split]) | await land(braid, batch[split:])
+            return await land_at_once(
+                workspace, batch[:split], batch[split:5], batch[max(split, 5) :]
+            )
+        return await land(workspace, batch[:split]) | await land(workspace, batch[split:])
 
     with tempfile.TemporaryDirectory() as folder:
         repo = Repo.make(Path(folder))
@@ -106,13 +112,13 @@ def test_the_branch_is_never_red_and_every_good_task_lands(order, bad, pairs, sp
 
 
 async def test_a_batch_is_checked_while_the_one_before_is_and_lands_after_it(
-    repo, open_braid, tmp_path
+    repo, open_workspace, tmp_path
 ):
     verdicts, second = [], tmp_path / "the second check has ended"
     check = f"test -e b && touch '{second}'; until test -e '{second}'; do sleep .05; done"
-    braid = await open_braid(check, on_verdict=verdicts.append, check_timeout=60)
-    a, b = candidates(repo, braid, {"a": {"a": ""}, "b": {"b": ""}})
-    assert list(statuses(await land_at_once(braid, [a], [b])).items()) == [
+    workspace = await open_workspace(check, on_verdict=verdicts.append, check_timeout=60)
+    a, b = candidates(repo, workspace, {"a": {"a": ""}, "b": {"b": ""}})
+    assert list(statuses(await land_at_once(workspace, [a], [b])).items()) == [
         ("a", "merged"),
         ("b", "merged"),
     ]
@@ -120,61 +126,61 @@ async def test_a_batch_is_checked_while_the_one_before_is_and_lands_after_it(
     assert sorted(moves) == sorted(verdict.commit for verdict in verdicts) and len(moves) == 2
 
 
-async def test_checks_that_get_in_each_others_way_blame_nobody(repo, open_braid, tmp_path):
+async def test_checks_that_get_in_each_others_way_blame_nobody(repo, open_workspace, tmp_path):
     port, clashed = tmp_path / "port", tmp_path / "clashed"
     check = (
         f"mkdir '{port}' || {{ touch '{clashed}'; exit 1; }}; "
         f"until test -e '{clashed}'; do sleep .05; done; sleep .5; rmdir '{port}'"
     )
-    braid = await open_braid(check, check_timeout=60)
-    batches = [[one] for one in candidates(repo, braid, {id: {id: ""} for id in "abc"})]
-    assert statuses(await land_at_once(braid, *batches)) == dict.fromkeys("abc", "merged")
+    workspace = await open_workspace(check, check_timeout=60)
+    batches = [[one] for one in candidates(repo, workspace, {id: {id: ""} for id in "abc"})]
+    assert statuses(await land_at_once(workspace, *batches)) == dict.fromkeys("abc", "merged")
 
 
-async def test_a_conflict_holds_the_later_task_and_names_the_other(repo, open_braid):
-    braid = await open_braid()
+async def test_a_conflict_holds_the_later_task_and_names_the_other(repo, open_workspace):
+    workspace = await open_workspace()
     changes = {"a": {"README.md": "a\n"}, "b": {"b": ""}, "c": {"README.md": "c\n"}}
-    landings = await land(braid, candidates(repo, braid, changes))
+    landings = await land(workspace, candidates(repo, workspace, changes))
     assert statuses(landings) == {"a": "merged", "b": "merged", "c": "conflict"}
     assert landings["c"].reason == "It conflicts with a in README.md."
 
 
-async def test_a_task_that_changed_another_part_of_the_file_is_not_blamed(repo, open_braid):
+async def test_a_task_that_changed_another_part_of_the_file_is_not_blamed(repo, open_workspace):
     lines = "{}\n" + "same\n" * 9 + "{}\n"
     repo.commit({"f": lines.format("top", "end")})
-    braid = await open_braid()
+    workspace = await open_workspace()
     ends = {"early": ("top", "x"), "a": ("a", "end"), "b": ("b", "end")}
     changes = {id: {"f": lines.format(*its)} for id, its in ends.items()}
-    assert (await land(braid, candidates(repo, braid, changes)))["b"].against == ("a",)
+    assert (await land(workspace, candidates(repo, workspace, changes)))["b"].against == ("a",)
 
 
-async def test_a_conflict_with_a_task_that_is_held_is_no_conflict(repo, open_braid):
-    braid = await open_braid("! grep bad README.md")
+async def test_a_conflict_with_a_task_that_is_held_is_no_conflict(repo, open_workspace):
+    workspace = await open_workspace("! grep bad README.md")
     changes = {"bad": {"README.md": "bad\n"}, "good": {"README.md": "good\n"}}
-    landings = await land(braid, candidates(repo, braid, changes))
+    landings = await land(workspace, candidates(repo, workspace, changes))
     assert statuses(landings) == {"bad": "check_failed", "good": "merged"}
     assert landings["bad"].output == "bad"
 
 
 @pytest.mark.parametrize("theirs", [{"f.py": None}, {"f.py": None, "g.py": "x = 1\n" * 9}])
-async def test_conflicts_that_are_not_about_content_are_held(repo, open_braid, theirs):
+async def test_conflicts_that_are_not_about_content_are_held(repo, open_workspace, theirs):
     repo.commit({"f.py": "x = 1\n" * 9})
-    braid = await open_braid()
+    workspace = await open_workspace()
     ours = {"f.py": None, "h.py": "x = 1\n" * 9}
-    landings = await land(braid, candidates(repo, braid, {"a": ours, "b": theirs}))
+    landings = await land(workspace, candidates(repo, workspace, {"a": ours, "b": theirs}))
     assert landings["b"].status == "conflict"
 
 
-async def test_additions_at_one_place_are_merged_by_rule(repo, open_braid):
+async def test_additions_at_one_place_are_merged_by_rule(repo, open_workspace):
     repo.commit({"m.py": "import os\n"})
-    braid = await open_braid()
+    workspace = await open_workspace()
     changes = {name: {"m.py": f"import os\nimport {name}\n"} for name in ("re", "sys")}
-    landings = await land(braid, candidates(repo, braid, changes))
+    landings = await land(workspace, candidates(repo, workspace, changes))
     assert repo.read("braidwork/r1", "m.py") == "import os\nimport re\nimport sys"
     assert [(c.path, c.resolved_by) for c in landings["sys"].conflicts] == [("m.py", "rule")]
 
 
-async def test_a_lock_file_is_made_again_by_its_tool(repo, open_braid):
+async def test_a_lock_file_is_made_again_by_its_tool(repo, open_workspace):
     require("npm")
 
     def adding(name):
@@ -191,8 +197,10 @@ async def test_a_lock_file_is_made_again_by_its_tool(repo, open_braid):
             ".npmrc": "offline=true\nupdate-notifier=false\n",
         }
     )
-    braid = await open_braid()
-    landings = await land(braid, candidates(repo, braid, {"a": adding("a"), "b": adding("b")}))
+    workspace = await open_workspace()
+    landings = await land(
+        workspace, candidates(repo, workspace, {"a": adding("a"), "b": adding("b")})
+    )
     assert {(c.path, c.resolved_by) for c in landings["b"].conflicts} == {
         ("package.json", "rule"),
         ("package-lock.json", "tool"),
@@ -201,70 +209,74 @@ async def test_a_lock_file_is_made_again_by_its_tool(repo, open_braid):
     assert '"node_modules/a"' in lock and '"node_modules/b"' in lock
 
 
-async def test_a_lock_file_with_no_known_tool_is_left_to_the_user(repo, open_braid):
-    braid = await open_braid()
-    landings = await land(braid, candidates(repo, braid, {id: {"x.lock": id} for id in "ab"}))
+async def test_a_lock_file_with_no_known_tool_is_left_to_the_user(repo, open_workspace):
+    workspace = await open_workspace()
+    landings = await land(
+        workspace, candidates(repo, workspace, {id: {"x.lock": id} for id in "ab"})
+    )
     assert (landings["b"].status, landings["b"].repairable) == ("conflict", False)
 
 
-async def test_new_conflict_markers_do_not_land_and_old_ones_do_not_matter(repo, open_braid):
+async def test_new_conflict_markers_do_not_land_and_old_ones_do_not_matter(repo, open_workspace):
     marked = "<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n"
     repo.commit({"sample": marked})
-    braid = await open_braid()
+    workspace = await open_workspace()
     changes = {"old": {"sample": marked.replace("ours", "HEAD")}, "new": {"code": marked}}
-    landings = await land(braid, candidates(repo, braid, changes))
+    landings = await land(workspace, candidates(repo, workspace, changes))
     assert statuses(landings) == {"old": "merged", "new": "conflict"}
 
 
-async def test_a_tasks_own_check_comes_on_top_of_the_runs(repo, open_braid):
-    braid = await open_braid("true")
+async def test_a_tasks_own_check_comes_on_top_of_the_runs(repo, open_workspace):
+    workspace = await open_workspace("true")
     check = 'test -s "$BRAIDWORK_TASK"'
-    batch = candidates(repo, braid, {"a": {"a": "1"}, "b": {"b": ""}, "c": {}}, check=check)
-    landings = await land(braid, batch)
+    batch = candidates(repo, workspace, {"a": {"a": "1"}, "b": {"b": ""}, "c": {}}, check=check)
+    landings = await land(workspace, batch)
     assert statuses(landings) == {"a": "merged", "b": "check_failed", "c": "check_failed"}
 
 
-async def test_the_check_does_not_see_ignored_files_that_a_worker_made(repo, open_braid):
+async def test_the_check_does_not_see_ignored_files_that_a_worker_made(repo, open_workspace):
     repo.commit({".gitignore": "deps/\n"})
-    braid = await open_braid("test ! -e a || test -e deps/secret", setup="mkdir deps")
-    async with braid.pool.lease(braid.queue.head) as slot:
+    workspace = await open_workspace("test ! -e a || test -e deps/secret", setup="mkdir deps")
+    async with workspace.pool.lease(workspace.queue.head) as slot:
         await slot.run("touch deps/secret")
-    landings = await land(braid, candidates(repo, braid, {"a": {"a": ""}}))
+    landings = await land(workspace, candidates(repo, workspace, {"a": {"a": ""}}))
     assert landings["a"].status == "check_failed"
 
 
-async def test_a_flaky_check_is_run_again_before_blame(repo, open_braid, tmp_path):
+async def test_a_flaky_check_is_run_again_before_blame(repo, open_workspace, tmp_path):
     once = tmp_path / "failed-once"
-    braid = await open_braid(f"test ! -e a || test -e {once} || ! touch {once}")
-    landings = await land(braid, candidates(repo, braid, {"a": {"a": ""}}))
+    workspace = await open_workspace(f"test ! -e a || test -e {once} || ! touch {once}")
+    landings = await land(workspace, candidates(repo, workspace, {"a": {"a": ""}}))
     assert once.exists() and landings["a"].status == "merged"
 
 
-async def test_a_hanging_check_is_timed_out(repo, open_braid):
-    braid = await open_braid("test ! -e a || sleep 1000", check_timeout=2)
-    landings = await land(braid, candidates(repo, braid, {"a": {"a": ""}}))
+async def test_a_hanging_check_is_timed_out(repo, open_workspace):
+    workspace = await open_workspace("test ! -e a || sleep 1000", check_timeout=2)
+    landings = await land(workspace, candidates(repo, workspace, {"a": {"a": ""}}))
     assert "timed out after 2 s" in landings["a"].reason
 
 
-async def test_a_red_base_blames_nobody(repo, open_braid):
-    braid = await open_braid("no-such-program")
+async def test_a_red_base_blames_nobody(repo, open_workspace):
+    workspace = await open_workspace("no-such-program")
     with pytest.raises(RedBase, match=r"(?s)not found.*--allow-red-base"):
-        await land(braid, candidates(repo, braid, {"a": {"a": ""}}))
+        await land(workspace, candidates(repo, workspace, {"a": {"a": ""}}))
     assert repo.git("rev-parse", "braidwork/r1") == repo.git("rev-parse", "main")
 
 
-async def test_from_an_allowed_red_base_blame_starts_at_the_first_green(repo, open_braid):
-    braid = await open_braid("test -e one && test -e two && test ! -e bad", allow_red_base=True)
+async def test_from_an_allowed_red_base_blame_starts_at_the_first_green(repo, open_workspace):
+    workspace = await open_workspace(
+        "test -e one && test -e two && test ! -e bad", allow_red_base=True
+    )
     seen = []
-    for candidate in candidates(repo, braid, {id: {id: ""} for id in ("one", "two", "bad")}):
-        landings = await land(braid, [candidate])
-        seen.append((landings[candidate.id].status, braid.queue.green))
+    for candidate in candidates(repo, workspace, {id: {id: ""} for id in ("one", "two", "bad")}):
+        landings = await land(workspace, [candidate])
+        seen.append((landings[candidate.id].status, workspace.queue.green))
     assert seen == [("merged", False), ("merged", True), ("check_failed", True)]
 
 
-async def test_landing_again_after_a_crash_merges_nothing_twice(repo, open_braid):
-    braid = await open_braid()
-    batch = candidates(repo, braid, {"a": {"a": ""}})
-    first = await land(braid, batch)
-    assert await land(await open_braid(), batch) == first
+async def test_landing_again_after_a_crash_merges_nothing_twice(repo, open_workspace):
+    workspace = await open_workspace()
+    batch = candidates(repo, workspace, {"a": {"a": ""}})
+    first = await land(workspace, batch)
+    assert await land(await open_workspace(), batch) == first
     assert repo.git("rev-list", "--count", "main..braidwork/r1") == "1"

@@ -3,20 +3,23 @@
 import asyncio
 import json
 import math
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, cast
 
 import anyio
 
 from braidwork.agents.bridge import Bridge
-from braidwork.agents.external.acp_requests import arguments_of, permitted
 from braidwork.agents.external.adapter import Adapter, Job, json_object
 from braidwork.agents.external.template import split_command
 from braidwork.agents.external.transcript import Transcript
+from braidwork.core.context import Context
 from braidwork.core.errors import UserError, describe
+from braidwork.core.messages import ToolCall
 from braidwork.core.processes.run import Completed
 from braidwork.core.usage import Usage
 from braidwork.core.workspace import Program
@@ -75,13 +78,13 @@ class _Wire:
 
     async def send(self, message: dict[str, Any]) -> None:
         try:
-            await self.bridge.here(partial(self.write, json.dumps(message).encode() + b"\n"))
+            await self.bridge.run_on_host(partial(self.write, json.dumps(message).encode() + b"\n"))
         except (anyio.BrokenResourceError, anyio.ClosedResourceError):
             raise ConnectionError from None
 
     async def receive(self) -> dict[str, Any] | None:
         try:
-            return cast(dict[str, Any], await self.bridge.here(self.read))
+            return cast(dict[str, Any], await self.bridge.run_on_host(self.read))
         except (anyio.EndOfStream, anyio.ClosedResourceError):
             return None
 
@@ -107,7 +110,7 @@ class _Client:
 
     async def converse(self, wire: _Wire) -> None:
         try:
-            self._conclude(await self.bridge.there(self._prompt(wire)))
+            self._conclude(await self.bridge.run_on_asyncio(self._prompt(wire)))
         except ConnectionError:
             pass  # it has exited, and its exit code and stderr say why
         except acp.RequestError as error:
@@ -176,7 +179,7 @@ class _Client:
     ) -> schema.RequestPermissionResponse:
         async with self._in_order:
             call = self._merged(tool_call)
-        self._refused = not await self.bridge.here(partial(self._may, call))
+        self._refused = not await self.bridge.run_on_host(partial(self._may, call))
         # Never "always": the agent would stop asking, and the rules would see no more.
         wanted = "reject_once" if self._refused else "allow_once"
         for option in options:
@@ -190,7 +193,7 @@ class _Client:
             function()
 
         async with self._in_order:
-            await self.bridge.here(call)
+            await self.bridge.run_on_host(call)
 
     def _read(self, update: object) -> None:
         transcript = self.transcript
@@ -234,3 +237,43 @@ class _Client:
         except UserError as error:  # nobody is there to ask
             self.transcript.halt("blocked", str(error))
             return False
+
+
+READING = ("read", "search", "think")
+EDITING = ("edit", "delete", "move")
+
+
+async def permitted(call: dict[str, Any], job: Job, ctx: Context) -> bool:
+    """Commands go by the rules, and work on the worktree's files is free. The rest is asked."""
+    kind, arguments = call.get("kind", "other"), arguments_of(call)
+    places = call.get("locations", ())
+    inside = all(_within(job.workspace.root, place["path"]) for place in places)
+    command = arguments.get("command") or ""
+    command = shlex.join(map(str, command)) if isinstance(command, list) else str(command)
+    rulings = {rules.rule_on(command) for rules in job.terms.rules}
+    if command and "deny" in rulings:  # whatever kind of request the agent says it is
+        return False
+    if job.terms.read_only:
+        return kind in READING and inside
+    if inside and (kind in READING or (kind in EDITING and places)):
+        return True
+    if command:
+        if kind == "execute" and "ask" not in rulings:  # another kind asks for more than to run it
+            return True
+        kind, arguments = "bash", {"command": command}
+    question: ToolCall = {
+        "type": "tool_call",
+        "id": call["tool_call_id"],
+        "name": kind,
+        "arguments": arguments,
+    }
+    return await ctx.approve(question)
+
+
+def arguments_of(call: dict[str, Any]) -> dict[str, Any]:
+    given = call.get("raw_input")
+    return given if given and isinstance(given, dict) else {"title": call.get("title", "")}
+
+
+def _within(root: Path, path: str) -> bool:
+    return (root / path).resolve().is_relative_to(root.resolve())

@@ -21,7 +21,7 @@ EDITING = frozenset({"edit", "write"})
 
 
 @dataclass(frozen=True)
-class Terms:
+class AgentOptions:
     """What an agent may do, and with what."""
 
     model: str | None = None
@@ -39,14 +39,14 @@ class Terms:
     """The kinds that it may have."""
 
     @property
-    def in_hand(self) -> frozenset[str]:
+    def enabled_tools(self) -> frozenset[str]:
         """For an agent whose tools we choose."""
         return self.tools & {"read", "search"} if self.read_only else self.tools
 
     @property
     def allowed(self) -> list[str]:
         """Globs for the commands that it may run: the checks, and what its rules add."""
-        if "bash" not in self.in_hand:
+        if "bash" not in self.enabled_tools:
             return []
         parts = [part for check in self.checks for part in (check, *commands_in(check))]
         own = self.rules[-1].allow if self.rules else ()
@@ -69,7 +69,7 @@ class Job:
     """One start of the program."""
 
     prompt: str
-    terms: Terms
+    terms: AgentOptions
     workspace: Workspace
     session: str | None
     usd_left: float | None
@@ -93,26 +93,26 @@ class Adapter(ABC):
     async def drive(self, job: Job, transcript: Transcript) -> Completed:
         """Run the program, and put all that it reports in the transcript."""
 
-    def keeps_to_tools(self, terms: Terms) -> bool:
+    def keeps_to_tools(self, terms: AgentOptions) -> bool:
         """Whether it can be left with no more tools than the terms give."""
         return terms.tools >= (EVERY_TOOL - EDITING if terms.read_only else EVERY_TOOL)
 
     def logged_in(self) -> bool:
         return False
 
-    def credentials(self, terms: Terms) -> dict[str, str]:
+    def credentials(self, terms: AgentOptions) -> dict[str, str]:
         """A key would win over a login, and bill an account that the user did not expect."""
         names = [*terms.keys, *(() if self.logged_in() else self.keys)]
         return {name: os.environ[name] for name in names if os.environ.get(name)}
 
-    def account(self, terms: Terms) -> str:
+    def account(self, terms: AgentOptions) -> str:
         """Who pays, in a few words."""
         if given := self.credentials(terms):
             return f"billed to {' or '.join(given)}"
         withheld = [name for name in self.keys if os.environ.get(name)]
         return "billed to its own login" + f", not to {' or '.join(withheld)}" * bool(withheld)
 
-    def prepared(self, program: Program, terms: Terms) -> Program:
+    def prepared(self, program: Program, terms: AgentOptions) -> Program:
         state = [*program.state, *map(Path, terms.state)]
         env = {**program.env, **self.credentials(terms)}
         return Program(program.argv, env, state, program.frozen, terms.read_only)

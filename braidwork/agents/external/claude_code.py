@@ -4,7 +4,14 @@ import json
 import os
 from typing import Any
 
-from braidwork.agents.external.adapter import EDITING, Job, JsonLines, Terms, folder, json_file
+from braidwork.agents.external.adapter import (
+    EDITING,
+    AgentOptions,
+    Job,
+    JsonLines,
+    folder,
+    json_file,
+)
 from braidwork.agents.external.transcript import BLOCKING_STATUSES, Transcript
 from braidwork.core.errors import Stop
 from braidwork.core.text import few
@@ -30,7 +37,7 @@ class ClaudeCode(JsonLines):
     providers = ("anthropic",)
     reports_cost = takes_rules = sessions_move = True
 
-    def keeps_to_tools(self, terms: Terms) -> bool:
+    def keeps_to_tools(self, terms: AgentOptions) -> bool:
         return True
 
     def logged_in(self) -> bool:
@@ -52,7 +59,7 @@ class ClaudeCode(JsonLines):
         if job.workspace.sandboxed:
             settings["sandbox"] = {"enabled": False}
         options = {
-            "--permission-mode": "acceptEdits" if terms.in_hand & EDITING else "dontAsk",
+            "--permission-mode": "acceptEdits" if terms.enabled_tools & EDITING else "dontAsk",
             "--settings": json.dumps(settings),
             "--max-turns": terms.max_turns,
             "--max-budget-usd": job.usd_left and f"{job.usd_left:.6f}",
@@ -60,7 +67,7 @@ class ClaudeCode(JsonLines):
             "--resume": job.session,
         }
         argv = [self.program, *HEADLESS.split(), *USERS_SETTINGS_ONLY.split()]
-        argv += ["--tools", ",".join(TOOLS[kind] for kind in TOOLS if kind in terms.in_hand)]
+        argv += ["--tools", ",".join(TOOLS[kind] for kind in TOOLS if kind in terms.enabled_tools)]
         argv += [word for flag, value in options.items() if value for word in (flag, str(value))]
         names = (SUBSCRIPTION_TOKEN, "ANTHROPIC_CUSTOM_HEADERS")
         env = {name: os.environ[name] for name in names if name in os.environ}

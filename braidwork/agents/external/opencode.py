@@ -4,7 +4,14 @@ import json
 import time
 from typing import Any
 
-from braidwork.agents.external.adapter import EDITING, Job, JsonLines, Terms, folder, json_file
+from braidwork.agents.external.adapter import (
+    EDITING,
+    AgentOptions,
+    Job,
+    JsonLines,
+    folder,
+    json_file,
+)
 from braidwork.agents.external.transcript import BLOCKING_STATUSES, Transcript
 from braidwork.core.usage import Usage
 from braidwork.core.workspace import Program
@@ -29,8 +36,8 @@ class OpenCode(JsonLines):
     providers = ("anthropic", "openai")
     reports_cost = takes_rules = True
 
-    def keeps_to_tools(self, terms: Terms) -> bool:
-        return len(terms.in_hand & EDITING) != 1  # one permission covers both
+    def keeps_to_tools(self, terms: AgentOptions) -> bool:
+        return len(terms.enabled_tools & EDITING) != 1  # one permission covers both
 
     def logged_in(self) -> bool:
         return bool(json_file(folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json"))
@@ -42,7 +49,7 @@ class OpenCode(JsonLines):
         bash = {glob: ruling for glob, ruling in bash.items() if glob not in terms.forbidden}
         withheld = [name for kind in READING if kind not in terms.tools for name in READING[kind]]
         permissions = dict.fromkeys([*NEVER, *withheld], "deny") | {
-            "edit": "allow" if terms.in_hand & EDITING else "deny",
+            "edit": "allow" if terms.enabled_tools & EDITING else "deny",
             "bash": bash | dict.fromkeys(terms.forbidden, "deny"),
         }
         env = {

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import anyio
 
 from braidwork.agents.coder import CHECK, DUTIES, READ_ONLY, read_guide
-from braidwork.agents.external.adapter import Adapter, Job, Terms
+from braidwork.agents.external.adapter import Adapter, AgentOptions, Job
 from braidwork.agents.external.transcript import Session, Transcript, session_in
 from braidwork.agents.prices import Price, ensure_priced
 from braidwork.core.context import Context
@@ -28,7 +28,7 @@ MAX_WAITS = 5
 RECAP_CHARACTERS = 8_000
 
 
-def briefing(terms: Terms, instructions: str) -> str:
+def briefing(terms: AgentOptions, instructions: str) -> str:
     """What an agent that is to change code is told before its task."""
     runnable = [check for check in terms.checks if check in terms.allowed]
     check = CHECK.format(check="\n".join(runnable)) if runnable else ""
@@ -41,7 +41,7 @@ def briefing(terms: Terms, instructions: str) -> str:
 class ExternalAgent:
     name: str
     adapter: Adapter
-    terms: Terms
+    terms: AgentOptions
     instructions: str = ""
     prices: dict[str, Price] = field(default_factory=dict)
 

@@ -108,7 +108,7 @@ class _MeteredModel(agents.Model):
         call = _Call(_name(self.inner), send, bridge, contextvars.copy_context())
         most = settings.max_tokens or DEFAULT_MAX_OUTPUT_TOKENS
         request = Request("", (user(_everything_sent(**kwargs)),), (), most)
-        await bridge.here(partial(self.metering.pay_for, call, request))
+        await bridge.run_on_host(partial(self.metering.pay_for, call, request))
         assert call.response
         return call.response
 
@@ -129,7 +129,7 @@ class _Call:
     async def respond(self, request: Request, progress: Progress) -> Response:
         try:
             sending = self.send(request.max_output_tokens)
-            self.response = await self.bridge.there(sending, self.context)
+            self.response = await self.bridge.run_on_asyncio(sending, self.context)
         except openai.APIError as error:
             unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
             progress.accepted = isinstance(error, openai.APIConnectionError) and not unsent

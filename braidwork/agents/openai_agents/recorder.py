@@ -15,7 +15,7 @@ from braidwork.core.messages import Message, ToolCall, calls_of, text_of, tool_r
 from braidwork.core.worker import as_text
 
 
-class Recorder:
+class RunHooksRecorder:
     """Runs on our side of the bridge."""
 
     def __init__(self, ctx: Context) -> None:
@@ -73,7 +73,7 @@ class Recorder:
 class Hooks(agents.RunHooks[Any]):
     """Runs on the SDK's side, and tells a recorder."""
 
-    def __init__(self, recorder: Recorder, bridge: Bridge) -> None:
+    def __init__(self, recorder: RunHooksRecorder, bridge: Bridge) -> None:
         self._recorder, self._bridge = recorder, bridge
 
     async def on_llm_start(
@@ -96,4 +96,4 @@ class Hooks(agents.RunHooks[Any]):
         async def tell() -> None:
             news()
 
-        await self._bridge.here(tell)
+        await self._bridge.run_on_host(tell)

@@ -9,7 +9,7 @@ from braidwork.agents.bridge import Bridge
 from braidwork.agents.loop import open_conversation
 from braidwork.agents.openai_agents.items import items_of
 from braidwork.agents.openai_agents.metering import Metering
-from braidwork.agents.openai_agents.recorder import Hooks, Recorder
+from braidwork.agents.openai_agents.recorder import Hooks, RunHooksRecorder
 from braidwork.agents.openai_agents.tools import enclosing
 from braidwork.agents.openai_agents.worker import OpenAIAgent
 from braidwork.agents.tool_calls import tool_call
@@ -28,7 +28,7 @@ REFUSALS = (
 
 async def run_agent(worker: OpenAIAgent, task: Task, ctx: Context) -> Result:
     open_conversation(task, ctx)
-    recorder = Recorder(ctx)
+    recorder = RunHooksRecorder(ctx)
     try:
         async with Bridge(ctx.tree) as bridge:
             ran = await _run_to_end(worker, bridge, Hooks(recorder, bridge), ctx)
@@ -58,12 +58,12 @@ async def _run_to_end(
         )
 
     items = list(items_of(ctx.history))
-    ran = await bridge.there(run_sdk(items, context=ctx.deps, max_turns=worker.max_turns))
+    ran = await bridge.run_on_asyncio(run_sdk(items, context=ctx.deps, max_turns=worker.max_turns))
     while ran.interruptions:  # the SDK returns early when a tool needs approval
         state = ran.to_state()
         for asked in ran.interruptions:
             id, name, arguments = asked.call_id, asked.name, asked.arguments
             call = tool_call(id or "", name or "", arguments or "", cut=False)
             (state.approve if await ctx.approve(call) else state.reject)(asked)
-        ran = await bridge.there(run_sdk(state))
+        ran = await bridge.run_on_asyncio(run_sdk(state))
     return ran

@@ -42,7 +42,7 @@ def function_tools(tools: Sequence[Tool], limit: Budget) -> list[agents.Tool]:
             if inside := enclosing.get():
                 bridge, ctx = inside
                 task = Task(arguments, history=tuple(ctx.history))
-                result = await bridge.here(partial(ctx.delegate, worker, task, budget=limit))
+                result = await bridge.run_on_host(partial(ctx.delegate, worker, task, budget=limit))
             else:
                 result = await run(worker, task, budget=limit, store=store, deps=context.context)
         if result.stop == "blocked":

@@ -6,7 +6,7 @@ from types import ModuleType
 import anyio.to_thread
 
 from braidwork.agents.prices import listed_window
-from braidwork.core.context import Tree
+from braidwork.core.context import RunScope
 from braidwork.core.model import Model
 
 PROVIDERS = ("anthropic", "openai")
@@ -23,7 +23,7 @@ def split_model(spec: str) -> tuple[str, str]:
     return provider, name
 
 
-async def connect(spec: str, tree: Tree) -> Model:
+async def connect(spec: str, tree: RunScope) -> Model:
     """A model whose connections close with the run. Raises UserError if it has no key."""
     provider, name = split_model(spec)
 

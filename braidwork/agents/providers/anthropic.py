@@ -10,9 +10,9 @@ import anyio
 import httpx2
 from pydantic_core import to_json
 
-from braidwork.agents.providers import faults
+from braidwork.agents.providers import errors
 from braidwork.agents.tool_calls import tool_call
-from braidwork.core.context import CLEANUP_SECONDS, Tree
+from braidwork.core.context import CLEANUP_SECONDS, RunScope
 from braidwork.core.errors import BraidworkError, ContextFull, TransientError, UserError
 from braidwork.core.messages import Message, Part
 from braidwork.core.model import Progress, Request, Response, StopReason
@@ -29,7 +29,7 @@ STOP_REASONS: dict[str, StopReason] = {
 """After any other, the answer is not whole."""
 
 
-def connect(name: str, tree: Tree) -> "AnthropicModel":
+def connect(name: str, tree: RunScope) -> "AnthropicModel":
     return AnthropicModel(tree.shared("anthropic", _new_client, lambda c: c.close()), name)
 
 
@@ -37,7 +37,7 @@ def _new_client() -> anthropic.AsyncAnthropic:
     try:
         client = anthropic.AsyncAnthropic(
             max_retries=0,
-            timeout=httpx2.Timeout(faults.SILENCE_SECONDS, connect=10),
+            timeout=httpx2.Timeout(errors.SILENCE_SECONDS, connect=10),
             # Left on, it would trace unasked wherever a tracer is set, and double our own spans.
             open_telemetry={"traces": False, "propagation": False},
         )
@@ -206,7 +206,7 @@ def _decode(block: Json, *, cut: bool) -> Part | None:
 
 
 def _status_error(error: anthropic.APIStatusError) -> BraidworkError:
-    return faults.error_for(
+    return errors.error_for(
         "anthropic",
         error.status_code,
         error.api_message or error.message,

@@ -14,9 +14,9 @@ import httpx2
 import openai
 from pydantic_core import to_json
 
-from braidwork.agents.providers import faults
+from braidwork.agents.providers import errors
 from braidwork.agents.tool_calls import tool_call, tool_name
-from braidwork.core.context import CLEANUP_SECONDS, Tree
+from braidwork.core.context import CLEANUP_SECONDS, RunScope
 from braidwork.core.errors import BraidworkError, TransientError, UserError
 from braidwork.core.messages import Message, Part, calls_of, text_of
 from braidwork.core.model import Progress, Request, Response, StopReason
@@ -29,7 +29,7 @@ THINKING = ("reasoning_content", "reasoning")
 """Where compatible servers put it."""
 
 
-def connect(name: str, tree: Tree) -> "OpenAIModel":
+def connect(name: str, tree: RunScope) -> "OpenAIModel":
     return OpenAIModel(tree.shared("openai", _Server, lambda server: server.client.close()), name)
 
 
@@ -49,7 +49,7 @@ class _Server:
             self.client = openai.AsyncOpenAI(
                 api_key=key or "none",  # the SDK insists on one
                 max_retries=0,
-                timeout=httpx2.Timeout(faults.SILENCE_SECONDS, connect=10),
+                timeout=httpx2.Timeout(errors.SILENCE_SECONDS, connect=10),
             )
         except (openai.OpenAIError, httpx2.InvalidURL) as error:
             hint = "Check the OPENAI_ variables in your environment."
@@ -230,7 +230,7 @@ def translate(error: openai.APIError) -> BraidworkError:
         return TransientError(f"The connection to {host} failed ({type(error).__name__}).")
     response = error.response if isinstance(error, openai.APIStatusError) else None
     said = error.body.get("message") if isinstance(error.body, dict) else error.body
-    return faults.error_for(
+    return errors.error_for(
         "openai",
         response.status_code if response else 200,
         str(said or error.message),

@@ -25,7 +25,7 @@ PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS, LANDLOCK_RESTRICT_SELF = 36, 38, 44
 LINUX = sys.platform == "linux"
 
 
-class Family:
+class ProcessTree:
     """A command and all that descends from it."""
 
     def __init__(self, leader: int) -> None:
@@ -134,7 +134,7 @@ def main(lifeline: int, ruleset: int, locale: str, argv: list[str]) -> None:
     if not (leader := os.fork()):
         become(argv, ruleset)
 
-    family = Family(leader)
+    family = ProcessTree(leader)
     _thread.start_new_thread(watch, (lifeline,))
     while family.code is None and signal.sigwait(AWAITED) == signal.SIGCHLD:
         family.reap()

@@ -12,8 +12,36 @@ from pathlib import Path
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
-from braidwork.core.processes.leash import Guarded, Tethered
-from braidwork.core.processes.splitter import Splitter
+from braidwork.core.processes.supervision import ProcessGroupChild, SubreaperChild
+
+LONGEST_LINE = 32 * 2**20
+
+
+class Splitter:
+    """Passes on each line. One that is over the limit is left out whole."""
+
+    def __init__(self, on_line: Callable[[bytes], None]) -> None:
+        self._on_line = on_line
+        self._line: bytearray | None = bytearray()
+
+    def feed(self, chunk: bytes) -> None:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            self._add(end)
+            self.flush()
+        self._add(rest)
+
+    def flush(self) -> None:
+        line, self._line = self._line, bytearray()
+        if line:
+            self._on_line(bytes(line))
+
+    def _add(self, piece: bytes) -> None:
+        if self._line is not None and len(self._line) + len(piece) <= LONGEST_LINE:
+            self._line += piece
+        else:
+            self._line = None
+
 
 Input = bytes | AsyncIterable[bytes] | None
 DRAIN_SECONDS = 0.5
@@ -53,7 +81,7 @@ async def run_process(
     timeout: float | None = None,
     keep: float = math.inf,
     merge_output: bool = False,
-    tame: bool = False,
+    trusted: bool = False,
     ruleset: int | None = None,
 ) -> Completed:
     """Run a program to its end, then end whatever it left running. If we die, all of it does.
@@ -64,25 +92,29 @@ async def run_process(
     `on_line` gets each line of stdout as it comes.
     """
     await anyio.lowlevel.checkpoint_if_cancelled()
-    leash = Tethered(argv) if tame and ruleset is None else Guarded(argv, cwd, env, ruleset)
-    with closing(leash):
+    child = (
+        ProcessGroupChild(argv)
+        if trusted and ruleset is None
+        else SubreaperChild(argv, cwd, env, ruleset)
+    )
+    with closing(child):
         with anyio.CancelScope(shield=True):  # a process that has started must reach the clean-up
             process = await anyio.open_process(
-                leash.argv,
+                child.argv,
                 cwd=cwd,
                 env=env,
                 stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
                 stderr=subprocess.STDOUT if merge_output else subprocess.PIPE,
                 start_new_session=True,
-                pass_fds=leash.fds,
+                pass_fds=child.fds,
             )
-        leash.attach(process.pid)
-        return await _attend(process, leash, stdin, on_line, timeout, keep)
+        child.attach(process.pid)
+        return await _attend(process, child, stdin, on_line, timeout, keep)
 
 
 async def _attend(
     process: Process,
-    leash: Guarded | Tethered,
+    child: SubreaperChild | ProcessGroupChild,
     stdin: Input,
     on_line: Callable[[bytes], None] | None,
     timeout: float | None,
@@ -102,7 +134,7 @@ async def _attend(
             timed_out = clock.cancelled_caught and process.returncode is None
         finally:
             with anyio.CancelScope(shield=True):
-                code = leash.exit_code(await _end(process, leash.patience))
+                code = child.exit_code(await _end(process, child.patience))
         pipes.cancel_scope.deadline = anyio.current_time() + DRAIN_SECONDS
     return Completed(code, stdout.value(), stderr.value(), timed_out)
 

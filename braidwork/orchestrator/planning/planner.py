@@ -8,15 +8,15 @@ from pydantic import Field
 
 from braidwork.agents.coder import read_guide
 from braidwork.agents.coding_tools import READ, SEARCH
-from braidwork.agents.external.relay import Relay
+from braidwork.agents.external.text_tools import Relay
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError, UserError
 from braidwork.core.text import clip, one_line
 from braidwork.core.tool import tool
 from braidwork.core.worker import Worker
-from braidwork.orchestrator.hosting.roster import Roster
-from braidwork.orchestrator.plans.documents import Strict, validate
-from braidwork.orchestrator.plans.plan import MAX_ATTEMPTS, Needs, PlanTask, ensure_sound, expand
+from braidwork.orchestrator.config.loader import Strict, validate
+from braidwork.orchestrator.config.plan import MAX_ATTEMPTS, Needs, PlanTask, ensure_sound, expand
+from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.workspaces.git import readable
 from braidwork.workspaces.slots.slot import Slot
@@ -61,7 +61,7 @@ class Step(Strict):
 
 @dataclass(frozen=True)
 class Planner:
-    roster: Roster
+    registry: WorkerRegistry
     slot: Slot
     """A worktree of the branch's head, for it to read."""
     head: Callable[[], str]
@@ -91,13 +91,13 @@ class Planner:
 
         asking = [tool(ask_user, writes=True)] if self.interview else []
         own, instructions = [*asking, tool(run_plan, writes=True)], await self._instructions()
-        if external := self.roster.planner:
+        if external := self.registry.planner:
             return Relay("planner", replace(external, instructions=instructions), own)
-        model, tools = self.roster.planner_model, [READ, SEARCH, *own]
-        return self.roster.agent("planner", model, instructions=instructions, tools=tools)
+        model, tools = self.registry.planner_model, [READ, SEARCH, *own]
+        return self.registry.agent("planner", model, instructions=instructions, tools=tools)
 
     async def _instructions(self) -> str:
-        settings, workers = self.roster.settings, self.roster.offered
+        settings, workers = self.registry.settings, self.registry.offered
         files = "\n".join(map(readable, await self.slot.pool.repo.files(self.head())))
         named = [
             f"- {name}: {one_line(worker.description, 600)}" for name, worker in workers.items()
@@ -108,24 +108,24 @@ class Planner:
             f"{settings.max_replans + 1} times in all.",
             f"The check: {settings.check}" if settings.check else "This run has no check.",
             "\n".join([f"Workers (the default is {settings.worker}):", *named]),
-            "" if self.roster.planner else read_guide(self.slot.root),  # another agent has it
+            "" if self.registry.planner else read_guide(self.slot.root),  # another agent has it
             f"The repository's files:\n{clip(files, FILE_LIST_TOKENS)}",
         ]
         return "\n\n".join(filter(None, parts))
 
     async def _validate(self, steps: Sequence[Step]) -> tuple[PlanTask, ...]:
         state, source = self.state(), "The plan"
-        if state.rounds > self.roster.settings.max_replans:
+        if state.rounds > self.registry.settings.max_replans:
             raise UserError("You have used all your plans.", hint="Answer with a summary.")
         tasks = [validate(PlanTask, step.model_dump(), f"task {step.id!r}") for step in steps]
         earlier = {id: task.spec.needs for id, task in state.tasks.items()}
         ensure_sound(tasks, source, earlier)
-        self.roster.ensure_known(tasks, source)
-        if stray := {task.worker for task in tasks} - {None, *self.roster.offered}:
+        self.registry.ensure_known(tasks, source)
+        if stray := {task.worker for task in tasks} - {None, *self.registry.offered}:
             raise UserError(f"This run has no worker {stray.pop()}.", hint="Use those listed.")
-        for task in tasks if not self.roster.stand_in else ():
-            if agent := self.roster.external(task):
-                agent.ensure_usable(dollar_limit=bool(self.roster.settings.max_budget_usd))
+        for task in tasks if not self.registry.model_override else ():
+            if agent := self.registry.external(task):
+                agent.ensure_usable(dollar_limit=bool(self.registry.settings.max_budget_usd))
         plan = await expand(tasks, self.slot.pool.repo, self.head(), source)
         ensure_sound(plan, source, earlier)
 

@@ -9,30 +9,30 @@ import anyio
 from braidwork.core.context import Context
 from braidwork.core.tool import Finish
 from braidwork.core.worker import Result, Task
-from braidwork.orchestrator.briefs import run_summary
-from braidwork.orchestrator.hosting.roster import Roster
+from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.execution.prompts import run_summary
+from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.planning.planner import Planner
-from braidwork.orchestrator.plans.plan import PlanTask
-from braidwork.orchestrator.records.journal import PLANNER, Journal
-from braidwork.orchestrator.records.recorder import Recorder
 from braidwork.orchestrator.scheduling.facts import Fact, Planned
 from braidwork.orchestrator.scheduling.state import State
-from braidwork.workspaces.braid import Braid
+from braidwork.orchestrator.storage.journal import PLANNER, Journal
+from braidwork.orchestrator.storage.recorder import Recorder
+from braidwork.workspaces.run_workspace import RunWorkspace
 
 Tasks = tuple[PlanTask, ...]
 
 
-class MiddleTier(Protocol):
+class FactSink(Protocol):
     state: State
 
-    async def carry_out(self, ctx: Context, *facts: Fact) -> Result: ...
+    async def apply(self, ctx: Context, *facts: Fact) -> Result: ...
 
 
 @dataclass
 class Planning:
-    roster: Roster
-    orchestrator: MiddleTier
-    braid: Braid
+    registry: WorkerRegistry
+    orchestrator: FactSink
+    workspace: RunWorkspace
     journal: Journal
     recorder: Recorder
     confirm: Callable[[Tasks], Awaitable[Tasks | None]]
@@ -53,22 +53,22 @@ class Planning:
             result = Result(stop="blocked", error="The plan was declined.")
             if agreed:
                 await self._filled.wait()  # or the tasks would pass those slots by, and make more
-                result = await self.orchestrator.carry_out(ctx, Planned(agreed))
+                result = await self.orchestrator.apply(ctx, Planned(agreed))
             if not result.ok:
                 self._cut_short = result
                 return Finish(None, result.stop, result.error)
-            await slot.check_out(self.braid.queue.head)
+            await slot.check_out(self.workspace.queue.head)
             edited = "The user edited your plan. " if agreed != tasks else ""
             return edited + self._summary()
 
         if self.orchestrator.state.rounds:
             news = f"{self.preface} {self._summary()}"
             task = Task(news, history=self.journal.conversation(PLANNER)[1])
-        async with self.braid.pool.lease(self.braid.queue.head, role="bare") as slot:
+        async with self.workspace.pool.lease(self.workspace.queue.head, role="bare") as slot:
             planner = Planner(
-                self.roster,
+                self.registry,
                 slot,
-                lambda: self.braid.queue.head,
+                lambda: self.workspace.queue.head,
                 lambda: self.orchestrator.state,
                 on_plan,
                 self.interview,
@@ -82,7 +82,7 @@ class Planning:
         return self._cut_short or self._conclude(result)
 
     async def _fill_pool(self) -> None:
-        await self.braid.pool.fill(self.braid.queue.head, self.slots_to_fill)
+        await self.workspace.pool.fill(self.workspace.queue.head, self.slots_to_fill)
         self._filled.set()
 
     def _conclude(self, result: Result) -> Result:
@@ -93,7 +93,7 @@ class Planning:
 
     @property
     def _out_of_plans(self) -> bool:
-        return self.orchestrator.state.rounds > self.roster.settings.max_replans
+        return self.orchestrator.state.rounds > self.registry.settings.max_replans
 
     def _summary(self) -> str:
         closing = "You cannot plan again: answer with a summary." * self._out_of_plans

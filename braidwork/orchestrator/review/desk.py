@@ -11,17 +11,17 @@ from anyio.abc import TaskGroup, TaskStatus
 from braidwork.core.errors import UserError
 from braidwork.core.events import Event
 from braidwork.orchestrator.accept import Accepted, Confirm, accept
-from braidwork.orchestrator.cluster.contact import see_through
-from braidwork.orchestrator.conductor import Observer, conduct
-from braidwork.orchestrator.hosting.roster import Roster
-from braidwork.orchestrator.plans.plan import PlanTask
-from braidwork.orchestrator.plans.settings import Settings
-from braidwork.orchestrator.records.report import report_of
-from braidwork.orchestrator.records.runs import Run
-from braidwork.orchestrator.reopening import reopen
-from braidwork.orchestrator.review.reading import require_task
+from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.config.settings import Settings
+from braidwork.orchestrator.execution.registry import WorkerRegistry
+from braidwork.orchestrator.local.runner import Observer, execute
+from braidwork.orchestrator.resume import prepare_resume
+from braidwork.orchestrator.review.review import require_task
 from braidwork.orchestrator.scheduling.facts import Planned, SentBack
-from braidwork.workspaces.names import LONGEST_NAME, clash_among, ref_name
+from braidwork.orchestrator.storage.report import report_of
+from braidwork.orchestrator.storage.runs import StoredRun
+from braidwork.orchestrator.temporal.backend import see_through
+from braidwork.workspaces.refs import LONGEST_NAME, clash_among, ref_name
 
 FOLLOW_UP = """\
 A reviewer has read the work of task {id}, which is done, and asks:
@@ -41,7 +41,7 @@ class Returned:
 
 @dataclass
 class Desk:
-    run: Run
+    run: StoredRun
     group: TaskGroup
     """Owns the run while it goes on."""
     on_event: Callable[[Event], None]
@@ -82,11 +82,11 @@ class Desk:
                 raise UserError(cause, hint="Ask for the change in a new run.")
             spec = _record(run, id, comment.strip())
             try:
-                await reopen(run, Settings(), retry_failed=False)
+                await prepare_resume(run, Settings(), retry_failed=False)
                 # Even a run of commands or branches needs a model to act on a comment.
-                roster = Roster(run.journal.header.settings)
+                registry = WorkerRegistry(run.journal.header.settings)
                 if not run.journal.header.cluster:
-                    await roster.ensure_usable(roster.cast([spec], planning=False))
+                    await registry.ensure_usable(registry.required_backends([spec], planning=False))
             except UserError as error:
                 task_status.started(Returned(spec.id, str(error)))
                 return
@@ -96,7 +96,7 @@ class Desk:
                     with scope:
                         await see_through(run)
                 else:
-                    await conduct(run, Observer(self.on_event, interrupt=scope))
+                    await execute(run, Observer(self.on_event, interrupt=scope))
 
     @contextmanager
     def _stoppable(self) -> Iterator[anyio.CancelScope]:
@@ -109,7 +109,7 @@ class Desk:
             self._under_way.remove(scope)
 
 
-def _record(run: Run, id: str, comment: str) -> PlanTask:
+def _record(run: StoredRun, id: str, comment: str) -> PlanTask:
     state = run.state()
     task = require_task(state, id)
     if not comment:

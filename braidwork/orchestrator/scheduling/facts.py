@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from braidwork.core.errors import Stop
-from braidwork.orchestrator.plans.plan import PlanTask
+from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing
 
 
 @dataclass(frozen=True)
-class Opened:
+class RunOpened:
     """A process has taken up the run: at its start, or to resume it."""
 
     jobs: int
@@ -28,7 +28,7 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Begun:
+class AttemptStarted:
     """Where an attempt started, so that it can be taken up after a crash."""
 
     id: str
@@ -43,7 +43,7 @@ class Begun:
 
 
 @dataclass(frozen=True)
-class Attempted:
+class AttemptEnded:
     id: str
     stop: Stop
     base: str
@@ -72,7 +72,7 @@ class Planned:
     """More tasks. One with the id of an unmerged task replaces it."""
 
     tasks: tuple[PlanTask, ...]
-    brought: tuple[Attempted, ...] = ()
+    brought: tuple[AttemptEnded, ...] = ()
     """Work for some of them that was made elsewhere, and goes straight to the queue."""
     kind: Literal["planned"] = "planned"
 
@@ -87,7 +87,7 @@ class Paused:
 
 
 @dataclass(frozen=True)
-class Dismissed:
+class TaskStopped:
     """The user has stopped one task."""
 
     id: str
@@ -126,12 +126,12 @@ class Halted:
 
 
 Fact = Annotated[
-    Opened
+    RunOpened
     | Planned
-    | Begun
-    | Attempted
+    | AttemptStarted
+    | AttemptEnded
     | Paused
-    | Dismissed
+    | TaskStopped
     | Landed
     | Unlanded
     | SentBack

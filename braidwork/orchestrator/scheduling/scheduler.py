@@ -7,16 +7,16 @@ from graphlib import TopologicalSorter
 from typing import Any, assert_never
 
 from braidwork.orchestrator.scheduling.facts import (
-    Attempted,
-    Begun,
-    Dismissed,
+    AttemptEnded,
+    AttemptStarted,
     Fact,
     Halted,
     Landed,
-    Opened,
     Paused,
     Planned,
+    RunOpened,
     SentBack,
+    TaskStopped,
     Unlanded,
 )
 from braidwork.orchestrator.scheduling.state import Repair, State, Status, TaskState
@@ -79,17 +79,17 @@ class _Change:
 
     def apply(self, fact: Fact) -> None:
         match fact:
-            case Opened():
+            case RunOpened():
                 self._open(fact)
             case Planned():
                 self._plan(fact)
-            case Begun():
+            case AttemptStarted():
                 self._update(fact.id, begun=fact)
-            case Attempted():
+            case AttemptEnded():
                 self._attempted(fact)
             case Paused():
                 self._set(fact.id, "waiting" if fact.reason else "running", fact.reason or "")
-            case Dismissed():
+            case TaskStopped():
                 self._dismiss(fact.id)
             case Landed():
                 self._landed(fact.landing)
@@ -133,7 +133,7 @@ class _Change:
             return False
         return not state.working or any(map(self._pending_on, state.queued))
 
-    def _open(self, fact: Opened) -> None:
+    def _open(self, fact: RunOpened) -> None:
         state = self.state
         state.options, state.halted, state.running, state.batches = fact, None, (), ()
         for id, task in list(state.tasks.items()):
@@ -174,7 +174,7 @@ class _Change:
             self._queue(work.id)
         self._survey()
 
-    def _attempted(self, fact: Attempted) -> None:
+    def _attempted(self, fact: AttemptEnded) -> None:
         state, id = self.state, fact.id
         task = state.tasks[id]
         state.running = tuple(other for other in state.running if other != id)

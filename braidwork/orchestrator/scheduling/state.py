@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from braidwork.orchestrator.plans.plan import PlanTask
-from braidwork.orchestrator.scheduling.facts import Attempted, Begun, Opened
+from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.scheduling.facts import AttemptEnded, AttemptStarted, RunOpened
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing, Outcome
 
@@ -22,9 +22,9 @@ class TaskState:
     """Why it is not done, or why it is being tried again."""
     brought: bool = False
     """Its work was made elsewhere."""
-    work: Attempted | None = None
+    work: AttemptEnded | None = None
     """Its last attempt; or during a repair, the one being repaired."""
-    begun: Begun | None = None
+    begun: AttemptStarted | None = None
     """Its attempt under way, or the one that was cut off."""
     landing: Landing | None = None
     """What the queue last said of it."""
@@ -63,7 +63,7 @@ class TaskState:
 class State:
     """Only `scheduler.step` changes one, and only a copy of its own."""
 
-    options: Opened = field(default_factory=lambda: Opened(0, 0, False))
+    options: RunOpened = field(default_factory=lambda: RunOpened(0, 0, False))
     tasks: dict[str, TaskState] = field(default_factory=dict)
     rounds: int = 0
     halted: str | None = None

@@ -21,7 +21,7 @@ async def first_failure(count: int, passes: Callable[[int], Awaitable[bool]]) ->
     return low
 
 
-async def partner(
+async def fails_with(
     repo: Repository,
     landed: Mapping[str, str],
     commit: str,
@@ -34,7 +34,7 @@ async def partner(
     return since[await first_failure(len(since), lambda index: passes_on(landed[since[index]]))]
 
 
-async def opponents(
+async def conflicts_with(
     repo: Repository,
     landed: Mapping[str, str],
     commit: str,

@@ -30,7 +30,7 @@ class Verdict:
     """As the rest of a sentence about the command."""
     output: str
     seconds: float
-    sure: bool
+    conclusive: bool
     """Whether running it again could tell us nothing new."""
     task: str | None = None
     """Whose own check it is, if not the run's."""
@@ -52,8 +52,8 @@ class Checker:
         self._pool, self._timeout, self._on_verdict = pool, timeout, on_verdict
         self._verdicts: dict[tuple[str, str, str | None], Verdict] = {}
         self._turns: dict[object, anyio.Lock] = defaultdict(anyio.Lock)
-        self._door = anyio.Lock()
-        self._crowded: dict[anyio.Event, bool] = {}
+        self._start_lock = anyio.Lock()
+        self._overlapped: dict[anyio.Event, bool] = {}
         """For each check that is running, by the event of its end: whether it has had company."""
 
     async def run(
@@ -68,7 +68,7 @@ class Checker:
         async with self._turns[key]:
             if key not in self._verdicts:
                 self._verdicts[key] = await self._among_others(command, commit, tree, task)
-            if confirm and not self._verdicts[key].sure:
+            if confirm and not self._verdicts[key].conclusive:
                 self._verdicts[key] = await self._alone(command, commit, tree, task)
         return self._verdicts[key]
 
@@ -81,21 +81,23 @@ class Checker:
     async def _among_others(
         self, command: str, commit: str, tree: str, task: str | None
     ) -> Verdict:
-        async with self._door:
-            running = [*self._crowded, ended := anyio.Event()]
-            self._crowded = dict.fromkeys(running, len(running) > 1)
+        async with self._start_lock:
+            running = [*self._overlapped, ended := anyio.Event()]
+            self._overlapped = dict.fromkeys(running, len(running) > 1)
         try:
             verdict = await self._once(command, commit, tree, task)
-            return replace(verdict, sure=verdict.passed) if self._crowded[ended] else verdict
+            return (
+                replace(verdict, conclusive=verdict.passed) if self._overlapped[ended] else verdict
+            )
         finally:
-            del self._crowded[ended]
+            del self._overlapped[ended]
             ended.set()
 
     async def _alone(self, command: str, commit: str, tree: str, task: str | None) -> Verdict:
-        async with self._door:
-            for ended in list(self._crowded):
+        async with self._start_lock:
+            for ended in list(self._overlapped):
                 await ended.wait()
-            return replace(await self._once(command, commit, tree, task), sure=True)
+            return replace(await self._once(command, commit, tree, task), conclusive=True)
 
     async def _once(self, command: str, commit: str, tree: str, task: str | None) -> Verdict:
         started, changed = time.monotonic(), tuple[str, ...]()
@@ -107,16 +109,16 @@ class Checker:
                     if (after := await slot.tracked_files()) != before:
                         changed = await self._pool.repo.changed(before, after)
         except SetupFailed as error:  # a change to a manifest can break setup, and is then to blame
-            passed, ending, output, sure = False, NOT_SET_UP, str(error), False
+            passed, ending, output, conclusive = False, NOT_SET_UP, str(error), False
         except Vanished as error:
-            passed, ending, output, sure = False, "lost its worktree", str(error), False
+            passed, ending, output, conclusive = False, "lost its worktree", str(error), False
         else:
             passed, output = ran.ok, tail(ran.output, OUTPUT_CHARACTERS)
             ending = f"timed out after {self._timeout:g} s" if ran.timed_out else ran.ending
-            sure = ran.ok or ran.timed_out or ran.code in CANNOT_RUN
+            conclusive = ran.ok or ran.timed_out or ran.code in CANNOT_RUN
         seconds = time.monotonic() - started
         verdict = Verdict(
-            command, commit, tree, passed, ending, output, seconds, sure, task, changed
+            command, commit, tree, passed, ending, output, seconds, conclusive, task, changed
         )
         self._on_verdict(verdict)
         return verdict

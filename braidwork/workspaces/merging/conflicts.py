@@ -8,7 +8,14 @@ import anyio.to_thread
 
 from braidwork.workspaces.git import readable
 from braidwork.workspaces.merging.lock_files import is_lock_file
-from braidwork.workspaces.merging.trees import FILE_MODES, Clash, Version, merge, sides, with_files
+from braidwork.workspaces.merging.trees import (
+    FILE_MODES,
+    UnmergedPath,
+    Version,
+    merge,
+    sides,
+    with_files,
+)
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.syntax import merge_file
 
@@ -66,7 +73,7 @@ async def combine(
     return Combined(tree, tuple(conflicts), tuple(lock_files))
 
 
-async def _by_syntax(repo: Repository, clash: Clash, checked: bool) -> Version | None:
+async def _by_syntax(repo: Repository, clash: UnmergedPath, checked: bool) -> Version | None:
     base, ours, theirs = clash.base, clash.ours, clash.theirs
     if not (ours and theirs and ours.mode in FILE_MODES and theirs.mode in FILE_MODES):
         return None

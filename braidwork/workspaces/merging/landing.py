@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from braidwork.workspaces.merging.conflicts import Conflict
-from braidwork.workspaces.names import RUN_TRAILER, TASK_TRAILER
+from braidwork.workspaces.refs import RUN_TRAILER, TASK_TRAILER
 from braidwork.workspaces.repository import Repository
 
 Outcome = Literal["merged", "empty", "conflict", "check_failed", "failed", "stopped"]

@@ -17,7 +17,7 @@ from braidwork.workspaces.merging.conflicts import Combined, Conflict, combine
 from braidwork.workspaces.merging.landing import Candidate, Landing, landed_on
 from braidwork.workspaces.merging.lock_files import LockFailed, relock
 from braidwork.workspaces.merging.trees import files_with_new_markers
-from braidwork.workspaces.names import Names, trailer_value
+from braidwork.workspaces.refs import RunRefs, trailer_value
 from braidwork.workspaces.slots.pool import Pool
 
 
@@ -45,7 +45,7 @@ class _Batch:
 
 class MergeQueue:
     def __init__(
-        self, pool: Pool, checker: Checker, names: Names, check: str | None, allow_red_base: bool
+        self, pool: Pool, checker: Checker, names: RunRefs, check: str | None, allow_red_base: bool
     ) -> None:
         self.head = ""
         self.green = False
@@ -247,7 +247,7 @@ class MergeQueue:
             return (await self._combine(head, candidate)).unresolved
 
         landed = dict(self._landed)  # an earlier batch may add to it meanwhile
-        return await blame.opponents(self._repo, landed, candidate.commit, paths, conflicts_on)
+        return await blame.conflicts_with(self._repo, landed, candidate.commit, paths, conflicts_on)
 
     async def _hold_red(self, step: _Step) -> Landing:
         check = self._check or ""
@@ -260,7 +260,9 @@ class MergeQueue:
             commit = await self._repo.commit(combined.tree, [head], step.candidate.message)
             return (await self._checker.run(check, commit)).passed
 
-        if other := await blame.partner(self._repo, self._landed, step.candidate.commit, passes_on):
+        if other := await blame.fails_with(
+            self._repo, self._landed, step.candidate.commit, passes_on
+        ):
             reason = f"It passes alone but not with {other}. {landing.reason}"
             return replace(landing, reason=reason, against=(other,))
         return landing

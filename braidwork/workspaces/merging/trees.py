@@ -19,7 +19,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Clash:
+class UnmergedPath:
     """A path that git could not merge. A side that does not have the file is None."""
 
     path: str
@@ -32,7 +32,7 @@ class Clash:
 class Merge:
     tree: str
     """With conflict markers in the files that clash."""
-    clashes: tuple[Clash, ...] = ()
+    clashes: tuple[UnmergedPath, ...] = ()
 
     @property
     def clean(self) -> bool:
@@ -66,8 +66,8 @@ async def merge(repo: Repository, ours: str, theirs: str) -> Merge:
         kind, _ = next(messages), next(messages)
         if kind.startswith("CONFLICT") and kind != "CONFLICT (contents)":
             stages |= {path: {} for path in paths}
-    clashes = (Clash(path, *map(side.get, "123")) for path, side in stages.items())
-    return Merge(tree, tuple(clashes) or (Clash("."),))
+    clashes = (UnmergedPath(path, *map(side.get, "123")) for path, side in stages.items())
+    return Merge(tree, tuple(clashes) or (UnmergedPath("."),))
 
 
 async def sides(repo: Repository, old: str, new: str, *, onto: str) -> tuple[str, str]:

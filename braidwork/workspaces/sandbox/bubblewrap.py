@@ -30,7 +30,7 @@ class Bubblewrap:
             return "bwrap is not installed (its package is bubblewrap)"
         with self.confine(Rules((), network=network)) as confined:
             trial = [*confined.prefix, "/bin/sh", "-c", ":"]
-            ran = await run_process(trial, cwd=Path("/"), env={}, timeout=30, tame=True)
+            ran = await run_process(trial, cwd=Path("/"), env={}, timeout=30, trusted=True)
         return None if ran.ok else f"bwrap {ran.ending} ({one_line(ran.output, 200)})"
 
     @contextmanager

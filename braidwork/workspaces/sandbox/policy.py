@@ -14,9 +14,10 @@ from braidwork.core.processes.run import Completed
 from braidwork.workspaces.environment import child_environment
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.backend import Backend, Confinement, Rules
+from braidwork.workspaces.sandbox.bubblewrap import Bubblewrap
 from braidwork.workspaces.sandbox.caches import caches
-from braidwork.workspaces.sandbox.machine import survey
-from braidwork.workspaces.slots.slot_files import slots_folder
+from braidwork.workspaces.sandbox.landlock import Landlock
+from braidwork.workspaces.slots.state import slots_folder
 
 Mode = Literal["auto", "on", "off"]
 SHARED_MEMORY = Path("/dev/shm")
@@ -57,7 +58,7 @@ class Sandbox:
             return cls(policy)
         protected = await _protected(repo)
         extra = tuple(_require_harmless(path, protected) for path in policy.writable)
-        found = await survey(network=policy.network)
+        found = await detect_backend(network=policy.network)
         if not found.backend and (policy.mode == "on" or not policy.network):
             setting = "sandbox is on" if policy.mode == "on" else "sandbox_network is false"
             raise UserError(
@@ -145,3 +146,25 @@ def _require_harmless(given: str | Path, protected: Sequence[Path]) -> Path:
     if not path.exists():
         raise UserError(f"sandbox_writable: there is no {given}.", hint="Make it first.")
     return path.resolve()
+
+
+@dataclass(frozen=True)
+class Survey:
+    backend: Backend | None
+    """The best that works here."""
+    faults: dict[str, str]
+    """By name, why each better one does not."""
+
+    @property
+    def why_not(self) -> str:
+        return "; ".join(f"{name}: {fault}" for name, fault in self.faults.items())
+
+
+async def detect_backend(*, network: bool = True) -> Survey:
+    """Try each back end in turn. Turning the network off asks more of them."""
+    faults: dict[str, str] = {}
+    for backend in (Bubblewrap(), Landlock()):
+        if not (fault := await backend.fault(network=network)):
+            return Survey(backend, faults)
+        faults[backend.name] = fault
+    return Survey(None, faults)

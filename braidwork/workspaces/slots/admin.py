@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from braidwork.workspaces.slots.slot_files import remove
+from braidwork.workspaces.slots.state import remove
 
 
 def restore(admin: Path, root: Path) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from braidwork.core.files import write_atomically
-from braidwork.workspaces.slots.slot_files import Stamp, remove
+from braidwork.workspaces.slots.state import Stamp, remove
 
 Inventory = dict[str, list[int]]
 """By path: the mode, and for all but a folder the size and the time of the last change."""

@@ -24,11 +24,11 @@ from braidwork.workspaces.slots import admin, reuse
 from braidwork.workspaces.slots.listing import Listing
 from braidwork.workspaces.slots.provision import Provision
 from braidwork.workspaces.slots.slot import Slot
-from braidwork.workspaces.slots.slot_files import (
-    Claim,
-    Record,
+from braidwork.workspaces.slots.state import (
     Role,
+    SaveTarget,
     SlotFiles,
+    SlotState,
     remove,
     slots_folder,
     slots_of,
@@ -60,7 +60,7 @@ class Pool:
         base: str,
         *,
         role: Role = "work",
-        claim: Claim | None = None,
+        claim: SaveTarget | None = None,
         start: str | None = None,
         task: str | None = None,
     ) -> AsyncIterator[Slot]:
@@ -155,7 +155,7 @@ class Pool:
         name = hashlib.sha256(os.fsencode(ref)).hexdigest()[:16]
         return self.repo.common_dir / "braidwork" / "unsaved" / name
 
-    def _stake(self, slot: Slot, claim: Claim | None) -> None:
+    def _stake(self, slot: Slot, claim: SaveTarget | None) -> None:
         slot.record.claim = claim
         slot.files.store(slot.record)
         if claim and slot.task:
@@ -164,31 +164,31 @@ class Pool:
             self._unsaved_mark(claim.ref).parent.mkdir(parents=True, exist_ok=True)
             self._unsaved_mark(claim.ref).touch()
 
-    async def _remove(self, files: SlotFiles, record: Record) -> None:
+    async def _remove(self, files: SlotFiles, record: SlotState) -> None:
         record.reusable = False  # in case this stops half way
         files.store(record)
         await anyio.to_thread.run_sync(remove, files.root.parent)
         async with self._worktree_turn, locked(self._home / "worktrees.lock"):
             if record.admin and files.owns(record.admin):
                 remove(record.admin)
-        for entry in files.side.iterdir():
+        for entry in files.state_dir.iterdir():
             if entry.name != "lock":  # another process may have it open, and be about to take it
                 remove(entry)
 
     @contextmanager
     def _hold(self, files: SlotFiles) -> Iterator[bool]:
         try:
-            lock = None if files.side in self._held else try_lock(files.side / "lock")
+            lock = None if files.state_dir in self._held else try_lock(files.state_dir / "lock")
         except OSError as error:
-            raise unwritable(files.side, error) from error
+            raise unwritable(files.state_dir, error) from error
         if not lock:
             yield False
             return
-        self._held.add(files.side)
+        self._held.add(files.state_dir)
         try:
             yield True
         finally:
-            self._held.remove(files.side)
+            self._held.remove(files.state_dir)
             lock.release()
 
     @contextmanager
@@ -205,10 +205,10 @@ class Pool:
         finally:
             _drop_temporary_folder(slot.files, slot.record)
 
-    async def _vacate(self, files: SlotFiles, role: Role | None = None) -> Record | None:
+    async def _vacate(self, files: SlotFiles, role: Role | None = None) -> SlotState | None:
         """The slot's record, if it has this role, or any, and holds nobody's work any longer."""
         try:
-            record = files.load(self.repo.common_dir) or Record(role=role or "work")
+            record = files.load(self.repo.common_dir) or SlotState(role=role or "work")
             role = role or record.role
             _drop_temporary_folder(files, record)
             if record.role == role and record.claim:
@@ -280,11 +280,11 @@ class Pool:
         link = (files.root / ".git").read_bytes().removeprefix(b"gitdir: ").removesuffix(b"\n")
         folder = (files.root / os.fsdecode(link)).resolve()
         admin.restore(folder, files.root)  # git copies in the config of a sparse checkout
-        slot.record = Record(role=old.role, admin=folder, temporary=old.temporary)
+        slot.record = SlotState(role=old.role, admin=folder, temporary=old.temporary)
         files.store(slot.record)
 
 
-def _drop_temporary_folder(files: SlotFiles, record: Record) -> None:
+def _drop_temporary_folder(files: SlotFiles, record: SlotState) -> None:
     if record.temporary:
         with suppress(OSError):
             remove(record.temporary)

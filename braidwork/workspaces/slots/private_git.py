@@ -13,7 +13,7 @@ from pathlib import Path
 
 from braidwork.core.files import write_atomically
 from braidwork.workspaces.slots import admin
-from braidwork.workspaces.slots.slot_files import remove
+from braidwork.workspaces.slots.state import remove
 
 LINKED = ("HEAD", "config", "hooks", "info", "refs", "reftable", "shallow")
 """Not `logs`, without which `git stash pop` cannot take what the user has stashed."""

@@ -17,7 +17,7 @@ from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots import inventory, submodules
 from braidwork.workspaces.slots.python_env import USUAL_NAMES, PythonEnv, alias
 from braidwork.workspaces.slots.reuse import conversion_settings
-from braidwork.workspaces.slots.slot_files import remove
+from braidwork.workspaces.slots.state import remove
 
 if TYPE_CHECKING:
     from braidwork.workspaces.slots.slot import Slot

@@ -11,7 +11,7 @@ import anyio.to_thread
 from braidwork.core.processes.run import run_process
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots import admin, inventory
-from braidwork.workspaces.slots.slot_files import make_accessible
+from braidwork.workspaces.slots.state import make_accessible
 from braidwork.workspaces.snapshot import within
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ async def repair_damage(slot: Slot) -> bool:
     tests = "( -type d ! -perm -700 ) -o ( -type f ! -perm -600 ) -o -name .git"
     attributes = ["-name", ".gitattributes", "-cnewer", str(slot.files.clean_index)]
     argv = ["find", str(slot.root), "(", *tests.split(), "-o", *attributes, ")", "-print0"]
-    found = await run_process(argv, cwd=Path("/"), env=slot.pool.env, tame=True)
+    found = await run_process(argv, cwd=Path("/"), env=slot.pool.env, trusted=True)
     links = {".git", *(f"{module.path}/.git" for module in slot.record.submodules)}
     damaged = False
     for path in map(Path, os.fsdecode(found.stdout).split("\0")[:-1]):

@@ -95,7 +95,7 @@ def _confinement(slot: Slot, program: Program) -> Iterator[Confinement]:
 
 def _notice_stash(slot: Slot) -> None:
     """A push and a pop leave no trace in the stash itself, even if the pop took another's work."""
-    log = slot.files.side / GIT_LOG
+    log = slot.files.state_dir / GIT_LOG
     with suppress(FileNotFoundError):
         said = log.read_bytes()
         log.unlink()
@@ -114,14 +114,14 @@ def _environment(slot: Slot, command: str) -> dict[str, str]:
     if slot.pool.sandbox.backend:
         env = cache_settings(env, slot.root, command) | env
     elif slot.record.claim:
-        env.setdefault("GIT_TRACE2", str(slot.files.side / GIT_LOG))
+        env.setdefault("GIT_TRACE2", str(slot.files.state_dir / GIT_LOG))
         env.setdefault("GIT_TRACE2_BRIEF", "1")
     return env
 
 
 def _git_settings(slot: Slot) -> dict[str, str]:
     """For this worktree alone, so that they do not reach repositories that the tests make."""
-    file = slot.files.side / "gitconfig"
+    file = slot.files.state_dir / "gitconfig"
     text = (GIT_CONFIG + NO_IDENTITY * slot.pool.repo.anonymous).encode()
     if not file.exists() or file.read_bytes() != text:
         write_atomically(file, text)

@@ -22,7 +22,7 @@ from braidwork.workspaces.slots import inventory, submodules
 from braidwork.workspaces.slots.listing import Listing
 from braidwork.workspaces.slots.private_git import PrivateGit
 from braidwork.workspaces.slots.shell import OUTPUT_BYTES, run_program, run_shell
-from braidwork.workspaces.slots.slot_files import Claim, Record, SlotFiles, remove
+from braidwork.workspaces.slots.state import SaveTarget, SlotFiles, SlotState, remove
 from braidwork.workspaces.snapshot import snapshot, tracked_files
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Vanished(FatalError):
 class Slot:
     pool: Pool
     files: SlotFiles
-    record: Record
+    record: SlotState
     base: str
     """The commit that HEAD was put on."""
     start: str | None = None
@@ -52,7 +52,7 @@ class Slot:
     task: str | None = None
     work: str | None = None
     """Once it is given back: a commit on `base` of its files, unless they are just those."""
-    stranded: list[str] = field(default_factory=list)
+    unmergeable_changes: list[str] = field(default_factory=list)
     """Once it is given back: a sentence for each change that `work` cannot carry."""
     vanished: bool = False
     """Whether the worktree was found deleted, so that its files are not what its holder left."""
@@ -66,9 +66,9 @@ class Slot:
         """Once it is given back: why `work` is not all that its holder did."""
         if self.vanished:
             return Vanished()
-        if self.stranded:
+        if self.unmergeable_changes:
             hint = "Make that change in the submodule's own repository."
-            return FatalError(" ".join(self.stranded), hint=hint)
+            return FatalError(" ".join(self.unmergeable_changes), hint=hint)
         return None
 
     @property
@@ -100,7 +100,7 @@ class Slot:
         return (private if private.exists() else self.git.git_dir) / "index"
 
     @property
-    def _aloof_git(self) -> Git:
+    def _isolated_git(self) -> Git:
         """Safe while a command runs, as it takes nothing from the admin folder but the index."""
         git = replace(self.git, git_dir=self.pool.repo.common_dir)
         return git.with_env(GIT_INDEX_FILE=str(self._index))
@@ -113,7 +113,7 @@ class Slot:
 
     @property
     def thin_env(self) -> Path:
-        return self.files.side / "python"
+        return self.files.state_dir / "python"
 
     @property
     def setup_output(self) -> list[Path]:
@@ -137,7 +137,7 @@ class Slot:
 
     async def search(self, pattern: str, glob: str | None = None) -> Completed:
         query = ("--untracked", "--no-color", "-nI", "-e", pattern, "--", glob or ".")
-        git = self._aloof_git
+        git = self._isolated_git
         found = await git.run("grep", "--perl-regexp", *query, keep=OUTPUT_BYTES)
         if b"USE_LIBPCRE" in found.stderr:  # this git was built without them
             return await git.run("grep", "--extended-regexp", *query, keep=OUTPUT_BYTES)
@@ -145,7 +145,7 @@ class Slot:
 
     @asynccontextmanager
     async def branch(self) -> AsyncIterator[Workspace]:
-        claim = self.record.claim and Claim(base=self.base, archive=self.record.claim.archive)
+        claim = self.record.claim and SaveTarget(base=self.base, archive=self.record.claim.archive)
         async with self.pool.lease(
             self.base, claim=claim, start=await self.snapshot(), task=self.task
         ) as copy:
@@ -168,11 +168,11 @@ class Slot:
 
     async def take_files(self, tree: str) -> None:
         """Have the files of a commit or tree, and leave HEAD where it is."""
-        await self._aloof_git("read-tree", "--reset", "-u", tree)
+        await self._isolated_git("read-tree", "--reset", "-u", tree)
         await submodules.fill(self, tree)
 
     async def snapshot(self, *, keep_index: bool = False) -> str:
-        git, index = self._aloof_git, self.admin and self._index
+        git, index = self._isolated_git, self.admin and self._index
         private = self.record.private - inventory.edited(self.root, self.record.unignored)
         gitlinks = self.listing.gitlinks if self.listing and self._index_is_clean() else None
         return await snapshot(
@@ -189,7 +189,7 @@ class Slot:
         tree = await self.pool.repo.tree_of(self.base)
         if self.root.exists():
             index = self.files.clean_index
-            tree = await tracked_files(self._aloof_git, self.base, index) or tree
+            tree = await tracked_files(self._isolated_git, self.base, index) or tree
         await self._notice_if_deleted(tree)
         return tree
 
@@ -201,7 +201,7 @@ class Slot:
             deleted = ("diff-tree", "-r", "--name-only", "--diff-filter=D", self.base, tree)
             self.vanished |= bool(await self.pool.repo.git(*deleted))
 
-    async def save(self, claim: Claim) -> None:
+    async def save(self, claim: SaveTarget) -> None:
         """Put the slot's files in a commit under a ref. What was at that ref is archived."""
         repo = self.pool.repo
         if not self.root.exists():
@@ -214,7 +214,7 @@ class Slot:
         else:
             tree = await self.snapshot()
         await self._notice_if_deleted(tree)
-        tree, self.stranded = await submodules.set_aside(self, tree, claim.archive)
+        tree, self.unmergeable_changes = await submodules.set_aside(self, tree, claim.archive)
         if tree == await repo.tree_of(self.base):
             return
         work = await repo.commit(tree, [self.base], f"Work kept for {claim.ref or claim.archive}")

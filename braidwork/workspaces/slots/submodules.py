@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from braidwork.workspaces.git import WHOLE_TREE, Git, readable
 from braidwork.workspaces.merging.trees import Version, with_files
 from braidwork.workspaces.repository import Repository, with_identity
-from braidwork.workspaces.slots.slot_files import Submodule, remove
+from braidwork.workspaces.slots.state import Submodule, remove
 from braidwork.workspaces.snapshot import snapshot
 from braidwork.workspaces.staged import GITLINK
 
@@ -149,7 +149,7 @@ async def _check_out(slot: Slot, module: Submodule, source: Path) -> None:
 
 def _index(slot: Slot, module: Submodule) -> Path:
     name = hashlib.sha256(os.fsencode(module.path)).hexdigest()[:10]
-    return slot.files.side / f"{name}.index"
+    return slot.files.state_dir / f"{name}.index"
 
 
 async def _nothing(git: Git) -> str:

@@ -13,7 +13,7 @@ from braidwork.workspaces.syntax.changelog import is_changelog, parse_changelog
 from braidwork.workspaces.syntax.languages import LANGUAGES
 from braidwork.workspaces.syntax.merge import merge_nodes
 from braidwork.workspaces.syntax.scopes import check_doubles
-from braidwork.workspaces.syntax.tree import Conflict, Node
+from braidwork.workspaces.syntax.tree import CannotMerge, Node
 
 __all__ = ["merge_file"]
 
@@ -39,7 +39,7 @@ def merge_file(
             return merged if language.accepts(merged) else None
         if is_changelog(file):
             return _merge(parse_changelog, base, ours, theirs, statements)
-    except (Conflict, RecursionError):
+    except (CannotMerge, RecursionError):
         pass
     return None
 
@@ -60,6 +60,6 @@ def _merge(
     # Text can parse and still not be what was meant: a comment swallows the rest of its line, an
     # indent moves a statement into another block, a missing semicolon joins two.
     if not merged.matches(parsed):
-        raise Conflict("the merged text reads differently from the merged tree")
+        raise CannotMerge("the merged text reads differently from the merged tree")
     check_doubles(*trees, parsed)
     return merged.text

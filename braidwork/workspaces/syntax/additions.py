@@ -7,7 +7,7 @@ from itertools import pairwise, takewhile
 
 from braidwork.workspaces.syntax.align import Edit, meetings
 from braidwork.workspaces.syntax.layout import Versions
-from braidwork.workspaces.syntax.tree import Body, Child, Conflict, Role
+from braidwork.workspaces.syntax.tree import Body, CannotMerge, Child, Role
 
 Run = Sequence[Child]
 """What one side added at one place."""
@@ -25,10 +25,10 @@ def check_edits(
     our_added, their_added = _added(ours), _added(theirs)
     our_removed, their_removed = _removed(old, ours), _removed(old, theirs)
     if Role.POSITIONAL in _roles(our_added + our_removed) & _roles(their_added + their_removed):
-        raise Conflict("both sides changed what stands at which position")
+        raise CannotMerge("both sides changed what stands at which position")
     twins = _keys(our_added) & _keys(their_added)
     if _added_under(twins, our_added) != _added_under(twins, their_added):
-        raise Conflict("both sides added the same name with different bodies")
+        raise CannotMerge("both sides added the same name with different bodies")
     for our, their in meetings(ours, theirs):
         _check_meeting(our, their, statements)
 
@@ -36,7 +36,7 @@ def check_edits(
 def check_moves(gone: set[bytes], edits: list[Edit[Child]]) -> None:
     """A move is a removal and an addition: it must not bring back what both sides removed."""
     if gone & _keys(_added(edits)):
-        raise Conflict("one side moved what the other moved or deleted")
+        raise CannotMerge("one side moved what the other moved or deleted")
 
 
 def _added_under(twins: set[bytes], added: Run) -> dict[bytes, list[bytes]]:
@@ -46,7 +46,7 @@ def _added_under(twins: set[bytes], added: Run) -> dict[bytes, list[bytes]]:
         if child.key in twins and child.role not in _JOINED:
             if child.role not in _KEPT_ONCE:
                 # Two `"-o"` in a command line, two `count += 1`: once or twice?
-                raise Conflict("both sides added the same thing in different company")
+                raise CannotMerge("both sides added the same thing in different company")
             bodies.setdefault(child.key, []).append(child.node.text)
     return bodies
 
@@ -59,18 +59,18 @@ def _check_meeting(our: Edit[Child], their: Edit[Child], statements: bool) -> No
         replaces = any(edit.added and edit.start < edit.end for edit in (our, their))
         # A new name can outlive its deleted neighbours; a new statement depends on them.
         if not inserts or replaces or max(roles) >= Role.STATEMENT:
-            raise Conflict("both sides rewrote the same code")
+            raise CannotMerge("both sides rewrote the same code")
     if not (our_roles and their_roles):
         return
     if our_roles & _STATEMENTS and their_roles & _STATEMENTS and not statements:
-        raise Conflict("both sides added statements, and there is no check")
+        raise CannotMerge("both sides added statements, and there is no check")
     if (our.start, our.end) == (their.start, their.end):
         unsafe = Role.POSITIONAL in roles or Role.EXIT in our_roles & their_roles
     else:
         first = min(our, their, key=lambda edit: (edit.start, edit.end))
         unsafe = first.added[-1].role is Role.EXIT
     if unsafe:
-        raise Conflict("neither side's addition can come first")
+        raise CannotMerge("neither side's addition can come first")
 
 
 def interleave(
@@ -158,7 +158,7 @@ def _join_twins(rows: Iterable[Versions]) -> list[Versions]:
             place = places.pop(0)
             if place < last_statement:
                 # Such as an import that one side put after a change to `sys.path`.
-                raise Conflict("both sides added the same thing, before and after a statement")
+                raise CannotMerge("both sides added the same thing, before and after a statement")
             twin = joined[place]
             joined[place] = Versions(None, twin.ours or row.ours, twin.theirs or row.theirs)
             # The comments above it go too, if its twin has the same.

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from itertools import product
 from typing import Generic, TypeVar
 
-from braidwork.workspaces.syntax.tree import Child, Conflict, Node, Role
+from braidwork.workspaces.syntax.tree import CannotMerge, Child, Node, Role
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ def _pair_middle(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterable[t
     if [old[i] for i in left] == [new[j] for j in right]:
         return zip(left, right, strict=True)  # Nothing moved.
     if sum(in_new[key] for key in old) > _MAX_COMPARISONS:
-        raise Conflict("too much repetition to tell what changed")
+        raise CannotMerge("too much repetition to tell what changed")
     blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
     return [(i + n, j + n) for i, j, size in blocks for n in range(size)]
 

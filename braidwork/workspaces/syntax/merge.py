@@ -9,7 +9,7 @@ from braidwork.workspaces.syntax.align import Edit, edits, pair_children
 from braidwork.workspaces.syntax.layout import Versions, lay_out
 from braidwork.workspaces.syntax.prose import merge_text
 from braidwork.workspaces.syntax.scopes import check_scope
-from braidwork.workspaces.syntax.tree import Body, Child, Conflict, Node, Role, pick
+from braidwork.workspaces.syntax.tree import Body, CannotMerge, Child, Node, Role, pick
 
 
 def merge_nodes(base: Node, ours: Node, theirs: Node, *, statements: bool) -> Node:
@@ -18,7 +18,7 @@ def merge_nodes(base: Node, ours: Node, theirs: Node, *, statements: bool) -> No
     if ours.text == base.text:
         return theirs
     if not base.kind == ours.kind == theirs.kind:
-        raise Conflict("both sides rewrote the same code")
+        raise CannotMerge("both sides rewrote the same code")
     if not (base.body and ours.body and theirs.body):
         return replace(ours, text=merge_text(base, ours, theirs))
     check_scope(base, ours, theirs)
@@ -40,7 +40,7 @@ def _match_up(base: Body, ours: Body, theirs: Body, statements: bool) -> list[Ve
         if our and their:
             kept[index] = Versions(child, our, their)
         elif (survivor := our or their) and survivor.content != child.content:
-            raise Conflict("one side deleted what the other changed")
+            raise CannotMerge("one side deleted what the other changed")
     our_own, their_own = _unshared(our_edits, their_edits), _unshared(their_edits, our_edits)
     check_edits(old, our_own, their_own, statements=statements)
     gone = {child.key for i, child in enumerate(old) if i not in our_pairs and i not in their_pairs}
@@ -64,7 +64,7 @@ def _common_part(ours: Node, theirs: Node) -> Node:
     if ours.text == theirs.text:
         return ours
     if not (ours.body and theirs.body):
-        raise Conflict("both sides added different things at one place")
+        raise CannotMerge("both sides added different things at one place")
     our, their = ours.body.children, theirs.body.children
     children = [
         replace(our[i], node=_common_part(our[i].node, their[j].node), remark=b"")
@@ -115,7 +115,7 @@ def _check_lines(
 
     ours, theirs = rewrites(1, our_edits), rewrites(2, their_edits)
     if any(len(ours[line] | theirs[line]) > 1 for line in ours.keys() & theirs.keys()):
-        raise Conflict("both sides rewrote the same line")
+        raise CannotMerge("both sides rewrote the same line")
 
 
 def _first_changed_line(old: bytes, new: bytes) -> int:

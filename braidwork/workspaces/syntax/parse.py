@@ -11,7 +11,7 @@ from typing import NamedTuple
 import tree_sitter
 
 from braidwork.workspaces.syntax.languages import Language
-from braidwork.workspaces.syntax.tree import Binding, Body, Child, Conflict, Node, Role
+from braidwork.workspaces.syntax.tree import Binding, Body, CannotMerge, Child, Node, Role
 
 _ROLES = {role.name.lower(): role for role in Role}
 _BRACKETS = {("(", ")"), ("[", "]"), ("{", "}")}
@@ -32,7 +32,7 @@ def parser(language: Language) -> Callable[[bytes], Node]:
     def parse(source: bytes) -> Node:
         root = tree_sitter.Parser(grammar).parse(source).root_node
         if root.has_error:
-            raise Conflict("the text does not parse")
+            raise CannotMerge("the text does not parse")
         cursor = tree_sitter.QueryCursor(table)
         cursor.set_max_start_depth(_MAX_DEPTH)
         matches = sorted(cursor.matches(root), key=lambda match: match[0])
@@ -99,7 +99,7 @@ class _Reader:
             elif separated and inner.kind in (",", ";"):
                 last = children[-1] if children else None
                 if not last or last.separator or last.remark or last.role is Role.COMMENT:
-                    raise Conflict("a separator stands apart from what it follows")
+                    raise CannotMerge("a separator stands apart from what it follows")
                 children[-1] = replace(last, separator=text)
             else:
                 node = self.node(inner)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from braidwork.workspaces.syntax.align import Edit, edits, meetings, pair_equal
-from braidwork.workspaces.syntax.tree import Conflict, Node, Role, pick
+from braidwork.workspaces.syntax.tree import CannotMerge, Node, Role, pick
 
 Lines = Sequence[bytes]
 """Each starts with its line break, so that the last is like any other."""
@@ -27,10 +27,10 @@ def merge_text(base: Node, ours: Node, theirs: Node) -> bytes:
     their_edits = edits(pair_equal(old, their), old, their)
     for a, b in meetings(our_edits, their_edits):
         if a != b and (a.overlaps(b) or not is_documentation):
-            raise Conflict("both sides rewrote the same text")
+            raise CannotMerge("both sides rewrote the same text")
     merged = _apply(old, our_edits, their_edits)
     if _labels(merged) - (_labels(our) | _labels(their)) and is_documentation:
-        raise Conflict("both sides documented the same thing")
+        raise CannotMerge("both sides documented the same thing")
     return b"".join(merged) + pick(old_end, our_end, their_end)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from braidwork.workspaces.syntax.tree import Binding, Conflict, Node
+from braidwork.workspaces.syntax.tree import Binding, CannotMerge, Node
 
 _WORD = re.compile(rb"[\w$]+")
 
@@ -14,12 +14,12 @@ def check_scope(base: Node, ours: Node, theirs: Node) -> None:
         return
     our_new, their_new = _new_meanings(base, ours), _new_meanings(base, theirs)
     if any(our_new[name] != their_new[name] for name in our_new.keys() & their_new.keys()):
-        raise Conflict("both sides defined the same name, differently")
+        raise CannotMerge("both sides defined the same name, differently")
     for remover, user in (ours, theirs), (theirs, ours):
         if removed := _names(base).keys() - _names(remover).keys():
             before, left, after = (Counter(_WORD.findall(n.text)) for n in (base, remover, user))
             if any(not left[name] and after[name] > before[name] for name in removed):
-                raise Conflict("one side removed a name that the other began to use")
+                raise CannotMerge("one side removed a name that the other began to use")
 
 
 def check_doubles(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
@@ -27,7 +27,7 @@ def check_doubles(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
     in_ours, in_theirs, in_merged = _names(ours), _names(theirs), _names(merged)
     both = _new_meanings(base, ours).keys() & _new_meanings(base, theirs).keys()
     if any(in_merged[name] > max(in_ours[name], in_theirs[name]) for name in both):
-        raise Conflict("both sides added the same thing, in different places")
+        raise CannotMerge("both sides added the same thing, in different places")
 
 
 def _new_meanings(base: Node, side: Node) -> dict[bytes, set[bytes]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 T = TypeVar("T")
 
 
-class Conflict(Exception):
+class CannotMerge(Exception):
     """The two sides cannot be merged safely."""
 
 
@@ -21,7 +21,7 @@ def pick(base: T, ours: T, theirs: T) -> T:
         return ours
     if ours == base:
         return theirs
-    raise Conflict("both sides changed the same thing")
+    raise CannotMerge("both sides changed the same thing")
 
 
 class Role(IntEnum):

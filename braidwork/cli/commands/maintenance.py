@@ -1,0 +1,54 @@
+"""The commands that look after the machine."""
+
+from dataclasses import asdict
+
+from braidwork.cli.opening import refresh
+from braidwork.cli.options import COMMON, Common
+from braidwork.cli.terminal.console import Exit, line, show, show_json
+from braidwork.core.text import plural
+from braidwork.orchestrator import clean as cleaning
+from braidwork.orchestrator.doctor import examine
+from braidwork.orchestrator.storage.runs import run_ids
+
+STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
+
+
+async def clean(run: str | None = None, /, *, force: bool = False, common: Common = COMMON) -> None:
+    """Free idle worktrees, and runs whose work has all been accepted.
+
+    Example: `braidwork clean`
+
+    Args:
+        run: Remove only this run.
+        force: Remove runs even if they have unmerged work. That work is then lost.
+    """
+    repo = await common.repository()
+    for id in run_ids(repo):
+        await refresh(repo, id)
+    cleaned = await cleaning.clean(repo, run, force=force)
+    if common.as_json:
+        show_json(asdict(cleaned))
+        return
+    show(f"Removed {plural(cleaned.worktrees, 'worktree')} and {plural(len(cleaned.runs), 'run')}.")
+    show(*(f"Kept {what}: {why}." for what, why in cleaned.kept.items()))
+
+
+async def doctor(*, common: Common = COMMON) -> Exit:
+    """Check git, keys, sandbox, agents and disk, and say how to mend each.
+
+    Example: `braidwork doctor`
+    """
+    findings = await examine(common.directory)
+    if common.as_json:
+        show_json({"findings": [asdict(finding) for finding in findings]})
+    for one in () if common.as_json else findings:
+        remedy = f"\n{'':18}{one.remedy}" * bool(one.remedy)
+        show(
+            line(
+                (f"{one.state:<8}", STYLES[one.state]),
+                (f"{one.name:<10}", "bold"),
+                one.detail,
+                remedy,
+            )
+        )
+    return Exit.NOT_DONE if any(one.state == "problem" for one in findings) else Exit.DONE

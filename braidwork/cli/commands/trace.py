@@ -1,0 +1,70 @@
+"""The commands that work from a run's trace."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from braidwork.cli.commands.run import start
+from braidwork.cli.opening import current_run
+from braidwork.cli.options import COMMON, Common, RunName
+from braidwork.cli.terminal.console import Exit, show, show_json
+from braidwork.cli.views.report import settings_lines
+from braidwork.cli.views.trace import transcript_lines, tree_lines
+from braidwork.core.traces.span_tree import roots_of
+from braidwork.orchestrator.preflight import for_replay
+from braidwork.orchestrator.review.review import require_task
+from braidwork.orchestrator.review.transcripts import Transcripts
+from braidwork.orchestrator.storage.trace_recovery import whole_trace
+
+
+async def trace(
+    run: RunName = None,
+    /,
+    *,
+    task: Annotated[str | None, Parameter(metavar="ID", allow_leading_hyphen=True)] = None,
+    content: bool = False,
+    common: Common = COMMON,
+) -> None:
+    """Show who worked for whom, with the time and cost of each branch.
+
+    Example: `braidwork trace --task client --content`
+
+    Args:
+        task: Show only this task, turn by turn.
+        content: Show the conversations too, with known secrets hidden.
+    """
+    async with current_run(await common.repository(), run) as opened:
+        records = whole_trace(opened)
+        transcripts = Transcripts(opened, records) if content else None
+        if task is not None:
+            require_task(opened.state(), task)
+            records = [record for record in records if record["task_id"] == task]
+    if common.as_json:
+        for record in records:
+            show_json(transcripts.filled(record) if transcripts else record, indent=None)
+    elif roots := roots_of(records):
+        show(*tree_lines(roots, turns=task is not None))
+        if transcripts:
+            show(*transcript_lines(roots, transcripts))
+    else:
+        show(f"No worker has started on {task or f'run {opened.id}'}.", stderr=True)
+
+
+async def replay(
+    run: RunName = None,
+    /,
+    *,
+    ignore: Annotated[tuple[str, ...], Parameter(metavar="REGEX", allow_leading_hyphen=True)] = (),
+    common: Common = COMMON,
+) -> Exit:
+    """Do a run again, with its record in the place of the model. Needs no key, and costs nothing.
+
+    Example: `braidwork replay --ignore 'seed=[0-9]+'`
+
+    Args:
+        ignore: Text that may differ from the record. May be repeated.
+    """
+    async with current_run(await common.repository(), run) as recorded:
+        launch = await for_replay(recorded, ignore)
+    show(*settings_lines(launch, f"the record of run {recorded.id}"), stderr=True)
+    return await start(launch, common)

@@ -1,0 +1,1 @@
+"""How plans, progress, reports and reviews are shown."""

@@ -1,0 +1,134 @@
+"""One picture of a run: bars, the tree, the merge queue and warnings."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from braidwork.cli.terminal.console import line
+from braidwork.cli.views.format import STYLES, clock, dollars, duration, rounded
+from braidwork.cli.views.live.board import Board
+from braidwork.cli.views.live.tree import Row, tree
+from braidwork.cli.views.progress import describe
+from braidwork.core.text import few
+
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+MARKS = {"merged": "✓", "done": "✓", "queued": "»", "waiting": "?", "pending": "·"}
+MARKS |= {"skipped": "-", "stopped": "-"}
+FIGURES = "{:>6}{:>7}{:>8}{:>8}"
+WIDEST, NARROW = 120, 70
+"""A wider row is hard to follow across, and a narrower one has no room for figures."""
+LOW = 18
+"""With fewer rows than this, the tasks get those that were blank, and the hint's."""
+
+
+def frame(board: Board, now: float, columns: int, rows: int, hint: str) -> list[Text]:
+    width = min(columns - 1, WIDEST)  # writing in the last column makes some terminals wrap
+    top = [_title(board, now, width), _tasks_bar(board, width), _budget_bar(board, width), Text()]
+    bottom = [Text(), *_queue(board), *_warnings(board), line((hint, "dim"))]
+    if rows < LOW:
+        top, bottom = top[:-1], bottom[1:-1]
+    branches = list(tree(board, now, rows - len(top) - len(bottom) - 1))
+    lines = [*top, *_table(branches, now, width), *bottom]
+    return [_fit(one, width, pad=False) for one in lines[:rows]]
+
+
+def _title(board: Board, now: float, width: int) -> Text:
+    limit = board.header.settings.timeout
+    time = f"  {clock(now - board.started)}" + (f" of {duration(limit)}" if limit else "")
+    name = line((board.gist(board.header.goal) or "braidwork", "bold"))
+    aside = line((f"  {board.id}" * (width >= NARROW), "dim"), time)
+    return _fit(name, width - aside.cell_len) + aside
+
+
+def _tasks_bar(board: Board, width: int) -> Text:
+    state = board.state
+    done = sum(task.done for task in state.tasks.values())
+    failed = sum(task.failed for task in state.tasks.values())
+    whole = len(state.tasks) or 1
+    words = f"{done:,} of {whole:,} done" if state.tasks else "no plan yet"
+    words += f", {state.working:,} running" * bool(state.working)
+    words += f", {failed:,} failed or skipped" * bool(failed)
+    return _bar("Tasks", [(done / whole, "green"), (failed / whole, "red")], words, width)
+
+
+def _budget_bar(board: Board, width: int) -> Text:
+    """Shows whichever limit is nearer."""
+    usage, settings = board.usage, board.header.settings
+    share, words = 0.0, f"{rounded(usage.tokens)} tokens"
+    if settings.max_tokens:
+        share = usage.tokens / settings.max_tokens
+        words = f"{rounded(usage.tokens)} of {rounded(settings.max_tokens)} tokens"
+    if limit := settings.max_budget_usd:
+        share = max(share, (usage.cost_usd or 0) / limit)
+        words = f"{dollars(usage.cost_usd or 0)} of {dollars(limit)}, {words}"
+    elif usage.cost_usd is not None:
+        words = f"{dollars(usage.cost_usd)}, {words}"
+    return _bar("Budget", [(share, "yellow" if share > 0.8 else "cyan")], words, width)
+
+
+def _bar(name: str, shares: Sequence[tuple[float, str]], words: str, width: int) -> Text:
+    length, bar, total = width // 4, Text(), 0.0
+    for share, style in shares:
+        total = min(total + share, 1)
+        bar.append("━" * (round(total * length) - len(bar)), style)
+    return (
+        line((f"{name:<8}", "bold")) + bar + line(("╌" * (length - len(bar)), "dim"), "  ", words)
+    )
+
+
+def _table(branches: Sequence[Row | str], now: float, width: int) -> Iterator[Text]:
+    rows = [row for row in branches if isinstance(row, Row)]
+    names = min(max(cell_len(row.twig + row.name) for row in rows) + 3, width // 4 + 2)
+    states = max(len("running"), *(len(row.status) for row in rows)) + 2
+    heading = FIGURES.format("turns", "tokens", "cost", "time") * (width >= NARROW)
+    rest = width - len(heading)
+    yield line((" " * rest + heading, "dim"))
+    for row in branches:
+        if isinstance(row, str):
+            yield line((row, "dim"))
+            continue
+        running = row.status == "running"
+        style = "dim" if row.status == "pending" else STYLES[row.status]
+        mark = SPINNER[int(now * 8) % len(SPINNER)] if running else MARKS.get(row.status, "✗")
+        name = line((row.twig, "dim"), (mark, style), " ", (row.name, "bold" * running))
+        quiet = row.status in ("pending", "merged", "done", "queued")
+        said = line((f" {row.status}".ljust(states + 1), style), (row.doing, "dim" * quiet))
+        yield _fit(_fit(name, names) + said, rest) + line(_figures(row) * bool(heading))
+
+
+def _figures(row: Row) -> str:
+    usage, time = row.usage, clock(row.seconds) if row.seconds else ""
+    if not usage.tokens:
+        return FIGURES.format("", "", "", time)
+    price = "?" if usage.cost_usd is None else f"${usage.cost_usd:,.2f}"
+    return FIGURES.format(usage.turns, rounded(usage.tokens), price, time)
+
+
+def _queue(board: Board) -> Iterator[Text]:
+    state, checked = board.state, board.header.settings.check
+    landing = f"{'checking' if checked else 'merging'} {few(sorted(state.landing))}"
+    behind = f"; {len(state.queued):,} behind" * bool(state.queued)
+    yield line(("Queue   ", "bold"), (landing + behind, "cyan") if state.landing else "empty")
+    if board.check and (verdict := describe(board.check)):
+        yield line(" " * 8, "last ") + verdict
+    elif not checked:
+        yield line(" " * 8, ("there is no check, so the branch is unchecked", "yellow"))
+
+
+def _warnings(board: Board) -> Iterator[Text]:
+    state = board.state
+    for notice in board.notices:
+        when = clock(notice["time"] - board.started) if notice["time"] >= board.started else ""
+        yield line(("! ", "bold yellow"), (f"{when:<6}", "dim")) + (describe(notice) or "")
+    if asking := [id for id in state.running if state.tasks[id].status == "waiting"]:
+        remedy = f"{few(asking)} must have an answer: `braidwork approve` or `deny`"
+        yield line(("?       ", "bold yellow"), (remedy, "yellow"))
+    if state.halted:
+        halted = f"Nothing more will start. {board.gist(state.halted)}"
+        yield line(("!       ", "bold red"), (halted, "red"))
+
+
+def _fit(text: Text, width: int, *, pad: bool = True) -> Text:
+    text.truncate(max(width, 1), overflow="ellipsis", pad=pad)
+    return text

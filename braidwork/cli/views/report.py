@@ -1,0 +1,202 @@
+"""A plan before it runs, and a report after, as text."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from rich.text import Text
+
+from braidwork.cli.options import Common
+from braidwork.cli.terminal.console import Exit, line, show, show_json
+from braidwork.cli.views.format import STYLES, cost, dollars, duration
+from braidwork.core.redaction import Redactor
+from braidwork.core.text import few, one_line, plural
+from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.config.settings import DEFAULT_MODEL
+from braidwork.orchestrator.preflight import Launch, required_backends_of
+from braidwork.orchestrator.review.findings import way_out
+from braidwork.orchestrator.storage.report import Report, TaskReport
+from braidwork.orchestrator.storage.runs import StoredRun
+
+LISTED = 40
+"""Tasks of one kind, after which the rest are counted."""
+OUTPUT_LINES = 8
+SUBSCRIPTION_DOLLARS = "On a subscription, dollars are what the tokens would cost at API prices."
+
+
+def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
+    header, settings = launch.header, launch.header.settings
+
+    def command(name: str, value: str | None, otherwise: str) -> Text:
+        note = "  (proposed)" * (name in launch.proposed)
+        return _field(name.title(), value or otherwise) + line((note, "dim"))
+
+    if header.goal:
+        yield _field("Goal", one_line(header.goal, 200))
+    yield _field("Base", f"{header.base[:8]}, for {header.target or 'a detached HEAD'}")
+    yield command("check", settings.check, "none, so the branch will be unchecked")
+    if settings.setup:
+        yield command("setup", settings.setup, "")
+    limits = [plural(settings.jobs, "job"), duration(settings.timeout or 0)]
+    cast, usd = required_backends_of(header, launch.tasks), settings.max_budget_usd
+    agents = {one.name: one.account for one in cast if not isinstance(one, str)}
+    if any(isinstance(one, str) for one in cast):
+        planner = f", planned by {settings.planner_model}" * bool(settings.planner_model)
+        yield _field("Model", (model or settings.model or DEFAULT_MODEL) + planner)
+    yield from (_field("Agent", f"{name}, {account}") for name, account in agents.items())
+    if agents and usd:
+        yield line((SUBSCRIPTION_DOLLARS, "dim"))
+    if cast:
+        limits += [f"{settings.max_turns} turns an agent", f"{settings.max_tokens:,} tokens"]
+        limits.append(dollars(usd) if usd else "no dollar limit")
+    yield _field("Limits", ", ".join(limits))
+    if cluster := header.cluster:
+        yield _field("Workers", f"on the queue {cluster.queue} at {cluster.address}")
+        yield _field("Remote", cluster.remote)
+    if launch.sandbox:
+        yield _field("Sandbox", launch.sandbox.summary)
+    for warning in launch.warnings:
+        yield line((warning, "yellow"))
+
+
+def plan_lines(tasks: Sequence[PlanTask], *, whole: bool = False) -> Iterator[Text]:
+    """With `whole`, every task and all of its prompt: for someone who is to judge the plan."""
+    shown = tasks if whole else tasks[:LISTED]
+    width = max((len(task.id) for task in shown), default=0)
+    for task in shown:
+        needs = f"  (needs {few(task.needs)})" * bool(task.needs)
+        yield line("  ", (task.id.ljust(width), "bold"), f"  {task.headline}", (needs, "dim"))
+        if whole and task.text.strip() != task.headline:
+            yield line((textwrap.indent(task.text.strip(), " " * 6), "dim"))
+    if rest := len(tasks) - len(shown):
+        yield line(f"  and {rest:,} more")
+
+
+def source_lines(launch: Launch) -> Iterator[Text]:
+    for source in launch.sources:
+        yield line("  ", (source.name, "bold"), f"  {plural(len(source.files), 'file')}")
+        for path in source.files:
+            yield line(f"      {path}", (" (not committed)" * (path in source.uncommitted), "dim"))
+
+
+def show_report(report: Report, common: Common, redactor: Redactor) -> None:
+    if common.as_json:
+        show_json(asdict(report), indent=None if common.output_format == "stream-json" else 2)
+    else:
+        show(*report_lines(report, common, redactor))
+
+
+def show_started(run: str, common: Common, **details: object) -> None:
+    """For a run that goes on without this process."""
+    if common.as_json:
+        started = {"run": run, "status": "running", **details}
+        show_json(started, indent=None if common.output_format == "stream-json" else 2)
+    else:
+        show(run)
+        show(next_step(f"status --watch {run}", "see how it is going", common), stderr=True)
+
+
+def was_interrupted(run: StoredRun) -> bool:
+    """For a run that another process had."""
+    ends = [one["stop"] for one in run.events() if "stop" in one and one["parent_id"] is None]
+    return run.journal.header.ended is not None and ends[-1:] == ["interrupted"]
+
+
+def exit_code(report: Report, *, interrupted: bool) -> Exit:
+    codes = {"done": Exit.DONE, "waiting": Exit.WAITING}
+    return Exit.INTERRUPTED if interrupted else codes.get(report.status, Exit.NOT_DONE)
+
+
+def report_lines(report: Report, common: Common, redactor: Redactor) -> Iterator[Text]:
+    done = [task for task in report.tasks if task.done]
+    others = [task for task in report.tasks if not task.done]
+    tally = f"{len(done):,} of {plural(len(report.tasks), 'task')} done"
+    yield line(
+        f"Run {report.run}: ", (report.status, f"bold {STYLES[report.status]}"), f", {tally}"
+    )
+    width = max((len(task.id) for task in done[:LISTED] + others[:LISTED]), default=0)
+    for tasks, kind in ((done, "done"), (others, "not done")):
+        for task in tasks[:LISTED]:
+            yield from _task_lines(redactor(task), width)
+            if remedy := way_out(task, report):
+                yield line((f"      {remedy}", "dim"))
+        if len(tasks) > LISTED:
+            yield line(f"  and {len(tasks) - LISTED:,} more {kind}")
+    for task in report.tasks:
+        if task.undone and task.done:
+            warning = f"The repair of {task.id} took back others' lines in {few(task.undone)}."
+            yield line((warning, "yellow"))
+    for question in report.questions:
+        yield _field("Asks", f"{question.task}: {question.command}")
+    for warning in report.warnings:
+        yield line((warning, "yellow"))
+    if report.summary:
+        yield _field("Planner", redactor(report.summary.strip()))
+    if report.reason:
+        label = "Stopped" if report.status == "stopped" else "Note"
+        yield _field(label, redactor(report.reason).replace("\n ", "\n"))
+    verdict = "unchecked" if report.check == "unchecked" else f"the check {report.check}"
+    yield _field("Branch", f"{report.branch} at {report.head[:8]}, {verdict}")
+    if accepted := acceptance(report):
+        yield _field("Target", accepted)
+    yield _field("Cost", cost(report.usage))
+    for number, (command, purpose) in enumerate(_next_steps(report)):
+        yield next_step(f"{command} {report.run}", purpose, common, "" if number else "Next")
+
+
+def acceptance(report: Report) -> str:
+    """What the target has of the run, or nothing if it has none of it."""
+    target = report.target or "HEAD"
+    without = f", with {few(report.left_out)} left out" if report.left_out else ""
+    if report.accepted:
+        return f"Accepted into {target} at {report.accepted[:8]}{without}."
+    return f"It was accepted into {target} earlier{without}." if without else ""
+
+
+def status_of(task: TaskReport) -> tuple[str, str]:
+    """A task's status as it is shown, and its colour."""
+    if task.left_out:
+        return "left out", "yellow"
+    return task.status, "green" if task.done else STYLES[task.status]
+
+
+def next_step(command: str, purpose: str, common: Common, label: str = "Next") -> Text:
+    place = f" -C {shlex.quote(str(common.directory))}" * bool(common.directory.parts)
+    return _field(label, f"braidwork {command}{place}") + line((f"  # {purpose}", "dim"))
+
+
+def _task_lines(task: TaskReport, width: int) -> Iterator[Text]:
+    status, colour = status_of(task)
+    detail = task.title if task.done else one_line(task.reason, 300) or task.title
+    yield line("  ", (status.ljust(12), colour), " ", (task.id.ljust(width), "bold"), f"  {detail}")
+    said = task.summary if task.status in ("failed", "empty") else task.check_output
+    if (not task.done or not task.files) and said.strip() not in task.reason:
+        ending = "\n".join(row[:200] for row in said.strip().split("\n")[-OUTPUT_LINES:])
+        yield line((textwrap.indent(ending, " " * 6), "dim"))
+    if task.ref and (task.status != "merged" or task.left_out):
+        yield line((f"      its work: {task.ref}", "dim"))
+
+
+def _next_steps(report: Report) -> Iterator[tuple[str, str]]:
+    if report.discarded:
+        return
+    if report.questions:
+        yield "approve", "or deny"
+    if report.seconds is None and report.status != "stopped":
+        yield "status --watch", "see how it is going"
+        return
+    if report.tasks and not report.accepted:
+        yield "review", "see what it did"
+    if report.head != report.base and not report.accepted:
+        yield "accept", f"bring it into {report.target or 'HEAD'}"
+    if report.status in ("stopped", "waiting"):
+        spent = any(task.stop == "budget" and task.status == "stopped" for task in report.tasks)
+        larger = "go on, with a larger --max-budget-usd or --max-tokens"
+        yield "resume", larger if spent else "go on from here"
+    elif any(not task.done for task in report.tasks):
+        yield "resume --retry-failed", "try the others again"
+
+
+def _field(name: str, value: str) -> Text:
+    return line((f"{name:<8}", "bold"), value.replace("\n", "\n" + " " * 8))

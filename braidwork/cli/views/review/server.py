@@ -1,0 +1,189 @@
+"""The review page with its buttons, for one person on this machine."""
+
+import hashlib
+import secrets
+import socket
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+import anyio.to_thread
+import pydantic
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from braidwork.agents.bridge import Bridge
+from braidwork.cli.commands.accept import resolutions
+from braidwork.cli.options import Common
+from braidwork.cli.terminal.console import safe, show, show_json
+from braidwork.cli.terminal.signals import interruptible
+from braidwork.cli.views.progress import ProgressLines
+from braidwork.cli.views.review.page import policy, render
+from braidwork.core.context import RunScope
+from braidwork.core.errors import BraidworkError
+from braidwork.core.redaction import Redactor
+from braidwork.core.text import plural
+from braidwork.orchestrator.accept import Accepted
+from braidwork.orchestrator.review.desk import Desk
+from braidwork.orchestrator.review.review import review_of
+from braidwork.orchestrator.storage.runs import StoredRun
+
+LOOPBACK = "127.0.0.1"
+HEADERS = {
+    "Content-Security-Policy": f"{policy(served=True)}; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+Handler = Callable[[bytes], Awaitable[Response]]
+
+
+async def serve_review(run: StoredRun, common: Common) -> None:
+    """Serves until Ctrl-C, which also stops the run if it is going on from here."""
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        door = _Door(listener.getsockname()[1], secrets.token_urlsafe(24))
+        async with (
+            interruptible() as interrupt,
+            RunScope() as tree,
+            Bridge(tree) as bridge,
+            anyio.create_task_group() as group,
+        ):
+            desk = Desk(run, group, ProgressLines(run.redactor))
+            app = _app(_Actions(desk), door, bridge)
+            server = uvicorn.Server(uvicorn.Config(app, lifespan="off", ws="none", log_config=None))
+            group.start_soon(bridge.run_on_asyncio, server.serve([listener]))
+            if common.as_json:
+                show_json({"run": run.id, "url": door.url}, indent=None)
+            else:
+                show(door.url)
+            show(f"Open that to review run {run.id}. Ctrl-C ends the server.", stderr=True)
+            with interrupt.scope:
+                await anyio.sleep_forever()
+            desk.close()
+            server.should_exit = True
+
+
+@dataclass(frozen=True)
+class _Door:
+    port: int
+    token: str
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.port}/?token={self.token}"
+
+    def admits(self, request: Request) -> bool:
+        """The token keeps out other users; Host, a rebound DNS name; Origin, other pages."""
+        host, origin = request.headers.get("host"), request.headers.get("origin")
+        token = request.query_params.get("token", "")
+        return (
+            host in (f"{LOOPBACK}:{self.port}", f"localhost:{self.port}")
+            and (origin == f"http://{host}" or (origin is None and request.method != "POST"))
+            and secrets.compare_digest(token.encode(), self.token.encode())
+        )
+
+
+class _Accept(pydantic.BaseModel, extra="forbid"):
+    head: str
+    without: list[str] = []
+    squash: bool = False
+    confirmed: str | None = None
+    """The digest of the resolved conflicts that were shown. None if there is nobody to ask."""
+
+    async def confirm(self, proposal: Accepted) -> None:
+        shown = ascii((proposal.old, proposal.left_out, proposal.conflicts))
+        if self.confirmed not in (None, digest := hashlib.sha256(shown.encode()).hexdigest()):
+            raise _Unconfirmed(proposal, digest)
+
+
+@dataclass
+class _Unconfirmed(Exception):
+    proposal: Accepted
+    digest: str
+
+
+class _SendBack(pydantic.BaseModel, extra="forbid"):
+    task: str
+    comment: str
+
+
+@dataclass(frozen=True)
+class _Actions:
+    desk: Desk
+
+    async def page(self, body: bytes) -> Response:
+        review = await review_of(self.desk.run)
+        return HTMLResponse(await anyio.to_thread.run_sync(partial(render, review, served=True)))
+
+    async def state(self, body: bytes) -> Response:
+        return JSONResponse({"running": self.desk.running})
+
+    async def accept(self, body: bytes) -> Response:
+        asked = _Accept.model_validate_json(body)
+        try:
+            done = await self.desk.accept(asked.head, asked.without, asked.squash, asked.confirm)
+        except _Unconfirmed as pending:
+            question = "Nothing was changed yet. To go ahead, press Accept again."
+            response = _say("\n".join([*resolutions(pending.proposal), question]), 428)
+            response.headers["Braidwork-Confirm"] = pending.digest
+            return response
+        target = done.target or "HEAD"
+        if done.old == done.new:
+            return _say(f"{target} already has this work.")
+        left_out = f" Left out: {', '.join(done.left_out)}." * bool(done.left_out)
+        tasks = plural(len(done.tasks), "task")
+        outcome = f"{target} now has {tasks}, at {done.new[:8]}.{left_out}"
+        return _say("\n".join([outcome, *resolutions(done)]))
+
+    async def send_back(self, body: bytes) -> Response:
+        asked = _SendBack.model_validate_json(body)
+        returned = await self.desk.send_back(asked.task, asked.comment)
+        if not returned.obstacle:
+            return _say(f"Your comment went to {returned.id}.")
+        return _say(
+            f"Your comment is saved for {returned.id}, but the run cannot go on yet. "
+            f"{returned.obstacle} Then run `braidwork resume {self.desk.run.id}`."
+        )
+
+
+def _app(actions: _Actions, door: _Door, bridge: Bridge) -> Starlette:
+    def route(method: str, path: str, handler: Handler) -> Route:
+        async def endpoint(request: Request) -> Response:
+            if door.admits(request):
+                # Uvicorn is on the bridge's asyncio loop; the run and its journal stay on ours.
+                response = await bridge.run_on_host(partial(_answer, handler, await request.body()))
+            else:
+                response = PlainTextResponse("Open the address that `review --serve` printed.", 403)
+            response.headers.update(HEADERS)
+            return response
+
+        return Route(path, endpoint, methods=[method])
+
+    return Starlette(
+        routes=[
+            route("GET", "/", actions.page),
+            route("GET", "/state", actions.state),
+            route("POST", "/accept", actions.accept),
+            route("POST", "/send-back", actions.send_back),
+        ]
+    )
+
+
+async def _answer(handler: Handler, body: bytes) -> Response:
+    try:
+        return await handler(body)
+    except pydantic.ValidationError:
+        return _say("That is not a request that the page makes. Reload the page.", 400)
+    except (BraidworkError, OSError) as error:
+        return _say(str(error), 409)
+
+
+def _say(message: str, status: int = 200) -> Response:
+    """To the page, and to the terminal, where it outlasts the page."""
+    message = safe(Redactor(()).text(message))
+    show(message, stderr=True)
+    return PlainTextResponse(message, status)

@@ -1,0 +1,190 @@
+"""A run's settings. A flag beats the environment, then come the plan and braidwork.toml."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from braidwork.agents.agent import DEFAULT_MAX_TURNS
+from braidwork.agents.external.template import split_command
+from braidwork.agents.prices import Price
+from braidwork.agents.providers import split_model
+from braidwork.core.budget import DEFAULT_BUDGET, Budget
+from braidwork.core.errors import UserError
+from braidwork.orchestrator.config.agent_files import read_agent_files
+from braidwork.orchestrator.config.loader import Strict, read_document, validate
+from braidwork.workspaces.run_workspace import DEFAULT_CHECK_SECONDS
+from braidwork.workspaces.sandbox.policy import Mode, Policy
+
+FILE_NAME = "braidwork.toml"
+DEFAULT_MODEL = "anthropic:claude-sonnet-5-5"
+"""The newest Sonnet whose price is listed, so that cost and dollar limits need no settings."""
+DEFAULT_WORKER = "coder"
+MAX_MODEL_CALLS = 10_000_000
+
+
+def _model_name(spec: str) -> str:
+    split_model(spec)
+    return spec
+
+
+def _shell_command(command: str) -> str:
+    if "\0" in command:
+        raise ValueError("a command cannot hold a NUL character")
+    return command if command.strip() else ""
+
+
+def _command_line(command: str) -> str:
+    split_command(_shell_command(command))
+    return command
+
+
+CommandLine = Annotated[str, AfterValidator(_command_line)]
+ModelName = Annotated[str, AfterValidator(_model_name)]
+ShellCommand = Annotated[str, AfterValidator(_shell_command)]
+Rules = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Paths = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: v.split(os.pathsep) if isinstance(v, str) else v)
+]
+
+
+class NamedWorker(Strict):
+    """A coder with instructions of its own, for tasks to name and other coders to hand off to."""
+
+    description: str = ""
+    instructions: str = ""
+    model: ModelName | None = None
+    max_turns: PositiveInt | None = None
+    tools: tuple[Literal["read", "write", "edit", "search", "bash", "delegate"], ...] | None = None
+    allow: Rules = ()
+    ask: Rules = ()
+    deny: Rules = ()
+    agent: Literal["claude-code", "codex", "opencode"] | None = None
+    """Does the work in place of our own coder, as `acp` and `command` do."""
+    acp: CommandLine | None = None
+    """Starts an agent that speaks the Agent Client Protocol."""
+    command: CommandLine | None = None
+    """Any other program. The prompt takes the place of {prompt}, or else comes on stdin."""
+    keys: Rules = ()
+    """Model keys that such a program gets, by the names of their variables."""
+    state: Paths = ()
+    """Folders that it may write to in the sandbox."""
+    file: str | None = None
+    """The agent file that it was read from."""
+
+    @property
+    def is_external(self) -> bool:
+        return bool(self.agent or self.acp or self.command)
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if sum(map(bool, (self.agent, self.acp, self.command))) > 1:
+            raise ValueError("it may have only one of `agent`, `acp` and `command`")
+        if any(not folder.startswith(("/", "~")) for folder in self.state):
+            raise ValueError("each folder in `state` must start with / or ~")
+        return self
+
+
+class Settings(Strict):
+    check: ShellCommand | None = None
+    """Must pass before the branch moves. Empty means none, and that none is proposed."""
+    quick_check: ShellCommand | None = None
+    """What workers are told to run, where the check is slow."""
+    check_timeout: PositiveFloat = DEFAULT_CHECK_SECONDS
+    allow_red_base: bool = False
+    setup: ShellCommand | None = None
+    jobs: Annotated[int, Field(ge=1, le=1024)] = 4
+    model: ModelName | None = None
+    planner_model: ModelName | None = None
+    worker: str = DEFAULT_WORKER
+    planner: str | None = None
+    """Another agent, to plan in place of our own planner."""
+    max_turns: PositiveInt = DEFAULT_MAX_TURNS
+    """For each agent."""
+    max_tokens: PositiveInt | None = DEFAULT_BUDGET.tokens
+    max_budget_usd: PositiveFloat | None = None
+    timeout: PositiveFloat | None = DEFAULT_BUDGET.seconds
+    task_timeout: PositiveFloat = 3600
+    """For a task that names none."""
+    max_replans: NonNegativeInt = 2
+    max_repairs: NonNegativeInt = 2
+    sandbox: Mode = "auto"
+    sandbox_writable: Paths = ()
+    """On top of the worktree, its temporary folder and the package caches."""
+    sandbox_network: bool = True
+    otel: bool = False
+    """Whether to send spans to an OpenTelemetry collector."""
+    prices: dict[str, Price] = Field(default_factory=dict)
+    workers: dict[str, NamedWorker] = Field(default_factory=dict)
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.max_tokens, self.max_budget_usd, MAX_MODEL_CALLS, self.timeout)
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.sandbox, self.sandbox_writable, self.sandbox_network)
+
+    def given(self) -> dict[str, Any]:
+        """The settings that someone set, as opposed to defaults."""
+        names = [name for name in Settings.model_fields if name in self.model_fields_set]
+        return {name: getattr(self, name) for name in names}
+
+    def under(self, above: "Settings") -> "Settings":
+        """These, where `above` has nothing to say. Tables are merged by entry."""
+        mine, theirs = self.given(), above.given()
+        tables = {name: mine[name] | theirs[name] for name in TABLES & mine.keys() & theirs.keys()}
+        return Settings(**(mine | theirs | tables))
+
+
+TABLES = {"prices", "workers"}
+
+
+def from_file(root: Path) -> Settings:
+    path = root / FILE_NAME
+    return validate(Settings, read_document(path), str(path)) if path.exists() else Settings()
+
+
+def from_environment(environment: Mapping[str, str] = os.environ) -> Settings:
+    settings = Settings()
+    for name in Settings.model_fields.keys() - TABLES:
+        if value := environment.get(variable := f"BRAIDWORK_{name.upper()}"):
+            settings = settings.under(validate(Settings, {name: value}, variable))
+    return settings
+
+
+def from_flags(flags: Mapping[str, Any]) -> Settings:
+    settings = Settings()
+    for name, value in flags.items():
+        settings = settings.under(validate(Settings, {name: value}, f"--{name.replace('_', '-')}"))
+    return settings
+
+
+def resolve_settings(root: Path, flags: Settings, plan: Settings | None = None) -> Settings:
+    file, users = from_file(root), (plan or Settings()).under(from_environment()).under(flags)
+    if file.sandbox == "off" and "sandbox" not in users.given():
+        raise UserError(
+            f"{root / FILE_NAME} turns the sandbox off, and a repository cannot decide that.",
+            hint="If you agree, pass `--sandbox off` or set BRAIDWORK_SANDBOX=off.",
+        )
+    settings = file.under(users)
+    return _from_agent_files(root, settings).under(settings)
+
+
+def _from_agent_files(root: Path, settings: Settings) -> Settings:
+    claude = (settings.model or DEFAULT_MODEL).startswith("anthropic:")
+    workers = {
+        name: validate(NamedWorker, keys | {"file": str(path.relative_to(root))}, str(path))
+        for name, (path, keys) in read_agent_files(root, claude=claude).items()
+    }
+    return Settings(workers=workers) if workers else Settings()

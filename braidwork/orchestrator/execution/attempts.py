@@ -1,0 +1,277 @@
+"""One attempt at a task: a first try, a repair, or either of those taken up after a stop."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import anyio
+
+from braidwork.agents.command import Command
+from braidwork.agents.resume_turn import Reentry
+from braidwork.core.budget import Budget
+from braidwork.core.context import Context
+from braidwork.core.errors import BraidworkError
+from braidwork.core.messages import calls_of
+from braidwork.core.text import few
+from braidwork.core.worker import Result, Task, Worker
+from braidwork.orchestrator.execution import prompts
+from braidwork.orchestrator.execution.conflict_watch import ConflictWatch
+from braidwork.orchestrator.execution.race import Race
+from braidwork.orchestrator.execution.registry import WorkerRegistry
+from braidwork.orchestrator.execution.task_worker import task_worker
+from braidwork.orchestrator.scheduling.facts import AttemptEnded, AttemptStarted, Fact, Paused
+from braidwork.orchestrator.scheduling.state import State, TaskState
+from braidwork.orchestrator.storage.journal import Journal
+from braidwork.orchestrator.storage.recorder import Recorder
+from braidwork.patterns.reporting import summary_of
+from braidwork.workspaces.machine_faults import MachineFault
+from braidwork.workspaces.merging.blame import files_undone
+from braidwork.workspaces.merging.conflicts import combine
+from braidwork.workspaces.merging.trees import files_with_new_markers
+from braidwork.workspaces.run_workspace import RunWorkspace
+from braidwork.workspaces.slots.slot import USED_STASH, Slot
+
+AWAITS_APPROVAL = "It was waiting for approval."
+STARTED_OVER = "Its worktree was lost before its files were saved, so it started over."
+
+
+@dataclass(frozen=True)
+class _Assignment:
+    begun: AttemptStarted
+    worker: Worker
+    task: Task
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass
+class _Control:
+    """A handle on an attempt, which may be interrupted before it has had a turn to start."""
+
+    tell: Callable[[Fact], None] = lambda fact: None
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    questions: int = 0
+    time_left: float = 0
+
+
+@dataclass(frozen=True)
+class Attempts:
+    workspace: RunWorkspace
+    registry: WorkerRegistry
+    journal: Journal
+    recorder: Recorder
+    conflict_watch: ConflictWatch
+    goal: str
+    _controls: dict[str, _Control] = field(default_factory=lambda: defaultdict(_Control))
+
+    def interrupt(self, id: str) -> None:
+        self._controls[id].scope.cancel()
+
+    @contextmanager
+    def paused(self, id: str, reason: str) -> Iterator[None]:
+        """While a task waits for a person, its time does not run. Its forks may each be asking."""
+        control = self._controls[id]
+        if not control.questions:
+            control.time_left = control.scope.deadline - anyio.current_time()
+            control.scope.deadline = math.inf
+        control.questions += 1
+        control.tell(Paused(id, reason))
+        try:
+            yield
+        finally:
+            control.questions -= 1
+            if not control.questions:
+                control.scope.deadline = anyio.current_time() + control.time_left
+        if not control.questions:
+            control.tell(Paused(id, None))
+
+    def may_wait(self, seconds: float, ctx: Context, *, deadline: float) -> bool:
+        """A wait for a quota counts against the run's deadline, but not against the task's."""
+        if anyio.current_time() + seconds >= deadline:
+            return False
+        if control := self._controls.get(ctx.span.task_id or ""):
+            control.scope.deadline += seconds
+        return True
+
+    async def run(self, state: State, id: str, ctx: Context, tell: Callable[[Fact], None]) -> None:
+        """Tells `Begun`, and then, even if it is cancelled, `Attempted`."""
+        task, control = state.tasks[id], self._controls[id]
+        control.tell = tell
+        if await self._files_are_lost(task):
+            job = replace(await self._assign(state, id), warnings=(STARTED_OVER,))
+        else:
+            job = await self._resumed(task) or await self._assign(state, id)
+        seconds = task.spec.timeout or self.registry.settings.task_timeout
+        talks = not isinstance(job.worker, Command | Race)
+        self.recorder.follow(id, ctx, job.worker.name, job.task if talks else None)
+        tell(job.begun)
+
+        result = None
+        with self.conflict_watch.watching(id) as watched:
+            try:
+                async with self.workspace.slot_for(id, job.begun.base, job.begun.start) as slot:
+                    watched.slot = slot
+                    result = await ctx.delegate(
+                        job.worker,
+                        job.task,
+                        budget=Budget(seconds=seconds),
+                        workspace=slot,
+                        task_id=id,
+                        inbox=watched.inbox,
+                        scope=control.scope,
+                    )
+            except BraidworkError as error:
+                result = Result(stop=error.stop, error=str(error))
+            finally:
+                used, watched.slot = watched.slot, None
+                if result and result.stop in ("timeout", "interrupted"):
+                    result = self._explained(result, id, control.scope, seconds)
+                elif result and result.stop == "failed":
+                    result = self._unless_machine_fault(result)
+                with anyio.CancelScope(shield=True):
+                    fact = await self._outcome(task, job.begun, result, used, ctx)
+                del self._controls[id]
+                tell(replace(fact, warnings=job.warnings + fact.warnings))
+
+    def _unless_machine_fault(self, result: Result) -> Result:
+        try:
+            self.workspace.pool.ensure_writable(result.error or "")
+        except MachineFault as fault:
+            return replace(result, stop=fault.stop, error=str(fault))
+        return result
+
+    def _explained(
+        self, result: Result, id: str, scope: anyio.CancelScope, seconds: float
+    ) -> Result:
+        if self.journal.has_asked(id):
+            return replace(result, stop="blocked", error=AWAITS_APPROVAL)
+        if anyio.current_time() >= scope.deadline:
+            return replace(result, stop="timeout", error=f"It timed out after {seconds:g} s.")
+        return replace(result, stop="interrupted", error="It was stopped.")
+
+    async def _assign(self, state: State, id: str) -> _Assignment:
+        task, workspace, check = state.tasks[id], self.workspace, self.registry.settings.check
+        spec, head = task.spec, workspace.queue.head
+        begun = AttemptStarted(
+            id, head, None, await workspace.repo.resolve(workspace.names.ref(id))
+        )
+        brief = prompts.task_brief(self.goal, state, id)
+        if task.repair != "coder":
+            worker: Worker = Command() if spec.command else task_worker(self.registry, spec)
+            if spec.attempts > 1:
+                worker = Race(worker, spec, workspace, check, lambda: self.journal.asked(id))
+            return _Assignment(
+                begun, worker, Task(spec.command or prompts.with_comments(brief, task))
+            )
+
+        work = task.work.commit if task.work else None
+        combined = await combine(
+            workspace.repo, head, work or head, checked=bool(check), since=work and task.own_base
+        )
+        conflicts = [replace(c, resolved_by=c.resolved_by or "repair") for c in combined.conflicts]
+        begun = replace(
+            begun, start=combined.tree, conflicts=tuple(conflicts), lock_files=combined.lock_files
+        )
+        speaker, history = self.journal.conversation(id)
+        trouble = prompts.repair_brief(state, id, combined.unresolved, combined.lock_files)
+        prompt = trouble if history else f"{brief}\n\n{trouble}"
+        coder = task_worker(self.registry, spec, speaker)
+        return _Assignment(begun, coder, Task(prompts.with_comments(prompt, task), history=history))
+
+    async def _files_are_lost(self, task: TaskState) -> bool:
+        """A conversation must not go on without its files: the model would take them for done."""
+        ref = self.workspace.names.ref(task.spec.id)
+        if not task.begun or (task.spec.command and task.repair != "coder"):
+            return False
+        if self.workspace.pool.is_unsaved(ref):
+            return True
+        had_files = task.begun.ref_was or (task.work and task.work.stopped and task.work.commit)
+        return bool(had_files) and not await self.workspace.repo.resolve(ref)
+
+    async def _resumed(self, task: TaskState) -> _Assignment | None:
+        """A coder that was cut off goes on from its last turn, with its files."""
+        if not task.begun:
+            return None
+        speaker, history = self.journal.conversation(task.spec.id)
+        if not history:
+            return None
+        saved = await self.workspace.repo.resolve(self.workspace.names.ref(task.spec.id))
+        begun = task.begun
+        if saved != begun.ref_was:
+            begun = replace(begun, start=saved, ref_was=saved)
+        if begun.start and not await self.workspace.repo.has(begun.start):
+            return None  # a repair began on another machine, and had saved nothing yet
+        reentry = Reentry.into(history)
+        if reentry and self.journal.has_asked(task.spec.id):  # its next call had not begun
+            coder = task_worker(self.registry, task.spec, speaker, reentry)
+            return _Assignment(begun, coder, Task("", history=reentry.history))
+        # A call that was cut may be half done, so whether to repeat it is for the model to say.
+        finished = reentry.history if reentry else history
+        cut = [call for message in history[len(finished) :] for call in calls_of(message)]
+        coder = task_worker(self.registry, task.spec, speaker)
+        return _Assignment(begun, coder, Task(prompts.resume_brief(cut), history=finished))
+
+    async def _outcome(
+        self,
+        task: TaskState,
+        begun: AttemptStarted,
+        result: Result | None,
+        slot: Slot | None,
+        ctx: Context,
+    ) -> AttemptEnded:
+        id, ended = task.spec.id, result or ctx.cancelled()
+        work = slot.work if slot else None
+        if ended.history and ended.last_worker:  # a race's winner is only known now
+            self.journal.start_conversation(id, ended.last_worker.name, ended.history)
+        files = await self.workspace.repo.changed(begun.base, work) if work else ()
+        said, error = summary_of(ended), ended.error or ""
+        fact = AttemptEnded(
+            id, ended.stop, begun.base, work, said, error, files, cut_off=not result
+        )
+        if slot and slot.used_stash:
+            fact = replace(fact, warnings=(USED_STASH,))
+        if fact.stopped:
+            return fact
+        self.journal.withdraw_questions(id)
+        if task.repair and task.work and task.work.commit:
+            return await self._repaired(
+                task, task.work, task.work.commit, await self._vetted(begun, fact)
+            )
+        return fact
+
+    async def _vetted(self, begun: AttemptStarted, fact: AttemptEnded) -> AttemptEnded:
+        """A repair is not done while a conflict is left, with markers or without."""
+        left = [one.path for one in begun.conflicts if one.resolved_by == "repair"]
+        if not (left and begun.start and fact.stop == "done"):
+            return fact
+        if fact.commit and (
+            marked := await files_with_new_markers(self.workspace.repo, begun.base, fact.commit)
+        ):
+            error = f"It left conflict markers in {few(marked)}."
+            return replace(fact, stop="failed", error=error, retry=True)
+        # A conflict with no markers, as in a binary file, looks resolved if it is left alone.
+        touched = {*fact.files, *await self.workspace.repo.changed(begun.base, begun.start)}
+        if dropped := [path for path in left if path not in touched]:
+            return replace(
+                fact, stop="failed", error=f"It left out the task's change to {few(dropped)}."
+            )
+        return fact
+
+    async def _repaired(
+        self, task: TaskState, first: AttemptEnded, before: str, fact: AttemptEnded
+    ) -> AttemptEnded:
+        repo, names, id = self.workspace.repo, self.workspace.names, fact.id
+        if fact.stop != "done" or not fact.commit:
+            if task.landing:  # the work as it was is of more use than a repair that failed
+                await repo.keep(names.ref(id), before, archive=names.archive(id))
+            return fact
+        work = fact.commit
+        if task.brought:  # the commits that were brought stay in its history
+            work = await repo.commit(f"{work}^{{tree}}", [fact.base, before], f"Repair {id}")
+            await repo.move(names.ref(id), old=fact.commit, new=work)
+        summary = fact.summary
+        if task.repair == "coder" and not task.spec.command:
+            summary = f"{first.summary}\n\nRepair: {summary}".strip()
+        undone = await files_undone(repo, before, fact.base, work)
+        return replace(fact, commit=work, summary=summary, undone=undone)

@@ -1,0 +1,102 @@
+"""Makes a worker of another agent, as a run's settings describe it."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+from braidwork.agents.external import VENDORS
+from braidwork.agents.external.adapter import EVERY_TOOL, Adapter, AgentOptions
+from braidwork.agents.external.template import Template
+from braidwork.agents.external.worker import ExternalAgent, briefing
+from braidwork.agents.permissions import Permissions
+from braidwork.core.errors import UserError
+from braidwork.orchestrator.config.settings import NamedWorker, Settings
+from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.slots.provision import INCLUDE_FILE
+from braidwork.workspaces.slots.python_env import USUAL_NAMES
+
+EXECUTABLE_LINK_OR_SUBMODULE = (b"100755", b"120000", b"160000")
+
+
+def installed() -> list[str]:
+    return [name for name, vendor in VENDORS.items() if shutil.which(vendor.program)]
+
+
+async def ensure_in_worktrees(agent: ExternalAgent, repo: Repository, commit: str) -> None:
+    """Raises UserError if its program is a relative path that a new worktree would lack."""
+    path = PurePath(agent.adapter.program)
+    if not agent.runs_from_worktree or _may_be_provided(repo.root, path):
+        return
+    for place in (path, *path.parents[:-1]):
+        entry = await repo.git.run("ls-tree", commit, "--", f":(literal){place}")
+        if entry.stdout.startswith(EXECUTABLE_LINK_OR_SUBMODULE):
+            return
+    raise UserError(
+        f"The worker {agent.name} runs `{agent.adapter.program}`, "
+        "which is not an executable file in the commit that the run starts from.",
+        hint="Commit it as executable, make it in `setup`, or give its absolute path.",
+    )
+
+
+def _may_be_provided(root: Path, path: PurePath) -> bool:
+    """Whether a worktree may get it with its Python environment, or as an included file."""
+    included = (root / INCLUDE_FILE).exists() and shutil.which(root / path)
+    return bool(included) or any(map(path.is_relative_to, USUAL_NAMES))
+
+
+def inherit_program(host: NamedWorker, named: NamedWorker, settings: Settings) -> NamedWorker:
+    """A worker that has no program of its own, as the run's agent and on that one's account."""
+    providers, usual = _adapter(host).providers, host.model or settings.model or ""
+    provider = (named.model or "").partition(":")[0]
+    # An agent that serves several providers may have a login for only the one that it is using.
+    fits = provider in providers and (len(providers) == 1 or usual.startswith(f"{provider}:"))
+    inherited = {key: getattr(host, key) for key in ("agent", "acp", "command", "keys", "state")}
+    return named.model_copy(
+        update={
+            **inherited,
+            "model": named.model if fits else host.model,
+            "max_turns": named.max_turns or host.max_turns,
+            "allow": named.allow or host.allow,
+            "ask": (*host.ask, *named.ask),
+            "deny": (*host.deny, *named.deny),
+        }
+    )
+
+
+def external_agent(
+    name: str,
+    named: NamedWorker,
+    settings: Settings,
+    *,
+    model: str | None = None,
+    checks: Sequence[str] = (),
+    read_only: bool = False,
+    callers: Sequence[Permissions] = (),
+) -> ExternalAgent:
+    adapter = _adapter(named)
+    # One plan may mix agents, so the run's model is only for those that can use it.
+    shared = settings.model and settings.model.partition(":")[0] in adapter.providers
+    written = settings.workers.get(name)
+    if written and written.allow and not written.is_external and name not in VENDORS:
+        callers = (*callers, Permissions(written.allow))  # for a coder, that list is a limit
+    terms = AgentOptions(
+        model or named.model or (settings.model if shared else None),
+        named.max_turns or settings.max_turns,
+        read_only,
+        checks,
+        (*callers, Permissions(named.allow, named.ask, named.deny)),
+        named.keys,
+        named.state,
+        EVERY_TOOL if named.tools is None else EVERY_TOOL.intersection(named.tools),
+    )
+    return ExternalAgent(name, adapter, terms, briefing(terms, named.instructions), settings.prices)
+
+
+def _adapter(named: NamedWorker) -> Adapter:
+    if named.agent:
+        return VENDORS[named.agent]
+    if named.acp:
+        from braidwork.agents.external.acp import Acp  # an extra
+
+        return Acp(named.acp)
+    return Template(named.command or "")

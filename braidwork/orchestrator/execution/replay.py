@@ -1,0 +1,128 @@
+"""A run done again from its trace. Its tools, merges and checks are real."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+
+import anyio
+
+from braidwork.agents.replay import Replay
+from braidwork.agents.request_diff import Segment, differences, same_course
+from braidwork.core.errors import UserError
+from braidwork.core.events import Event, Notice, Span, TaskChanged
+from braidwork.core.model import Progress, Request, Response
+from braidwork.core.text import few
+from braidwork.core.traces.records import Record
+from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.execution.prompts import BY_TIMING
+from braidwork.orchestrator.execution.registry import WorkerRegistry
+from braidwork.orchestrator.scheduling.facts import Planned
+from braidwork.orchestrator.storage.journal import Header, Replayed
+from braidwork.orchestrator.storage.runs import StoredRun, open_run
+
+PATIENCE_SECONDS = 10
+UNDER_WAY = ("running", "waiting", "stopped")
+
+
+class RunReplay(Replay):
+    """Keeps the record's order, since which task lands first decides who meets a conflict."""
+
+    def __init__(self, run: StoredRun, replayed: Replayed, emit: Callable[[Event], None]) -> None:
+        self._emit = emit
+        self._root: Span | None = None
+        self._told: set[str] = set()
+        with open_run(run.repo, replayed.run) as recorded:
+            super().__init__(recorded.trace, ignore=[*BY_TIMING, *replayed.ignore])
+            self._plan = _first_plan(recorded)
+        records = self._trace.events()
+        self._lag = anyio.current_time() - records[0]["time"]
+        """From a time in the record to the same moment of this run."""
+        self._awaited: dict[tuple[str, str], float] = {}
+        """What became of tasks in the record, and when, that has not happened here yet."""
+        for record in records:
+            if record["type"] == "task_changed" and record["status"] not in UNDER_WAY:
+                self._awaited.setdefault((record["task_id"], record["status"]), record["time"])
+        for record in run.events():  # it is being resumed
+            if record["type"] == "task_changed":
+                self._reached(record["task_id"], record["status"])
+        asked = (one for one in records if one["type"] == "turn" and one["tool_name"] == "ask_user")
+        # A call that was refused, as for its arguments, never reached the user.
+        answered = (turn for turn in asked if turn["stop_reason"] != "tool_error")
+        self._answers = (self._trace.content(turn["output_hash"]) for turn in answered)
+
+    async def respond(self, request: Request, progress: Progress) -> Response:
+        call = self._take(request)
+        # If this run has gone another way, what the answer waits for may never come.
+        with anyio.CancelScope(deadline=call["time"] + self._lag + PATIENCE_SECONDS):
+            while next(iter(self._awaited.values()), call["time"]) < call["time"]:
+                await anyio.sleep(0.01)
+        return self._answer(call, progress)
+
+    def follow(self, event: Event) -> None:
+        self._root = self._root or event.span
+        if isinstance(event, TaskChanged):
+            self._reached(event.task_id, event.status)
+
+    async def confirm(self, tasks: tuple[PlanTask, ...]) -> tuple[PlanTask, ...] | None:
+        """The plan as the user had it, who may have edited or declined it."""
+        return self._plan.tasks if self._plan else None
+
+    @property
+    def interview(self) -> Callable[[str], Awaitable[str | None]] | None:
+        """The user's answers, if the planner had someone to ask."""
+
+        async def answer(question: str) -> str | None:
+            return next(self._answers, None)
+
+        opening = self._trace.calls()[:1]
+        offered = [tool[0] for call in opening for tool in self._trace.content(call["tools"]) or ()]
+        return answer if "ask_user" in offered else None
+
+    def _differs(self, call: Record, recorded: list[Segment], now: list[Segment]) -> None:
+        """Real commands seldom print the same twice, so here that is said and is not the end."""
+        if not (self._root and same_course(recorded, now)):
+            return super()._differs(call, recorded, now)
+        for where in differences(recorded, now):
+            text = f"{call['task_id'] or call['worker']} differs from the record {where}"
+            if text not in self._told:  # each later request has it too
+                self._told.add(text)
+                self._emit(Notice(self._root, text))
+        return None
+
+    def _reached(self, id: str, status: str) -> None:
+        self._awaited.pop((id, status), None)
+        if status not in (*UNDER_WAY, "queued", "pending"):  # it has ended, in whatever way
+            self._awaited = {key: time for key, time in self._awaited.items() if key[0] != id}
+
+
+def header_of_replay(run: StoredRun, ignore: Sequence[str]) -> tuple[Header, Planned | None]:
+    """How to start a run again as it started. Raises UserError if its trace will not do."""
+    _ensure_patterns(ignore)
+    if run.live:
+        raise UserError(f"Run {run.id} is still going.", hint="Replay it once it has ended.")
+    if not (records := run.events()):
+        raise UserError(f"Run {run.id} has no trace.", hint="Name a run that got under way.")
+    Replay(run.trace)  # which refuses a trace that lacks content, before a new run is made
+    was = run.journal.header
+    registry, worked = WorkerRegistry(was.settings), {record["worker"] for record in records}
+    if was.kind == "goal" and registry.planner:
+        worked.add(registry.planner.name)
+    external = {name for name, worker in registry.workers.items() if worker.is_external}
+    if others := sorted(worked & external):
+        cause = f"Run {run.id} used {few(others)}, whose model calls are not in the record."
+        raise UserError(cause, hint="`braidwork trace --content` shows what was said.")
+    start = {name: getattr(was, name) for name in ("kind", "goal", "base", "target", "settings")}
+    header = Header(**start, replayed=Replayed(run=run.id, ignore=tuple(ignore)))
+    return header, None if was.kind == "goal" else _first_plan(run)
+
+
+def _first_plan(run: StoredRun) -> Planned | None:
+    return next((fact for fact in run.journal.facts() if isinstance(fact, Planned)), None)
+
+
+def _ensure_patterns(patterns: Iterable[str]) -> None:
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            cause = f"--ignore {pattern!r} is not a regular expression: {error}."
+            raise UserError(cause, hint="Put a backslash before each special character.") from None

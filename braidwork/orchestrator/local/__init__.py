@@ -1,0 +1,1 @@
+"""The backend that does a run's work on this machine."""

@@ -1,0 +1,61 @@
+"""Planning alone: the planner's first valid plan is handed back, and nothing is run."""
+
+from dataclasses import dataclass
+
+from braidwork.core.context import Context, RunScope
+from braidwork.core.tool import Finish
+from braidwork.core.worker import Result, Task
+from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.execution.otel import exporting
+from braidwork.orchestrator.execution.registry import WorkerRegistry
+from braidwork.orchestrator.local.runner import Observer
+from braidwork.orchestrator.planning.planner import Planner
+from braidwork.orchestrator.preflight import Launch
+from braidwork.orchestrator.scheduling.state import State
+from braidwork.workspaces.slots.pool import Pool
+from braidwork.workspaces.slots.provision import Provision
+
+
+async def plan_only(launch: Launch, observer: Observer) -> Result:
+    """If it ends `done`, its output is the tasks."""
+    header = launch.header
+    async with (
+        exporting(header.settings, observer.on_event) as listener,
+        RunScope(on_event=listener) as tree,
+    ):
+        return await tree.root().delegate(
+            _Drafter(launch, observer),
+            header.goal,
+            budget=header.settings.budget,
+            scope=observer.interrupt,
+        )
+
+
+@dataclass(frozen=True)
+class _Drafter:
+    launch: Launch
+    observer: Observer
+    name: str = "plan"
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        async def on_plan(tasks: tuple[PlanTask, ...], ctx: Context) -> Finish:
+            return Finish(tasks)
+
+        repo, header = self.launch.repo, self.launch.header
+        pool = Pool(repo, await Provision.read(repo, None), "plan", self.launch.sandbox)
+        async with pool.lease(header.base, role="bare") as slot:
+            planner = Planner(
+                WorkerRegistry(header.settings),
+                slot,
+                lambda: header.base,
+                State,
+                on_plan,
+                self.observer.interview,
+            )
+            agent = await planner.agent()
+            result = await ctx.delegate(agent, task, workspace=slot)
+        if result.ok and isinstance(result.output, str):
+            return Result(
+                stop="failed", error=f"The planner made no plan. It said: {result.output}"
+            )
+        return result

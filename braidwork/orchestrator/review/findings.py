@@ -1,0 +1,238 @@
+"""What a person should look at before they accept a run. No model has a say in it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal, get_args
+
+from braidwork.core import redaction
+from braidwork.core.text import few, plural
+from braidwork.orchestrator.scheduling.state import UNENDED
+from braidwork.orchestrator.storage.journal import Check
+from braidwork.orchestrator.storage.report import Report, TaskReport
+from braidwork.workspaces.patches import LARGE_BYTES, Patch
+
+Kind = Literal["head", "held", "secret", "tests", "check", "flaky", "undone", "resolved", "large"]
+"""The gravest first."""
+
+RESOLVERS = {"rule": "by rule", "tool": "by the lock file's own tool", "repair": "by a repair"}
+_TEST_FILE = re.compile(
+    r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|tests?\.\w+)$|([._-](test|spec)|Tests?)\.\w+$"
+)
+_TEST = re.compile(
+    r"""\s*(?:(?:async )?(?:def|func|fn) ([tT]est\w*)|x?(?:it|test)[.\w]*[( ]\s*["'`](.+?)["'`])"""
+)
+_SKIP = re.compile(
+    r"\bmark\.(skip|skipif|xfail)\b|\bpytest\.(skip|xfail|importorskip)\(|\bcollect_ignore"
+    r"|@(unittest\.)?(skip|skipIf|skipUnless|expectedFailure)\b|\b[sS]kipTest\b"
+    r"|\b(it|test|describe|suite)\.(skip|only|todo|fixme)\b|\bx(it|test|describe)\("
+    r"|\bt\.Skip(f|Now)?\(|#\[ignore\b|@(Disabled|Ignore)\b"
+)
+_CI_FILE = re.compile(
+    r"\.(github/(workflows|actions)|ci|circleci|buildkite|woodpecker)/|Jenkinsfile$"
+    r"|(\.gitlab-ci|\.travis|\.drone|azure-pipelines|bitbucket-pipelines)\.ya?ml$"
+)
+_CHECK_FILE = re.compile(
+    r"braidwork\.toml|conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|\.coveragerc"
+    r"|\.?(ruff\.toml|mypy\.ini)|\.pre-commit-config\.yaml|\.mocharc.*|\.eslintrc.*"
+    r"|(jest|vitest|playwright|eslint)\.config\.\w+"
+)
+_RUNNERS = {"Makefile": "make", "GNUmakefile": "make", "justfile": "just", "Rakefile": "rake"}
+# Most edits to a manifest are to its dependencies, so only those near these words count.
+_MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json")
+_CHECK_SETTING = re.compile(
+    r"""tool[.:](pytest|ruff|mypy|coverage|tox)|addopts|testpaths|filterwarnings|norecursedirs"""
+    r"""|python_(files|functions)|"(scripts|jest|(pre|post)?test[^"]*|lint[^"]*)"\s*:"""
+)
+
+
+@dataclass(frozen=True)
+class Concern:
+    kind: Kind
+    text: str
+    task: str | None = None
+    path: str | None = None
+    line: int | None = None
+
+
+def concerns(
+    report: Report,
+    changes: Mapping[str, Sequence[Patch]],
+    commands: Sequence[str],
+    known: Collection[str],
+    checks: Sequence[Check],
+    changed: Collection[str],
+) -> tuple[Concern, ...]:
+    """`commands` are the run's checks and its setup, and `known` the user's secrets.
+
+    `changed` are the files in which the head differs from the base.
+    """
+    words = {word.removeprefix("./") for word in re.findall(r"[\w./@+-]+", " ".join(commands))}
+    found, asking = list(_of_head(report)), {question.task for question in report.questions}
+    found += (*_of_checks(checks, report), *_of_reverts(report, changed))
+    for task in report.tasks:
+        patches = changes.get(task.id, ())
+        if task.id not in asking:  # or it would be listed twice
+            found += _of_landing(task, report)
+        if task.commit and task.id not in changes:
+            text = "Git no longer has its commit, so its diff is not shown, counted or searched."
+            found.append(Concern("head", text, task.id))
+        found += _of_tests(task.id, patches)
+        for patch in patches:
+            found += _of_secrets(task.id, patch, known)
+            found += _of_file(task.id, patch, words)
+    return tuple(sorted(dict.fromkeys(found), key=lambda one: get_args(Kind).index(one.kind)))
+
+
+def is_going(report: Report) -> bool:
+    """A run that waits for an answer may have ended, or not."""
+    return report.seconds is None and report.status != "stopped"
+
+
+def way_out(task: TaskReport, report: Report) -> str:
+    """How the user can resolve a conflict that is left to them."""
+    if task.status != "conflict" or not task.ref or report.discarded:
+        return ""
+    if report.left_out:  # a merge would bring in all that the task's ref is built on
+        own = f"--no-merges {report.head[:12]}..{task.ref}" if task.brought else task.ref
+        first = "" if report.accepted else "accept the run; then "
+        return f"To resolve it without the left-out tasks: {first}`git cherry-pick {own}`."
+    if task.brought:
+        return (
+            f"To resolve it, run `git merge {report.branch}` on its branch or in its worktree, "
+            "commit, and `braidwork resume --retry-failed`."
+        )
+    if report.accepted:
+        return f"To resolve it yourself: `git merge {task.ref}`."
+    return (
+        f"To resolve it yourself, accept the whole run; then `git merge {task.ref}`. "
+        "If you leave a task out, cherry-pick that ref instead."
+    )
+
+
+def _of_head(report: Report) -> Iterator[Concern]:
+    if report.discarded:
+        yield Concern("head", "The run was discarded, and its branch deleted.")
+    for warning in report.warnings:
+        yield Concern("head", warning)
+    for question in report.questions:
+        text = f"It waits for `braidwork approve` or `deny` to run: {question.command}"
+        yield Concern("held", text, question.task)
+    if is_going(report):
+        return
+    stray = report.head not in (report.base, *(task.commit for task in report.tasks))
+    if report.check == "failed":
+        yield Concern("head", f"The check `{report.check_command}` fails on the branch.")
+    elif report.check == "unchecked" and not stray:
+        why = "the check never ran on it" if report.check_command else "the run has no check"
+        yield Concern("head", f"The branch is unchecked: {why}.")
+    if stray:
+        text = f"The branch is at {report.head[:8]}, which no task made and no check has seen."
+        yield Concern("head", text)
+    if report.reason:
+        yield Concern("head", report.reason)
+
+
+def _of_checks(checks: Sequence[Check], report: Report) -> Iterator[Concern]:
+    def subject(check: Check) -> object:
+        return check.tree, check.command, check.setup, check.task
+
+    failed = {subject(check) for check in checks if not check.passed}
+    landed_as = {task.commit: task.id for task in report.tasks}
+    for check in checks:
+        if check.passed and subject(check) in failed:
+            text = f"The check `{check.command}` both failed and passed on {check.commit[:8]}."
+            yield Concern("flaky", text, check.task or landed_as.get(check.commit))
+
+
+def _of_reverts(report: Report, changed: Collection[str]) -> Iterator[Concern]:
+    """As when a task resets its worktree to main, and so takes out what had landed."""
+    authors = defaultdict[str, list[str]](list)
+    for task in report.tasks:
+        for path in task.files if task.status == "merged" else ():
+            authors[path].append(task.id)
+    for path, ids in authors.items():
+        if len(ids) > 1 and path not in changed:
+            text = f"The changes of {few(ids)} cancel out: the file is as it was before the run."
+            yield Concern("undone", text, path=path)
+
+
+def _of_landing(task: TaskReport, report: Report) -> Iterator[Concern]:
+    if not task.done and task.status not in UNENDED:
+        reason = task.reason or "The run stopped before it was done."
+        yield Concern("held", f"{reason}\n{way_out(task, report)}".strip(), task.id)
+    for path in task.undone:
+        yield Concern("undone", "Its repair took back lines of other tasks.", task.id, path)
+    for conflict in task.conflicts:
+        if conflict.resolved_by and task.done:
+            text = f"A conflict was resolved {RESOLVERS[conflict.resolved_by]}."
+            yield Concern("resolved", text, task.id, conflict.path)
+
+
+def _of_tests(id: str, patches: Sequence[Patch]) -> Iterator[Concern]:
+    # A test that turns up again in another of the task's files has only moved.
+    kept = sum((_tests_in(p.signed("+")) for p in patches if _TEST_FILE.search(p.path)), Counter())
+    for patch in patches:
+        was_test, is_test = _TEST_FILE.search(patch.old_path), _TEST_FILE.search(patch.path)
+        if not (was_test or is_test or patch.path.endswith(".rs")):  # Rust tests sit in the code
+            continue
+        added, removed = patch.signed("+"), patch.signed("-")
+        gone = list(_tests_in(removed) - (kept if was_test else _tests_in(added)))
+        if was_test and patch.change == "deleted" and (gone or not _tests_in(removed)):
+            yield Concern("tests", "It deletes this test file.", id, patch.path)
+        elif _is_collected(patch.old_path) and not _is_collected(patch.path):
+            text = f"It renames {patch.old_path}, whose tests may no longer be found."
+            yield Concern("tests", text, id, patch.path)
+        elif gone:
+            text = f"It removes {plural(len(gone), 'test')}: {few(gone)}."
+            yield Concern("tests", text, id, patch.path)
+        if skips := _skips_in(added) - _skips_in(removed):
+            text = f"It skips tests: {few([f'`{skip}`' for skip in skips])}."
+            yield Concern("tests", text, id, patch.path)
+
+
+def _is_collected(path: str) -> bool:
+    return bool(_TEST_FILE.search(PurePosixPath(path).name))
+
+
+def _tests_in(lines: Sequence[str]) -> Counter[str]:
+    return Counter(match[1] or match[2] for line in lines if (match := _TEST.match(line)))
+
+
+def _skips_in(lines: Sequence[str]) -> Counter[str]:
+    return Counter(match[0].rstrip("(") for match in _SKIP.finditer("\n".join(lines)))
+
+
+def _of_secrets(id: str, patch: Patch, known: Collection[str]) -> Iterator[Concern]:
+    for hunk in patch.hunks:
+        kinds: dict[int, str] = {}
+        for kind, offset, _ in redaction.find(hunk.text):
+            kinds.setdefault(hunk.text.count("\n", 0, offset), kind)
+        for value in known:
+            for match in re.finditer(re.escape(value), hunk.text):
+                row = hunk.text.count("\n", 0, match.start())
+                kinds.setdefault(row, "a secret from your environment or a .env file")
+        for row, line in enumerate(hunk.lines() if kinds else ()):
+            if row in kinds and line.sign == "+":
+                text = f"It adds what looks like {kinds[row]}."
+                yield Concern("secret", text, id, patch.path, line.new)
+
+
+def _of_file(id: str, patch: Patch, words: set[str]) -> Iterator[Concern]:
+    verb = {"added": "adds", "deleted": "deletes", "renamed": "renames"}.get(patch.change, "edits")
+    paths = (patch.path, patch.old_path)
+    if any(map(_CI_FILE.match, paths)):
+        yield Concern("check", f"It {verb} a file of CI's.", id, patch.path)
+    elif any(_steers_check(path, patch, words) for path in paths):
+        yield Concern("check", f"It {verb} a file that the check depends on.", id, patch.path)
+    if patch.size > LARGE_BYTES:
+        yield Concern("large", f"It {verb} a file of {patch.size / 1e6:,.1f} MB.", id, patch.path)
+
+
+def _steers_check(path: str, patch: Patch, words: set[str]) -> bool:
+    name = PurePosixPath(path).name
+    if name in _MANIFESTS:
+        return any(_CHECK_SETTING.search(hunk.heading + hunk.text) for hunk in patch.hunks)
+    return path in words or _RUNNERS.get(name) in words or bool(_CHECK_FILE.fullmatch(name))

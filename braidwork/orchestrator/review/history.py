@@ -1,0 +1,82 @@
+"""A task's story: what happened to it and when, and what its worker was told and did."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from braidwork.core.messages import Message
+from braidwork.core.text import few, plural
+from braidwork.orchestrator.scheduling.facts import (
+    AttemptEnded,
+    AttemptStarted,
+    Fact,
+    Landed,
+    Paused,
+    SentBack,
+    TaskStopped,
+    Unlanded,
+)
+from braidwork.orchestrator.storage.journal import Journal
+
+
+@dataclass(frozen=True)
+class HistoryEntry:
+    seconds: float
+    """Since the run started."""
+    text: str
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class TranscriptLine:
+    by: str
+    """"prompt", "model", a tool's name, "result" or "error"."""
+    text: str
+
+
+def histories(journal: Journal) -> dict[str, list[HistoryEntry]]:
+    started = journal.header.started
+    told: dict[str, list[HistoryEntry]] = {}
+    for time, fact in journal.timeline():
+        for id, text, output in _tell_all(fact):
+            told.setdefault(id, []).append(HistoryEntry(round(time - started, 3), text, output))
+    return told
+
+
+def _tell_all(fact: Fact) -> list[tuple[str, str, str]]:
+    if isinstance(fact, Unlanded):
+        return [(id, "Its commit was no longer on the branch.", "") for id in fact.ids]
+    return [said] if (said := _tell(fact)) else []
+
+
+def _tell(fact: Fact) -> tuple[str, str, str] | None:
+    match fact:
+        case AttemptStarted(id=id, base=base, conflicts=conflicts):
+            clashes = f", with conflicts in {few([c.path for c in conflicts])}" * bool(conflicts)
+            return id, f"Started on {base[:8]}{clashes}.", ""
+        case AttemptEnded(id=id, stop=stop, files=files, error=error):
+            return id, f"Ended ({stop}) with {plural(len(files), 'file')} changed.", error
+        case Landed(landing=landing) if landing.commit:
+            return landing.id, f"Merged as {landing.commit[:8]}.", ""
+        case Landed(landing=landing):
+            return landing.id, landing.reason or "It had nothing to merge.", landing.output
+        case Paused(id=id, reason=reason):
+            return id, "It waited for a person." if reason else "It went on.", reason or ""
+        case TaskStopped(id=id):
+            return id, "The user stopped it.", ""
+        case SentBack(id=id, comment=comment):
+            return id, "A reviewer sent it back.", comment
+    return None
+
+
+def transcript(conversation: Sequence[Message]) -> Iterator[TranscriptLine]:
+    for message in conversation:
+        for part in message["parts"]:
+            if part["type"] == "text":
+                yield TranscriptLine(
+                    "prompt" if message["role"] == "user" else "model", part["text"]
+                )
+            elif part["type"] == "tool_call":
+                arguments = (f"{name}: {value}" for name, value in part["arguments"].items())
+                yield TranscriptLine(part["name"], "\n".join(arguments))
+            elif part["type"] == "tool_result":
+                yield TranscriptLine("error" if part["is_error"] else "result", part["text"])

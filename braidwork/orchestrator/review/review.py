@@ -1,0 +1,141 @@
+"""Putting a review together. The number of git processes does not grow with the merged tasks."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from braidwork.core import redaction
+from braidwork.core.errors import UserError
+from braidwork.core.text import one_line
+from braidwork.orchestrator.config.loader import nearest
+from braidwork.orchestrator.review.findings import Concern, concerns
+from braidwork.orchestrator.review.history import (
+    HistoryEntry,
+    TranscriptLine,
+    histories,
+    transcript,
+)
+from braidwork.orchestrator.review.timeline import Timeline, timeline_of
+from braidwork.orchestrator.scheduling.state import State, TaskState
+from braidwork.orchestrator.storage.report import Report, TaskReport, report_of
+from braidwork.orchestrator.storage.runs import StoredRun
+from braidwork.orchestrator.storage.trace_recovery import whole_trace
+from braidwork.workspaces.merging.conflict_hunks import ConflictHunk, collisions
+from braidwork.workspaces.merging.conflicts import Conflict
+from braidwork.workspaces.patches import Patch, fork_point, patches
+
+WORD = 12
+"""Letters, in the longest secret that is taken for an ordinary word."""
+
+
+@dataclass(frozen=True)
+class TaskReview:
+    report: TaskReport
+    assignment: str
+    """Its prompt or command."""
+    patches: tuple[Patch, ...]
+    history: tuple[HistoryEntry, ...]
+    conflicts: tuple[tuple[Conflict, tuple[ConflictHunk, ...]], ...] = ()
+    conversation: tuple[TranscriptLine, ...] = ()
+
+    @property
+    def added(self) -> int:
+        return sum(patch.added for patch in self.patches)
+
+    @property
+    def removed(self) -> int:
+        return sum(patch.removed for patch in self.patches)
+
+
+@dataclass(frozen=True)
+class Review:
+    """No likely secret is anywhere in it, so that no view can show one."""
+
+    report: Report
+    attention: tuple[Concern, ...]
+    tasks: Mapping[str, TaskReview]
+    timeline: Timeline
+    """Empty unless all the tasks are read in full."""
+
+    @property
+    def merged(self) -> list[TaskReview]:
+        """Less those that `accept` left out."""
+        merged = (task for task in self.tasks.values() if task.report.status == "merged")
+        return [task for task in merged if not task.report.left_out]
+
+    @property
+    def shared_files(self) -> dict[str, list[str]]:
+        """The files that several tasks touch, the most crowded first."""
+        touching: dict[str, list[str]] = {}
+        for id, task in self.tasks.items():
+            for path in dict.fromkeys(patch.path for patch in task.patches):
+                touching.setdefault(path, []).append(id)
+        crowded = sorted(touching.items(), key=lambda entry: (-len(entry[1]), entry[0]))
+        return {path: ids for path, ids in crowded if len(ids) > 1}
+
+
+async def review_of(run: StoredRun, *, in_full: Collection[str] | None = None) -> Review:
+    """Conversations and conflicts' sides are read for the tasks `in_full`; by default, for all."""
+    report = await report_of(run)
+    state, history = run.state(), histories(run.journal)
+    for id in in_full or ():
+        require_task(state, id)
+    changes = await _changes(run, report)
+    # Hiding a password such as "postgres" would hide the word all over the code.
+    known = [value for value in run.redactor.known if not value.isalpha() or len(value) > WORD]
+    checks, changed = run.journal.checks(), set(await run.repo.changed(report.base, report.head))
+    attention = concerns(report, changes, _commands(run, state), known, checks, changed)
+    hunks = (hunk for files in changes.values() for patch in files for hunk in patch.hunks)
+    found = (value for hunk in hunks for _, _, value in redaction.find(hunk.text))
+    redactor = redaction.Redactor([*found, *known])
+
+    detailed = {task.id: task for task in report.tasks if in_full is None or task.id in in_full}
+    sides = await collisions(
+        run.repo,
+        {c: _resolved_in(c, state.tasks[id], t) for id, t in detailed.items() for c in t.conflicts},
+    )
+    tasks = {}
+    for task in report.tasks:
+        id, spec = task.id, state.tasks[task.id].spec
+        # Made anew, because a secret that a title cuts in two would no longer be recognised.
+        titled = replace(task, title=one_line(redactor(spec.title or spec.text), 72))
+        one = TaskReview(titled, spec.text, changes.get(id, ()), tuple(history.get(id, ())))
+        if id in detailed:
+            said = tuple(transcript(run.journal.conversation(id)[1]))
+            clashes = tuple((conflict, sides[conflict]) for conflict in task.conflicts)
+            one = replace(one, conflicts=clashes, conversation=said)
+        tasks[id] = redactor(one)
+    reports = tuple(task.report for task in tasks.values())
+    censored = replace(redactor(replace(report, tasks=())), tasks=reports)
+    timeline = timeline_of(whole_trace(run) if in_full is None else ())
+    return Review(censored, redactor(attention), tasks, timeline)
+
+
+def require_task(state: State, id: str) -> TaskState:
+    if id not in state.tasks:
+        raise UserError(f"The run has no task {id!r}.", hint=nearest(id, state.tasks, "ids"))
+    return state.tasks[id]
+
+
+async def _changes(run: StoredRun, report: Report) -> dict[str, tuple[Patch, ...]]:
+    """What each merged task put on the branch, and what each held one would."""
+    spans = {}
+    for task in report.tasks:
+        if task.commit:
+            spans[task.id] = f"{task.commit}^", task.commit
+        elif task.ref and not task.done:
+            spans[task.id] = (
+                await fork_point(run.repo, task.ref, report.head) or report.base,
+                task.ref,
+            )
+    return await patches(run.repo, spans)
+
+
+def _commands(run: StoredRun, state: State) -> list[str]:
+    settings = run.journal.header.settings
+    own = (task.spec.check for task in state.tasks.values())
+    return [command for command in (settings.check, settings.setup, *own) if command]
+
+
+def _resolved_in(conflict: Conflict, state: TaskState, task: TaskReport) -> str | None:
+    """What the queue resolved for a task that it then held is in no commit."""
+    return task.commit or (task.ref if conflict in state.repaired else None)

@@ -1,0 +1,365 @@
+"""A run's SQLite file: the truth for its plan, facts, spend and conversations.
+
+One process runs it. Others read it meanwhile, and write only answers and requests to stop.
+"""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+
+from braidwork.core.errors import UserError, describe
+from braidwork.core.messages import Message
+from braidwork.core.text import one_line
+from braidwork.core.usage import Usage
+from braidwork.core.worker import Result
+from braidwork.orchestrator.config.settings import Settings
+from braidwork.orchestrator.scheduling.facts import Fact
+from braidwork.orchestrator.storage import schema
+from braidwork.workspaces.machine_faults import MAKE_ROOM
+from braidwork.workspaces.merging.checks import Verdict
+
+PLANNER = ""
+"""In place of a task's id, for what is the planner's."""
+_ADD_MESSAGE = "INSERT INTO messages (task, body) VALUES (?, ?)"
+_FACT: pydantic.TypeAdapter[Fact] = pydantic.TypeAdapter(Fact)
+
+
+class Replayed(pydantic.BaseModel, frozen=True):
+    """The run whose record stands in for the model."""
+
+    run: str
+    ignore: tuple[str, ...] = ()
+
+
+class Cluster(pydantic.BaseModel, frozen=True):
+    """Where a run on many machines takes place."""
+
+    address: str
+    namespace: str
+    queue: str
+    remote: str
+
+
+class Header(pydantic.BaseModel, frozen=True):
+    """What is true of a run as a whole."""
+
+    kind: Literal["goal", "plan", "merge"]
+    goal: str = ""
+    base: str
+    target: str | None
+    """The branch that `accept` brings the work into. None if HEAD was detached."""
+    on_target: bool = True
+    """Whether the target had the base in its history when the run started."""
+    settings: Settings
+    places: dict[str, str] = {}
+    """For `merge`: by task, the worktree without which its work cannot be read again."""
+    setup_proposed: bool = False
+    """Whether the setup command is only our guess, to which the user agrees with the plan."""
+    replayed: Replayed | None = None
+    cluster: Cluster | None = None
+    workflow: str | None = None
+    """The Temporal workflow that has the run now, as far as is known here."""
+    started: float = pydantic.Field(default_factory=time.time)
+    ended: float | None = None
+    """None while it runs, and after a crash."""
+    stopped: bool = False
+    reason: str = ""
+    """Why it stopped, or what else went wrong that is no one task's."""
+    answer: str | None = None
+    """The planner's last word, once it has finished."""
+    accepted: str | None = None
+    """The commit that `accept` put on the target. Only format 1 has it here."""
+    accepted_head: str | None = None
+    """Where the run's branch was then."""
+    left_out: tuple[str, ...] = ()
+    discarded: bool = False
+    warnings: tuple[str, ...] = ()
+    """What changed of the user's while it ran with no sandbox."""
+
+    def as_document(self) -> dict[str, Any]:
+        return self.model_dump() | {"settings": self.settings.model_dump(exclude_unset=True)}
+
+
+class Check(pydantic.BaseModel, frozen=True):
+    """One run of a check, in a new worktree."""
+
+    tree: str
+    commit: str
+    command: str
+    setup: str | None
+    task: str | None
+    """Whose own check it was. None for the run's."""
+    passed: bool
+    changed: tuple[str, ...] = ()
+    """The tracked files that it changed."""
+
+    @classmethod
+    def of(cls, verdict: Verdict, setup: str | None) -> "Check":
+        return cls.model_validate(asdict(verdict) | {"setup": setup})
+
+
+@dataclass(frozen=True)
+class Question:
+    number: int
+    task: str
+    command: str
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writing = False
+        with self._errors():
+            self._db = sqlite3.connect(path, timeout=30)
+            self._db.execute("PRAGMA synchronous = NORMAL")  # with WAL, a crash still tears nothing
+            version = schema.format_of(self._db)
+            if 0 < version < schema.FORMAT:
+                schema.upgrade(self._db)
+        if version > schema.FORMAT:
+            self.close()
+            known = f"this braidwork reads up to format {schema.FORMAT}"
+            raise UserError(f"{path} has format {version}, and {known}.", hint="Upgrade braidwork.")
+
+    @classmethod
+    def create(cls, path: Path, header: Header) -> "Journal":
+        journal = cls(path)
+        with journal._errors():
+            schema.create(journal._db)
+        journal._write("INSERT INTO header VALUES (?)", [(_header_json(header),)])
+        return journal
+
+    def close(self) -> None:
+        self._db.close()
+
+    @property
+    def header(self) -> Header:
+        rows = self._read("SELECT body FROM header")
+        if not rows:
+            raise self._unusable("it is empty")
+        with self.decoding():
+            return Header.model_validate(json.loads(rows[0][0]))
+
+    def update(self, **changes: Any) -> None:
+        header = self.header.model_copy(update=changes)
+        self._write("UPDATE header SET body = ?", [(_header_json(header),)])
+
+    def end(self, result: Result, when: float) -> None:
+        reason = result.error or ""
+        if result.stop == "timeout":
+            reason = f"The run's time limit of {self.header.settings.timeout:g} s ran out."
+        self.update(ended=when, stopped=not result.ok, reason=reason, workflow=None)
+
+    def append(self, fact: Fact, when: float | None = None) -> None:
+        row = when or time.time(), json.dumps(_FACT.dump_python(fact))
+        self._write("INSERT INTO facts (time, body) VALUES (?, ?)", [row])
+
+    @property
+    def length(self) -> int:
+        """In facts."""
+        return int(self._read("SELECT count(*) FROM facts")[0][0])
+
+    def facts(self, after: int = 0) -> list[Fact]:
+        rows = self._read("SELECT body FROM facts WHERE number > ? ORDER BY number", after)
+        with self.decoding():
+            return [_FACT.validate_python(json.loads(body)) for (body,) in rows]
+
+    def timeline(self) -> list[tuple[float, Fact]]:
+        """The facts, each with the time at which it was written."""
+        rows = self._read("SELECT time, body FROM facts ORDER BY number")
+        with self.decoding():
+            return [(when, _FACT.validate_python(json.loads(body))) for when, body in rows]
+
+    def note_check(self, check: Check) -> None:
+        self._write("INSERT INTO checks (body) VALUES (?)", [(json.dumps(check.model_dump()),)])
+
+    def checks(self) -> list[Check]:
+        rows = self._read("SELECT body FROM checks ORDER BY number")
+        with self.decoding():
+            return [Check.model_validate(json.loads(body)) for (body,) in rows]
+
+    def last_check(self, tree: str) -> Check | None:
+        """Of the run's own check, with the check and setup that the run has now."""
+        settings = self.header.settings
+        wanted = tree, settings.check, settings.setup, None
+        checks = reversed(self.checks())
+        return next((c for c in checks if (c.tree, c.command, c.setup, c.task) == wanted), None)
+
+    def note_verdict(self, tree: str, command: str, passed: bool) -> None:
+        """As format 1 had them, for the records of a run that it began on many machines."""
+        self._write(
+            "INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)", [(tree, ascii(command), passed)]
+        )
+
+    def verdict(self, tree: str, command: str | None) -> Literal["passed", "failed", "unchecked"]:
+        if check := self.last_check(tree):
+            return "passed" if check.passed else "failed"
+        query = "SELECT passed FROM verdicts WHERE tree = ? AND command = ?"
+        rows = self._read(query, tree, ascii(command))
+        return "unchecked" if not rows else "passed" if rows[0][0] else "failed"
+
+    def hold(self, span: str, task: str, usage: Usage) -> None:
+        """Note the worst case of a model call that is about to be sent."""
+        row = (span, task, json.dumps(asdict(usage)))
+        self._write("INSERT OR REPLACE INTO holds VALUES (?, ?, ?)", [row])
+
+    def settle(self, span: str, task: str, usage: Usage) -> None:
+        with self._transaction():
+            self._db.execute("DELETE FROM holds WHERE span = ?", (span,))
+            self._db.execute("INSERT INTO spend VALUES (?, ?)", (task, json.dumps(asdict(usage))))
+
+    def recover(self) -> None:
+        """After a crash: charge the calls that were under way, and forget a stop of the run."""
+        with self._transaction():
+            self._db.execute("INSERT INTO spend SELECT task, body FROM holds")
+            self._db.execute("DELETE FROM holds")
+            self.drop_stop(None)
+
+    def spend(self) -> dict[str, Usage]:
+        totals: dict[str, Usage] = {}
+        for task, usage in self.charges():
+            totals[task] = totals.get(task, Usage()) + usage
+        return totals
+
+    def charges(self) -> list[tuple[str, Usage]]:
+        """Each call, with its task. Limits use these, as one unpriced call hides a total's cost."""
+        rows = self._read("SELECT task, body FROM spend")
+        with self.decoding():
+            return [(task, Usage(**json.loads(body))) for task, body in rows]
+
+    def start_conversation(self, task: str, worker: str, messages: Sequence[Message]) -> None:
+        """Replace a task's conversation, and say which worker is to continue it."""
+        with self._transaction():
+            self._db.execute("DELETE FROM messages WHERE task = ?", (task,))
+            self._db.execute("INSERT OR REPLACE INTO speakers VALUES (?, ?)", (task, worker))
+            self._db.executemany(_ADD_MESSAGE, [(task, json.dumps(one)) for one in messages])
+
+    def add_message(self, task: str, message: Message) -> None:
+        self._write(_ADD_MESSAGE, [(task, json.dumps(message))])
+
+    def conversation(self, task: str) -> tuple[str | None, list[Message]]:
+        speakers = self._read("SELECT worker FROM speakers WHERE task = ?", task)
+        rows = self._read("SELECT body FROM messages WHERE task = ? ORDER BY number", task)
+        return speakers[0][0] if speakers else None, [json.loads(body) for (body,) in rows]
+
+    def ask(self, task: str, command: str) -> int:
+        """The number of a question: a new one, unless it was asked before the run stopped."""
+        query = "SELECT number FROM questions WHERE task = ? AND command = ? AND NOT taken"
+        if not self._read(query, task, command):
+            self._write("INSERT INTO questions (task, command) VALUES (?, ?)", [(task, command)])
+        return int(self._read(query, task, command)[0][0])
+
+    def has_asked(self, task: str) -> bool:
+        return bool(self._read("SELECT 1 FROM questions WHERE task = ? AND NOT taken", task))
+
+    def open_questions(self) -> list[Question]:
+        query = "SELECT number, task, command FROM questions WHERE answer IS NULL AND NOT taken"
+        return [Question(*row) for row in self._read(query)]
+
+    def asked(self, task: str) -> dict[str, bool | None]:
+        """The commands that a task has yet to hear about, each with any answer."""
+        rows = self._read(
+            "SELECT command, answer FROM questions WHERE task = ? AND NOT taken", task
+        )
+        return {command: None if answer is None else bool(answer) for command, answer in rows}
+
+    def note_asked(self, task: str, asked: Mapping[str, bool | None]) -> None:
+        """Take over what `asked` gave in another journal."""
+        for command, approved in asked.items():
+            number = self.ask(task, command)
+            if approved is not None:
+                self.answer(number, approved)
+
+    def answer(self, number: int, approved: bool) -> None:
+        statement = "UPDATE questions SET answer = ? WHERE number = ? AND answer IS NULL"
+        self._write(statement, [(approved, number)])
+
+    def take_answer(self, number: int) -> bool | None:
+        """An approval goes to one caller, however many wait for it. A denial is for them all."""
+        take = "UPDATE questions SET taken = 1 WHERE number = ? AND NOT taken"
+        ((answer,),) = self._read("SELECT answer FROM questions WHERE number = ?", number)
+        if answer is None:
+            return None
+        with self._transaction():
+            is_first = self._db.execute(take, (number,)).rowcount
+        return bool(answer) if is_first or not answer else None
+
+    def withdraw_questions(self, task: str) -> None:
+        self._write("UPDATE questions SET taken = 1 WHERE task = ?", [(task,)])
+
+    def request_stop(self, task: str | None) -> None:
+        """Of one task, or of the run."""
+        self._write("INSERT INTO stops VALUES (?)", [(task,)])
+
+    def stops(self) -> list[str | None]:
+        """The requests that have yet to be carried out."""
+        return [task for (task,) in self._read("SELECT DISTINCT task FROM stops")]
+
+    def drop_stop(self, task: str | None) -> None:
+        self._write("DELETE FROM stops WHERE task IS ?", [(task,)])
+
+    def copied(self) -> set[str]:
+        """For a run on many machines: the records from there that are in here."""
+        with self._errors():
+            self._db.execute("CREATE TABLE IF NOT EXISTS copied (record TEXT PRIMARY KEY)")
+        return {record for (record,) in self._read("SELECT record FROM copied")}
+
+    @contextmanager
+    def copying(self, record: str) -> Iterator[None]:
+        """What is written meanwhile is kept whole or not at all, so nothing is copied twice."""
+        with self._transaction():
+            self._db.execute("INSERT INTO copied VALUES (?)", (record,))
+            yield
+
+    def _read(self, query: str, *values: object) -> list[Any]:
+        with self._errors():
+            return self._db.execute(query, values).fetchall()
+
+    def _write(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        if rows:
+            with self._transaction():
+                self._db.executemany(statement, rows)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        outer, self._writing = self._writing, True
+        try:
+            with self._errors(), nullcontext() if outer else self._db:
+                yield
+        finally:
+            self._writing = outer
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            full = "disk" in str(error) and "malformed" not in str(error)
+            raise self._unusable(str(error), MAKE_ROOM if full else None) from error
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Turn a failure to make sense of what was read into a JournalError."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError) as error:
+            raise self._unusable(f"it is damaged ({one_line(describe(error), 200)})") from error
+
+    def _unusable(self, why: str, hint: str | None = None) -> "JournalError":
+        kept = f"Its work is still in git, under refs/braidwork/{self._path.parent.name}/."
+        return JournalError(f"The journal {self._path} cannot be used: {why}.", hint=hint or kept)
+
+
+class JournalError(UserError):
+    pass
+
+
+def _header_json(header: Header) -> str:
+    # The standard library's encoder, because pydantic's refuses names that are not UTF-8.
+    return json.dumps(header.as_document())

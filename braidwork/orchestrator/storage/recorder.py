@@ -1,0 +1,38 @@
+"""Writes down, from a run's events, what must survive a crash: spend and conversations."""
+
+from collections.abc import Sequence
+
+from braidwork.core.context import Context
+from braidwork.core.events import Charged, Event, MessageAdded, Reserved, SpanStarted
+from braidwork.core.messages import Message, answered, user
+from braidwork.core.worker import Task
+from braidwork.orchestrator.storage.journal import PLANNER, Journal
+
+
+class Recorder:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._parents: dict[str, str | None] = {}
+        self._openings: dict[str, Sequence[Message]] = {}
+
+    def follow(self, id: str, parent: Context, worker: str, task: Task | None) -> None:
+        """Keep the conversation of the worker that `parent` is about to start, if it has one."""
+        self._parents[id] = parent.span.span_id or None
+        self._openings[id] = opening = answered(task.history) if task else []
+        # Written now, so that a crash before the worker starts does not lose its prompt.
+        prompt = [user(task.text)] if task and task.text else []
+        self._journal.start_conversation(id, worker, [*opening, *prompt])
+
+    def __call__(self, event: Event) -> None:
+        task = event.span.task_id or PLANNER
+        if isinstance(event, Reserved):
+            self._journal.hold(event.span.span_id, task, event.usage)
+        elif isinstance(event, Charged):
+            self._journal.settle(event.span.span_id, task, event.usage)
+        elif task not in self._parents or self._parents[task] != event.span.parent_id:
+            return
+        elif isinstance(event, SpanStarted):  # the second time, it is a handoff, and starts afresh
+            opening = self._openings.pop(task, ())
+            self._journal.start_conversation(task, event.span.worker, opening)
+        elif isinstance(event, MessageAdded):
+            self._journal.add_message(task, event.message)

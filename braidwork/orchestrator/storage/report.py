@@ -1,0 +1,205 @@
+"""What a run has done, from its journal and from git. No model has a say in a status."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from braidwork.core.errors import Stop
+from braidwork.core.usage import Usage
+from braidwork.orchestrator.scheduling.facts import Landed
+from braidwork.orchestrator.scheduling.scheduler import replay
+from braidwork.orchestrator.scheduling.state import UNENDED, State, Status, TaskState
+from braidwork.orchestrator.storage import acceptances
+from braidwork.orchestrator.storage.journal import Header, Question
+from braidwork.orchestrator.storage.landed import unlanded
+from braidwork.orchestrator.storage.runs import StoredRun
+from braidwork.workspaces.merging.checks import rewrite_warning
+from braidwork.workspaces.merging.conflicts import Conflict
+
+RunStatus = Literal["running", "waiting", "stopped", "done", "partial", "failed"]
+
+
+@dataclass(frozen=True)
+class TaskReport:
+    id: str
+    status: Status
+    stop: Stop | None
+    """None if no worker has ended on it."""
+    summary: str
+    ref: str | None
+    """Holds its work, whatever its status."""
+    files: tuple[str, ...]
+    usage: Usage
+    title: str
+    needs: tuple[str, ...]
+    done: bool
+    reason: str
+    """Why it is not done."""
+    commit: str | None
+    """Its commit on the branch."""
+    check_output: str
+    """Of the last check that it failed."""
+    against: tuple[str, ...]
+    """The tasks that it conflicts with, or fails together with."""
+    conflicts: tuple[Conflict, ...]
+    repairs: int
+    undone: tuple[str, ...]
+    """Files in which its repair took back lines of other tasks."""
+    brought: bool
+    """Whether its work was made elsewhere, and given to `merge`."""
+    left_out: bool
+    """Whether the target has the run without it, because of `accept --without`."""
+
+
+@dataclass(frozen=True)
+class Report:
+    run: str
+    status: RunStatus
+    base: str
+    head: str
+    branch: str
+    usage: Usage
+    tasks: tuple[TaskReport, ...]
+    goal: str
+    summary: str
+    """The planner's last word."""
+    reason: str
+    """Why it stopped, or what else went wrong that is no one task's."""
+    check: Literal["passed", "failed", "unchecked"]
+    """On the head."""
+    check_command: str | None
+    warnings: tuple[str, ...]
+    """What the statuses do not show, such as a change to the user's files with no sandbox."""
+    questions: tuple[Question, ...]
+    """Commands that wait for `approve` or `deny`."""
+    target: str | None
+    """The branch that `accept` brings it into."""
+    accepted: str | None
+    """The commit with which the target has the head's work, for as long as it has."""
+    discarded: bool
+    seconds: float | None
+    """From its start to its end, any time spent stopped included."""
+
+    @property
+    def left_out(self) -> list[str]:
+        return [task.id for task in self.tasks if task.left_out]
+
+
+async def report_of(run: StoredRun) -> Report:
+    live = run.live  # first: if it ends just now, what is read after is still the whole story
+    header, state, spend = run.journal.header, run.state(), run.journal.spend()
+    refs = await run.repo.refs(run.names.task_refs)
+    on_branch = await run.repo.resolve(run.names.branch_ref)
+    head = on_branch or await _last_head(run)
+    tree = await run.repo.tree_of(head)
+    check = run.journal.verdict(tree, header.settings.check)
+    going, questions = live and header.ended is None, tuple(run.journal.open_questions())
+    reason = "Its process died." if not live and header.ended is None else header.reason
+    if not (on_branch or header.discarded or head == header.base):
+        reason += (
+            f" The branch was deleted. To get it back: `git branch {run.names.branch} {head[:12]}`."
+        )
+    acceptance = await acceptances.in_effect(run) or await acceptances.merged_by_hand(run, head)
+    accepted = acceptance.commit if acceptance and acceptance.head == head else None
+    if accepted and acceptance and await acceptances.is_reverted(run, acceptance):
+        accepted = None
+        reason += f" It was accepted, and later commits on {header.target or 'HEAD'} undid that."
+    if not live and (forward := acceptances.fast_forward_of(run.repo, run.id)).unfinished:
+        reason += (
+            " An accept was interrupted, so your checkout may be partly updated."
+            f" `{forward.command}` finishes it."
+        )
+
+    # Without its branch, a run's tasks are merged only if the user has accepted or discarded it.
+    has_head = on_branch or header.discarded or accepted or await run.repo.is_on_a_branch(head)
+    if missing := await unlanded(run, state, head if has_head else header.base):
+        state = replay([missing], state)
+
+    def task_report(id: str) -> TaskReport:
+        ref = run.names.ref(id)
+        left_out = bool(acceptance and id in acceptance.left_out)
+        return _task_report(
+            state.tasks[id], ref if ref in refs else None, spend.get(id), going, left_out
+        )
+
+    return Report(
+        run=run.id,
+        status=_status(header, state, check, going=going, asking=bool(questions)),
+        base=header.base,
+        head=head,
+        branch=run.names.branch,
+        usage=sum(spend.values(), Usage()),
+        tasks=tuple(map(task_report, state.tasks)),
+        goal=header.goal,
+        summary=header.answer or "",
+        reason=reason.strip(),
+        check=check,
+        check_command=header.settings.check or None,
+        questions=questions,
+        warnings=(*header.warnings, *_warnings(run, state, tree)),
+        target=header.target,
+        accepted=accepted,
+        discarded=header.discarded and not on_branch,
+        seconds=header.ended and round(header.ended - header.started, 3),
+    )
+
+
+def _warnings(run: StoredRun, state: State, tree: str) -> Iterator[str]:
+    own = {check.task: check for check in run.journal.checks() if check.task}
+    for check in (run.journal.last_check(tree), *own.values()):
+        if check and check.passed and check.changed:
+            whose = f"Task {check.task}: " if check.task else ""
+            yield whose + rewrite_warning(check.command, check.changed)
+    for id, task in state.tasks.items():
+        yield from (f"Task {id}: {warning}" for warning in task.warnings)
+
+
+async def _last_head(run: StoredRun) -> str:
+    """For a run whose branch is gone, or is not made yet."""
+    commits = [f.landing.commit for f in run.journal.facts() if isinstance(f, Landed)]
+    for name in (run.names.discarded, *[commit for commit in commits if commit][-1:]):
+        if commit := await run.repo.resolve(name):
+            return commit
+    return run.journal.header.base
+
+
+def _status(header: Header, state: State, check: str, *, going: bool, asking: bool) -> RunStatus:
+    if asking and (state.idle or not going):
+        return "waiting"
+    if going:
+        return "running"
+    if header.ended is None or header.stopped or state.unfinished:
+        return "stopped"
+    if check == "failed":  # only from a red base, where the last check decides
+        return "failed"
+    if state.all_done:
+        return "done"
+    return "partial" if any(task.done for task in state.tasks.values()) else "failed"
+
+
+def _task_report(
+    task: TaskState, ref: str | None, usage: Usage | None, going: bool, left_out: bool
+) -> TaskReport:
+    work, landing = task.work, task.landing
+    held = landing if landing and not task.done else None
+    return TaskReport(
+        id=task.spec.id,
+        status="stopped" if task.status in UNENDED and not going else task.status,
+        stop=work.stop if work else None,
+        summary=work.summary if work else "",
+        ref=ref,
+        files=work.files if work else (),
+        usage=usage or Usage(),
+        title=task.spec.headline,
+        needs=task.spec.needs,
+        done=task.done,
+        reason=task.reason,
+        commit=landing.commit if landing and task.done else None,
+        check_output=held.output if held else "",
+        against=held.against if held else (),
+        conflicts=task.repaired + (landing.conflicts if landing else ()),
+        repairs=task.repairs,
+        undone=task.undone,
+        brought=task.brought,
+        left_out=left_out,
+    )

@@ -1,0 +1,213 @@
+"""All that passes through Temporal: ids, numbers and states, and nothing that anyone wrote."""
+
+import json
+import lzma
+import math
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import pydantic
+
+from braidwork.core.errors import Stop
+from braidwork.core.usage import Usage
+from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.scheduling import facts
+from braidwork.orchestrator.scheduling.facts import AttemptEnded, Fact
+from braidwork.workspaces.merging.landing import Landing
+
+WORKFLOW = "braidwork"
+PART_CHARACTERS = 200_000
+"""Temporal warns of a payload of 256 kB, and refuses one of 2 MB."""
+ActivityKind = Literal["attempt", "land", "plan"]
+_FACTS = pydantic.TypeAdapter(list[Fact])
+
+
+def chores_queue(queue: str) -> str:
+    """All but attempts go here, so that they never wait behind the tasks that wait for them."""
+    return f"{queue}-chores"
+
+
+@dataclass(frozen=True)
+class Amount:
+    tokens: int = 0
+    usd: float = 0
+
+    @classmethod
+    def of(cls, calls: Iterable[Usage]) -> "Amount":
+        return sum((cls(usage.tokens, usage.cost_usd or 0) for usage in calls), cls())
+
+    def __add__(self, other: "Amount") -> "Amount":
+        return Amount(self.tokens + other.tokens, self.usd + other.usd)
+
+    def __sub__(self, other: "Amount") -> "Amount":
+        return Amount(max(self.tokens - other.tokens, 0), max(self.usd - other.usd, 0))
+
+    def __mul__(self, factor: float) -> "Amount":
+        return Amount(math.ceil(self.tokens * factor), self.usd * factor)
+
+
+@dataclass(frozen=True)
+class RunLocation:
+    run: str
+    remote: str
+
+
+@dataclass(frozen=True)
+class WorkflowInput:
+    """What a workflow starts with."""
+
+    place: RunLocation
+    limit: Amount
+    """Zero where there is none."""
+    spent: Amount
+    deadline: float | None
+    silence: float
+    """Seconds after which a worker that is not heard from counts as lost."""
+    history: int
+    """Events after which the workflow goes on with a new history."""
+
+
+@dataclass(frozen=True)
+class ActivityInput:
+    """One worker's turn at a duty, until that is done or it hands it back."""
+
+    place: RunLocation
+    duty: ActivityKind
+    task: str
+    """Empty, unless it is an attempt."""
+    page: int
+    """The ledger's length when it was ordered."""
+    number: int
+    share: Amount
+    save_every: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.page}-{self.number}"
+
+
+@dataclass(frozen=True)
+class ActivityResult:
+    spent: Amount = Amount()
+    starved: bool = False
+    """Its share ran out."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A stint is over, and the ledger is to have what it pushed."""
+
+    duty: ActivityKind
+    task: str
+    stint: str | None
+    """None for a task that was stopped while no worker had it."""
+    last: bool
+    """No stint will follow, so work that is unfinished ends as it is."""
+    lost: Amount | None = None
+    """Its share, if its worker was lost."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    approved: bool
+
+
+@dataclass(frozen=True)
+class Ending:
+    stop: Stop
+    error: str = ""
+
+
+@dataclass
+class PendingWrites:
+    """What goes on the ledger's next page."""
+
+    deliveries: list[Completion] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    dismissed: list[str] = field(default_factory=list)
+    halt: Ending | None = None
+    close: bool = False
+
+    def __bool__(self) -> bool:
+        return self != PendingWrites()
+
+
+@dataclass(frozen=True)
+class LogRequest:
+    place: RunLocation
+    errands: PendingWrites
+    page: int
+    """How many pages the workflow has read."""
+    skip: int = 0
+    """How much of the news it has already."""
+
+
+@dataclass(frozen=True)
+class LogUpdate:
+    pages: int = 0
+    facts: str = ""
+    """A part of what `pack` made of those that the workflow has not read."""
+    more: bool = False
+    base_checked: bool = False
+    refunded: Amount = Amount()
+    """In all, of the shares that seemed lost."""
+    planning: bool = False
+    """Whether the planner has more to say."""
+    troubled: bool = False
+    """Whether something has ended the run that is no one task's fault."""
+
+
+def pack(told: Iterable[Fact]) -> str:
+    slimmed = _FACTS.dump_python([slim(fact) for fact in told], mode="json")
+    return b64encode(lzma.compress(json.dumps(slimmed).encode(), preset=1)).decode()
+
+
+def unpack(text: str) -> list[Fact]:
+    return _FACTS.validate_json(lzma.decompress(b64decode(text)))
+
+
+def slim(fact: Fact) -> Fact:
+    """With only what the scheduler's choices depend on. Of a text, that is whether there is one."""
+    match fact:
+        case facts.Planned(tasks, brought):
+            return facts.Planned(tuple(map(_outline, tasks)), tuple(map(_outcome, brought)))
+        case facts.AttemptStarted(id):
+            return facts.AttemptStarted(id, "", None, None)
+        case facts.AttemptEnded():
+            return _outcome(fact)
+        case facts.Landed(landing):
+            return facts.Landed(Landing(landing.id, landing.status, repairable=landing.repairable))
+        case facts.Paused(reason=reason):
+            return replace(fact, reason=_some(reason))
+        case facts.SentBack():
+            return replace(fact, comment="")
+        case facts.Halted(reason):
+            return facts.Halted(_some(reason) or "")
+        case facts.RunOpened() | facts.TaskStopped() | facts.Unlanded():
+            return fact
+
+
+def _outline(task: PlanTask) -> PlanTask:
+    texts = {name: _some(getattr(task, name)) for name in ("prompt", "command", "check")}
+    kept = task.model_dump(include={"id", "needs", "read_only"})
+    return PlanTask.model_validate(texts | kept)
+
+
+def _outcome(fact: AttemptEnded) -> AttemptEnded:
+    error = _some(fact.error) or ""
+    return AttemptEnded(
+        fact.id,
+        fact.stop,
+        "",
+        _some(fact.commit),
+        error=error,
+        cut_off=fact.cut_off,
+        retry=fact.retry,
+    )
+
+
+def _some(text: str | None) -> str | None:
+    return "..." if text else None

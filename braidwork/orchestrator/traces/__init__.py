@@ -1,1 +1,0 @@
-"""A run's stored events, and what is made of them."""

@@ -1,0 +1,62 @@
+"""One run's share of a repository: its names, its pool of worktrees, and its queue."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from braidwork.core.errors import UserError
+from braidwork.workspaces.merging.checks import Checker, Verdict
+from braidwork.workspaces.merging.queue import MergeQueue
+from braidwork.workspaces.refs import RunRefs
+from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.sandbox.policy import Sandbox
+from braidwork.workspaces.slots.pool import Pool
+from braidwork.workspaces.slots.provision import Provision
+from braidwork.workspaces.slots.slot import Slot
+
+DEFAULT_CHECK_SECONDS = 1800.0
+
+
+@dataclass(frozen=True)
+class RunWorkspace:
+    repo: Repository
+    names: RunRefs
+    pool: Pool
+    checker: Checker
+    queue: MergeQueue
+
+    @classmethod
+    async def open(
+        cls,
+        repo: Repository,
+        run: str,
+        base: str,
+        *,
+        check: str | None,
+        setup: str | None,
+        check_timeout: float = DEFAULT_CHECK_SECONDS,
+        allow_red_base: bool = False,
+        sandbox: Sandbox | None = None,
+        on_verdict: Callable[[Verdict], None] = lambda verdict: None,
+    ) -> "RunWorkspace":
+        await ensure_room_for_branches(repo)
+        names = RunRefs(run)
+        pool = Pool(repo, await Provision.read(repo, setup), run, sandbox)
+        checker = Checker(pool, check_timeout, on_verdict)
+        queue = MergeQueue(pool, checker, names, check, allow_red_base)
+        await queue.open(base)
+        return cls(repo, names, pool, checker, queue)
+
+    def slot_for(
+        self, task: str, base: str, start: str | None = None
+    ) -> AbstractAsyncContextManager[Slot]:
+        """A worktree whose files go to the task's ref on the way out, even if it is cancelled."""
+        return self.pool.lease(base, claim=self.names.claim(task, base), start=start, task=task)
+
+
+async def ensure_room_for_branches(repo: Repository) -> None:
+    if await repo.resolve("refs/heads/braidwork"):
+        raise UserError(
+            "There is a branch named braidwork, so git cannot make braidwork/<run>.",
+            hint="Rename it: `git branch -m braidwork NEW_NAME`.",
+        )

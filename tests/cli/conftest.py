@@ -1,1 +1,0 @@
-from tests.support.cli import cli  # noqa: F401

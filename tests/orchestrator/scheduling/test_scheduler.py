@@ -1,0 +1,232 @@
+import copy
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from braidwork.core.text import count_tokens
+from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.execution.prompts import run_summary, task_brief, with_comments
+from braidwork.orchestrator.scheduling.facts import (
+    AttemptEnded,
+    Landed,
+    Planned,
+    RunOpened,
+    SentBack,
+    TaskStopped,
+    Unlanded,
+)
+from braidwork.orchestrator.scheduling.scheduler import Attempt, Land, Withdraw, replay, step
+from braidwork.orchestrator.scheduling.state import State
+from braidwork.workspaces.merging.landing import Landing
+
+
+class Driver:
+    def __init__(self, needs, jobs=2, repairs=0, overlap=False):
+        self.state, self.facts, self.jobs, self.repairs = State(), [], jobs, repairs
+        self.overlap = overlap
+        self.open()
+        self.started = self.plan(needs)
+
+    def tell(self, fact):
+        self.facts.append(fact)
+        self.state, self.actions = step(self.state, fact)
+        return [action.id for action in self.actions if isinstance(action, Attempt)]
+
+    def open(self, **options):
+        return self.tell(RunOpened(self.jobs, self.repairs, True, overlap=self.overlap, **options))
+
+    def plan(self, needs):
+        tasks = (PlanTask(id=id, prompt=f"Do {id}.", needs=list(of)) for id, of in needs.items())
+        return self.tell(Planned(tuple(tasks)))
+
+    def end(self, id, stop="done", commit="c", **more):
+        return self.tell(AttemptEnded(id, stop, "base", commit, **{"error": "Why."} | more))
+
+    def land(self, id, status="merged"):
+        return self.tell(Landed(Landing(id, status)))
+
+    @property
+    def statuses(self):
+        return {id: task.status for id, task in self.state.tasks.items()}
+
+
+def test_a_task_starts_the_moment_its_needs_have_merged_and_a_slot_is_free():
+    run = Driver({"slow": "", "a": "", "b": "a", "c": "b"})
+    assert run.started == ["a", "slow"]  # the longest chain first
+    assert run.end("a") == [] and Land(("a",)) in run.actions
+    assert run.land("a") == ["b"]
+
+
+def test_a_failure_skips_its_dependents_and_nothing_else():
+    run = Driver({"a": "", "b": "a", "c": "b", "d": "", "e": "d"}, jobs=1)
+    assert run.end("a", "failed") == ["d"]
+    assert run.statuses == {
+        "a": "failed",
+        "b": "skipped",
+        "c": "skipped",
+        "d": "running",
+        "e": "pending",
+    }
+
+
+def test_what_ends_while_the_queue_is_busy_is_one_batch():
+    run = Driver({"a": "", "b": "", "c": ""}, jobs=3)
+    for id in "abc":
+        run.end(id)
+    run.land("a")
+    assert Land(("b", "c")) in run.actions
+
+
+def test_a_batch_does_not_wait_for_the_queue_if_a_task_or_the_end_waits_for_it():
+    run = Driver({"a": "", "b": "", "c": "", "d": "c", "e": ""}, jobs=4, overlap=True)
+    batches = []
+    for id in "abce":
+        run.end(id)
+        batches += [action.ids for action in run.actions if isinstance(action, Land)]
+    assert batches == [("a",), ("b", "c"), ("e",)]
+
+
+def test_a_blocked_task_halts_the_run_but_finished_work_still_lands():
+    run = Driver({"a": "", "b": "", "c": ""})
+    assert run.end("a", "blocked") == []
+    assert run.end("b") == [] and Land(("b",)) in run.actions
+    run.land("b")
+    assert run.open() == ["a", "c"]
+
+
+def test_replacing_a_failed_task_revives_those_that_it_skipped():
+    run = Driver({"a": "", "b": "a"})
+    run.end("a", commit=None)
+    assert run.statuses == {"a": "empty", "b": "skipped"}
+    assert run.plan({"a": ""}) == ["a"]
+    run.end("a")
+    assert run.land("a") == ["b"]
+
+
+def test_repairs_are_bounded_and_a_reviewer_can_ask_for_another():
+    run = Driver({"a": "", "b": "a"}, repairs=2)
+    again = [run.end("a") + run.land("a", "conflict") for _ in range(3)]
+    assert again == [["a"], ["a"], []] and run.statuses == {"a": "conflict", "b": "skipped"}
+    assert run.tell(SentBack("a", "Keep both.")) == ["a"] and run.statuses["b"] == "pending"
+
+
+def test_a_task_that_is_stopped_on_its_way_to_the_branch_lands_after_a_resume():
+    run = Driver({"checked": "", "queued": "", "finishing": ""}, jobs=3)
+    run.end("checked"), run.end("queued")
+    run.tell(TaskStopped("queued")), run.tell(TaskStopped("finishing")), run.end("finishing")
+    run.tell(TaskStopped("checked"))
+    assert run.actions == [Withdraw("checked")]
+    run.land("checked", "stopped")
+    assert set(run.statuses.values()) == {"stopped"} and run.state.idle
+    assert run.open() == [] and Land(("checked", "queued", "finishing")) in run.actions
+
+
+def test_a_task_that_is_stopped_as_it_is_held_gets_no_repair_until_a_resume():
+    run = Driver({"a": ""}, repairs=1)
+    run.end("a"), run.tell(TaskStopped("a"))
+    assert run.land("a", "conflict") == [] and run.statuses == {"a": "stopped"}
+    assert run.open() == ["a"] and run.state.tasks["a"].repair == "coder"
+
+
+def test_tasks_that_were_taken_off_the_branch_land_again_in_the_order_of_their_needs():
+    run = Driver({"a": "", "b": "a"})
+    run.end("a"), run.land("a"), run.end("b")
+    run.tell(Unlanded(("a",)))
+    assert run.open() == [] and Land(("a",)) in run.actions
+    assert run.land("a") == [] and Land(("b",)) in run.actions
+
+
+def test_comments_outlast_a_second_comment_a_retry_and_a_new_plan():
+    run = Driver({"a": ""})
+    run.end("a", "failed")
+    run.tell(SentBack("a", "Use tabs.")), run.tell(SentBack("a", "Add a test."))
+    run.open(), run.end("a", "failed"), run.open(retry_failed=True), run.end("a", "failed")
+    run.plan({"a": ""})
+    assert with_comments("Do a.", run.state.tasks["a"]).endswith("- Use tabs.\n- Add a test.")
+
+
+def test_a_command_is_not_run_again_over_what_a_reviewer_asked_for():
+    run = Driver({}, repairs=1)
+    run.tell(Planned((PlanTask(id="a", command="make"),)))
+    run.end("a", "failed"), run.tell(SentBack("a", "Use tabs.")), run.end("a")
+    run.land("a", "conflict")
+    assert run.state.tasks["a"].repair == "coder"
+    run.end("a", "failed"), run.open(retry_failed=True)
+    assert run.state.tasks["a"].repair == "coder" and "Use tabs." in run.state.tasks["a"].reason
+
+
+def test_a_command_that_was_sent_back_is_not_done_if_its_coder_changes_nothing():
+    run = Driver({})
+    run.tell(Planned((PlanTask(id="a", command="make"),)))
+    run.end("a", "failed", None), run.tell(SentBack("a", "Use tabs.")), run.end("a", commit=None)
+    assert run.state.tasks["a"].failed
+
+
+@st.composite
+def graphs(draw):
+    ids = "abcdefgh"[: draw(st.integers(1, 8))]
+    needs = {id: draw(st.text(ids[:n], max_size=3)) if n else "" for n, id in enumerate(ids)}
+    return dict(draw(st.permutations(list(needs.items()))))
+
+
+@settings(max_examples=150)
+@given(graphs(), st.integers(1, 4), st.booleans(), st.randoms(use_true_random=False))
+def test_any_order_of_events_and_crashes_keeps_the_rules(needs, jobs, overlap, random):
+    run, merged, crashes = Driver(needs, jobs, repairs=1, overlap=overlap), [], 3
+    while not run.state.idle or run.state.halted:
+        before, snapshot = run.state, copy.deepcopy(run.state)
+        if before.idle or (crashes and random.random() < 0.1):
+            crashes = max(crashes - 1, 0)
+            started = run.open(retry_failed=bool(crashes) and random.random() < 0.5)
+        elif (id := random.choice([*before.running, *sorted(before.landing)])) in before.running:
+            stop = random.choice(["done"] * 5 + ["failed"] + ["budget"] * bool(crashes))
+            started = run.end(id, stop, random.choice(["c", "c", "c", None]))
+        else:
+            status = random.choice(["merged", "merged", "conflict", "check_failed"])
+            merged += [id] * (status == "merged")
+            started = run.land(id, status)
+
+        state = run.state
+        assert before == snapshot
+        assert len(state.batches) <= (min(jobs, 3) if overlap else 1)
+        assert len(state.running) <= jobs and not set(started) & set(merged)
+        assert all(need in merged for id in started for need in needs[id])
+        startable = [
+            id
+            for id, t in state.tasks.items()
+            if t.status == "pending" and set(needs[id]) <= set(merged)
+        ]
+        assert not startable or state.halted or len(state.running) == jobs
+
+    assert not run.state.unfinished and len(merged) == len(set(merged))
+    for id, status in run.statuses.items():
+        assert (status == "skipped") == (not set(needs[id]) <= set(merged))
+    assert replay(run.facts) == run.state
+
+
+@settings(max_examples=20)
+@given(st.integers(1, 300), st.sampled_from(["word ", "漢", "0f3"]), st.integers(0, 2000))
+def test_the_planners_summary_fits_and_puts_trouble_first(count, word, length):
+    ids = [f"t{n}" for n in range(count)]
+    run = Driver(dict.fromkeys(ids, ""), jobs=count)
+    for id in ids[:-1]:
+        run.end(id, summary=word * length)
+        run.land(id)
+    run.end(ids[-1], "failed", error="It broke. " + word * length)
+
+    summary = run_summary(run.state, "Closing words.")
+    assert count_tokens(summary) <= 2000 and summary.endswith("Closing words.")
+    assert summary.startswith(f"{count - 1} of {count} tasks are done")
+    assert summary.split("\n")[1].startswith(f"- {ids[-1]}: failed. It broke.")
+
+
+def test_a_brief_has_the_goal_the_needs_summaries_and_the_neighbours():
+    run = Driver({"a": "", "other": "", "b": "a"})
+    run.end("a", summary="Wrote f().")
+    run.land("a")
+    assert task_brief("Ship it", run.state, "b") == (
+        "The goal of the whole run:\nShip it\n\n"
+        "Your task (b):\nDo b.\n\n"
+        "Done already, and in your worktree:\n- a: Wrote f().\n\n"
+        "Being done by others right now, and not yours to do:\n- other: Do other."
+    )
