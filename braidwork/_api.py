@@ -21,6 +21,9 @@ from braidwork.core.traces.trace import Trace
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Handoff, Result, Task, Worker
 from braidwork.core.wrapper import Wrapper
+from braidwork.orchestrator.orchestrate import orchestrate
+from braidwork.orchestrator.run import Run
+from braidwork.orchestrator.storage.report import Report
 from braidwork.patterns.as_tool import as_tool
 from braidwork.patterns.conversation import conversation
 from braidwork.patterns.fork import fork
@@ -43,9 +46,11 @@ __all__ = [
     "OpenAIAgent",
     "OpenTelemetry",
     "Price",
+    "Report",
     "Request",
     "Response",
     "Result",
+    "Run",
     "Task",
     "Tool",
     "ToolCall",
@@ -62,6 +67,7 @@ __all__ = [
     "graph",
     "handoff",
     "mcp_tools",
+    "orchestrate",
     "plan_then_execute",
     "run",
     "run_sync",

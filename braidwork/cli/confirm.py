@@ -1,4 +1,4 @@
-"""Asking the person at the terminal before a run starts: about its commands, and about its plan."""
+"""Asking the person at the terminal: about a run's commands, its plan, and its tasks' requests."""
 
 import json
 import os
@@ -9,6 +9,14 @@ from pathlib import Path
 
 import anyio
 
+from braidwork.orchestrator.run import Run
+from braidwork.agents.external.worker import ExternalAgent
+from braidwork.orchestrator.preflight import Consent, Launch
+from braidwork.orchestrator.storage.journal import POLL_SECONDS
+from braidwork.core.errors import FatalError
+from braidwork.cli.views.report import settings_lines
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from braidwork.cli.terminal.console import agree, ask, complain, forget_typing, line, show
 from braidwork.cli.terminal.screen import aside
 from braidwork.cli.views.report import plan_lines
@@ -16,28 +24,40 @@ from braidwork.core.errors import UserError
 from braidwork.orchestrator.config import trust
 from braidwork.orchestrator.config.plan import Plan, PlanTask, write_plan
 from braidwork.orchestrator.config.settings import FILE_NAME
-from braidwork.orchestrator.preflight import Launch, amended
-from braidwork.orchestrator.storage.approvals import POLL_SECONDS
 from braidwork.orchestrator.storage.journal import Journal, Question
 from braidwork.orchestrator.storage.runs import StoredRun
 
 Tasks = tuple[PlanTask, ...]
 
 
-async def confirm_commands(launch: Launch, *, asking: bool) -> None:
-    """Show what the repository's files would execute. Raises UserError if the user says no."""
-    if not (new := trust.unconfirmed(launch.repo, launch.header.settings)):
-        return
-    settings = (
-        f"  {name} = {json.dumps(value, ensure_ascii=False)}" for name, value in new.items()
-    )
-    show(f"This repository's {FILE_NAME} has braidwork execute:", *settings, stderr=True)
-    if asking:
-        if not await agree("Allow that, now and from now on?"):
-            raise UserError(
-                "Nothing was run.", hint=f"Change {FILE_NAME}, or override it by flags."
-            )
-        trust.confirm(launch.repo, new)
+@dataclass(frozen=True)
+class AtTerminal(Consent):
+    asking: bool
+    """If not, it only shows what it would have asked about."""
+    ask_to_start: bool = False
+    model: str | None = None
+    """Shown in place of the model's name."""
+
+    async def choose_agent(self, installed: Sequence[ExternalAgent]) -> str | None:
+        for agent in installed:
+            offer = f"There is no API key. Plan and work with {agent.name}, {agent.account}?"
+            if self.asking and await agree(offer):
+                return agent.name
+        return None
+
+    async def confirm_commands(self, commands: Mapping[str, object]) -> bool:
+        show(f"This repository's {FILE_NAME} has braidwork execute:", stderr=True)
+        for name, value in commands.items():
+            show(f"  {name} = {json.dumps(value, ensure_ascii=False)}", stderr=True)
+        if self.asking and not await agree("Allow that, now and from now on?"):
+            hint = f"Change {FILE_NAME}, or override it by flags."
+            raise UserError("Nothing was run.", hint=hint)
+        return self.asking
+
+    async def confirm_start(self, launch: Launch) -> None:
+        show(*settings_lines(launch, self.model), *plan_lines(launch.tasks), stderr=True)
+        if self.asking and self.ask_to_start and not await agree("Go ahead?"):
+            raise FatalError("Nothing was run.")
 
 
 async def interview(question: str) -> str | None:
@@ -46,8 +66,13 @@ async def interview(question: str) -> str | None:
     return await ask(">")
 
 
-async def confirm_plan(run: StoredRun, tasks: Tasks) -> Tasks | None:
-    """The plan as the user wants it, or None if they do not."""
+async def confirm_plan(run: Run, tasks: Tasks) -> Tasks | None:
+    """The plan as the user wants it, or None if they decline it."""
+    async with aside():
+        return await _confirm_or_edit(run, tasks)
+
+
+async def _confirm_or_edit(run: Run, tasks: Tasks) -> Tasks | None:
     forget_typing()
     with tempfile.TemporaryDirectory(prefix="braidwork-") as folder:
         draft = Path(folder, "plan.toml")
@@ -63,9 +88,9 @@ async def confirm_plan(run: StoredRun, tasks: Tasks) -> Tasks | None:
             if choice == "e":
                 await _edit(draft)
                 try:
-                    tasks, valid = await amended(run, draft), True
+                    tasks, valid = await run.read_edited_plan(draft), True
                     show("", *plan_lines(tasks, whole=True), "", stderr=True)
-                except UserError as error:  # the draft stays as they left it, to be mended
+                except UserError as error:  # the draft stays as they left it, to be fixed
                     complain(str(error))
                     valid = False
     return None
@@ -82,23 +107,24 @@ async def _edit(path: Path) -> None:
         complain(f"`{editor}` exited {edited.returncode}. Set EDITOR to the editor that you use.")
 
 
-async def put_questions(journal: Journal) -> None:
-    """One at a time, until cancelled. One that is answered elsewhere is withdrawn."""
+async def put_questions(run: Run) -> None:
+    """Ask the tasks' questions one at a time. One that is answered elsewhere is withdrawn."""
+    journal = run.stored.journal
     while True:
         for question in journal.open_questions()[:1]:
             async with aside(), anyio.create_task_group() as group:
-                group.start_soon(_put, journal, question)
+                group.start_soon(_put, run, question)
                 while question in journal.open_questions():
                     await anyio.sleep(POLL_SECONDS)
                 group.cancel_scope.cancel()
         await anyio.sleep(POLL_SECONDS)
 
 
-async def _put(journal: Journal, question: Question) -> None:
+async def _put(run: Run, question: Question) -> None:
     forget_typing()
     show(line((question.task, "bold"), " asks to run:\n  ", question.command), stderr=True)
     # No default, because a stray Enter must not approve anything.
     while (typed := await ask("Allow it? [y/n]")) is not None:
         if typed.lower() in ("y", "yes", "n", "no"):
-            journal.answer(question.number, typed.lower().startswith("y"))
+            run.answer(question, typed.lower().startswith("y"))
             return

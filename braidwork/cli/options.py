@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
+from braidwork.cli.terminal.console import warn
 from braidwork.orchestrator.config.settings import Settings, from_flags
+from braidwork.orchestrator.run import Run
 from braidwork.workspaces.repository import Repository
 
 Cmd = Annotated[str | None, Parameter(metavar="CMD", allow_leading_hyphen=True)]
@@ -35,6 +37,9 @@ class Common:
     async def repository(self) -> Repository:
         return await Repository.discover(self.directory)
 
+    async def open_run(self, name: str | None) -> Run:
+        return Run.load(await self.repository(), name, warn)
+
     def locate(self, path: str | Path) -> Path:
         """A path that was typed: from the current folder, or failing that, from -C."""
         return Path(path) if Path(path).exists() else self.directory / path
@@ -50,7 +55,7 @@ class Flags:
     check_timeout: Seconds = None
     """How long a check may take."""
     allow_red_base: bool | None = None
-    """Start even though the check fails, because the goal is to mend that."""
+    """Start even though the check fails, because the goal is to fix that."""
     setup: Cmd = None
     """Prepares a worktree."""
     jobs: Count = None

@@ -1,4 +1,4 @@
-"""Whether this machine and repository are ready for a run, and how to mend what is not."""
+"""Whether this machine and repository are ready for a run, and how to fix what is not."""
 
 import shutil
 from dataclasses import dataclass
@@ -47,8 +47,8 @@ async def _keys(settings: Settings) -> Finding:
     registry = WorkerRegistry(settings)
     try:
         registry.ensure_known((), "")
-        cast = registry.required_backends((), planning=True)
-        if not (models := list(dict.fromkeys(one for one in cast if isinstance(one, str)))):
+        needed = registry.requirements((), planning=True)
+        if not (models := list(dict.fromkeys(one for one in needed if isinstance(one, str)))):
             return Finding("keys", "ok", f"none needed, as {settings.worker} plans and works")
         await registry.ensure_usable(models)
     except UserError as error:
@@ -63,9 +63,8 @@ async def _keys(settings: Settings) -> Finding:
 async def _sandbox() -> Finding:
     found = await detect_backend()
     if found.backend:
-        return Finding(
-            "sandbox", "ok", found.backend.name + f" ({found.why_not})" * bool(found.faults)
-        )
+        note = f" ({found.why_not})" if found.faults else ""
+        return Finding("sandbox", "ok", found.backend.name + note)
     detail = f"none, so commands can write anywhere ({found.why_not})"
     return Finding("sandbox", "warning", detail, "On Linux, install bubblewrap.")
 

@@ -1,21 +1,30 @@
-"""Getting a run that has stopped ready to go on."""
+"""Getting a run that has stopped ready to resume. Executing it is then the same as a start."""
 
 from pathlib import Path
 
 from braidwork.core.errors import UserError
+from braidwork.orchestrator.backend import Backend
 from braidwork.orchestrator.config.settings import Settings, from_environment, from_file
-from braidwork.orchestrator.execution.registry import WorkerRegistry
-from braidwork.orchestrator.preflight import bringing, ensure_ready
+from braidwork.orchestrator.execution.python_objects import PythonObjects
+from braidwork.orchestrator.preflight import Consent, Launch, plan_of_sources
 from braidwork.orchestrator.scheduling.facts import Planned
+from braidwork.orchestrator.scheduling.state import TaskState
 from braidwork.orchestrator.storage.landed import unlanded
 from braidwork.orchestrator.storage.runs import StoredRun
+from braidwork.orchestrator.storage.trace_recovery import recover_trace
 from braidwork.workspaces.checkouts import holder_of
 from braidwork.workspaces.merge_sources import read_source_again
-from braidwork.workspaces.sandbox.policy import Sandbox
 
 
-async def prepare_resume(run: StoredRun, flags: Settings, *, retry_failed: bool) -> None:
-    """Get a run ready to resume. It keeps its settings, but for those given anew, and prices."""
+async def prepare_resume(
+    run: StoredRun,
+    backend: Backend,
+    changes: Settings,
+    objects: PythonObjects,
+    *,
+    retry_failed: bool,
+) -> None:
+    """The run must be locked. It keeps its settings, except for prices and those given anew."""
     header, state, branch = run.journal.header, run.state(), run.names.branch
     if header.discarded or any(task.status == "merged" for task in state.tasks.values()):
         head = await run.head()
@@ -25,33 +34,34 @@ async def prepare_resume(run: StoredRun, flags: Settings, *, retry_failed: bool)
     if holder := await holder_of(run.repo, branch):
         cause = f"{branch} is checked out in {holder.path}, and must not move under you."
         raise UserError(cause, hint="Switch to another branch there first.")
+
     priced = Settings(prices=from_file(run.repo.root).prices)
-    settings = header.settings.under(priced).under(from_environment()).under(flags)
-    if not header.cluster:
-        await Sandbox.choose(run.repo, settings.policy)
     left = [
-        t.spec
-        for t in state.tasks.values()
-        if not (t.done or t.finished) and (retry_failed or not t.failed)
-    ]
-    kind = "plan" if header.kind == "goal" and header.answer is not None else header.kind
-    await ensure_ready(header.model_copy(update={"settings": settings, "kind": kind}), left)
-    sent_back = [
-        task.spec
+        task
         for task in state.tasks.values()
-        if task.repair == "coder" or (task.comments and task.failed and retry_failed)
+        if not (task.done or task.finished) and (retry_failed or not task.failed)
     ]
-    if sent_back and not header.cluster:
-        registry = WorkerRegistry(settings)  # even a command or a branch then needs a coder
-        await registry.ensure_usable(registry.required_backends(sent_back, planning=False))
-    run.journal.update(settings=settings, discarded=False)
+    coding = tuple(task.spec for task in left if _needs_a_coder(task))
+    launch = Launch(run.repo, header, tuple(task.spec for task in left), objects, coding=coding)
+    launch = launch.with_settings(priced.under(from_environment()).under(changes))
+    launch.registry.ensure_known(launch.tasks, "The plan")
+    await backend.prepare(await backend.inspect(launch), Consent())
+
+    run.journal.update(settings=launch.header.settings, discarded=False, **objects.names)
+    recover_trace(run)
     for task in state.tasks.values():
         if retry_failed and task.failed and task.brought:
-            await _bring_again(run, task.spec.id)
+            await _read_source_again(run, task.spec.id)
 
 
-async def _bring_again(run: StoredRun, id: str) -> None:
-    """The user may have mended what was held. If it cannot be read again, its ref serves."""
+def _needs_a_coder(task: TaskState) -> bool:
+    """Even a command or a branch needs one once it has been sent back."""
+    sent_back = task.repair == "coder" or (task.comments and task.failed)
+    return bool(sent_back or (task.spec.prompt and not task.brought))
+
+
+async def _read_source_again(run: StoredRun, id: str) -> None:
+    """The user may have fixed a held branch. If it cannot be read again, its ref is used."""
     repo, names, header = run.repo, run.names, run.journal.header
     head = await repo.resolve(names.branch_ref) or header.base
     place = Path(header.places[id]) if id in header.places else None
@@ -59,4 +69,4 @@ async def _bring_again(run: StoredRun, id: str) -> None:
     *_, before = (work.commit for plan in plans for work in plan.brought if work.id == id)
     if (source := await read_source_again(repo, id, place, head)) and source.commit != before:
         await repo.keep(names.ref(id), source.commit, archive=names.archive(id))
-        run.journal.append(bringing([source]))
+        run.journal.append(plan_of_sources([source]))

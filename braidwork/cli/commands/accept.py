@@ -1,4 +1,4 @@
-"""The commands that decide what becomes of a run."""
+"""The commands that decide what becomes of a run: accept and discard."""
 
 from dataclasses import asdict
 from functools import partial
@@ -6,7 +6,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from braidwork.cli.opening import current_run
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.terminal.console import (
     Exit,
@@ -47,18 +46,17 @@ async def accept(
         squash: Bring it in as one commit.
         yes: Do not ask about conflicts that a rule resolves.
     """
-    async with current_run(await common.repository(), run, to_act=True) as opened:
-        done = None
-        async with interruptible("Stopping.") as interrupt:
-            with interrupt.scope:
-                done = await accepting.accept(
-                    opened,
-                    without=without,
-                    squash=squash,
-                    on_verdict=lambda verdict: show(check_line(verdict), stderr=True),
-                    confirm=partial(_confirm, opened, ask=is_attended() and not yes),
-                )
-        report = await report_of(opened)
+    opened, done = await common.open_run(run), None
+    async with interruptible("Stopping.") as interrupt:
+        with interrupt.scope:
+            done = await opened.accept_reviewed(
+                None,
+                without,
+                squash,
+                partial(_confirm, opened.stored, ask=is_attended() and not yes),
+                lambda verdict: show(check_line(verdict), stderr=True),
+            )
+    report = await opened.report()
     if not done:
         show(acceptance(report) if report.accepted else "Nothing was accepted.", stderr=True)
         return Exit.INTERRUPTED
@@ -118,9 +116,9 @@ async def discard(run: RunName = None, /, *, common: Common = COMMON) -> None:
 
     Example: `braidwork discard`
     """
-    async with current_run(await common.repository(), run, to_act=True) as opened:
-        head = await accepting.discard(opened)
-    restore = f"git branch {opened.names.branch} {head}"
+    opened = await common.open_run(run)
+    head = await opened.discard()
+    restore = f"git branch {opened.stored.names.branch} {head}"
     if common.as_json:
         show_json({"run": opened.id, "head": head, "restore": restore})
     else:

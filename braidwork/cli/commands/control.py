@@ -1,4 +1,4 @@
-"""The commands that act on a run from another terminal."""
+"""The commands that act on a run from any terminal: stop, approve and deny."""
 
 import shlex
 from dataclasses import asdict
@@ -7,17 +7,16 @@ from typing import Annotated
 import anyio
 from cyclopts import Parameter
 
-from braidwork.cli.opening import current_run
+from braidwork.orchestrator.run import Run
+from braidwork.orchestrator.storage.journal import Question
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.terminal.console import show, show_json
 from braidwork.cli.views.report import show_report
 from braidwork.core.errors import UserError
 from braidwork.orchestrator.config.loader import nearest
 from braidwork.orchestrator.scheduling.state import UNENDED
-from braidwork.orchestrator.storage.approvals import POLL_SECONDS, answer
 from braidwork.orchestrator.storage.report import report_of
 from braidwork.orchestrator.storage.runs import StoredRun, open_run
-from braidwork.orchestrator.temporal.backend import stop_afar
 
 TaskId = Annotated[str | None, Parameter(metavar="ID")]
 All = Annotated[bool, Parameter(name="--all", help="Answer every question.")]
@@ -31,46 +30,14 @@ async def stop(run: RunName = None, /, *, task: TaskId = None, common: Common = 
     Args:
         task: Stop only this task, and let the run go on.
     """
-    repo = await common.repository()
-    with open_run(repo, run) as opened:
-        if opened.is_remote and not task:
-            await stop_afar(opened)
-    async with current_run(repo, run, to_act=True) as opened:
-        if task and task not in (ids := opened.state().tasks):
-            raise UserError(f"The run has no task {task!r}.", hint=nearest(task, ids, "ids"))
-        if not opened.live:
-            show(f"Run {opened.id} is not running.", stderr=True)
-        await (_stop_task(opened, task) if task else _stop_run(opened))
-        show_report(await report_of(opened), common, opened.redactor)
-
-
-async def _stop_run(run: StoredRun) -> None:
-    while _is_going(run):
-        if (
-            not run.is_remote and None not in run.journal.stops()
-        ):  # a run drops old ones as it starts
-            run.journal.request_stop(None)
-        await anyio.sleep(POLL_SECONDS)
-
-
-async def _stop_task(run: StoredRun, id: str) -> None:
-    """A run that is not going yet heeds the request when it next takes up its tasks."""
-    is_done = run.state().tasks[id].done
-    if not is_done:
-        run.journal.request_stop(id)
-    if not run.live:
-        if not is_done:
-            show(f"The next `braidwork resume` will not run {id}.", stderr=True)
-        return
-    while _is_going(run) and (id in run.journal.stops() or run.state().tasks[id].status in UNENDED):
-        await anyio.sleep(POLL_SECONDS)
-    if run.state().tasks[id].status == "merged":
-        hint = f"To leave it out: `braidwork accept {run.id} --without {shlex.quote(id)}`."
-        raise UserError(f"It is too late to stop {id}: it has merged.", hint=hint)
-
-
-def _is_going(run: StoredRun) -> bool:
-    return run.live and not run.journal.header.ended
+    opened = await common.open_run(run)
+    was_live = opened.stored.live
+    report = await opened.stop(task)
+    if not was_live:
+        show(f"Run {opened.id} is not running.", stderr=True)
+        if any(one.id == task and not one.done for one in report.tasks):
+            show(f"The next `braidwork resume` will not run {task}.", stderr=True)
+    show_report(report, common, opened.stored.redactor)
 
 
 async def approve(
@@ -83,7 +50,8 @@ async def approve(
     Args:
         task: Whose question, if several wait.
     """
-    await _answer(run, task, every, common, approved=True)
+    opened = await common.open_run(run)
+    _show_answers(opened, await opened.approve(task, all=every), common, approved=True)
 
 
 async def deny(
@@ -96,19 +64,16 @@ async def deny(
     Args:
         task: Whose question, if several wait.
     """
-    await _answer(run, task, every, common, approved=False)
+    opened = await common.open_run(run)
+    _show_answers(opened, await opened.deny(task, all=every), common, approved=False)
 
 
-async def _answer(
-    run: str | None, task: str | None, every: bool, common: Common, *, approved: bool
-) -> None:
-    async with current_run(await common.repository(), run, to_act=True) as opened:
-        questions = answer(opened.journal, task, approved=approved, every=every)
-        if common.as_json:
-            answered = [asdict(question) for question in questions]
-            show_json({"run": opened.id, "approved": approved, "questions": answered})
-            return
-        verb = "Approved" if approved else "Denied"
-        show(*(f"{verb} for {question.task}: {question.command}" for question in questions))
-        if not opened.live:
-            show(f"Next    braidwork resume {opened.id}")
+def _show_answers(run: Run, questions: list[Question], common: Common, *, approved: bool) -> None:
+    if common.as_json:
+        answered = [asdict(question) for question in questions]
+        show_json({"run": run.id, "approved": approved, "questions": answered})
+        return
+    verb = "Approved" if approved else "Denied"
+    show(*(f"{verb} for {question.task}: {question.command}" for question in questions))
+    if not run.stored.live:
+        show(f"Next    braidwork resume {run.id}")

@@ -8,15 +8,18 @@ from pathlib import Path
 
 import anyio
 
+from braidwork.orchestrator.run import Run
+from braidwork.cli import attach
+from braidwork.cli.confirm import AtTerminal
+from braidwork.orchestrator.preflight import Launch
+from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.cli.commands import demo_script
-from braidwork.cli.commands.run import start
 from braidwork.cli.options import COMMON, Common
 from braidwork.cli.terminal.console import Exit, show
 from braidwork.cli.views.report import settings_lines
 from braidwork.core.messages import text_of
 from braidwork.core.model import Request
 from braidwork.orchestrator.config.settings import Settings
-from braidwork.orchestrator.preflight import Launch
 from braidwork.orchestrator.storage.journal import Header
 from braidwork.testing import Reply, ScriptedModel
 from braidwork.workspaces.repository import Repository
@@ -44,16 +47,21 @@ async def demo(*, common: Common = COMMON) -> Exit:
         who = next((id for id in script if f"Your task ({id})" in brief), "planner")
         return script[who][sum(message["role"] == "assistant" for message in request.messages)]
 
-    base = await repo.require_commit("HEAD")
+    # Made by hand, so that none of the user's settings can put a real model or agent in the demo.
     header = Header(
-        kind="goal", goal=demo_script.GOAL, base=base, target="main", settings=Settings(check=check)
+        kind="goal",
+        goal=demo_script.GOAL,
+        base=await repo.require_commit("HEAD"),
+        target="main",
+        settings=Settings(check=check),
+        python_settings=("model",),
     )
-    launch = Launch(repo, header)
+    launch = Launch(repo, header, objects=PythonObjects(settings={"model": ScriptedModel(reply)}))
     show(
         "The model in this demo is scripted. The worktrees, tools, merges and tests are real.",
         f"The sample repository is {root}",
         "",
-        *settings_lines(launch, "scripted"),
         stderr=True,
     )
-    return await start(launch, replace(common, directory=root), model_override=ScriptedModel(reply))
+    run = await Run.start(launch, AtTerminal(asking=False, model="scripted"))
+    return await attach.execute(run, replace(common, directory=root), ask=False)

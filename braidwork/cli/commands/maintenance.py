@@ -1,8 +1,8 @@
-"""The commands that look after the machine."""
+"""The commands that look after the machine: clean and doctor."""
 
 from dataclasses import asdict
 
-from braidwork.cli.opening import refresh
+from braidwork.orchestrator.run import refresh_all
 from braidwork.cli.options import COMMON, Common
 from braidwork.cli.terminal.console import Exit, line, show, show_json
 from braidwork.core.text import plural
@@ -23,8 +23,7 @@ async def clean(run: str | None = None, /, *, force: bool = False, common: Commo
         force: Remove runs even if they have unmerged work. That work is then lost.
     """
     repo = await common.repository()
-    for id in run_ids(repo):
-        await refresh(repo, id)
+    await refresh_all(repo)
     cleaned = await cleaning.clean(repo, run, force=force)
     if common.as_json:
         show_json(asdict(cleaned))
@@ -34,21 +33,15 @@ async def clean(run: str | None = None, /, *, force: bool = False, common: Commo
 
 
 async def doctor(*, common: Common = COMMON) -> Exit:
-    """Check git, keys, sandbox, agents and disk, and say how to mend each.
+    """Check git, keys, sandbox, agents and disk, and say how to fix each.
 
     Example: `braidwork doctor`
     """
     findings = await examine(common.directory)
     if common.as_json:
         show_json({"findings": [asdict(finding) for finding in findings]})
-    for one in () if common.as_json else findings:
-        remedy = f"\n{'':18}{one.remedy}" * bool(one.remedy)
-        show(
-            line(
-                (f"{one.state:<8}", STYLES[one.state]),
-                (f"{one.name:<10}", "bold"),
-                one.detail,
-                remedy,
-            )
-        )
+    else:
+        for one in findings:
+            state, name = (f"{one.state:<8}", STYLES[one.state]), (f"{one.name:<10}", "bold")
+            show(line(state, name, one.detail, f"\n{'':18}{one.remedy}" if one.remedy else ""))
     return Exit.NOT_DONE if any(one.state == "problem" for one in findings) else Exit.DONE

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from braidwork.cli.opening import current_run
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.terminal.console import show, show_json
 from braidwork.cli.views.review.markdown import description
@@ -41,7 +40,8 @@ async def review(
             "A review is shown in one way at a time.",
             hint="Give one of --task, --markdown, --html and --serve; and --markdown has no JSON.",
         )
-    async with current_run(await common.repository(), run) as opened:
+    opened = await common.open_run(run)
+    async with opened.connected() as stored:
         if serve:
             from braidwork.cli.views.review.server import (
                 serve_review,  # starlette is slow to import
@@ -49,9 +49,9 @@ async def review(
 
             await serve_review(opened, common)
         elif html:
-            await _write_page(opened, html, common)
+            await _write_page(stored, html, common)
         else:
-            found = await review_of(opened, in_full=[] if task is None else [task])
+            found = await review_of(stored, in_full=[] if task is None else [task])
             if common.as_json:
                 indent = None if common.output_format == "stream-json" else 2
                 show_json(_as_json(found, task), indent=indent)

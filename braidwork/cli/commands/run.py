@@ -1,4 +1,4 @@
-"""The commands that set workers going."""
+"""The commands that start work: run, plan, merge and resume."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,9 +7,14 @@ from typing import Annotated
 import anyio
 from cyclopts import Parameter
 
+from braidwork.orchestrator.run import Run, approved, preview
+from braidwork.cli import attach, background
+from braidwork.cli.confirm import AtTerminal
+from braidwork.orchestrator.backend import Observer
+from braidwork.orchestrator.preflight import RunRequest
+from braidwork.cli.terminal.console import warn
+from braidwork.cli.views.report import show_started
 from braidwork.cli.commands import worker
-from braidwork.cli.confirm import confirm_commands, confirm_plan, interview, put_questions
-from braidwork.cli.offer import made_ready
 from braidwork.cli.options import COMMON, FLAGS, Address, Base, Common, Flags, RunName
 from braidwork.cli.terminal.console import Exit, agree, complain, is_attended, show, show_json
 from braidwork.cli.terminal.screen import aside, open_screen
@@ -32,26 +37,19 @@ from braidwork.core.model import Model
 from braidwork.core.traces.records import Record
 from braidwork.orchestrator.config.plan import PlanTask, ensure_writable, write_plan
 from braidwork.orchestrator.execution.registry import WorkerRegistry
-from braidwork.orchestrator.local.background import send_to_background
-from braidwork.orchestrator.local.plan_only import plan_only
-from braidwork.orchestrator.local.runner import Observer, execute
-from braidwork.orchestrator.preflight import (
-    Launch,
-    ensure_ready,
-    for_goal,
-    for_merge,
-    for_plan,
-)
-from braidwork.orchestrator.resume import prepare_resume
+from braidwork.orchestrator.run import make_plan
 from braidwork.orchestrator.storage.journal import JournalError
 from braidwork.orchestrator.storage.report import report_of
 from braidwork.orchestrator.storage.runs import StoredRun, new_run, open_run
 from braidwork.orchestrator.storage.trace_recovery import recover_trace
-from braidwork.orchestrator.temporal.backend import linked, locate
 
 File = Parameter(metavar="FILE")
 Yes = Annotated[bool, Parameter(alias="-y", help="Do not ask before starting.")]
 Detach = Annotated[bool, Parameter(help="Go on in the background, and print the run's id.")]
+UNSEEN = (
+    "In the background, the planner's plan runs without being shown to you first. "
+    'To see it, use `braidwork plan "GOAL" -o FILE` and then `braidwork run --plan FILE --detach`.'
+)
 
 
 async def run(
@@ -86,29 +84,20 @@ async def run(
             "`run` takes either a goal or a plan, and --only goes with a plan.",
             hint='Write `braidwork run "GOAL"` or `braidwork run --plan FILE`.',
         )
-    if bool(temporal) != bool(remote):
-        raise UserError(
-            "--temporal and --remote go together: code reaches the workers through the remote.",
-            hint="Write `--temporal HOST:PORT --remote GIT_URL`.",
-        )
-    repo = await common.repository()
     if remote and common.locate(remote).exists():
         remote = str(common.locate(remote))
-    cluster = await locate(repo, temporal, remote) if temporal and remote else None
-    if plan:
-        launch = await for_plan(repo, common.locate(plan), flags.settings(), base, only, cluster)
-    else:
-        launch = await for_goal(repo, goal or "", flags.settings(), base, cluster)
+    path = common.locate(plan) if plan else None
+    request = RunRequest(goal, path, None, only, base, temporal, remote, flags.settings())
+    launch = await preview(await common.repository(), request)
     if dry_run:
         if common.as_json:
             show_json(launch.plan.as_document())
         else:
             show(*settings_lines(launch), *plan_lines(launch.tasks, whole=True))
         return Exit.DONE
-    launch = await made_ready(launch, asking=not yes and is_attended())
-    await confirm_commands(launch, asking=not yes and is_attended())
-    show(*settings_lines(launch), *plan_lines(launch.tasks), stderr=True)
-    return await start(launch, common, ask=not yes and is_attended(), detach=detach)
+    ask = not yes and is_attended()
+    made = await Run.start(launch, AtTerminal(ask), warn)
+    return await (_detach(made, common) if detach else attach.execute(made, common, ask=ask))
 
 
 async def plan(
@@ -129,16 +118,14 @@ async def plan(
         output: Where to write it, as TOML, JSON or YAML.
     """
     ensure_writable(output)
-    launch = await for_goal(await common.repository(), goal, flags.settings(), base)
-    launch = await made_ready(launch, asking=is_attended())
-    if WorkerRegistry(launch.header.settings).planner:  # which may be a command of the repository's
-        await confirm_commands(launch, asking=is_attended())
-    show(*settings_lines(launch), stderr=True)
+    request = RunRequest(goal, base=base, settings=flags.settings())
+    launch = await preview(await common.repository(), request)
+    launch = await approved(launch, AtTerminal(is_attended()), only_planning=True)
     async with interruptible() as interrupt, open_screen():
         asking = interview if is_attended() else None
         progress = ProgressLines(redaction.Redactor(redaction.of_user(launch.repo.root)))
         observer = Observer(progress, interrupt=interrupt.scope, interview=asking)
-        result = await plan_only(launch, observer)
+        result = await make_plan(launch, observer)
         show(f"Cost    {cost(result.usage)}", stderr=True)
     if not result.ok:
         complain(result.error or result.stop)
@@ -170,7 +157,8 @@ async def merge(
         dry_run: Only list what it would take.
     """
     places = {name: common.locate(name) for name in names}
-    launch = await for_merge(await common.repository(), places, flags.settings(), base)
+    request = RunRequest(branches=places, base=base, settings=flags.settings())
+    launch = await preview(await common.repository(), request)
     if dry_run and common.as_json:
         tasks = [
             {"id": s.name, "files": s.files, "uncommitted": s.uncommitted} for s in launch.sources
@@ -180,18 +168,9 @@ async def merge(
         show(*settings_lines(launch), *source_lines(launch))
     if dry_run:
         return Exit.DONE
-    await ensure_ready(launch.header, launch.tasks)
-    await confirm_commands(launch, asking=not yes and is_attended())
-    show(*settings_lines(launch), *plan_lines(launch.tasks), stderr=True)
-    # Nobody has yet seen a proposed command, or which worktrees were picked.
-    if (
-        (launch.proposed or not names)
-        and not yes
-        and is_attended()
-        and not await agree("Go ahead?")
-    ):
-        return Exit.NOT_DONE
-    return await start(launch, common, detach=detach)
+    unseen = bool(launch.proposed or not names)  # a proposed command, or the worktrees picked
+    made = await Run.start(launch, AtTerminal(not yes and is_attended(), unseen), warn)
+    return await (_detach(made, common) if detach else attach.execute(made, common, ask=False))
 
 
 async def resume(
@@ -211,83 +190,16 @@ async def resume(
     Args:
         retry_failed: Also run again the tasks that failed or were held.
     """
-    with open_run(await common.repository(), run) as opened:
-        if opened.is_remote:
-            async with linked(opened) as link:
-                await link.sync()
-        # With nothing to change, to resume a run that workers have is to attend it again.
-        if not opened.is_remote or flags != FLAGS or retry_failed:
-            async with opened.held():
-                await prepare_resume(opened, flags.settings(), retry_failed=retry_failed)
-        if detach:
-            return await send_to_background(opened, common, retry_failed=retry_failed)
-        ask = not yes and is_attended()  # a goal may have stopped before its plan was agreed
-        return await _attend(opened, common, ask=ask, retry_failed=retry_failed)
+    opened = await common.open_run(run)
+    await opened.prepare(flags.settings(), retry_failed=retry_failed)
+    if detach:
+        return await _detach(opened, common, retry_failed=retry_failed)
+    ask = not yes and is_attended()  # a goal may have stopped before its plan was agreed
+    return await attach.execute(opened, common, ask=ask, retry_failed=retry_failed)
 
 
-async def start(
-    launch: Launch,
-    common: Common,
-    *,
-    ask: bool = False,
-    detach: bool = False,
-    model_override: Model | None = None,
-) -> Exit:
-    with new_run(launch.repo, launch.header, launch.planned) as made:
-        if detach:
-            return await send_to_background(made, common)
-        return await _attend(made, common, ask=ask, model_override=model_override)
-
-
-async def _attend(
-    run: StoredRun,
-    common: Common,
-    *,
-    ask: bool = False,
-    retry_failed: bool = False,
-    model_override: Model | None = None,
-) -> Exit:
-    """Show a run's progress until it ends, and then its report."""
-
-    async def confirm(tasks: tuple[PlanTask, ...]) -> tuple[PlanTask, ...] | None:
-        async with aside():
-            if ask:
-                return await confirm_plan(run, tasks)
-            show("", *plan_lines(tasks), "", stderr=True)
-            return tasks
-
-    if run.journal.header.cluster:
-        asking = confirm if ask else None
-        return await worker.attend(run, common, confirm=asking, retry_failed=retry_failed)
-
-    def past() -> list[Record]:
-        recover_trace(run)  # or the figures would lack the calls that a crash cut off
-        return stored_entries(run, after=0)
-
-    hint = "Ctrl-C stops the run, and saves its work."
-    async with (
-        streaming(run, common),
-        run.held(),
-        interruptible() as interrupt,
-        viewing(run, common, hint, past) as note,
-        anyio.create_task_group() as beside,
-    ):
-        observer = Observer(
-            lambda event: note(entry_of(event, run.redactor)),
-            confirm,
-            interrupt.scope,
-            is_attended(),
-            interview if ask else None,
-        )
-        if observer.attended:
-            beside.start_soon(put_questions, run.journal)
-        try:
-            interrupted = await execute(
-                run, observer, retry_failed=retry_failed, model_override=model_override
-            )
-        except* JournalError as raised:  # its exit code would say that no work had begun
-            raise FatalError(str(innermost(raised))) from raised
-        beside.cancel_scope.cancel()
-    report = await report_of(run)
-    show_report(report, common, run.redactor)
-    return exit_code(report, interrupted=interrupted)
+async def _detach(run: Run, common: Common, *, retry_failed: bool = False) -> Exit:
+    if run.stored.journal.header.kind == "goal" and not run.stored.state().rounds:
+        warn(UNSEEN)
+    show_started(run.id, common, **await run.detach(background.PROGRAM, retry_failed=retry_failed))
+    return Exit.DONE

@@ -1,11 +1,12 @@
-"""The commands that look at runs, and change nothing."""
+"""The `status` command."""
 
 from collections.abc import Callable
 
 import anyio
 from rich.text import Text
 
-from braidwork.cli.opening import current_run, refresh
+from braidwork.orchestrator.run import Run, refresh_all
+from braidwork.cli import attach
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.terminal.console import Exit, line, show, warn
 from braidwork.cli.terminal.signals import interruptible
@@ -17,7 +18,6 @@ from braidwork.cli.views.report import exit_code, show_report, was_interrupted
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few, one_line
 from braidwork.core.traces.records import Record
-from braidwork.orchestrator.storage.approvals import POLL_SECONDS
 from braidwork.orchestrator.storage.journal import JournalError
 from braidwork.orchestrator.storage.report import Report, report_of
 from braidwork.orchestrator.storage.runs import StoredRun, open_run, run_ids
@@ -38,60 +38,28 @@ async def status(
         watch: Follow it live until it ends, and exit as it does. Ctrl-C leaves it going.
     """
     repo = await common.repository()
-    listing, shown = not (run or watch or common.as_json), None
+    listing = not (run or watch or common.as_json)
     try:
-        async with current_run(repo, run) as opened:
-            if watch:
-                return await _watch(opened, common)
-            show_report(await report_of(opened), common, opened.redactor)
-            shown = opened.id
+        opened = Run.load(repo, run, warn)
+        if watch:
+            return await attach.watch(opened, common)
+        show_report(await opened.report(), common, opened.stored.redactor)
     except (JournalError, GitError) as error:  # a damaged latest run must not hide the others
         if not listing:
             raise
         warn(str(error))
     if listing:
-        await _list_runs(repo, fresh=shown)
+        await _list_runs(repo)
     return None
 
 
-async def _watch(run: StoredRun, common: Common) -> Exit:
-    async with interruptible(f"No longer watching. Run {run.id} goes on.") as interrupt:
-        with interrupt.scope:
-            async with streaming(run, common, past=True):
-                if run.live:
-                    await _follow(run, common)
-    if interrupt.happened:
-        return Exit.INTERRUPTED
-    report = await report_of(run)
-    show_report(report, common, run.redactor)
-    return exit_code(report, interrupted=was_interrupted(run))
-
-
-async def _follow(run: StoredRun, common: Common) -> None:
-    async with viewing(run, common, "Ctrl-C stops watching, and leaves the run going.") as note:
-        await show_entries(run, note, lambda: run.live)
-
-
-async def show_entries(
-    run: StoredRun, note: Callable[[Record], None], is_going: Callable[[], bool], after: int = 0
-) -> None:
-    going = True
-    while going:
-        going = is_going()  # first, so that its last words are read after it has ended
-        for entry in stored_entries(run, after):
-            note(entry)
-            after += 1
-        await anyio.sleep(POLL_SECONDS * going)
-
-
-async def _list_runs(repo: Repository, fresh: str | None) -> None:
-    """The newest first; and however old, all that are still going."""
+async def _list_runs(repo: Repository) -> None:
+    """List the newest runs, and any older one that is still going."""
     show("", line(("Runs", "bold")))
+    await refresh_all(repo)
     unlisted = 0
     for age, id in enumerate(reversed(run_ids(repo))):
         try:
-            if id != fresh:
-                await refresh(repo, id)
             with open_run(repo, id) as run:
                 if age < LISTED_RUNS or run.live:
                     show(_row(await report_of(run)))

@@ -1,17 +1,18 @@
-"""The commands that work from a run's trace."""
+"""The commands that read a run's trace: trace and replay."""
 
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from braidwork.cli.commands.run import start
-from braidwork.cli.opening import current_run
+from braidwork.orchestrator.run import Run, preview_replay
+from braidwork.cli import attach
+from braidwork.cli.confirm import AtTerminal
+from braidwork.cli.terminal.console import warn
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.terminal.console import Exit, show, show_json
 from braidwork.cli.views.report import settings_lines
 from braidwork.cli.views.trace import transcript_lines, tree_lines
 from braidwork.core.traces.span_tree import roots_of
-from braidwork.orchestrator.preflight import for_replay
 from braidwork.orchestrator.review.review import require_task
 from braidwork.orchestrator.review.transcripts import Transcripts
 from braidwork.orchestrator.storage.trace_recovery import whole_trace
@@ -33,11 +34,11 @@ async def trace(
         task: Show only this task, turn by turn.
         content: Show the conversations too, with known secrets hidden.
     """
-    async with current_run(await common.repository(), run) as opened:
+    async with (await common.open_run(run)).connected() as opened:
         records = whole_trace(opened)
         transcripts = Transcripts(opened, records) if content else None
         if task is not None:
-            require_task(opened.state(), task)
+            opened.state().require_task(task)
             records = [record for record in records if record["task_id"] == task]
     if common.as_json:
         for record in records:
@@ -64,7 +65,7 @@ async def replay(
     Args:
         ignore: Text that may differ from the record. May be repeated.
     """
-    async with current_run(await common.repository(), run) as recorded:
-        launch = await for_replay(recorded, ignore)
-    show(*settings_lines(launch, f"the record of run {recorded.id}"), stderr=True)
-    return await start(launch, common)
+    recorded = await common.open_run(run)
+    consent = AtTerminal(asking=False, model=f"the record of run {recorded.id}")
+    made = await Run.start(await preview_replay(recorded, ignore), consent, warn)
+    return await attach.execute(made, common, ask=False)

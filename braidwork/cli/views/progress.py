@@ -20,9 +20,7 @@ class ProgressLines:
         self._started = time.time()
 
     def __call__(self, event: Event) -> None:
-        self.note(entry_of(event, self._redactor))
-
-    def note(self, entry: Record) -> None:
+        entry = entry_of(event, self._redactor)
         if entry["type"] == "span_started" and entry["parent_id"] is None:
             self._started = entry["time"]
         if said := describe(entry):

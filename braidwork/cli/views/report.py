@@ -7,6 +7,8 @@ from dataclasses import asdict
 
 from rich.text import Text
 
+from braidwork.orchestrator.preflight import Launch
+from braidwork.agents.external.worker import ExternalAgent
 from braidwork.cli.options import Common
 from braidwork.cli.terminal.console import Exit, line, show, show_json
 from braidwork.cli.views.format import STYLES, cost, dollars, duration
@@ -14,13 +16,12 @@ from braidwork.core.redaction import Redactor
 from braidwork.core.text import few, one_line, plural
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.config.settings import DEFAULT_MODEL
-from braidwork.orchestrator.preflight import Launch, required_backends_of
 from braidwork.orchestrator.review.findings import way_out
 from braidwork.orchestrator.storage.report import Report, TaskReport
 from braidwork.orchestrator.storage.runs import StoredRun
 
 LISTED = 40
-"""Tasks of one kind, after which the rest are counted."""
+"""How many tasks of one kind are listed. The rest are only counted."""
 OUTPUT_LINES = 8
 SUBSCRIPTION_DOLLARS = "On a subscription, dollars are what the tokens would cost at API prices."
 
@@ -29,7 +30,7 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
     header, settings = launch.header, launch.header.settings
 
     def command(name: str, value: str | None, otherwise: str) -> Text:
-        note = "  (proposed)" * (name in launch.proposed)
+        note = "  (proposed)" if name in launch.proposed else ""
         return _field(name.title(), value or otherwise) + line((note, "dim"))
 
     if header.goal:
@@ -39,15 +40,15 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
     if settings.setup:
         yield command("setup", settings.setup, "")
     limits = [plural(settings.jobs, "job"), duration(settings.timeout or 0)]
-    cast, usd = required_backends_of(header, launch.tasks), settings.max_budget_usd
-    agents = {one.name: one.account for one in cast if not isinstance(one, str)}
-    if any(isinstance(one, str) for one in cast):
-        planner = f", planned by {settings.planner_model}" * bool(settings.planner_model)
+    needed, usd = launch.requirements, settings.max_budget_usd
+    agents = {one.name: one.account for one in needed if isinstance(one, ExternalAgent)}
+    if not all(isinstance(one, ExternalAgent) for one in needed):
+        planner = f", planned by {settings.planner_model}" if settings.planner_model else ""
         yield _field("Model", (model or settings.model or DEFAULT_MODEL) + planner)
     yield from (_field("Agent", f"{name}, {account}") for name, account in agents.items())
     if agents and usd:
         yield line((SUBSCRIPTION_DOLLARS, "dim"))
-    if cast:
+    if needed:
         limits += [f"{settings.max_turns} turns an agent", f"{settings.max_tokens:,} tokens"]
         limits.append(dollars(usd) if usd else "no dollar limit")
     yield _field("Limits", ", ".join(limits))
@@ -65,7 +66,7 @@ def plan_lines(tasks: Sequence[PlanTask], *, whole: bool = False) -> Iterator[Te
     shown = tasks if whole else tasks[:LISTED]
     width = max((len(task.id) for task in shown), default=0)
     for task in shown:
-        needs = f"  (needs {few(task.needs)})" * bool(task.needs)
+        needs = f"  (needs {few(task.needs)})" if task.needs else ""
         yield line("  ", (task.id.ljust(width), "bold"), f"  {task.headline}", (needs, "dim"))
         if whole and task.text.strip() != task.headline:
             yield line((textwrap.indent(task.text.strip(), " " * 6), "dim"))
@@ -77,7 +78,8 @@ def source_lines(launch: Launch) -> Iterator[Text]:
     for source in launch.sources:
         yield line("  ", (source.name, "bold"), f"  {plural(len(source.files), 'file')}")
         for path in source.files:
-            yield line(f"      {path}", (" (not committed)" * (path in source.uncommitted), "dim"))
+            note = " (not committed)" if path in source.uncommitted else ""
+            yield line(f"      {path}", (note, "dim"))
 
 
 def show_report(report: Report, common: Common, redactor: Redactor) -> None:
@@ -95,12 +97,6 @@ def show_started(run: str, common: Common, **details: object) -> None:
     else:
         show(run)
         show(next_step(f"status --watch {run}", "see how it is going", common), stderr=True)
-
-
-def was_interrupted(run: StoredRun) -> bool:
-    """For a run that another process had."""
-    ends = [one["stop"] for one in run.events() if "stop" in one and one["parent_id"] is None]
-    return run.journal.header.ended is not None and ends[-1:] == ["interrupted"]
 
 
 def exit_code(report: Report, *, interrupted: bool) -> Exit:
@@ -162,7 +158,7 @@ def status_of(task: TaskReport) -> tuple[str, str]:
 
 
 def next_step(command: str, purpose: str, common: Common, label: str = "Next") -> Text:
-    place = f" -C {shlex.quote(str(common.directory))}" * bool(common.directory.parts)
+    place = f" -C {shlex.quote(str(common.directory))}" if common.directory.parts else ""
     return _field(label, f"braidwork {command}{place}") + line((f"  # {purpose}", "dim"))
 
 

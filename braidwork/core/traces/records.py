@@ -2,14 +2,17 @@
 
 import json
 import re
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, fields
 from hashlib import sha256
-from typing import Any, assert_never
+from typing import Any, assert_never, get_args
 
 from braidwork.core import events
-from braidwork.core.events import Event
+from braidwork.core.events import Event, Span
+from braidwork.core.usage import Usage
 
 Record = dict[str, Any]
+_EVENT_TYPES = {kind.type: kind for kind in get_args(Event)}
 _TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
 
 
@@ -22,7 +25,7 @@ def record(event: Event) -> Record | None:
 
 
 def split(event: Event) -> tuple[Record, dict[str, object]]:
-    """What anyone may see of an event, and what is for its owner alone."""
+    """Split an event into the fields that anyone may see, and its private content."""
     facts, content = _own_fields(event)
     span = event.span
     place = {
@@ -35,6 +38,27 @@ def split(event: Event) -> tuple[Record, dict[str, object]]:
         "task_id": span.task_id,
     }
     return place | facts, content
+
+
+def event_of(record: Record, content: Callable[[str | None], Any]) -> Event:
+    """The event that a record was made from, as far as it is stored. `content` looks up a hash."""
+    values = dict(record)
+    for key in (key for key in record if key.endswith("_hash")):
+        values[key.removesuffix("_hash")] = content(record[key])
+
+    def fields_of(kind: Any) -> Record:
+        return {one.name: values[one.name] for one in fields(kind) if one.name in values}
+
+    values["span"], values["usage"] = Span(**fields_of(Span)), Usage(**fields_of(Usage))
+    values["arguments"] = arguments = values.get("input") or {}
+    if record["type"] == "approval_asked":
+        name = record["tool_name"]
+        values["call"] = {"type": "tool_call", "id": "", "name": name, "arguments": arguments}
+    elif record["type"] == "message_added" and not values["message"]:  # the content was deleted
+        values["message"] = {"role": record["role"], "parts": []}
+    kind = _EVENT_TYPES[record["type"]]
+    event: Event = kind(**fields_of(kind))
+    return event
 
 
 def encode(value: object) -> str:

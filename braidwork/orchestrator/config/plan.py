@@ -102,10 +102,14 @@ class Plan(Settings):
 
 
 def read_plan(path: Path) -> Plan:
-    plan = validate(Plan, read_document(path) or {}, str(path))
+    return parse_plan(read_document(path) or {}, str(path))
+
+
+def parse_plan(document: Any, source: str) -> Plan:
+    plan = validate(Plan, document, source)
     if not plan.tasks:
-        raise UserError(f"{path}: there are no tasks.", hint="Add one, with an id and a prompt.")
-    ensure_sound(plan.tasks, str(path))
+        raise UserError(f"{source}: there are no tasks.", hint="Add one, with an id and a prompt.")
+    ensure_sound(plan.tasks, source)
     return plan
 
 

@@ -1,4 +1,4 @@
-"""One attempt at a task: a first try, a repair, or either of those taken up after a stop."""
+"""One attempt at a task: a first try, a repair, or either of those resumed after a stop."""
 
 import math
 from collections import defaultdict
@@ -17,7 +17,6 @@ from braidwork.core.messages import calls_of
 from braidwork.core.text import few
 from braidwork.core.worker import Result, Task, Worker
 from braidwork.orchestrator.execution import prompts
-from braidwork.orchestrator.execution.conflict_watch import ConflictWatch
 from braidwork.orchestrator.execution.race import Race
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.execution.task_worker import task_worker
@@ -46,13 +45,29 @@ class _Assignment:
 
 
 @dataclass
-class _Control:
-    """A handle on an attempt, which may be interrupted before it has had a turn to start."""
+class RunningAttempt:
+    """An attempt under way. It may be interrupted before it has had a chance to start."""
 
     tell: Callable[[Fact], None] = lambda fact: None
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     questions: int = 0
     time_left: float = 0
+    inbox: list[str] = field(default_factory=list)
+    slot: Slot | None = None
+    commit: str | None = None
+    """Its work so far, as `commit_progress` last saw it."""
+    files: frozenset[str] = frozenset()
+    """The files that `commit` changes."""
+
+    async def commit_progress(self) -> None:
+        """Put its files, as they are now, in a commit that is under no ref."""
+        if not (slot := self.slot):
+            return
+        repo, tree = slot.pool.repo, await slot.snapshot()
+        # If it has just ended, the slot may hold another task's files by now.
+        if self.slot and tree != await repo.tree_of(self.commit or slot.base):
+            self.commit = await repo.commit(tree, [slot.base], "Work in progress")
+            self.files = frozenset(await repo.changed(slot.base, tree))
 
 
 @dataclass(frozen=True)
@@ -61,43 +76,42 @@ class Attempts:
     registry: WorkerRegistry
     journal: Journal
     recorder: Recorder
-    conflict_watch: ConflictWatch
     goal: str
-    _controls: dict[str, _Control] = field(default_factory=lambda: defaultdict(_Control))
+    running: dict[str, RunningAttempt] = field(default_factory=lambda: defaultdict(RunningAttempt))
 
     def interrupt(self, id: str) -> None:
-        self._controls[id].scope.cancel()
+        self.running[id].scope.cancel()
 
     @contextmanager
     def paused(self, id: str, reason: str) -> Iterator[None]:
         """While a task waits for a person, its time does not run. Its forks may each be asking."""
-        control = self._controls[id]
-        if not control.questions:
-            control.time_left = control.scope.deadline - anyio.current_time()
-            control.scope.deadline = math.inf
-        control.questions += 1
-        control.tell(Paused(id, reason))
+        attempt = self.running[id]
+        if not attempt.questions:
+            attempt.time_left = attempt.scope.deadline - anyio.current_time()
+            attempt.scope.deadline = math.inf
+        attempt.questions += 1
+        attempt.tell(Paused(id, reason))
         try:
             yield
         finally:
-            control.questions -= 1
-            if not control.questions:
-                control.scope.deadline = anyio.current_time() + control.time_left
-        if not control.questions:
-            control.tell(Paused(id, None))
+            attempt.questions -= 1
+            if not attempt.questions:
+                attempt.scope.deadline = anyio.current_time() + attempt.time_left
+        if not attempt.questions:
+            attempt.tell(Paused(id, None))
 
     def may_wait(self, seconds: float, ctx: Context, *, deadline: float) -> bool:
         """A wait for a quota counts against the run's deadline, but not against the task's."""
         if anyio.current_time() + seconds >= deadline:
             return False
-        if control := self._controls.get(ctx.span.task_id or ""):
-            control.scope.deadline += seconds
+        if attempt := self.running.get(ctx.span.task_id or ""):
+            attempt.scope.deadline += seconds
         return True
 
     async def run(self, state: State, id: str, ctx: Context, tell: Callable[[Fact], None]) -> None:
-        """Tells `Begun`, and then, even if it is cancelled, `Attempted`."""
-        task, control = state.tasks[id], self._controls[id]
-        control.tell = tell
+        """Tells `AttemptStarted`, and then, even if it is cancelled, `AttemptEnded`."""
+        task, attempt = state.tasks[id], self.running[id]
+        attempt.tell = tell
         if await self._files_are_lost(task):
             job = replace(await self._assign(state, id), warnings=(STARTED_OVER,))
         else:
@@ -108,31 +122,30 @@ class Attempts:
         tell(job.begun)
 
         result = None
-        with self.conflict_watch.watching(id) as watched:
-            try:
-                async with self.workspace.slot_for(id, job.begun.base, job.begun.start) as slot:
-                    watched.slot = slot
-                    result = await ctx.delegate(
-                        job.worker,
-                        job.task,
-                        budget=Budget(seconds=seconds),
-                        workspace=slot,
-                        task_id=id,
-                        inbox=watched.inbox,
-                        scope=control.scope,
-                    )
-            except BraidworkError as error:
-                result = Result(stop=error.stop, error=str(error))
-            finally:
-                used, watched.slot = watched.slot, None
-                if result and result.stop in ("timeout", "interrupted"):
-                    result = self._explained(result, id, control.scope, seconds)
-                elif result and result.stop == "failed":
-                    result = self._unless_machine_fault(result)
-                with anyio.CancelScope(shield=True):
-                    fact = await self._outcome(task, job.begun, result, used, ctx)
-                del self._controls[id]
-                tell(replace(fact, warnings=job.warnings + fact.warnings))
+        try:
+            async with self.workspace.slot_for(id, job.begun.base, job.begun.start) as slot:
+                attempt.slot = slot
+                result = await ctx.delegate(
+                    job.worker,
+                    job.task,
+                    budget=Budget(seconds=seconds),
+                    workspace=slot,
+                    task_id=id,
+                    inbox=attempt.inbox,
+                    scope=attempt.scope,
+                )
+        except BraidworkError as error:
+            result = Result(stop=error.stop, error=str(error))
+        finally:
+            used, attempt.slot = attempt.slot, None
+            if result and result.stop in ("timeout", "interrupted"):
+                result = self._explained(result, id, attempt.scope, seconds)
+            elif result and result.stop == "failed":
+                result = self._unless_machine_fault(result)
+            with anyio.CancelScope(shield=True):
+                fact = await self._outcome(task, job.begun, result, used, ctx)
+            del self.running[id]
+            tell(replace(fact, warnings=job.warnings + fact.warnings))
 
     def _unless_machine_fault(self, result: Result) -> Result:
         try:
@@ -203,7 +216,9 @@ class Attempts:
         if begun.start and not await self.workspace.repo.has(begun.start):
             return None  # a repair began on another machine, and had saved nothing yet
         reentry = Reentry.into(history)
-        if reentry and self.journal.has_asked(task.spec.id):  # its next call had not begun
+        # If it was waiting for approval, its next call had not begun. Only our coder can redo it.
+        is_ours = (task.spec.worker or self.registry.settings.worker) not in self.registry.objects.workers
+        if reentry and is_ours and self.journal.has_asked(task.spec.id):
             coder = task_worker(self.registry, task.spec, speaker, reentry)
             return _Assignment(begun, coder, Task("", history=reentry.history))
         # A call that was cut may be half done, so whether to repeat it is for the model to say.
@@ -241,7 +256,7 @@ class Attempts:
         return fact
 
     async def _vetted(self, begun: AttemptStarted, fact: AttemptEnded) -> AttemptEnded:
-        """A repair is not done while a conflict is left, with markers or without."""
+        """Fail a repair that leaves a conflict, whether or not the conflict has markers."""
         left = [one.path for one in begun.conflicts if one.resolved_by == "repair"]
         if not (left and begun.start and fact.stop == "done"):
             return fact

@@ -106,7 +106,7 @@ def _outcome(task: TaskState) -> str:
 
 
 def _fit(lines: Sequence[str], tokens: int) -> str:
-    """Share the room among lines, in their order. Those that it does not reach are counted."""
+    """Fit lines into a number of tokens, in their order. Those that are left over are counted."""
     least, room, kept = 60, tokens - 30, []
     for index, line in enumerate(lines):
         if room < least:

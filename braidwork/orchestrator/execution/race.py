@@ -48,16 +48,19 @@ class Race:
         return result
 
     async def _keep_one(self, ended: Mapping[Slot, Result], ctx: Context) -> Result:
-        """A conversation can go on only with its own files. One that asks must hear its answer."""
+        """After cancellation, keep one attempt's files and conversation.
 
-        def promise(slot: Slot) -> tuple[bool, bool, int]:
+        Prefer a finished attempt, then one that awaits approval, then the longest.
+        """
+
+        def preference(slot: Slot) -> tuple[bool, bool, int]:
             result, asked = ended[slot], self.asked()
             calls = (call for message in result.history[-2:] for call in calls_of(message))
             asks = any(str(call["arguments"].get("command")) in asked for call in calls)
             return result.ok, asks, len(result.history)
 
         talked = [slot for slot, result in ended.items() if result.history]
-        if best := max(talked, key=promise, default=None):
+        if best := max(talked, key=preference, default=None):
             with suppress(BraidworkError):
                 await require_workspace(ctx).adopt(best)
                 return ended[best]
@@ -71,7 +74,7 @@ class _Checked:
     workspace: RunWorkspace
     check: str | None
     ended: dict[Slot, Result] = field(default_factory=dict, compare=False)
-    """What each attempt came to, even if it was cancelled."""
+    """Each attempt's result, even if it was cancelled."""
 
     @property
     def name(self) -> str:

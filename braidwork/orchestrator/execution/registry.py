@@ -1,9 +1,9 @@
 """Who does a task: the workers that a run's settings name, and the models behind them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from braidwork.agents import providers
 from braidwork.agents.agent import Agent
@@ -14,6 +14,7 @@ from braidwork.agents.prices import ensure_priced
 from braidwork.core.context import RunScope
 from braidwork.core.errors import UserError
 from braidwork.core.model import Model
+from braidwork.core.tool import Tool
 from braidwork.orchestrator.config.loader import brief, nearest
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.config.settings import (
@@ -23,15 +24,19 @@ from braidwork.orchestrator.config.settings import (
     Settings,
 )
 from braidwork.orchestrator.execution.external_agents import external_agent, inherit_program
+from braidwork.orchestrator.execution.python_objects import Missing, PythonObjects
 
 ANY_TASK = PlanTask(id="any", prompt="Any.")
+Requirement = str | Model | ExternalAgent | Missing
+"""Something that a run may call on. A string names a model."""
 
 
 @dataclass(frozen=True)
 class WorkerRegistry:
     settings: Settings
+    objects: PythonObjects = field(default_factory=PythonObjects)
     model_override: Model | None = None
-    """Takes the place of every model, as in the demo."""
+    """Takes the place of every model, in a replay."""
 
     @cached_property
     def workers(self) -> dict[str, NamedWorker]:
@@ -43,21 +48,24 @@ class WorkerRegistry:
                 named if named.is_external else named.model_copy(update={"agent": vendor})
             )
         host = workers.get(self.settings.worker, general)
-        for name, named in workers.items() if host.is_external else ():
-            # Our coder would bill a key. Only a table's own model, or its name, asks for that.
+        inherits = host.is_external and self.settings.worker not in self.objects.workers
+        for name, named in workers.items():
+            # Our coder bills an API key, so it is used only if a table names a model, or it.
             ours = not named.file and (named.model or name == DEFAULT_WORKER)
-            if not (named.is_external or ours):
+            if inherits and not (named.is_external or ours):
                 workers[name] = inherit_program(host, named, self.settings)
+        for name, worker in self.objects.workers.items():
+            workers[name] = NamedWorker(description=getattr(worker, "description", ""))
         return workers
 
     @property
     def colleagues(self) -> set[str]:
-        """Those that our coder may call, or hand off to."""
-        return {DEFAULT_WORKER, *self.settings.workers} - self.unsupported.keys()
+        """The workers that our coder may call, or hand off to."""
+        return {DEFAULT_WORKER, *self.settings.workers} - {*self.unsupported, *self.objects.workers}
 
     @cached_property
     def unsupported(self) -> dict[str, str]:
-        """Workers that the run's agent cannot be, each with the limits that it would not keep."""
+        """The workers whose restrictions the run's agent cannot enforce, each with those."""
         played = (
             agent
             for name, written in self.settings.workers.items()
@@ -68,27 +76,33 @@ class WorkerRegistry:
 
     @property
     def offered(self) -> dict[str, NamedWorker]:
-        """Those that a planner may choose. Any other would bill an account that nobody named."""
+        """The workers that a planner may choose. Others would bill an account that nobody named."""
         workers = self.workers
         names = [DEFAULT_WORKER, self.settings.worker, *self.settings.workers]
         if not (self._has_coder or workers[DEFAULT_WORKER].is_external):
             names = [name for name in names if name != DEFAULT_WORKER]
+        names += self.objects.workers
         return {name: workers[name] for name in names if name not in self.unsupported}
 
     @property
     def _has_coder(self) -> bool:
-        return not self.workers[self.settings.worker].is_external
+        return self.is_our_coder(self.settings.worker)
+
+    def is_our_coder(self, name: str) -> bool:
+        return not (self.workers[name].is_external or name in self.objects.workers)
 
     @property
     def repairs_anything(self) -> bool:
-        """Whether someone was named who can mend the work of a command or a branch."""
-        return bool(self.settings.model) or not self._has_coder
+        """Whether someone was named who can repair the work of a command or a branch."""
+        return bool(self._default_model) or not self._has_coder
 
     @property
     def planner(self) -> ExternalAgent | None:
-        """None for our own. Someone who works with a vendor's agent may have no key for that."""
+        """The external agent that plans, if any. One that codes also plans, to need no API key."""
         settings, workers = self.settings, self.workers
         implied = workers[settings.worker].agent and not settings.planner_model
+        if self.objects.settings.keys() & {"planner", "planner_model"}:
+            return None
         name = settings.planner or (settings.worker if implied else DEFAULT_WORKER)
         if not workers[name].is_external:
             return None
@@ -118,17 +132,37 @@ class WorkerRegistry:
         return list(filter(None, [self.settings.quick_check or self.settings.check, task.check]))
 
     @property
-    def planner_model(self) -> str:
-        return self.settings.planner_model or self.settings.model or DEFAULT_MODEL
+    def _default_model(self) -> str | Model | Missing | None:
+        return self.objects.settings.get("model") or self.settings.model
 
-    def model_for(self, task: PlanTask, worker: str | None = None) -> str:
+    @property
+    def planner_model(self) -> str | Model | Missing:
+        objects = self.objects.settings
+        if agent := objects.get("planner"):
+            return agent if isinstance(agent, Missing) else cast(Agent, agent).model
+        given = objects.get("planner_model") or self.settings.planner_model
+        return given or self._default_model or DEFAULT_MODEL
+
+    def model_for(self, task: PlanTask, worker: str | None = None) -> str | Model | Missing:
         named = self.workers[worker or task.worker or self.settings.worker]
-        return task.model or named.model or self.settings.model or DEFAULT_MODEL
+        return task.model or named.model or self._default_model or DEFAULT_MODEL
 
-    def agent(self, name: str, model: str, **options: Any) -> Agent:
+    def agent(self, name: str, model: str | Model | Missing, **options: Any) -> Agent:
+        if isinstance(model, Missing):
+            raise model.error
         options = {"max_turns": self.settings.max_turns, **options}
-        price = self.settings.prices.get(model)
+        price = self.settings.prices.get(model if isinstance(model, str) else model.name)
         return Agent(name, model=self.model_override or model, price=price, **options)
+
+    def planning_agent(self, instructions: str, tools: Sequence[Tool]) -> Agent:
+        """Our planner, or the user's own agent with our instructions and tools added."""
+        if isinstance(own := self.objects.settings.get("planner"), Agent):
+            instructions = f"{instructions}\n\n{own.instructions}".strip()
+            tools = [*tools, *cast(Sequence[Tool], own.tools)]
+            return replace(
+                own, name="planner", instructions=instructions, tools=tools, output_type=None
+            )
+        return self.agent("planner", self.planner_model, instructions=instructions, tools=tools)
 
     def ensure_known(self, tasks: Iterable[PlanTask], source: str) -> None:
         wanted = [("the `worker` setting", self.settings.worker)]
@@ -141,41 +175,54 @@ class WorkerRegistry:
                 cause = f"{place}: there is no worker named {brief(repr(name))}."
                 raise UserError(cause, hint=hint)
 
-    def required_backends(
-        self, tasks: Iterable[PlanTask], *, planning: bool
-    ) -> list[str | ExternalAgent]:
+    def requirements(self, tasks: Iterable[PlanTask], *, planning: bool) -> list[Requirement]:
         """The models and the other agents that these tasks, and any planner, may call on."""
-        tasks = [*tasks, *[ANY_TASK] * planning]
-        for name in self.offered if planning and not self._has_coder else ():
-            # A teammate's program is no reason not to start. A plan that names it is sent back.
-            if not ((agent := self.external(ANY_TASK, name)) and agent.missing):
-                tasks.append(ANY_TASK.model_copy(update={"worker": name}))
-        kinds = {(task.worker, task.model): task for task in tasks}.values()
-        cast = [self.external(task) or self.model_for(task) for task in kinds]
-        if any(isinstance(one, str) for one in cast):  # our own coder may hand off to these
+        tasks = [*tasks, ANY_TASK] if planning else list(tasks)
+        if planning:
+            tasks += (ANY_TASK.model_copy(update={"worker": name}) for name in self._plannable)
+        needed: list[Requirement] = [self.planner or self.planner_model] if planning else []
+        uses_our_coder = False
+        for task in {(task.worker, task.model): task for task in tasks}.values():
+            name = task.worker or self.settings.worker
+            if isinstance(own := self.objects.workers.get(name), Missing):
+                needed.append(own)
+            elif own is None:
+                needed.append(self.external(task) or self.model_for(task))
+            uses_our_coder |= self.is_our_coder(name)
+        if uses_our_coder:  # which may hand off to these
             names = sorted(self.colleagues)
             others = (self.external(ANY_TASK, name) or self.workers[name].model for name in names)
-            cast += filter(None, [self.settings.model, *others])
-        return [self.planner or self.planner_model, *cast] if planning else cast
+            needed += filter(None, [self._default_model, *others])
+        return needed
 
-    def ensure_consistent(self, cast: Sequence[str | ExternalAgent]) -> None:
+    @property
+    def _plannable(self) -> list[str]:
+        """The workers that a plan may name, and that our coder's own requirements do not cover."""
+        if self._has_coder:
+            return list(self.objects.workers)
+        # A teammate's program is no reason not to start. A plan that names it is sent back.
+        agents = {name: self.external(ANY_TASK, name) for name in self.offered}
+        return [name for name, agent in agents.items() if not (agent and agent.missing)]
+
+    def ensure_consistent(self, needed: Sequence[Requirement]) -> None:
         """Raises UserError for what no key or installed program would put right."""
         limited = bool(self.settings.max_budget_usd)
-        for one in cast:
+        for one in needed:
+            if isinstance(one, Missing):
+                raise one.error
             if isinstance(one, ExternalAgent):
                 one.ensure_consistent(dollar_limit=limited)
                 if one.adapter in VENDORS.values() and not self.settings.sandbox_network:
                     cause = f"{one.name} runs in the sandbox, and needs the network for its model."
                     raise UserError(cause, hint="Set sandbox_network to true.")
-            elif limited and not self.model_override:
+            elif limited and isinstance(one, str):
                 ensure_priced(one, self.settings.prices.get(one))
 
-    async def ensure_usable(self, cast: Sequence[str | ExternalAgent]) -> None:
+    async def ensure_usable(self, needed: Sequence[Requirement]) -> None:
         """Find a missing key, price or program now, and not when the run is under way."""
-        models = [one for one in cast if isinstance(one, str)]
-        for agent in (one for one in cast if isinstance(one, ExternalAgent)):
+        for agent in (one for one in needed if isinstance(one, ExternalAgent)):
             agent.ensure_usable(dollar_limit=bool(self.settings.max_budget_usd))
-        self.ensure_consistent(cast)
-        async with RunScope() as tree:
-            for model in () if self.model_override else dict.fromkeys(models):
-                await providers.connect(model, tree)
+        self.ensure_consistent(needed)
+        async with RunScope() as scope:
+            for model in dict.fromkeys(one for one in needed if isinstance(one, str)):
+                await providers.connect(model, scope)

@@ -1,64 +1,73 @@
-"""Carries out the scheduler's actions on this machine."""
+"""Attempting, landing and checking in this process. Both backends get those from here."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
 
 from braidwork.core.context import Context
 from braidwork.orchestrator.execution.attempts import Attempts
+from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.scheduling.facts import Fact, Landed
-from braidwork.orchestrator.scheduling.state import State, TaskState
+from braidwork.orchestrator.scheduling.state import TaskState
+from braidwork.orchestrator.storage.approvals import JournalApprover
+from braidwork.orchestrator.storage.journal import Check, Journal
+from braidwork.orchestrator.storage.recorder import Recorder
+from braidwork.orchestrator.storage.runs import StoredRun
+from braidwork.patterns.reporting import announcer
+from braidwork.workspaces.merging.checks import Verdict
 from braidwork.workspaces.merging.landing import Candidate
 from braidwork.workspaces.run_workspace import RunWorkspace
-
-Tell = Callable[[Fact], None]
-
-
-class Host(Protocol):
-    """Each action may be done again after a crash, and tells its outcome as facts."""
-
-    async def attempt(self, state: State, id: str, ctx: Context, tell: Tell) -> None: ...
-
-    async def land(self, tasks: Sequence[TaskState], tell: Tell) -> None: ...
-
-    def interrupt(self, id: str) -> None: ...
-
-    def withdraw(self, id: str) -> None:
-        """Take a task out of the batch that is landing, unless the branch has moved already."""
-
-    async def check_base(self) -> None:
-        """Raises UserError if the check is red before any task can be to blame."""
-
-    async def keep_watch(self, ctx: Context) -> None:
-        """Runs beside the workers, until it is cancelled."""
+from braidwork.workspaces.sandbox.policy import Sandbox
 
 
 @dataclass(frozen=True)
-class LocalHost:
+class Runtime:
+    """Each action reports its outcome as facts, and can safely be repeated after a crash."""
+
+    journal: Journal
+    recorder: Recorder
+    registry: WorkerRegistry
     workspace: RunWorkspace
     attempts: Attempts
 
-    async def attempt(self, state: State, id: str, ctx: Context, tell: Tell) -> None:
-        await self.attempts.run(state, id, ctx, tell)
+    @classmethod
+    async def open(
+        cls, run: StoredRun, registry: WorkerRegistry, recorder: Recorder, ctx: Context
+    ) -> "Runtime":
+        """Open the run's worktrees and queue, and route the approvals under `ctx` to it."""
+        journal, header, announce = run.journal, run.journal.header, announcer(ctx)
+        settings = header.settings
 
-    async def land(self, tasks: Sequence[TaskState], tell: Tell) -> None:
-        batch = [self._candidate(task) for task in tasks]
+        def on_verdict(verdict: Verdict) -> None:
+            journal.note_check(Check.of(verdict, settings.setup))
+            announce(verdict)
+
+        workspace = await RunWorkspace.open(
+            run.repo,
+            run.id,
+            header.base,
+            check=settings.check,
+            setup=settings.setup,
+            check_timeout=settings.check_timeout,
+            allow_red_base=settings.allow_red_base,
+            sandbox=await Sandbox.choose(run.repo, settings.policy),
+            on_verdict=on_verdict,
+        )
+        attempts = Attempts(workspace, registry, journal, recorder, header.goal)
+        ctx.tree.approver = ctx.tree.approver or JournalApprover(journal, attempts.paused)
+        ctx.tree.may_wait = partial(attempts.may_wait, deadline=ctx.deadline)
+        return cls(journal, recorder, registry, workspace, attempts)
+
+    async def land(self, tasks: Sequence[TaskState], tell: Callable[[Fact], None]) -> None:
+        queue, batch = self.workspace.queue, [self._candidate(task) for task in tasks]
         for task in tasks:
             if task.dismissed:
-                self.withdraw(task.spec.id)
-        await self.workspace.queue.land(batch, lambda landing: tell(Landed(landing)))
-
-    def interrupt(self, id: str) -> None:
-        self.attempts.interrupt(id)
-
-    def withdraw(self, id: str) -> None:
-        self.workspace.queue.withdraw(id)
+                queue.withdraw(task.spec.id)
+        await queue.land(batch, lambda landing: tell(Landed(landing)))
 
     async def check_base(self) -> None:
+        """Raises UserError if the check is red before any task can be to blame."""
         await self.workspace.queue.check_head()
-
-    async def keep_watch(self, ctx: Context) -> None:
-        await self.attempts.conflict_watch.keep_watch(ctx)
 
     def _candidate(self, task: TaskState) -> Candidate:
         spec, work = task.spec, task.work

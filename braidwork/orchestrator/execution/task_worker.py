@@ -1,4 +1,4 @@
-"""A task's worker at work: our coder with its colleagues and rules, or another agent."""
+"""A task's worker: our coder with its colleagues and rules, another agent, or the user's own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,11 @@ from braidwork.agents.permissions import Permissions
 from braidwork.core.context import Context
 from braidwork.core.text import clip
 from braidwork.core.tool import Tool
-from braidwork.core.worker import Result, Task
+from braidwork.core.worker import Result, Task, Worker
 from braidwork.core.wrapper import Wrapper
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.config.settings import DEFAULT_WORKER
+from braidwork.orchestrator.execution.python_objects import Missing
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.patterns.as_tool import as_tool
 from braidwork.patterns.handoff import handoff
@@ -23,12 +24,12 @@ DESCRIPTION_TOKENS = 300
 def task_worker(
     registry: WorkerRegistry, task: PlanTask, speaker: str | None = None, *wrappers: Wrapper
 ) -> "TaskWorker":
-    """The task's worker, or whoever had it last if that worker could have handed it to them.
+    """The task's worker, or the colleague to whom that worker had handed the task off.
 
-    Anyone else had it before `resume --worker`, and is the one that the user wants no more.
+    Any other `speaker` is from before `resume --worker`, so the user has replaced it.
     """
     own = task.worker or registry.settings.worker
-    colleagues = () if registry.workers[own].is_external else registry.colleagues
+    colleagues = registry.colleagues if registry.is_our_coder(own) else ()
     return TaskWorker(
         speaker if speaker and speaker in colleagues else own, registry, task, wrappers
     )
@@ -36,7 +37,7 @@ def task_worker(
 
 @dataclass(frozen=True)
 class TaskWorker:
-    """Built when it runs, because coders can hand off to one another in a circle."""
+    """The agent is built only when it runs, because coders can hand off to one another in a circle."""
 
     name: str
     registry: WorkerRegistry
@@ -49,6 +50,9 @@ class TaskWorker:
 
     async def run(self, task: Task, ctx: Context) -> Result:
         registry, settings = self.registry, self.registry.settings
+        check = settings.quick_check or settings.check
+        if mine := registry.objects.workers.get(self.name):
+            return await self._told_of_checks(mine, check).run(task, ctx)
         callers = [wrapper for wrapper in self.wrappers if isinstance(wrapper, Permissions)]
         if external := registry.external(self.spec, self.name, callers):
             if registry.model_override:  # it would call its own model, and that is paid for
@@ -67,12 +71,23 @@ class TaskWorker:
             else [],
             wrappers=wrappers,
         )
-        check = settings.quick_check or settings.check
         coder = Coder(agent, check, self.spec.read_only, named.tools, task_check=self.spec.check)
         return await coder.run(task, ctx)
 
+    def _told_of_checks(self, worker: Worker | Missing, check: str | None) -> Worker:
+        if isinstance(worker, Missing):
+            raise worker.error
+        if not isinstance(worker, Coder):
+            return worker
+        return replace(
+            worker,
+            check=worker.check or check,
+            read_only=worker.read_only or self.spec.read_only,
+            task_check=self.spec.check,
+        )
+
     def _colleagues(self, wrappers: Sequence[Wrapper]) -> list[Tool]:
-        """The other workers. Its rules go with the work, or asking another would get round them."""
+        """Tools that call the other workers. They inherit its rules, so it cannot bypass them."""
         rules = tuple(wrapper for wrapper in wrappers if isinstance(wrapper, Permissions))
         tools = []
         for name in self.registry.colleagues - {self.name}:

@@ -1,6 +1,6 @@
-"""The middle tier, which is code and no model: feeds the scheduler facts, starts its actions."""
+"""The middle tier, which uses no model: feeds facts to the scheduler, and starts its actions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import assert_never
 
 import anyio
@@ -8,10 +8,12 @@ from anyio.abc import TaskGroup
 
 from braidwork.core.context import Context
 from braidwork.core.events import TaskChanged
-from braidwork.core.text import few
 from braidwork.core.worker import Result, Task
-from braidwork.orchestrator.execution.runtime import Host, Tell
+from braidwork.orchestrator.execution.conflict_watch import watch_for_conflicts
+from braidwork.orchestrator.execution.runtime import Runtime
+from braidwork.orchestrator.scheduling.commands import Stop
 from braidwork.orchestrator.scheduling.facts import Fact, Halted, TaskStopped
+from braidwork.orchestrator.scheduling.policy import with_decision
 from braidwork.orchestrator.scheduling.scheduler import (
     Announce,
     Attempt,
@@ -21,8 +23,8 @@ from braidwork.orchestrator.scheduling.scheduler import (
     step,
 )
 from braidwork.orchestrator.scheduling.state import State
-from braidwork.orchestrator.storage.approvals import POLL_SECONDS
-from braidwork.orchestrator.storage.journal import Journal
+from braidwork.orchestrator.storage.journal import POLL_SECONDS
+from braidwork.orchestrator.storage.report import outcome_of
 
 
 class Dispatcher:
@@ -30,9 +32,9 @@ class Dispatcher:
 
     name = "orchestrator"
 
-    def __init__(self, host: Host, journal: Journal, state: State, *, check_base: bool) -> None:
+    def __init__(self, runtime: Runtime, state: State, *, check_base: bool) -> None:
         self.state = state
-        self._host, self._journal, self._check_base = host, journal, check_base
+        self._runtime, self._journal, self._check_base = runtime, runtime.journal, check_base
 
     async def apply(self, ctx: Context, *facts: Fact) -> Result:
         result = await ctx.delegate(self, Task("Run the plan.", input=facts))
@@ -42,25 +44,27 @@ class Dispatcher:
 
     async def run(self, task: Task, ctx: Context) -> Result:
         async with anyio.create_task_group() as beside:
-            beside.start_soon(self._host.keep_watch, ctx)
+            beside.start_soon(watch_for_conflicts, self._runtime.attempts, ctx)
             await self._work(task.input, ctx, beside)
             beside.cancel_scope.cancel()
         return outcome_of(self.state, self._journal)
 
     async def _work(self, facts: Sequence[Fact], ctx: Context, beside: TaskGroup) -> None:
+        runtime = self._runtime
+
         def tell(fact: Fact) -> None:
-            self._journal.append(fact)
+            self._journal.append(fact := with_decision(self.state, fact))
             self.state, actions = step(self.state, fact)
             for action in actions:
                 match action:
                     case Attempt(id):
-                        work.start_soon(self._host.attempt, self.state, id, ctx, tell)
+                        work.start_soon(runtime.attempts.run, self.state, id, ctx, tell)
                     case Land(ids):
-                        work.start_soon(self._host.land, [self.state.tasks[i] for i in ids], tell)
+                        work.start_soon(runtime.land, [self.state.tasks[i] for i in ids], tell)
                     case Interrupt(id):
-                        self._host.interrupt(id)
+                        runtime.attempts.interrupt(id)
                     case Withdraw(id):
-                        self._host.withdraw(id)
+                        runtime.workspace.queue.withdraw(id)
                     case Announce(id, status, reason):
                         ctx.emit(TaskChanged(ctx.span, id, status, reason))
                     case _:
@@ -69,27 +73,19 @@ class Dispatcher:
         async with anyio.create_task_group() as work:
             for fact in facts:
                 tell(fact)
-            self._dismiss(tell)  # before any work has had a turn to start
-            beside.start_soon(self._keep_dismissing, tell)
+            self._apply_commands(tell)  # before any attempt has had a chance to start
+            beside.start_soon(self._poll_commands, tell)
             if self._check_base and self.state.tasks:
-                work.start_soon(self._host.check_base)
+                work.start_soon(runtime.check_base)
 
-    def _dismiss(self, tell: Tell) -> None:
-        """Carry out `braidwork stop --task`. A request stays in the journal until then."""
-        for id in filter(None, self._journal.stops()):
-            tell(TaskStopped(id))
-            self._journal.drop_stop(id)
+    def _apply_commands(self, tell: Callable[[Fact], None]) -> None:
+        for number, command in self._journal.pending_commands().items():
+            if isinstance(command, Stop) and command.task:
+                with self._journal.transaction():
+                    self._journal.mark_applied(number)
+                    tell(TaskStopped(command.task))
 
-    async def _keep_dismissing(self, tell: Tell) -> None:
+    async def _poll_commands(self, tell: Callable[[Fact], None]) -> None:
         while True:
             await anyio.sleep(POLL_SECONDS)
-            self._dismiss(tell)
-
-
-def outcome_of(state: State, journal: Journal) -> Result:
-    """How the plan stands, once the scheduler has nothing more to start."""
-    if not state.unfinished:
-        return Result()
-    stopped = [id for id, task in state.tasks.items() if task.status == "stopped"]
-    cause = f"{few(stopped)} {'needs an answer' if journal.open_questions() else 'did not finish'}."
-    return Result(stop="blocked", error=state.halted or cause)
+            self._apply_commands(tell)

@@ -8,7 +8,7 @@ from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.execution.otel import exporting
 from braidwork.orchestrator.execution.registry import WorkerRegistry
-from braidwork.orchestrator.local.runner import Observer
+from braidwork.orchestrator.backend import Observer
 from braidwork.orchestrator.planning.planner import Planner
 from braidwork.orchestrator.preflight import Launch
 from braidwork.orchestrator.scheduling.state import State
@@ -17,7 +17,7 @@ from braidwork.workspaces.slots.provision import Provision
 
 
 async def plan_only(launch: Launch, observer: Observer) -> Result:
-    """If it ends `done`, its output is the tasks."""
+    """Run the planner, and store no run. If it ends `done`, its output is the tasks."""
     header = launch.header
     async with (
         exporting(header.settings, observer.on_event) as listener,
@@ -45,7 +45,7 @@ class _Drafter:
         pool = Pool(repo, await Provision.read(repo, None), "plan", self.launch.sandbox)
         async with pool.lease(header.base, role="bare") as slot:
             planner = Planner(
-                WorkerRegistry(header.settings),
+                self.launch.registry,
                 slot,
                 lambda: header.base,
                 State,

@@ -85,7 +85,7 @@ class Planner:
 
         async def ask_user(question: str) -> str:
             """Before you plan, ask the user what is unclear and cannot be read in the code."""
-            if not self.interview or self.state().rounds:  # by now they may have gone to bed
+            if not self.interview or self.state().rounds:  # by now the user may have left
                 raise ToolError("Nobody is there to answer.", hint="Use your own judgement.")
             return await self.interview(question) or "No answer. Use your own judgement."
 
@@ -93,8 +93,7 @@ class Planner:
         own, instructions = [*asking, tool(run_plan, writes=True)], await self._instructions()
         if external := self.registry.planner:
             return Relay("planner", replace(external, instructions=instructions), own)
-        model, tools = self.registry.planner_model, [READ, SEARCH, *own]
-        return self.registry.agent("planner", model, instructions=instructions, tools=tools)
+        return self.registry.planning_agent(instructions, [READ, SEARCH, *own])
 
     async def _instructions(self) -> str:
         settings, workers = self.registry.settings, self.registry.offered
@@ -108,7 +107,7 @@ class Planner:
             f"{settings.max_replans + 1} times in all.",
             f"The check: {settings.check}" if settings.check else "This run has no check.",
             "\n".join([f"Workers (the default is {settings.worker}):", *named]),
-            "" if self.registry.planner else read_guide(self.slot.root),  # another agent has it
+            "" if self.registry.planner else read_guide(self.slot.root),  # others read it
             f"The repository's files:\n{clip(files, FILE_LIST_TOKENS)}",
         ]
         return "\n\n".join(filter(None, parts))
@@ -123,8 +122,8 @@ class Planner:
         self.registry.ensure_known(tasks, source)
         if stray := {task.worker for task in tasks} - {None, *self.registry.offered}:
             raise UserError(f"This run has no worker {stray.pop()}.", hint="Use those listed.")
-        for task in tasks if not self.registry.model_override else ():
-            if agent := self.registry.external(task):
+        for task in tasks:
+            if not self.registry.model_override and (agent := self.registry.external(task)):
                 agent.ensure_usable(dollar_limit=bool(self.registry.settings.max_budget_usd))
         plan = await expand(tasks, self.slot.pool.repo, self.head(), source)
         ensure_sound(plan, source, earlier)

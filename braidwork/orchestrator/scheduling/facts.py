@@ -1,4 +1,7 @@
-"""What can happen in a run. The journal stores these, and the scheduler's state is their sum."""
+"""The events of a run's plan. The journal stores them, and replaying them gives the state.
+
+Each `kind` and each field's name is stored, so neither may change.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -10,10 +13,13 @@ from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing
 
+Repair = Literal["rerun", "coder"]
+NextRepair = Repair | Literal["none"]
+
 
 @dataclass(frozen=True)
 class RunOpened:
-    """A process has taken up the run: at its start, or to resume it."""
+    """A process has begun to execute the run: at its start, or to resume it."""
 
     jobs: int
     max_repairs: int
@@ -23,13 +29,13 @@ class RunOpened:
     attended: bool = False
     """Whether someone is there to answer questions."""
     overlap: bool = False
-    """Whether the host can check a batch while the one before it is still being checked."""
+    """Whether the backend can check a batch while the one before it is still being checked."""
     kind: Literal["opened"] = "opened"
 
 
 @dataclass(frozen=True)
 class AttemptStarted:
-    """Where an attempt started, so that it can be taken up after a crash."""
+    """Where an attempt started, so that it can be resumed after a crash."""
 
     id: str
     base: str
@@ -37,7 +43,7 @@ class AttemptStarted:
     ref_was: str | None
     """If the task's ref has moved from this, it holds this attempt's files."""
     conflicts: tuple[Conflict, ...] = ()
-    """Those that a repair starts with."""
+    """The conflicts that a repair starts with."""
     lock_files: tuple[str, ...] = ()
     kind: Literal["begun"] = "begun"
 
@@ -57,13 +63,15 @@ class AttemptEnded:
     cut_off: bool = False
     """It was cancelled because the whole run was ending."""
     retry: bool = False
-    """It was a repair that failed in a way that its coder can put right, if told."""
+    """It was a repair that failed in a way that its coder can fix, if told."""
     warnings: tuple[str, ...] = ()
+    next_repair: NextRepair | None = None
+    """What follows if this was a repair, and it failed. Format 1 did not store it."""
     kind: Literal["attempted"] = "attempted"
 
     @property
     def stopped(self) -> bool:
-        """It ended through no fault of its own, and can go on later."""
+        """Whether it ended through no fault of its own, and can be resumed."""
         return self.cut_off or self.stop in ("budget", "blocked", "interrupted")
 
 
@@ -79,7 +87,7 @@ class Planned:
 
 @dataclass(frozen=True)
 class Paused:
-    """A task waits for a person; or with no reason, has its answer and goes on."""
+    """A task waits for a person's answer. With no reason, it has the answer and continues."""
 
     id: str
     reason: str | None
@@ -96,7 +104,11 @@ class TaskStopped:
 
 @dataclass(frozen=True)
 class Landed:
+    """The merge queue has merged a task, or held it."""
+
     landing: Landing
+    next_repair: NextRepair | None = None
+    """What follows if the task is held. Format 1 did not store it."""
     kind: Literal["landed"] = "landed"
 
 

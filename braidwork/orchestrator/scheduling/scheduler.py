@@ -1,17 +1,23 @@
-"""What to do next, as a pure function: no I/O, no clock. Replaying a run's facts resumes it."""
+"""What to do next, as a pure function: no I/O, no clock. Replaying a run's facts resumes it.
+
+A stored fact overrules what today's policy would have started, so older journals still replay.
+"""
 
 from bisect import insort
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any, assert_never
 
+from braidwork.orchestrator.scheduling import format_1, policy
 from braidwork.orchestrator.scheduling.facts import (
     AttemptEnded,
     AttemptStarted,
     Fact,
     Halted,
     Landed,
+    NextRepair,
     Paused,
     Planned,
     RunOpened,
@@ -19,10 +25,9 @@ from braidwork.orchestrator.scheduling.facts import (
     TaskStopped,
     Unlanded,
 )
-from braidwork.orchestrator.scheduling.state import Repair, State, Status, TaskState
+from braidwork.orchestrator.scheduling.state import State, Status, TaskState
 from braidwork.workspaces.merging.landing import Landing
 
-MOST_BATCHES = 3
 STOPPED_IN_QUEUE = "It was stopped before it landed."
 
 
@@ -64,7 +69,7 @@ def step(state: State, fact: Fact) -> tuple[State, list[Action]]:
 
 
 def replay(facts: Iterable[Fact], state: State | None = None) -> State:
-    """From the start, or from the state that earlier facts led to."""
+    """The state that the facts lead to, from the start or from an earlier state."""
     change = _Change(replace(state, tasks=dict(state.tasks)) if state else State())
     for fact in facts:
         change.apply(fact)
@@ -84,23 +89,23 @@ class _Change:
             case Planned():
                 self._plan(fact)
             case AttemptStarted():
-                self._update(fact.id, begun=fact)
+                self._started(fact)
             case AttemptEnded():
-                self._attempted(fact)
+                self._ended(fact)
             case Paused():
                 self._set(fact.id, "waiting" if fact.reason else "running", fact.reason or "")
             case TaskStopped():
-                self._dismiss(fact.id)
+                self._stop(fact.id)
             case Landed():
-                self._landed(fact.landing)
+                self._landed(fact)
             case Unlanded():
                 for id in fact.ids:
                     self._set_aside(id, "It had merged, but its commit is no longer on the branch.")
-                self._survey()
+                self._reindex()
             case SentBack():
                 self._update(fact.id, comments=(*self.state.tasks[fact.id].comments, fact.comment))
                 self._send_back(fact.id)
-                self._survey()
+                self._reindex()
             case Halted():
                 self.state.halted = self.state.halted or fact.reason
             case _:
@@ -120,18 +125,11 @@ class _Change:
                 self._set(id, "running", state.tasks[id].reason)
                 self.actions.append(Attempt(id))
         # Landing goes on after a halt: that work is finished, and already paid for.
-        if state.queued and (not state.batches or self._worth_overlapping()):
+        if state.queued and (not state.batches or policy.may_overlap(state)):
             self.actions.append(Land(state.queued))
             state.batches, state.queued = (*state.batches, frozenset(state.queued)), ()
-        if state.idle and not state.options.attended:  # save those that wait, so the run can end
+        if state.idle and not state.options.attended:  # only waiting tasks are left: save them
             self.actions += map(Interrupt, state.running)
-
-    def _worth_overlapping(self) -> bool:
-        """One more check at once costs the machine, so a task or the run's end must wait on it."""
-        state = self.state
-        if not state.options.overlap or len(state.batches) >= min(state.options.jobs, MOST_BATCHES):
-            return False
-        return not state.working or any(map(self._pending_on, state.queued))
 
     def _open(self, fact: RunOpened) -> None:
         state = self.state
@@ -146,12 +144,12 @@ class _Change:
             elif task.failed and fact.retry_failed:
                 self._retry(id)
         state.queued = tuple(id for id, task in state.tasks.items() if task.status == "queued")
-        self._survey()
+        self._reindex()
 
     def _retry(self, id: str) -> None:
         task = self.state.tasks[id]
         afresh = TaskState(task.spec, brought=task.brought, comments=task.comments)
-        if task.comments and (task.spec.command or task.brought):  # only a coder can heed them
+        if task.comments and (task.spec.command or task.brought):  # only a coder can act on them
             self.state.tasks[id] = replace(afresh, work=task.work, landing=task.landing)
             self._send_back(id)
         elif task.brought and task.work:
@@ -172,12 +170,19 @@ class _Change:
         for work in fact.brought:
             self._update(work.id, brought=True, work=work)
             self._queue(work.id)
-        self._survey()
+        self._reindex()
 
-    def _attempted(self, fact: AttemptEnded) -> None:
+    def _started(self, fact: AttemptStarted) -> None:
+        state, id = self.state, fact.id
+        self._update(id, begun=fact)
+        if id not in state.running:  # an earlier policy started it sooner than today's would
+            state.ready, state.running = _without(state.ready, id), (*state.running, id)
+            self._update(id, status="running")
+
+    def _ended(self, fact: AttemptEnded) -> None:
         state, id = self.state, fact.id
         task = state.tasks[id]
-        state.running = tuple(other for other in state.running if other != id)
+        state.ready, state.running = _without(state.ready, id), _without(state.running, id)
         if fact.warnings:
             self._update(id, warnings=tuple(dict.fromkeys(task.warnings + fact.warnings)))
         if fact.stopped:
@@ -190,11 +195,14 @@ class _Change:
             return
 
         self._update(id, begun=None, repair=None)
-        mended = fact.stop == "done" and (fact.commit or task.repair == "rerun")
-        if task.repair and task.landing and not mended:
+        repaired_it = fact.stop == "done" and (fact.commit or task.repair == "rerun")
+        if task.repair and task.landing and not repaired_it:
             failure = fact.error or "It dropped all of the task's work."
-            failed_by = None if fact.retry else task.repair
-            self._hold(id, task.landing, f" The repair failed: {failure}", failed_by)
+            repair = fact.next_repair or format_1.implied_repair(
+                state.options, task, task.landing, task.repair
+            )
+            told = fact.retry or repair == "none"  # a coder need not hear of a failed rerun
+            self._hold(id, task.landing, repair, f" The repair failed: {failure}" if told else "")
             return
         self._update(id, work=fact, undone=tuple(dict.fromkeys(task.undone + fact.undone)))
         if task.begun:
@@ -207,7 +215,7 @@ class _Change:
         else:
             self._end(id, "empty")
 
-    def _dismiss(self, id: str) -> None:
+    def _stop(self, id: str) -> None:
         state = self.state
         self._update(id, dismissed=True)
         if id in state.running:
@@ -215,17 +223,17 @@ class _Change:
         elif id in state.landing:
             self.actions.append(Withdraw(id))
         elif id in state.queued:
-            state.queued = tuple(other for other in state.queued if other != id)
+            state.queued = _without(state.queued, id)
             self._set_aside(id, STOPPED_IN_QUEUE)
         elif (task := state.tasks[id]).status == "pending":
-            state.ready = tuple(other for other in state.ready if other != id)
+            state.ready = _without(state.ready, id)
             reason = task.reason if task.repair else "It was stopped before it started."
             self._set(id, "stopped", reason)
 
-    def _landed(self, landing: Landing) -> None:
-        state, id = self.state, landing.id
+    def _landed(self, fact: Landed) -> None:
+        state, landing, id = self.state, fact.landing, fact.landing.id
         state.batches = tuple(filter(None, (batch - {id} for batch in state.batches)))
-        state.queued = tuple(other for other in state.queued if other != id)
+        state.queued = _without(state.queued, id)
         if landing.status == "stopped":
             self._set_aside(id, STOPPED_IN_QUEUE)
             return
@@ -233,34 +241,20 @@ class _Change:
         if landing.status in ("merged", "empty"):
             self._end(id, landing.status)
         else:
-            self._hold(id, landing)
+            task = state.tasks[id]
+            repair = fact.next_repair or format_1.implied_repair(state.options, task, landing, None)
+            self._hold(id, landing, repair)
 
-    def _hold(
-        self, id: str, landing: Landing, failure: str = "", failed_by: Repair | None = None
-    ) -> None:
-        """Send a task that did not land back for repair, or end it if there can be none."""
+    def _hold(self, id: str, landing: Landing, repair: NextRepair, failure: str = "") -> None:
+        """Send a task that did not land back for repair, or end it if it gets none."""
         task = self.state.tasks[id]
-        repair = self._next_repair(task, landing)
-        # A coder that failed at a repair has had its say; a command has a coder to fall back on.
-        if repair and failed_by not in ("coder", repair):
-            self._update(id, repair=repair, repairs=task.repairs + 1)
-            reason = landing.reason if failed_by else landing.reason + failure
-            self._set(id, "stopped" if task.dismissed else "pending", reason)
-            if not task.dismissed:
-                self.state.ready = (id, *self.state.ready)
-        else:
+        if repair == "none":
             self._end(id, landing.status, landing.reason + failure)
-
-    def _next_repair(self, task: TaskState, landing: Landing) -> Repair | None:
-        options = self.state.options
-        if task.repairs >= options.max_repairs or not landing.repairable or task.spec.read_only:
-            return None
-        may_rerun = task.spec.command and not task.comments  # it would undo what was asked for
-        if may_rerun and task.repairs == 0:
-            return "rerun"
-        if options.has_model or not (task.spec.command or task.brought):
-            return "coder"
-        return "rerun" if may_rerun and landing.status == "conflict" else None
+            return
+        self._update(id, repair=repair, repairs=task.repairs + 1)
+        self._set(id, "stopped" if task.dismissed else "pending", landing.reason + failure)
+        if not task.dismissed:
+            self.state.ready = (id, *self.state.ready)
 
     def _queue(self, id: str) -> None:
         if self.state.tasks[id].dismissed:  # it finished just as it was stopped
@@ -281,23 +275,19 @@ class _Change:
         self._set(id, status, reason)
         if state.tasks[id].done:
             ready = list(state.ready)
-            for other in self._pending_on(id):
+            for other in state.pending_on(id):
                 if self._is_ready(other):
-                    insort(ready, other, key=self._urgency)
+                    insort(ready, other, key=partial(policy.urgency, state))
             state.ready = tuple(ready)
             return
         not_done = [id]
         for need in not_done:  # which grows as it is read
-            for other in self._pending_on(need):
+            for other in state.pending_on(need):
                 self._skip(other, need)
                 not_done.append(other)
 
-    def _pending_on(self, id: str) -> list[str]:
-        state = self.state
-        return [other for other in state.dependents[id] if state.tasks[other].status == "pending"]
-
-    def _survey(self) -> None:
-        """Work out afresh all that follows from the tasks' needs."""
+    def _reindex(self) -> None:
+        """Recompute what follows from the tasks' needs: dependents, rank, skipped and ready."""
         state = self.state
         needs = {id: dict.fromkeys(task.spec.needs) for id, task in state.tasks.items()}
         order = list(TopologicalSorter(needs).static_order())
@@ -318,12 +308,7 @@ class _Change:
             elif task.status == "pending" and (failed := self._failed_need(id)):
                 self._skip(id, failed)
         ready = (id for id in needs if state.tasks[id].status == "pending" and self._is_ready(id))
-        state.ready = tuple(sorted(ready, key=self._urgency))
-
-    def _urgency(self, id: str) -> tuple[bool, bool, tuple[int, int]]:
-        """Finished work and repairs first, as they go stale; then the heads of long chains."""
-        task = self.state.tasks[id]
-        return not task.finished, not task.repair, self.state.rank[id]
+        state.ready = tuple(sorted(ready, key=partial(policy.urgency, state)))
 
     def _is_ready(self, id: str) -> bool:
         tasks = self.state.tasks
@@ -342,3 +327,7 @@ class _Change:
 
     def _update(self, id: str, **changes: Any) -> None:
         self.state.tasks[id] = replace(self.state.tasks[id], **changes)
+
+
+def _without(ids: tuple[str, ...], id: str) -> tuple[str, ...]:
+    return tuple(other for other in ids if other != id)

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from braidwork.core.errors import UserError
+from braidwork.orchestrator.config.loader import nearest
 from braidwork.orchestrator.config.plan import PlanTask
-from braidwork.orchestrator.scheduling.facts import AttemptEnded, AttemptStarted, RunOpened
+from braidwork.orchestrator.scheduling.facts import AttemptEnded, AttemptStarted, Repair, RunOpened
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing, Outcome
 
 Status = Literal["pending", "running", "waiting", "queued", "skipped"] | Outcome
-Repair = Literal["rerun", "coder"]
 UNENDED = ("pending", "running", "waiting", "queued")
 
 
@@ -21,15 +22,15 @@ class TaskState:
     reason: str = ""
     """Why it is not done, or why it is being tried again."""
     brought: bool = False
-    """Its work was made elsewhere."""
+    """Whether its work was made elsewhere, and given to `merge`."""
     work: AttemptEnded | None = None
     """Its last attempt; or during a repair, the one being repaired."""
     begun: AttemptStarted | None = None
     """Its attempt under way, or the one that was cut off."""
     landing: Landing | None = None
-    """What the queue last said of it."""
+    """The merge queue's last result for it."""
     repair: Repair | None = None
-    """How its next attempt is to mend the last."""
+    """Which kind of repair its next attempt is."""
     repairs: int = 0
     repaired: tuple[Conflict, ...] = ()
     lock_files: tuple[str, ...] = ()
@@ -37,7 +38,7 @@ class TaskState:
     dismissed: bool = False
     """The user has stopped it. It goes no further until the run is opened again."""
     finished: bool = False
-    """It is off the branch, but its work is whole and only has to be queued again."""
+    """It is not on the branch, but its work is complete and only has to be queued again."""
     comments: tuple[str, ...] = ()
     """All that reviewers have asked of it."""
     warnings: tuple[str, ...] = ()
@@ -49,7 +50,7 @@ class TaskState:
 
     @property
     def done(self) -> bool:
-        """A model that was asked for a change and made none has not done its task."""
+        """Whether it succeeded. A model that was asked for a change and made none did not."""
         needs_no_model = bool(self.spec.command or self.brought) and not self.comments
         may_be_empty = self.spec.read_only or needs_no_model
         return self.status == "merged" or (self.status == "empty" and may_be_empty)
@@ -61,7 +62,7 @@ class TaskState:
 
 @dataclass
 class State:
-    """Only `scheduler.step` changes one, and only a copy of its own."""
+    """The state of every task. Only the scheduler changes one, and only its own copy."""
 
     options: RunOpened = field(default_factory=lambda: RunOpened(0, 0, False))
     tasks: dict[str, TaskState] = field(default_factory=dict)
@@ -70,12 +71,21 @@ class State:
     ready: tuple[str, ...] = ()
     """Pending tasks whose needs are done, the most urgent first."""
     running: tuple[str, ...] = ()
-    """Those that wait for a person included, though they do not count against the jobs."""
+    """Includes the tasks that wait for a person, though they do not count against `jobs`."""
     queued: tuple[str, ...] = ()
     batches: tuple[frozenset[str], ...] = ()
     """What the merge queue has now, in the order that it was given."""
     dependents: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     rank: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+    def require_task(self, id: str) -> TaskState:
+        if id not in self.tasks:
+            raise UserError(f"The run has no task {id!r}.", hint=nearest(id, self.tasks, "ids"))
+        return self.tasks[id]
+
+    def pending_on(self, id: str) -> list[str]:
+        """The pending tasks that need this one."""
+        return [other for other in self.dependents[id] if self.tasks[other].status == "pending"]
 
     @property
     def landing(self) -> frozenset[str]:

@@ -11,16 +11,15 @@ from braidwork.core.errors import UserError
 from braidwork.core.messages import ToolCall
 from braidwork.core.text import few
 from braidwork.core.worker import as_text
-from braidwork.orchestrator.storage.journal import Journal, Question
-
-POLL_SECONDS = 0.2
+from braidwork.orchestrator.scheduling.commands import Answer
+from braidwork.orchestrator.storage.journal import POLL_SECONDS, Journal, Question
 
 
 @dataclass(frozen=True)
 class JournalApprover:
     journal: Journal
     paused: Callable[[str, str], AbstractContextManager[None]]
-    """Holds the task with this id, and its clock, for the reason given."""
+    """Marks the task with this id as waiting, for the reason given, and stops its clock."""
 
     async def __call__(self, call: ToolCall, ctx: Context) -> bool:
         task = ctx.span.task_id or ""
@@ -34,8 +33,15 @@ class JournalApprover:
         return answer
 
 
-def answer(journal: Journal, task: str | None, *, approved: bool, every: bool) -> list[Question]:
-    """Answer a task's questions; or the only question; or with `every`, all. Gives those."""
+def answer(journal: Journal, question: Question, approved: bool) -> None:
+    """An answer needs no scheduler, so it is applied as it is stored."""
+    with journal.transaction():
+        journal.mark_applied(journal.add_command(Answer(question.number, approved)))
+        journal.answer(question.number, approved)
+
+
+def choose_questions(journal: Journal, task: str | None, *, every: bool) -> list[Question]:
+    """A task's open questions; with no task, the only one; or with `every`, all of them."""
     waiting = journal.open_questions()
     chosen = [question for question in waiting if task in (None, question.task)]
     askers = few(list(dict.fromkeys(question.task for question in waiting)))
@@ -44,6 +50,4 @@ def answer(journal: Journal, task: str | None, *, approved: bool, every: bool) -
         raise UserError(f"{f'Task {task!r} is not' if task else 'No task is'} waiting.", hint=hint)
     if len(chosen) > 1 and not (task or every):
         raise UserError(f"Several tasks are waiting: {askers}.", hint="Give --task ID, or --all.")
-    for question in chosen:
-        journal.answer(question.number, approved)
     return chosen

@@ -1,6 +1,6 @@
 """A run's SQLite file: the truth for its plan, facts, spend and conversations.
 
-One process runs it. Others read it meanwhile, and write only answers and requests to stop.
+One process executes the run. Others read the journal meanwhile, and write only commands.
 """
 
 import json
@@ -20,26 +20,30 @@ from braidwork.core.text import one_line
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
 from braidwork.orchestrator.config.settings import Settings
+from braidwork.orchestrator.scheduling.commands import Command, Stop
 from braidwork.orchestrator.scheduling.facts import Fact
 from braidwork.orchestrator.storage import schema
 from braidwork.workspaces.machine_faults import MAKE_ROOM
 from braidwork.workspaces.merging.checks import Verdict
 
+POLL_SECONDS = 0.2
+"""How often a process looks for what another has written."""
 PLANNER = ""
-"""In place of a task's id, for what is the planner's."""
+"""Takes the place of a task's id in the planner's rows."""
 _ADD_MESSAGE = "INSERT INTO messages (task, body) VALUES (?, ?)"
 _FACT: pydantic.TypeAdapter[Fact] = pydantic.TypeAdapter(Fact)
+_COMMAND: pydantic.TypeAdapter[Command] = pydantic.TypeAdapter(Command)
 
 
 class Replayed(pydantic.BaseModel, frozen=True):
-    """The run whose record stands in for the model."""
+    """The run whose trace answers in place of the model."""
 
     run: str
     ignore: tuple[str, ...] = ()
 
 
 class Cluster(pydantic.BaseModel, frozen=True):
-    """Where a run on many machines takes place."""
+    """The Temporal server and the git remote of a run on many machines."""
 
     address: str
     namespace: str
@@ -48,7 +52,7 @@ class Cluster(pydantic.BaseModel, frozen=True):
 
 
 class Header(pydantic.BaseModel, frozen=True):
-    """What is true of a run as a whole."""
+    """What is stored of a run as a whole, apart from its tasks."""
 
     kind: Literal["goal", "plan", "merge"]
     goal: str = ""
@@ -62,6 +66,10 @@ class Header(pydantic.BaseModel, frozen=True):
     """For `merge`: by task, the worktree without which its work cannot be read again."""
     setup_proposed: bool = False
     """Whether the setup command is only our guess, to which the user agrees with the plan."""
+    python_workers: tuple[str, ...] = ()
+    """The names of the workers that were given as Python objects, which cannot be stored."""
+    python_settings: tuple[str, ...] = ()
+    """Likewise, the settings that were: `model`, `planner_model` or `planner`."""
     replayed: Replayed | None = None
     cluster: Cluster | None = None
     workflow: str | None = None
@@ -73,7 +81,7 @@ class Header(pydantic.BaseModel, frozen=True):
     reason: str = ""
     """Why it stopped, or what else went wrong that is no one task's."""
     answer: str | None = None
-    """The planner's last word, once it has finished."""
+    """The planner's final answer, once it has finished."""
     accepted: str | None = None
     """The commit that `accept` put on the target. Only format 1 has it here."""
     accepted_head: str | None = None
@@ -81,7 +89,7 @@ class Header(pydantic.BaseModel, frozen=True):
     left_out: tuple[str, ...] = ()
     discarded: bool = False
     warnings: tuple[str, ...] = ()
-    """What changed of the user's while it ran with no sandbox."""
+    """Such as changes to the user's files while it ran with no sandbox."""
 
     def as_document(self) -> dict[str, Any]:
         return self.model_dump() | {"settings": self.settings.model_dump(exclude_unset=True)}
@@ -95,7 +103,7 @@ class Check(pydantic.BaseModel, frozen=True):
     command: str
     setup: str | None
     task: str | None
-    """Whose own check it was. None for the run's."""
+    """The task whose own check it was. None for the run's check."""
     passed: bool
     changed: tuple[str, ...] = ()
     """The tracked files that it changed."""
@@ -117,7 +125,7 @@ class Journal:
         self._path = path
         self._writing = False
         with self._errors():
-            self._db = sqlite3.connect(path, timeout=30)
+            self._db = sqlite3.connect(path, timeout=30, check_same_thread=False)
             self._db.execute("PRAGMA synchronous = NORMAL")  # with WAL, a crash still tears nothing
             version = schema.format_of(self._db)
             if 0 < version < schema.FORMAT:
@@ -162,7 +170,7 @@ class Journal:
 
     @property
     def length(self) -> int:
-        """In facts."""
+        """The number of facts."""
         return int(self._read("SELECT count(*) FROM facts")[0][0])
 
     def facts(self, after: int = 0) -> list[Fact]:
@@ -185,14 +193,14 @@ class Journal:
             return [Check.model_validate(json.loads(body)) for (body,) in rows]
 
     def last_check(self, tree: str) -> Check | None:
-        """Of the run's own check, with the check and setup that the run has now."""
+        """The latest result of the run's check on a tree, with today's check and setup."""
         settings = self.header.settings
         wanted = tree, settings.check, settings.setup, None
         checks = reversed(self.checks())
         return next((c for c in checks if (c.tree, c.command, c.setup, c.task) == wanted), None)
 
     def note_verdict(self, tree: str, command: str, passed: bool) -> None:
-        """As format 1 had them, for the records of a run that it began on many machines."""
+        """Store a check's result as format 1 did, when its checkpoints from Temporal are copied."""
         self._write(
             "INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)", [(tree, ascii(command), passed)]
         )
@@ -204,22 +212,23 @@ class Journal:
         rows = self._read(query, tree, ascii(command))
         return "unchecked" if not rows else "passed" if rows[0][0] else "failed"
 
-    def hold(self, span: str, task: str, usage: Usage) -> None:
+    def reserve(self, span: str, task: str, usage: Usage) -> None:
         """Note the worst case of a model call that is about to be sent."""
         row = (span, task, json.dumps(asdict(usage)))
         self._write("INSERT OR REPLACE INTO holds VALUES (?, ?, ?)", [row])
 
-    def settle(self, span: str, task: str, usage: Usage) -> None:
-        with self._transaction():
+    def charge(self, span: str, task: str, usage: Usage) -> None:
+        """Replace a call's reservation with what it really used."""
+        with self.transaction():
             self._db.execute("DELETE FROM holds WHERE span = ?", (span,))
             self._db.execute("INSERT INTO spend VALUES (?, ?)", (task, json.dumps(asdict(usage))))
 
     def recover(self) -> None:
         """After a crash: charge the calls that were under way, and forget a stop of the run."""
-        with self._transaction():
+        with self.transaction():
             self._db.execute("INSERT INTO spend SELECT task, body FROM holds")
             self._db.execute("DELETE FROM holds")
-            self.drop_stop(None)
+            self.drop_run_stops()
 
     def spend(self) -> dict[str, Usage]:
         totals: dict[str, Usage] = {}
@@ -235,7 +244,7 @@ class Journal:
 
     def start_conversation(self, task: str, worker: str, messages: Sequence[Message]) -> None:
         """Replace a task's conversation, and say which worker is to continue it."""
-        with self._transaction():
+        with self.transaction():
             self._db.execute("DELETE FROM messages WHERE task = ?", (task,))
             self._db.execute("INSERT OR REPLACE INTO speakers VALUES (?, ?)", (task, worker))
             self._db.executemany(_ADD_MESSAGE, [(task, json.dumps(one)) for one in messages])
@@ -263,14 +272,14 @@ class Journal:
         return [Question(*row) for row in self._read(query)]
 
     def asked(self, task: str) -> dict[str, bool | None]:
-        """The commands that a task has yet to hear about, each with any answer."""
+        """The commands that a task waits to run, each with its answer if there is one yet."""
         rows = self._read(
             "SELECT command, answer FROM questions WHERE task = ? AND NOT taken", task
         )
         return {command: None if answer is None else bool(answer) for command, answer in rows}
 
     def note_asked(self, task: str, asked: Mapping[str, bool | None]) -> None:
-        """Take over what `asked` gave in another journal."""
+        """Copy in what `asked` returned for another journal."""
         for command, approved in asked.items():
             number = self.ask(task, command)
             if approved is not None:
@@ -286,26 +295,36 @@ class Journal:
         ((answer,),) = self._read("SELECT answer FROM questions WHERE number = ?", number)
         if answer is None:
             return None
-        with self._transaction():
+        with self.transaction():
             is_first = self._db.execute(take, (number,)).rowcount
         return bool(answer) if is_first or not answer else None
 
     def withdraw_questions(self, task: str) -> None:
         self._write("UPDATE questions SET taken = 1 WHERE task = ?", [(task,)])
 
-    def request_stop(self, task: str | None) -> None:
-        """Of one task, or of the run."""
-        self._write("INSERT INTO stops VALUES (?)", [(task,)])
+    def add_command(self, command: Command) -> int:
+        """Store a command, and return its number."""
+        with self.transaction():
+            body = json.dumps(_COMMAND.dump_python(command))
+            return self._db.execute("INSERT INTO commands (body) VALUES (?)", (body,)).lastrowid or 0
 
-    def stops(self) -> list[str | None]:
-        """The requests that have yet to be carried out."""
-        return [task for (task,) in self._read("SELECT DISTINCT task FROM stops")]
+    def pending_commands(self) -> dict[int, Command]:
+        """The commands that have yet to be applied, by number."""
+        rows = self._read("SELECT number, body FROM commands WHERE applied IS NULL ORDER BY number")
+        with self.decoding():
+            return {number: _COMMAND.validate_python(json.loads(body)) for number, body in rows}
 
-    def drop_stop(self, task: str | None) -> None:
-        self._write("DELETE FROM stops WHERE task IS ?", [(task,)])
+    def mark_applied(self, number: int) -> None:
+        self._write("UPDATE commands SET applied = 1 WHERE number = ?", [(number,)])
+
+    def drop_run_stops(self) -> None:
+        """A request to stop the whole run is for the execution that was under way, and no later."""
+        for number, command in self.pending_commands().items():
+            if command == Stop():
+                self.mark_applied(number)
 
     def copied(self) -> set[str]:
-        """For a run on many machines: the records from there that are in here."""
+        """For a run on Temporal: the log entries and checkpoints that have been copied in."""
         with self._errors():
             self._db.execute("CREATE TABLE IF NOT EXISTS copied (record TEXT PRIMARY KEY)")
         return {record for (record,) in self._read("SELECT record FROM copied")}
@@ -313,7 +332,7 @@ class Journal:
     @contextmanager
     def copying(self, record: str) -> Iterator[None]:
         """What is written meanwhile is kept whole or not at all, so nothing is copied twice."""
-        with self._transaction():
+        with self.transaction():
             self._db.execute("INSERT INTO copied VALUES (?)", (record,))
             yield
 
@@ -323,11 +342,12 @@ class Journal:
 
     def _write(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
         if rows:
-            with self._transaction():
+            with self.transaction():
                 self._db.executemany(statement, rows)
 
     @contextmanager
-    def _transaction(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
+        """What is written in the block is kept whole or not at all. The block must not await."""
         outer, self._writing = self._writing, True
         try:
             with self._errors(), nullcontext() if outer else self._db:

@@ -1,4 +1,4 @@
-"""Writes down, from a run's events, what must survive a crash: spend and conversations."""
+"""Copies from a run's events to its journal what must survive a crash: spend and conversations."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ class Recorder:
         self._openings: dict[str, Sequence[Message]] = {}
 
     def follow(self, id: str, parent: Context, worker: str, task: Task | None) -> None:
-        """Keep the conversation of the worker that `parent` is about to start, if it has one."""
+        """Record the conversation of the worker that `parent` is about to start, if it has one."""
         self._parents[id] = parent.span.span_id or None
         self._openings[id] = opening = answered(task.history) if task else []
         # Written now, so that a crash before the worker starts does not lose its prompt.
@@ -26,9 +26,9 @@ class Recorder:
     def __call__(self, event: Event) -> None:
         task = event.span.task_id or PLANNER
         if isinstance(event, Reserved):
-            self._journal.hold(event.span.span_id, task, event.usage)
+            self._journal.reserve(event.span.span_id, task, event.usage)
         elif isinstance(event, Charged):
-            self._journal.settle(event.span.span_id, task, event.usage)
+            self._journal.charge(event.span.span_id, task, event.usage)
         elif task not in self._parents or self._parents[task] != event.span.parent_id:
             return
         elif isinstance(event, SpanStarted):  # the second time, it is a handoff, and starts afresh

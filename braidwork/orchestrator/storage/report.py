@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from braidwork.core.errors import Stop
+from braidwork.core.text import few
 from braidwork.core.usage import Usage
+from braidwork.core.worker import Result
 from braidwork.orchestrator.scheduling.facts import Landed
 from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import UNENDED, State, Status, TaskState
 from braidwork.orchestrator.storage import acceptances
-from braidwork.orchestrator.storage.journal import Header, Question
+from braidwork.orchestrator.storage.journal import Header, Journal, Question
 from braidwork.orchestrator.storage.landed import unlanded
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.merging.checks import rewrite_warning
@@ -27,7 +29,7 @@ class TaskReport:
     """None if no worker has ended on it."""
     summary: str
     ref: str | None
-    """Holds its work, whatever its status."""
+    """The ref that holds its work, whatever its status."""
     files: tuple[str, ...]
     usage: Usage
     title: str
@@ -38,7 +40,7 @@ class TaskReport:
     commit: str | None
     """Its commit on the branch."""
     check_output: str
-    """Of the last check that it failed."""
+    """The output of the last check that it failed."""
     against: tuple[str, ...]
     """The tasks that it conflicts with, or fails together with."""
     conflicts: tuple[Conflict, ...]
@@ -53,6 +55,8 @@ class TaskReport:
 
 @dataclass(frozen=True)
 class Report:
+    """How a run stands. `--json` prints the same fields."""
+
     run: str
     status: RunStatus
     base: str
@@ -62,11 +66,11 @@ class Report:
     tasks: tuple[TaskReport, ...]
     goal: str
     summary: str
-    """The planner's last word."""
+    """The planner's final answer."""
     reason: str
     """Why it stopped, or what else went wrong that is no one task's."""
     check: Literal["passed", "failed", "unchecked"]
-    """On the head."""
+    """The result of the check on the head."""
     check_command: str | None
     warnings: tuple[str, ...]
     """What the statuses do not show, such as a change to the user's files with no sandbox."""
@@ -75,7 +79,7 @@ class Report:
     target: str | None
     """The branch that `accept` brings it into."""
     accepted: str | None
-    """The commit with which the target has the head's work, for as long as it has."""
+    """The commit that brought the head's work into the target, while the target still has it."""
     discarded: bool
     seconds: float | None
     """From its start to its end, any time spent stopped included."""
@@ -144,6 +148,21 @@ async def report_of(run: StoredRun) -> Report:
     )
 
 
+def outcome_of(state: State, journal: Journal) -> Result:
+    """How the plan stands, once the scheduler has nothing more to start."""
+    if not state.unfinished:
+        return Result()
+    stopped = [id for id, task in state.tasks.items() if task.status == "stopped"]
+    cause = f"{few(stopped)} {'needs an answer' if journal.open_questions() else 'did not finish'}."
+    return Result(stop="blocked", error=state.halted or cause)
+
+
+def was_interrupted(run: StoredRun) -> bool:
+    """Whether the run's last execution, in any process, ended because it was told to stop."""
+    ends = [one["stop"] for one in run.events() if "stop" in one and one["parent_id"] is None]
+    return run.journal.header.ended is not None and ends[-1:] == ["interrupted"]
+
+
 def _warnings(run: StoredRun, state: State, tree: str) -> Iterator[str]:
     own = {check.task: check for check in run.journal.checks() if check.task}
     for check in (run.journal.last_check(tree), *own.values()):
@@ -155,7 +174,7 @@ def _warnings(run: StoredRun, state: State, tree: str) -> Iterator[str]:
 
 
 async def _last_head(run: StoredRun) -> str:
-    """For a run whose branch is gone, or is not made yet."""
+    """The last known head of a run whose branch is gone, or is not made yet."""
     commits = [f.landing.commit for f in run.journal.facts() if isinstance(f, Landed)]
     for name in (run.names.discarded, *[commit for commit in commits if commit][-1:]):
         if commit := await run.repo.resolve(name):

@@ -1,6 +1,6 @@
 """The runs of a repository. Each has a folder in the git directory, with its journal and a lock."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,14 +10,15 @@ import anyio
 
 from braidwork.core import redaction
 from braidwork.core.errors import UserError
+from braidwork.core.events import Event
 from braidwork.core.files import try_lock
-from braidwork.core.traces.records import Record
+from braidwork.core.traces.records import Record, event_of
 from braidwork.core.traces.trace import Trace
 from braidwork.orchestrator.config.loader import nearest
 from braidwork.orchestrator.scheduling.facts import Planned
 from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import State
-from braidwork.orchestrator.storage.journal import Header, Journal
+from braidwork.orchestrator.storage.journal import POLL_SECONDS, Header, Journal
 from braidwork.workspaces.refs import RunRefs, new_run_id
 from braidwork.workspaces.repository import Repository
 
@@ -40,15 +41,20 @@ class StoredRun:
 
     @property
     def live(self) -> bool:
-        """The system drops the lock when its process dies, so this is true of no dead run."""
+        """Whether a process or a workflow has the run. A process that dies loses its lock."""
         if lock := try_lock(self.folder / "lock"):
             lock.release()
         return lock is None or self.is_remote
 
     @property
     def is_remote(self) -> bool:
-        """Whether it goes on in a workflow, which needs no process here."""
+        """Whether a Temporal workflow has the run, so that it needs no process here."""
         return self.journal.header.workflow is not None
+
+    @property
+    def is_running(self) -> bool:
+        """Whether it is being executed, and is not only locked, as by `accept`."""
+        return self.live and self.journal.header.ended is None
 
     @cached_property
     def trace(self) -> Trace:
@@ -61,6 +67,18 @@ class StoredRun:
     def events(self, after: int = 0) -> list[Record]:
         """Its stored records, less the first `after`. Asking again for what is new is cheap."""
         return self.trace.events(after)
+
+    async def follow(
+        self, on_event: Callable[[Event], None], after: int, is_going: Callable[[], bool]
+    ) -> None:
+        """Pass on the events that another process stores, less the first `after`, until it ends."""
+        going = True
+        while going:
+            going = is_going()  # first, so that its last events are read after it has ended
+            for record in self.events(after):
+                on_event(event_of(record, self.trace.content))
+                after += 1
+            await anyio.sleep(POLL_SECONDS if going else 0)
 
     def state(self) -> State:
         with self.journal.decoding():
@@ -78,7 +96,7 @@ class StoredRun:
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
-        """Be the one process that changes this run."""
+        """Take the run's lock, to be the only process that changes it."""
         lock = None
         with anyio.move_on_after(0.5):  # a reader takes the lock for an instant, to test it
             while not self.is_remote and not (lock := try_lock(self.folder / "lock")):
@@ -101,8 +119,8 @@ def run_ids(repo: Repository) -> list[str]:
     return sorted(path.parent.name for path in runs_folder(repo).glob(f"[0-9]*/{JOURNAL}"))
 
 
-@contextmanager
-def new_run(repo: Repository, header: Header, planned: Planned | None) -> Iterator[StoredRun]:
+def new_run(repo: Repository, header: Header, planned: Planned | None) -> str:
+    """Store a new run, and return its id."""
     id = new_run_id()
     # Made whole under another name, so that a crash leaves no half of a run to trip over.
     draft = runs_folder(repo) / f"draft-{id}"
@@ -111,16 +129,20 @@ def new_run(repo: Repository, header: Header, planned: Planned | None) -> Iterat
         if planned:
             journal.append(planned)
     draft.rename(draft.with_name(id))
-    with open_run(repo, id) as run:
-        yield run
+    return id
+
+
+def load_run(repo: Repository, name: str | None = None) -> StoredRun:
+    """The run with this id, or a unique part of one; by default, the latest not discarded."""
+    id = run_named(repo, name) if name else _latest(repo)
+    return StoredRun(repo, id, Journal(runs_folder(repo) / id / JOURNAL))
 
 
 @contextmanager
 def open_run(repo: Repository, name: str | None = None) -> Iterator[StoredRun]:
-    """The run with this id, or a unique part of one; by default, the latest not discarded."""
-    id = run_named(repo, name) if name else _latest(repo)
-    with closing(Journal(runs_folder(repo) / id / JOURNAL)) as journal:
-        yield StoredRun(repo, id, journal)
+    run = load_run(repo, name)
+    with closing(run.journal):
+        yield run
 
 
 def _latest(repo: Repository) -> str:

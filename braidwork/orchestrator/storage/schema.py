@@ -1,4 +1,4 @@
-"""The tables of a journal, and bringing those of an older format up to date."""
+"""The tables of a journal, and the migrations from older formats."""
 
 import sqlite3
 
@@ -23,8 +23,13 @@ PRAGMA user_version = 1;
 COMMIT;
 """
 MIGRATIONS = {
-    # Format 1's `verdicts` were reached in reused worktrees, so they are kept apart from these.
-    2: ["CREATE TABLE checks (number INTEGER PRIMARY KEY, body TEXT NOT NULL)"],
+    2: [
+        # Format 1's `verdicts` were reached in reused worktrees, so they are kept apart from these.
+        "CREATE TABLE checks (number INTEGER PRIMARY KEY, body TEXT NOT NULL)",
+        "CREATE TABLE commands (number INTEGER PRIMARY KEY, body TEXT NOT NULL, applied INTEGER)",
+        # `stops` stays, as a process of the last release may be polling it.
+        "INSERT INTO commands (body) SELECT json_object('kind', 'stop', 'task', task) FROM stops",
+    ],
 }
 """By format: the statements that lead to it from the one before."""
 

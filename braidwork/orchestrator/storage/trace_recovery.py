@@ -1,4 +1,4 @@
-"""A run's trace, held to its journal: a crash leaves spans open, and tokens in no turn."""
+"""Completes a trace from the journal, since a crash leaves spans open and tokens uncounted."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,39 +19,39 @@ def recover_trace(run: StoredRun) -> None:
 
 
 def whole_trace(run: StoredRun) -> list[Record]:
-    """A run's records, and if it has crashed and was not resumed, those that would end it."""
+    """A run's records. After a crash, they include what `recover_trace` would add."""
     live = run.live  # first: if it ends just now, what is read after is still the whole story
     records = run.events()
     return records if live else [*records, *filter(None, map(record, _missing(run, records)))]
 
 
 def _missing(run: StoredRun, records: list[Record]) -> Iterator[Event]:
-    branches = [branch for root in roots_of(records) for branch in root.walk()]
+    nodes = [node for root in roots_of(records) for node in root.walk()]
     last_heard = records[-1]["time"] if records else 0
     spenders: dict[str, list[SpanNode]] = defaultdict(list)
-    for branch in branches:
-        if branch.of_type("reserved") or branch.of_type("charged"):
-            spenders[branch.span.task_id or PLANNER].append(branch)
+    for node in nodes:
+        if node.of_type("reserved") or node.of_type("charged"):
+            spenders[node.span.task_id or PLANNER].append(node)
 
     for task, spent in run.journal.spend().items():
         if not (own := spenders[task]):
             continue
         # The journal counts by task, so of several forks that were cut off, one is charged for all.
-        last = max(own, key=lambda branch: (not branch.stop, branch.start))
-        lost = _less(spent, sum((branch.own_usage for branch in own), Usage()))
+        last = max(own, key=lambda node: (not node.stop, node.start))
+        lost = _less(spent, sum((node.own_usage for node in own), Usage()))
         if lost.tokens > 0:
             charged = Charged(last.span, lost, time=last_heard)
             last.records.append(record(charged) or {})
             yield charged
-        traced = sum(turn["token_delta"] for branch in own for turn in branch.of_type("turn"))
+        traced = sum(turn["token_delta"] for node in own for turn in node.of_type("turn"))
         if (tokens := spent.tokens - traced) > 0:
             number = last.own_usage.turns
             yield Turn(last.span, number, None, None, "", 0, tokens, "interrupted", time=last_heard)
 
-    for branch in reversed(branches):
-        if not branch.stop:
+    for node in reversed(nodes):
+        if not node.stop:
             error = "Its process died."
-            yield SpanEnded(branch.span, "interrupted", branch.usage, error, time=last_heard)
+            yield SpanEnded(node.span, "interrupted", node.usage, error, time=last_heard)
 
 
 def _less(whole: Usage, part: Usage) -> Usage:

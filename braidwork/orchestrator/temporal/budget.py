@@ -1,47 +1,51 @@
-"""The run's budget across machines: a stint is granted a share, and returns what it did not use."""
+"""A run's budget on Temporal: each activity is allocated a part, and returns what it left over."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from braidwork.orchestrator.temporal.payloads import Amount
 
-USEFUL = Amount(tokens=500_000, usd=1.0)
-"""Less than this, and an agent spends much of its time being handed from share to share."""
+LEAST_USEFUL = Amount(tokens=500_000, usd=1.0)
+"""With less than this, an agent spends much of its time waiting for its next allocation."""
 FEWEST_PARTS = 5
 """However small a budget, four tasks can work side by side, with a part left over."""
 
 
 @dataclass(frozen=True)
 class Allocation:
-    funds: Amount
+    amount: Amount
     whole: bool
-    """It is all that was left, so if it runs out the budget has."""
+    """Whether it is all that was left, so that the budget is spent if it runs out."""
 
 
 class BudgetAllocator:
-    """What is spent and what is lent never add up to more than the limit."""
+    """What is spent and what is allocated never add up to more than the limit."""
 
     def __init__(self, limit: Amount, spent: Amount) -> None:
         self.spent, self.refunded = spent, Amount()
         self._limit = limit
-        self._lent: list[Amount] = []
-        self._least = _each(min, USEFUL, limit * (1 / FEWEST_PARTS))
+        self._allocated: list[Amount] = []
+        self._least = _each(min, LEAST_USEFUL, limit * (1 / FEWEST_PARTS))
 
-    def lend(self, seats: int, *, outgrown: Amount | None = None) -> Allocation | None:
-        """A share for one of so many that work at once. None if it must wait for others' rest."""
+    def allocate(self, among: int, *, last_allocation: Amount | None = None) -> Allocation | None:
+        """Allocate budget to one of `among` concurrent activities.
+
+        `last_allocation` is one that proved too small. Returns None until others return unused
+        budget.
+        """
         left = self._limit + self.refunded - self.spent
-        free = left - sum(self._lent, Amount())
-        even = left * (0.5 / max(seats, 1))  # half stays behind, in case every worker is lost
-        needed = _each(max, self._least, outgrown * 2) if outgrown else self._least
-        funds = _each(min, _each(max, even, needed), free)
-        if self._lent and _each(min, needed, free) != needed:
+        free = left - sum(self._allocated, Amount())
+        even = left * (0.5 / max(among, 1))  # half is kept back, in case every worker is lost
+        needed = _each(max, self._least, last_allocation * 2) if last_allocation else self._least
+        amount = _each(min, _each(max, even, needed), free)
+        if self._allocated and _each(min, needed, free) != needed:
             return None
-        whole = not self._lent and funds == free
-        self._lent.append(funds)
-        return Allocation(funds, whole)
+        whole = not self._allocated and amount == free
+        self._allocated.append(amount)
+        return Allocation(amount, whole)
 
-    def settle(self, share: Allocation, spent: Amount) -> None:
-        self._lent.remove(share.funds)
+    def release(self, allocation: Allocation, spent: Amount) -> None:
+        self._allocated.remove(allocation.amount)
         self.spent += spent
 
 

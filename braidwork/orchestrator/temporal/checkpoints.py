@@ -1,4 +1,4 @@
-"""What a stint has to show: pushed now and then while it works, and once more at its end."""
+"""An activity's progress, which it pushes now and then while it works, and once more at its end."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -25,18 +25,18 @@ class SavedWork(pydantic.BaseModel):
 
 
 class ActivityState(pydantic.BaseModel):
-    """How a stint stands. The last parcel that it pushed has the whole of this."""
+    """How an activity stands. Its latest checkpoint has all of this."""
 
     facts: list[tuple[float, Fact]] = []
     outcome: AttemptEnded | None = None
     work: SavedWork | None = None
     asked: dict[str, bool | None] = {}
     head: str | None = None
-    """Where the queue would have the branch."""
+    """Where the merge queue wants the branch to be."""
     green: bool | None = None
-    """What the queue knows of that head, once it has checked the base."""
+    """Whether that head passes the check, once the base has been checked."""
     answer: str | None = None
-    """The planner's last word."""
+    """The planner's final answer."""
     proposal: tuple[PlanTask, ...] | None = None
     """Its first plan, if the user is to see that first."""
     ending: Ending | None = None
@@ -45,7 +45,7 @@ class ActivityState(pydantic.BaseModel):
 
 
 class Checkpoint(pydantic.BaseModel):
-    """All but `standing` is what has been added since the parcel before."""
+    """Each field but `standing` has only what is new since the checkpoint before."""
 
     stint: str
     task: str
@@ -66,28 +66,28 @@ def refs_folder(names: RunRefs) -> str:
     return f"{names.record_refs}/stints"
 
 
-def ref_of(names: RunRefs, stint: str) -> str:
-    return f"{refs_folder(names)}/{stint}.parcels"
+def ref_of(names: RunRefs, activity: str) -> str:
+    return f"{refs_folder(names)}/{activity}.parcels"
 
 
 async def fetch(
-    remote: Remote, names: RunRefs, stints: Iterable[str]
+    remote: Remote, names: RunRefs, activities: Iterable[str]
 ) -> dict[str, list[Checkpoint]]:
-    """Each stint's parcels, oldest first. A worker that was lost early has pushed none."""
-    found: dict[str, list[Checkpoint]] = {stint: [] for stint in stints}
-    if patterns := [f"{ref_of(names, stint)}*" for stint in found]:
+    """Each activity's checkpoints, oldest first. A worker that was lost early has pushed none."""
+    found: dict[str, list[Checkpoint]] = {activity: [] for activity in activities}
+    if patterns := [f"{ref_of(names, activity)}*" for activity in found]:
         await remote.fetch(patterns)
         commits = await record_log.links(remote.repo, await record_log.tips(remote.repo, patterns))
         for data in (await record_log.read(remote.repo, commits)).values():
-            parcel = decode(Checkpoint, data)
-            found[parcel.stint].append(parcel)
+            checkpoint = decode(Checkpoint, data)
+            found[checkpoint.stint].append(checkpoint)
     return found
 
 
-def conversation(parcels: Sequence[Checkpoint]) -> list[Message]:
+def conversation(checkpoints: Sequence[Checkpoint]) -> list[Message]:
     messages: list[Message] = []
-    for parcel in parcels:
-        messages[parcel.said_before :] = parcel.said
+    for checkpoint in checkpoints:
+        messages[checkpoint.said_before :] = checkpoint.said
     return messages
 
 

@@ -1,4 +1,4 @@
-"""The user's end of a run on many machines: handing it over, steering it, and hearing of it."""
+"""The user's end of a run on Temporal: submits it, sends it commands, and fetches its state."""
 
 import secrets
 import time
@@ -18,8 +18,8 @@ from braidwork.core.events import Span
 from braidwork.core.files import locked
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.scheduling.facts import RunOpened
-from braidwork.orchestrator.storage.approvals import POLL_SECONDS
-from braidwork.orchestrator.storage.journal import Cluster
+from braidwork.orchestrator.scheduling.commands import Stop
+from braidwork.orchestrator.storage.journal import POLL_SECONDS, Cluster
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.temporal import connection, payloads
 from braidwork.orchestrator.temporal.payloads import Amount, Answer, RunLocation, WorkflowInput
@@ -35,7 +35,7 @@ RECONNECT_SECONDS = 10.0
 """A server that has just restarted knows of no worker yet."""
 HISTORY_EVENTS = 4_000
 EVENTS_A_JOB = 16
-"""More history for a wide run, whose tasks must all end before it can start a new one."""
+"""A wide run gets a longer history, since its tasks must all end before it continues as new."""
 
 
 @asynccontextmanager
@@ -63,33 +63,33 @@ class RunClient:
         cluster = run.journal.header.cluster
         assert cluster
         self.run, self.cluster, self._bridge = run, cluster, bridge
-        self.ledger = RunLog(Remote(run.repo, cluster.remote), run.id)
+        self.log = RunLog(Remote(run.repo, cluster.remote), run.id)
         self.obstacle = ""
-        """Why workers fail to write the ledger, while they keep trying."""
-        self.deserted = False
+        """Why workers fail to write the run log, while they keep trying."""
+        self.no_workers = False
         """Whether no worker was listening at the last sync."""
-        self._mirror = LocalCopy(run, self.ledger)
+        self._copy = LocalCopy(run, self.log)
         self._client: Client | None = None
         self._answered: set[str] = set()
         self._stopping = False
 
     async def submit(self, *, retry_failed: bool = False, confirm: bool = False) -> None:
-        """Hand a held run to a new workflow, with all in its journal that the ledger lacks."""
-        run, journal, ledger = self.run, self.run.journal, self.ledger
+        """Start a workflow for a locked run, with all the facts that the run log lacks."""
+        run, journal, log = self.run, self.run.journal, self.log
         await self._call(self._has_workers)  # with no server, nothing is pushed
         async with locked(run.folder / "mirror.lock"):
-            await self._mirror.sync()
-            page = await self._opening(retry_failed, confirm)
-            was = await self._branch_on_remote(page.head or "")
-            await ledger.write(page, after=len(ledger.pages), branch_was=was)
-            id = f"braidwork-{run.id}-{len(ledger.pages)}"
-            journal.drop_stop(None)
+            await self._copy.sync()
+            entry = await self._submission(retry_failed, confirm)
+            was = await self._branch_on_remote(entry.head or "")
+            await log.write(entry, after=len(log.entries), branch_was=was)
+            id = f"braidwork-{run.id}-{len(log.entries)}"
+            journal.drop_run_stops()
             journal.update(workflow=id, ended=None, stopped=False, reason="")
-            await self._mirror.sync()
+            await self._copy.sync()
             await self._call(
                 lambda client: client.start_workflow(
                     payloads.WORKFLOW,
-                    self._charter(),
+                    self._input(),
                     id=id,
                     task_queue=self.cluster.queue,
                     task_timeout=timedelta(seconds=max(SILENCE_SECONDS, 5)),
@@ -102,46 +102,47 @@ class RunClient:
             if not (id := self.run.journal.header.workflow):
                 return
             try:
-                await self._mirror.sync()
+                await self._copy.sync()
             except UserError as trouble:
-                await self._steer_blind(id, trouble)
+                await self._send_without_state(id, trouble)
                 raise
             if not self.run.is_remote:
                 return
-            self.deserted = not await self.has_workers()
+            self.no_workers = not await self.has_workers()
             ending, self.obstacle = await self._call(
                 lambda client: connection.health_of(client, id)
             )
             if ending:
-                await self._mirror.sync()  # it may have ended in good order just now
+                await self._copy.sync()  # it may have ended in good order just now
                 if self.run.is_remote:
-                    self._mirror.close(ending, time.time())
+                    self._copy.close(ending, time.time())
             if self.run.is_remote:
                 with anyio.CancelScope(shield=True):  # a stop that has been taken must be sent
-                    await self._pass_on(id)
+                    await self._send_commands(id)
 
-    async def _steer_blind(self, id: str, trouble: UserError) -> None:
-        """A run whose news cannot be had must still stop spending when it is told to."""
+    async def _send_without_state(self, id: str, trouble: UserError) -> None:
+        """Even if its state cannot be fetched, a run must stop spending when it is told to."""
         ending, self.obstacle = await self._call(lambda client: connection.health_of(client, id))
         if not ending:
             with anyio.CancelScope(shield=True):
-                await self._pass_on(id)
-        elif ending.stop == "interrupted":  # it was cut short, so no page will say that it ended
-            self._mirror.close(ending, time.time())
+                await self._send_commands(id)
+        elif ending.stop == "interrupted":  # it was cut short, so no log entry will say that it ended
+            self._copy.close(ending, time.time())
         if self._stopping:
             raise UserError(f"The run was told to stop. {trouble.cause}", hint=trouble.hint)
 
-    async def _pass_on(self, id: str) -> None:
+    async def _send_commands(self, id: str) -> None:
         for name, approved in self._answers().items():
             if name not in self._answered:
                 await self._signal(id, "answer", Answer(name, approved))
                 self._answered.add(name)
-        for task in self.run.journal.stops():
-            await self._signal(id, "stop", task)
-            self.run.journal.drop_stop(task)
-            self._stopping |= task is None
+        for number, command in self.run.journal.pending_commands().items():
+            if isinstance(command, Stop):
+                await self._signal(id, "stop", command.task)
+                self.run.journal.mark_applied(number)
+                self._stopping |= command.task is None
         if self._stopping and (self.obstacle or not await self.finds_worker(RECONNECT_SECONDS)):
-            # Nothing will come of the signal. Any worker still saves what it has.
+            # No worker will act on the signal. Any worker still saves what it has.
             await self._tell(id, lambda handle: handle.terminate(reason="it was stopped"))
 
     async def finds_worker(self, seconds: float) -> bool:
@@ -158,10 +159,10 @@ class RunClient:
 
     def _answers(self) -> dict[str, bool]:
         asked = self.run.journal.asked
-        given = {name: asked(task).get(command) for name, task, command in self.ledger.questions()}
+        given = {name: asked(task).get(command) for name, task, command in self.log.questions()}
         return {name: approved for name, approved in given.items() if approved is not None}
 
-    async def _opening(self, retry_failed: bool, confirm: bool) -> LogEntry:
+    async def _submission(self, retry_failed: bool, confirm: bool) -> LogEntry:
         run, header = self.run, self.run.journal.header
         settings, now = header.settings, time.time()
         can_repair = WorkerRegistry(settings).repairs_anything
@@ -175,23 +176,23 @@ class RunClient:
         )
         return LogEntry(
             opening=opening,
-            facts=[*run.journal.timeline()[len(self.ledger.facts()) :], (now, opened)],
+            facts=[*run.journal.timeline()[len(self.log.facts()) :], (now, opened)],
             head=await run.repo.resolve(run.names.branch_ref) or header.base,
             answers=self._answers(),
         )
 
     async def _branch_on_remote(self, head: str) -> str | None:
         branch = self.run.names.branch
-        there = await self.ledger.remote.tip(self.run.names.branch_ref)
+        there = await self.log.remote.tip(self.run.names.branch_ref)
         if there and not await self.run.repo.contains(head, there):
             cause = f"{branch} has commits on the remote that the run did not make."
             hint = f"Take them: `git fetch {self.cluster.remote} {branch}:{branch}`, and resume."
             raise UserError(cause, hint=hint)
         return there
 
-    def _charter(self) -> WorkflowInput:
+    def _input(self) -> WorkflowInput:
         journal, settings = self.run.journal, self.run.journal.header.settings
-        forfeits = (loss.forfeit for loss in self.ledger.losses.values())
+        forfeits = (loss.forfeit for loss in self.log.losses.values())
         return WorkflowInput(
             RunLocation(self.run.id, self.cluster.remote),
             limit=Amount(settings.max_tokens or 0, settings.max_budget_usd or 0),

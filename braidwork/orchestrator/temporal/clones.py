@@ -1,4 +1,4 @@
-"""A worker's own clones, one for each remote, and its copy of the ledger of each run."""
+"""A worker's own clones, one for each remote, and its copy of each run's log."""
 
 import itertools
 from collections import defaultdict
@@ -27,7 +27,7 @@ PARKED = "refs/braidwork-unsent"
 
 @contextmanager
 def own_folder() -> Iterator[Path]:
-    """One that no other worker on this machine has, and if it can be, that an earlier one left."""
+    """Lock a folder that no other worker on this machine has. An earlier worker's is reused."""
     for number in itertools.count():
         folder = platformdirs.user_cache_path("braidwork-workers").resolve() / str(number)
         if lock := try_lock(folder / "lock"):
@@ -41,30 +41,30 @@ def own_folder() -> Iterator[Path]:
 @dataclass
 class Clones:
     folder: Path
-    _clones: dict[str, Remote] = field(default_factory=dict)
-    _ledgers: dict[RunLocation, RunLog] = field(default_factory=dict)
+    _remotes: dict[str, Remote] = field(default_factory=dict)
+    _logs: dict[RunLocation, RunLog] = field(default_factory=dict)
     _all_sent: set[str] = field(default_factory=set)
     _turns: dict[object, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))
 
-    async def ledger(self, place: RunLocation) -> RunLog:
+    async def log(self, place: RunLocation) -> RunLog:
         async with self._turns[place.remote]:
-            if not (ledger := self._ledgers.pop(place, None)):
-                remote = self._clones.get(place.remote) or await self._clone(place.remote)
+            if not (log := self._logs.pop(place, None)):
+                remote = self._remotes.get(place.remote) or await self._clone(place.remote)
                 await remote.fetch_history()
-                self._clones[place.remote], ledger = remote, RunLog(remote, place.run)
-            self._ledgers[place] = ledger
-            for unused in list(self._ledgers)[:-CACHED_LOGS]:
-                del self._ledgers[unused]
-            return ledger
+                self._remotes[place.remote], log = remote, RunLog(remote, place.run)
+            self._logs[place] = log
+            for unused in list(self._logs)[:-CACHED_LOGS]:
+                del self._logs[unused]
+            return log
 
     @asynccontextmanager
-    async def alone_at(self, stint: ActivityInput) -> AsyncIterator[None]:
-        """A stint that was given up for lost may still be at work here, on the same refs."""
-        async with self._turns[stint.place, stint.duty, stint.task]:
+    async def exclusive(self, activity: ActivityInput) -> AsyncIterator[None]:
+        """An activity that was given up for lost may still be running here, on the same refs."""
+        async with self._turns[activity.place, activity.duty, activity.task]:
             yield
 
     def opening(self, place: RunLocation) -> anyio.Lock:
-        """To hold while the run's branch is looked at or set in the clone."""
+        """The lock to hold while the run's branch is read or set in the clone."""
         return self._turns[place]
 
     async def _clone(self, url: str) -> Remote:
@@ -77,7 +77,7 @@ class Clones:
         return remote
 
     async def park(self, remote: Remote, refs: Mapping[str, str]) -> str | None:
-        """Keep work that is yet to be pushed under these refs, and say where it is."""
+        """Keep commits that could not be pushed to these refs, and return where they are."""
         self._all_sent.discard(remote.url)
         for ref, commit in refs.items():
             await remote.repo.put(f"{PARKED}/{ref}", commit)

@@ -75,7 +75,7 @@ async def has_workers(client: Client, queue: str) -> bool:
 
 
 async def health_of(client: Client, id: str) -> tuple[Ending | None, str]:
-    """What a workflow cannot put in the ledger: why it is over, or else what holds it up."""
+    """What a workflow cannot put in the run log: why it has ended, or else what blocks it."""
     handle = client.get_workflow_handle(id)
     try:
         found = await handle.describe()

@@ -1,4 +1,4 @@
-"""Writes the ledger's pages for the workflow, on any worker, and reads it the news."""
+"""Temporal activity: append the workflow's pending changes to the run log, and return new facts."""
 
 from collections.abc import Sequence
 
@@ -14,128 +14,134 @@ from braidwork.orchestrator.temporal.payloads import (
     PendingWrites,
 )
 from braidwork.orchestrator.temporal.run_log import LogEntry, LostActivity, RunLog
+from braidwork.orchestrator.scheduling.policy import with_decision
+from braidwork.orchestrator.scheduling.scheduler import step
 from braidwork.workspaces.remote import Rejected, RemoteError
 
 LATE_RESULT_SECONDS = 1800
 """A worker that was only cut off, as by a restart of the server, still says what it spent."""
 
 
-async def append_to_log(ledger: RunLog, request: LogRequest) -> LogUpdate:
-    """It can be asked again: a page that is there already is not written twice."""
-    if len(ledger.pages) < request.page or not request.errands:
-        await ledger.catch_up()
-    if request.errands and len(ledger.pages) == request.page:
-        page = await _page_of(ledger, request.errands)
+async def append_to_log(log: RunLog, request: LogRequest) -> LogUpdate:
+    """Safe to retry: an entry that is there already is not written twice."""
+    if len(log.entries) < request.page or not request.errands:
+        await log.catch_up()
+    if request.errands and len(log.entries) == request.page:
+        entry = await _entry_for(log, request.errands)
         try:
-            await ledger.write(page, after=request.page, branch_was=ledger.head)
+            await log.write(entry, after=request.page, branch_was=log.head)
         except RemoteError:
-            await ledger.catch_up()
-            if len(ledger.pages) == request.page:
-                await _ensure_branch_is_ours(ledger)
+            await log.catch_up()
+            if len(log.entries) == request.page:
+                await _ensure_branch_is_ours(log)
                 raise
-    rest = payloads.pack(ledger.facts(since=request.page))[request.skip :]
-    header = ledger.header
+    rest = payloads.pack(log.facts(since=request.page))[request.skip :]
+    header = log.header
     return LogUpdate(
-        pages=len(ledger.pages),
+        pages=len(log.entries),
         facts=rest[: payloads.PART_CHARACTERS],
         more=len(rest) > payloads.PART_CHARACTERS,
-        base_checked=ledger.green is not None or not header.settings.check,
+        base_checked=log.green is not None or not header.settings.check,
         planning=header.kind == "goal" and header.answer is None,
-        refunded=ledger.refunded,
-        troubled=ledger.ending is not None,
+        refunded=log.refunded,
+        troubled=log.ending is not None,
     )
 
 
-async def _page_of(ledger: RunLog, errands: PendingWrites) -> LogEntry:
-    page = LogEntry(ending=errands.halt, closed=errands.close)
-    if errands.halt:  # first, or the end of one task would start the next
-        _tell(page, Halted(errands.halt.error or errands.halt.stop))
-    page.delivered = [one.stint for one in errands.deliveries if one.stint]
+async def _entry_for(log: RunLog, pending: PendingWrites) -> LogEntry:
+    entry = LogEntry(ending=pending.halt, closed=pending.close)
+    if pending.halt:  # first, or the end of one task would start the next
+        _tell(entry, Halted(pending.halt.error or pending.halt.stop))
+    entry.delivered = [one.stint for one in pending.deliveries if one.stint]
     missed = [
-        loss for loss in ledger.losses.values() if page.time < loss.time + LATE_RESULT_SECONDS
+        loss for loss in log.losses.values() if entry.time < loss.time + LATE_RESULT_SECONDS
     ]
-    wanted = [*page.delivered, *(loss.stint for loss in missed)]
-    pushed = await checkpoints.fetch(ledger.remote, ledger.names, wanted)
-    for delivery in errands.deliveries:
-        _deliver(ledger, page, delivery, pushed.get(delivery.stint or "", []))
-    for loss in (*missed, *page.losses):
+    wanted = [*entry.delivered, *(loss.stint for loss in missed)]
+    pushed = await checkpoints.fetch(log.remote, log.names, wanted)
+    for completion in pending.deliveries:
+        _add_completion(log, entry, completion, pushed.get(completion.stint or "", []))
+    for loss in (*missed, *entry.losses):
         if (late := pushed[loss.stint]) and late[-1].standing.final:
-            page.refunds[loss.stint] = loss.share - _spent(late)
-    _steer(ledger, page, errands)
-    return page
+            entry.refunds[loss.stint] = loss.share - _spent(late)
+    _add_commands(log, entry, pending)
+    state = log.state
+    for index, (when, fact) in enumerate(entry.facts):
+        entry.facts[index] = when, (fact := with_decision(state, fact))
+        state, _ = step(state, fact)
+    return entry
 
 
-def _steer(ledger: RunLog, page: LogEntry, errands: PendingWrites) -> None:
-    """What the user has said. It may come twice, or too late."""
-    given = {answer.question: answer.approved for answer in reversed(errands.answers)}
-    questions = [(name, task) for name, task, _ in ledger.questions()]
-    page.answers = {name: given[name] for name, _ in questions if name in given}
+def _add_commands(log: RunLog, entry: LogEntry, pending: PendingWrites) -> None:
+    """Add the user's answers and stops. Each may arrive twice, or too late."""
+    given = {answer.question: answer.approved for answer in reversed(pending.answers)}
+    questions = [(name, task) for name, task, _ in log.questions()]
+    entry.answers = {name: given[name] for name, _ in questions if name in given}
     unanswered = {task for name, task in questions if name not in given}
-    ending = {delivery.task for delivery in errands.deliveries}
+    ending = {completion.task for completion in pending.deliveries}
     for task in dict.fromkeys(task for _, task in questions):
-        if task not in unanswered | ending and ledger.state.tasks[task].status == "waiting":
-            _tell(page, Paused(task, None))
-    for task in errands.dismissed:
-        if task in ledger.state.tasks:
-            _tell(page, TaskStopped(task))
+        if task not in unanswered | ending and log.state.tasks[task].status == "waiting":
+            _tell(entry, Paused(task, None))
+    for task in pending.dismissed:
+        if task in log.state.tasks:
+            _tell(entry, TaskStopped(task))
 
 
-def _deliver(
-    ledger: RunLog, page: LogEntry, delivery: Completion, pushed: Sequence[Checkpoint]
+def _add_completion(
+    log: RunLog, entry: LogEntry, completion: Completion, pushed: Sequence[Checkpoint]
 ) -> None:
-    task, standing = delivery.task, pushed[-1].standing if pushed else ActivityState()
-    page.facts += standing.facts
+    task, standing = completion.task, pushed[-1].standing if pushed else ActivityState()
+    entry.facts += standing.facts
     if standing.work:
-        page.work[task] = standing.work
+        entry.work[task] = standing.work
     if pushed and pushed[-1].speaker:
-        page.spoke[task] = pushed[-1].stint
-    asked = standing.asked if pushed else ledger.asked.get(task, {})
-    if delivery.lost is not None and not standing.final:  # what was approved may have run
+        entry.spoke[task] = pushed[-1].stint
+    asked = standing.asked if pushed else log.asked.get(task, {})
+    if completion.lost is not None and not standing.final:  # what was approved may have run
         asked = {command: answer for command, answer in asked.items() if answer is None}
-    if asked != ledger.asked.get(task, {}) or (pushed and asked):
-        page.asked[task] = asked
-    if delivery.duty == "attempt" and (outcome := _outcome(ledger, delivery, standing)):
-        _tell(page, outcome)
-    if standing.head and standing.head != ledger.head:
-        page.head = standing.head
+    if asked != log.asked.get(task, {}) or (pushed and asked):
+        entry.asked[task] = asked
+    if completion.duty == "attempt" and (outcome := _outcome(log, completion, standing)):
+        _tell(entry, outcome)
+    if standing.head and standing.head != log.head:
+        entry.head = standing.head
     for name in ("green", "answer", "proposal"):
         if (value := getattr(standing, name)) is not None:
-            setattr(page, name, value)
-    if (ending := standing.ending) and (delivery.last or ending.stop != "budget"):
-        page.ending = page.ending or ending
-        _tell(page, Halted(ending.error or ending.stop))
-    if delivery.stint and delivery.lost is not None:
-        what = task or {"land": "the merge queue", "plan": "the planner"}[delivery.duty]
-        share, rest = delivery.lost, delivery.lost - _spent(pushed)
+            setattr(entry, name, value)
+    if (ending := standing.ending) and (completion.last or ending.stop != "budget"):
+        entry.ending = entry.ending or ending
+        _tell(entry, Halted(ending.error or ending.stop))
+    if completion.stint and completion.lost is not None:
+        what = task or {"land": "the merge queue", "plan": "the planner"}[completion.duty]
+        share, rest = completion.lost, completion.lost - _spent(pushed)
         loss = LostActivity(
-            stint=delivery.stint, what=what, time=page.time, share=share, forfeit=rest
+            stint=completion.stint, what=what, time=entry.time, share=share, forfeit=rest
         )
-        page.losses.append(loss)
+        entry.losses.append(loss)
 
 
 def _spent(pushed: Sequence[Checkpoint]) -> Amount:
-    return Amount.of(usage for parcel in pushed for usage in parcel.spend)
+    return Amount.of(usage for checkpoint in pushed for usage in checkpoint.spend)
 
 
-def _outcome(ledger: RunLog, delivery: Completion, standing: ActivityState) -> AttemptEnded | None:
-    """None if the attempt is to go on: with a new share, with an answer, or on another worker."""
+def _outcome(log: RunLog, completion: Completion, standing: ActivityState) -> AttemptEnded | None:
+    """None if the attempt is to continue: with more budget, an answer, or another worker."""
     outcome = standing.outcome
-    if delivery.last:
-        base = ledger.head
-        return outcome or AttemptEnded(delivery.task, "interrupted", base, error="It was stopped.")
+    if completion.last:
+        base = log.head
+        return outcome or AttemptEnded(completion.task, "interrupted", base, error="It was stopped.")
     if not (outcome and outcome.stopped):
         return outcome
     asks = None in standing.asked.values() or outcome.error == AWAITS_APPROVAL
     return outcome if outcome.stop == "blocked" and not asks else None
 
 
-def _tell(page: LogEntry, fact: Fact) -> None:
-    page.facts.append((page.time, fact))
+def _tell(entry: LogEntry, fact: Fact) -> None:
+    entry.facts.append((entry.time, fact))
 
 
-async def _ensure_branch_is_ours(ledger: RunLog) -> None:
-    branch, url = ledger.names.branch, ledger.remote.url
-    if await ledger.remote.tip(ledger.names.branch_ref) != ledger.head:
+async def _ensure_branch_is_ours(log: RunLog) -> None:
+    branch, url = log.names.branch, log.remote.url
+    if await log.remote.tip(log.names.branch_ref) != log.head:
         raise Rejected(
             f"Someone else has moved {branch} on the remote.",
             hint=f"Take their commits (`git fetch {url} {branch}:{branch}`) or delete the branch "

@@ -1,4 +1,4 @@
-"""All that passes through Temporal: ids, numbers and states, and nothing that anyone wrote."""
+"""All that passes through Temporal: ids, numbers and states, but no prompts, code or output."""
 
 import json
 import lzma
@@ -25,7 +25,7 @@ _FACTS = pydantic.TypeAdapter(list[Fact])
 
 
 def chores_queue(queue: str) -> str:
-    """All but attempts go here, so that they never wait behind the tasks that wait for them."""
+    """The queue for all activities but attempts, so that those never wait behind an attempt."""
     return f"{queue}-chores"
 
 
@@ -64,21 +64,21 @@ class WorkflowInput:
     spent: Amount
     deadline: float | None
     silence: float
-    """Seconds after which a worker that is not heard from counts as lost."""
+    """Seconds without a heartbeat after which a worker counts as lost."""
     history: int
-    """Events after which the workflow goes on with a new history."""
+    """The number of events after which the workflow continues as new."""
 
 
 @dataclass(frozen=True)
 class ActivityInput:
-    """One worker's turn at a duty, until that is done or it hands it back."""
+    """One activity: an attempt, a landing or planning, until it is done or is handed back."""
 
     place: RunLocation
     duty: ActivityKind
     task: str
     """Empty, unless it is an attempt."""
     page: int
-    """The ledger's length when it was ordered."""
+    """The run log's length when it was started."""
     number: int
     share: Amount
     save_every: float
@@ -92,21 +92,21 @@ class ActivityInput:
 class ActivityResult:
     spent: Amount = Amount()
     starved: bool = False
-    """Its share ran out."""
+    """Whether its budget allocation ran out."""
 
 
 @dataclass(frozen=True)
 class Completion:
-    """A stint is over, and the ledger is to have what it pushed."""
+    """An activity has ended, and the run log is to record what it pushed."""
 
     duty: ActivityKind
     task: str
     stint: str | None
-    """None for a task that was stopped while no worker had it."""
+    """The activity's name. None for a task that was stopped while no worker had it."""
     last: bool
-    """No stint will follow, so work that is unfinished ends as it is."""
+    """Whether no activity will follow, so that unfinished work ends as it is."""
     lost: Amount | None = None
-    """Its share, if its worker was lost."""
+    """Its budget allocation, if its worker was lost."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Ending:
 
 @dataclass
 class PendingWrites:
-    """What goes on the ledger's next page."""
+    """What goes in the run log's next entry."""
 
     deliveries: list[Completion] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
@@ -140,24 +140,24 @@ class LogRequest:
     place: RunLocation
     errands: PendingWrites
     page: int
-    """How many pages the workflow has read."""
+    """How many log entries the workflow has read."""
     skip: int = 0
-    """How much of the news it has already."""
+    """How many characters of the packed facts it has already."""
 
 
 @dataclass(frozen=True)
 class LogUpdate:
     pages: int = 0
     facts: str = ""
-    """A part of what `pack` made of those that the workflow has not read."""
+    """The next part of the packed facts that the workflow has not read."""
     more: bool = False
     base_checked: bool = False
     refunded: Amount = Amount()
-    """In all, of the shares that seemed lost."""
+    """The total that lost activities turned out not to have spent."""
     planning: bool = False
-    """Whether the planner has more to say."""
+    """Whether the planner has yet to finish."""
     troubled: bool = False
-    """Whether something has ended the run that is no one task's fault."""
+    """Whether the run has failed for a reason that is no one task's fault."""
 
 
 def pack(told: Iterable[Fact]) -> str:
@@ -170,7 +170,7 @@ def unpack(text: str) -> list[Fact]:
 
 
 def slim(fact: Fact) -> Fact:
-    """With only what the scheduler's choices depend on. Of a text, that is whether there is one."""
+    """Keep only what the scheduler's choices depend on. Of a text, that is whether it exists."""
     match fact:
         case facts.Planned(tasks, brought):
             return facts.Planned(tuple(map(_outline, tasks)), tuple(map(_outcome, brought)))
@@ -179,7 +179,8 @@ def slim(fact: Fact) -> Fact:
         case facts.AttemptEnded():
             return _outcome(fact)
         case facts.Landed(landing):
-            return facts.Landed(Landing(landing.id, landing.status, repairable=landing.repairable))
+            outline = Landing(landing.id, landing.status, repairable=landing.repairable)
+            return replace(fact, landing=outline)
         case facts.Paused(reason=reason):
             return replace(fact, reason=_some(reason))
         case facts.SentBack():
@@ -206,6 +207,7 @@ def _outcome(fact: AttemptEnded) -> AttemptEnded:
         error=error,
         cut_off=fact.cut_off,
         retry=fact.retry,
+        next_repair=fact.next_repair,
     )
 
 

@@ -1,4 +1,4 @@
-"""A run's facts in their one order, as a chain of pages on the remote, and what they add up to."""
+"""The run log: a chain of entries on the remote, which puts a run's facts in one order."""
 
 import time
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ class LostActivity(pydantic.BaseModel):
     time: float
     share: Amount
     forfeit: Amount
-    """The part of its share that nobody can account for."""
+    """The part of its budget allocation that no checkpoint accounts for."""
 
 
 class LogEntry(pydantic.BaseModel):
@@ -50,14 +50,14 @@ class LogEntry(pydantic.BaseModel):
     green: bool | None = None
     delivered: list[str] = []
     spoke: dict[str, str] = {}
-    """By task, the stint whose conversation it goes on with."""
+    """By task, the activity whose conversation it continues."""
     work: dict[str, SavedWork] = {}
     asked: dict[str, dict[str, bool | None]] = {}
-    """By task, in place of all that it asked before."""
+    """By task, its open questions. They replace its earlier ones."""
     answers: dict[str, bool] = {}
     losses: list[LostActivity] = []
     refunds: dict[str, Amount] = {}
-    """By stint: what one that seemed lost has turned out not to have spent."""
+    """By activity: what one that seemed lost turned out not to have spent."""
     answer: str | None = None
     proposal: tuple[PlanTask, ...] | None = None
     ending: Ending | None = None
@@ -71,7 +71,7 @@ class RunLog:
     def __init__(self, remote: Remote, run: str) -> None:
         self.remote, self.names = remote, RunRefs(run)
         self.ref = f"{self.names.record_refs}/ledger"
-        self.pages: list[LogEntry] = []
+        self.entries: list[LogEntry] = []
         self.commits: list[str] = []
         self.state, self.head = State(), ""
         self.green: bool | None = None
@@ -86,10 +86,10 @@ class RunLog:
         self._turn = anyio.Lock()
 
     def facts(self, since: int = 0) -> list[Fact]:
-        return [fact for page in self.pages[since:] for _, fact in page.facts]
+        return [fact for entry in self.entries[since:] for _, fact in entry.facts]
 
     def questions(self) -> Iterator[tuple[str, str, str]]:
-        """The name, task and command of each that is open. One that is asked again is another."""
+        """The name, task and command of each open question. Asking again gives a new name."""
         for task, asked in self.asked.items():
             for command in (command for command, answer in asked.items() if answer is None):
                 name = sha256(utf8(f"{self._asked_on[task]} {task} {command}")).hexdigest()[:16]
@@ -104,54 +104,54 @@ class RunLog:
             for commit, data in (await record_log.read(repo, new)).items():
                 self._add(commit, decode(LogEntry, data))
 
-    async def write(self, page: LogEntry, *, after: int, branch_was: str | None) -> None:
-        """Add a page and move the refs that it speaks of, unless another page came first."""
+    async def write(self, entry: LogEntry, *, after: int, branch_was: str | None) -> None:
+        """Append an entry and move the refs that it names, unless another entry came first."""
         names, tip = self.names, self.commits[after - 1] if after else None
         moves: dict[str, str | None] = {}
-        for task, work in page.work.items():
+        for task, work in entry.work.items():
             if old := self.work.get(task):
                 moves[old.archive] = old.commit
             moves |= {work.archive: None, names.ref(task): work.commit}
         expecting = {self.ref: tip}
-        if page.head:
+        if entry.head:
             branch = names.branch_ref
-            moves[branch], expecting[branch] = page.head, branch_was
-        # With these in it, the ledger is all that a worker has to fetch.
-        carried = filter(None, [page.head, *(work.commit for work in page.work.values())])
+            moves[branch], expecting[branch] = entry.head, branch_was
+        # With these as parents, the log is the only ref that a worker has to fetch.
+        carried = filter(None, [entry.head, *(work.commit for work in entry.work.values())])
         moves[self.ref] = commit = await record_log.extend(
-            self.remote.repo, tip, encode(page), carried
+            self.remote.repo, tip, encode(entry), carried
         )
         await self.remote.push(moves, expecting=expecting)
         async with self._turn:
-            if len(self.pages) == after:
+            if len(self.entries) == after:
                 await self.remote.repo.put(self.ref, commit)
-                self._add(commit, page)
+                self._add(commit, entry)
 
     @property
     def _tip(self) -> str | None:
         return self.commits[-1] if self.commits else None
 
-    def _add(self, commit: str, page: LogEntry) -> None:
-        if page.opening:
-            self.opening, self.header = page.opening, Header.model_validate(page.opening.header)
+    def _add(self, commit: str, entry: LogEntry) -> None:
+        if entry.opening:
+            self.opening, self.header = entry.opening, Header.model_validate(entry.opening.header)
             self.green = self.ending = self.proposal = None
             self.refunded = Amount()
-        if page.answer is not None:
-            self.header = self.header.model_copy(update={"answer": page.answer})
-        if page.green is not None:
-            self.green = page.green
+        if entry.answer is not None:
+            self.header = self.header.model_copy(update={"answer": entry.answer})
+        if entry.green is not None:
+            self.green = entry.green
         for name, task, command in list(self.questions()):
-            self.asked[task][command] = page.answers.get(name)
-        for task, asked in page.asked.items():
-            self.asked[task], self._asked_on[task] = dict(asked), len(self.pages)
-        self.state = replay((fact for _, fact in page.facts), self.state)
-        self.head, self.ending = page.head or self.head, self.ending or page.ending
-        self.proposal = self.proposal or page.proposal
-        self.losses |= {loss.stint: loss for loss in page.losses}
-        for stint, refund in page.refunds.items():
-            del self.losses[stint]
+            self.asked[task][command] = entry.answers.get(name)
+        for task, asked in entry.asked.items():
+            self.asked[task], self._asked_on[task] = dict(asked), len(self.entries)
+        self.state = replay((fact for _, fact in entry.facts), self.state)
+        self.head, self.ending = entry.head or self.head, self.ending or entry.ending
+        self.proposal = self.proposal or entry.proposal
+        self.losses |= {loss.stint: loss for loss in entry.losses}
+        for activity, refund in entry.refunds.items():
+            del self.losses[activity]
             self.refunded += refund
-        self.spoke |= page.spoke
-        self.work |= page.work
-        self.pages.append(page)
+        self.spoke |= entry.spoke
+        self.work |= entry.work
+        self.entries.append(entry)
         self.commits.append(commit)

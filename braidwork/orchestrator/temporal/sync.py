@@ -8,7 +8,7 @@ from braidwork.core.traces.json_lines import JsonLines
 from braidwork.core.traces.trace import CALLS, CONTENT, EVENTS
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
-from braidwork.orchestrator.local.dispatcher import outcome_of
+from braidwork.orchestrator.storage.report import outcome_of
 from braidwork.orchestrator.scheduling.scheduler import Announce, replay, step
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.storage.runs import StoredRun
@@ -20,101 +20,101 @@ from braidwork.workspaces.checkouts import holder_of
 
 
 class LocalCopy:
-    """Its caller must keep other processes from doing the same meanwhile."""
+    """The caller must hold a lock, so that no other process copies at the same time."""
 
-    def __init__(self, run: StoredRun, ledger: RunLog) -> None:
-        self._run, self._journal, self._ledger = run, run.journal, ledger
-        self._pages = self._facts = 0
+    def __init__(self, run: StoredRun, log: RunLog) -> None:
+        self._run, self._journal, self._log = run, run.journal, log
+        self._entries = self._facts = 0
         self._state = State()
         self._span = Span("", "", None, "")
         self._ending: Ending | None = None
         self._lost: dict[str, LostActivity] = {}
-        """Stints that were taken over. What they go on to spend counts, but not what they say."""
+        """Activities that were given up. What they still spend counts, but not their messages."""
 
     async def sync(self) -> None:
-        names, ledger = self._run.names, self._ledger
-        # The ledger first, so that all that it speaks of is there by the second fetch.
-        await ledger.catch_up()
+        names, log = self._run.names, self._log
+        # The log first, so that the second fetch brings all the refs that it names.
+        await log.catch_up()
         folders = (refs_folder(names), names.task_refs, names.attempt_refs)
-        await ledger.remote.fetch((f"{folder}/*" for folder in folders), prune=True)
+        await log.remote.fetch((f"{folder}/*" for folder in folders), prune=True)
         copied = self._journal.copied()
-        parcels = await self._parcels(copied)
+        checkpoints = await self._new_checkpoints(copied)
         await self._move_branch()
-        new = list(zip(ledger.commits, ledger.pages, strict=True))[self._pages :]
-        for commit, page in new:
-            if page.opening:
-                self._span, self._ending = page.opening.span, None
-            self._ending = self._ending or page.ending
+        new = list(zip(log.commits, log.entries, strict=True))[self._entries :]
+        for commit, entry in new:
+            if entry.opening:
+                self._span, self._ending = entry.opening.span, None
+            self._ending = self._ending or entry.ending
             if commit in copied:
-                self._state = replay((fact for _, fact in page.facts), self._state)
-                self._facts += len(page.facts)
+                self._state = replay((fact for _, fact in entry.facts), self._state)
+                self._facts += len(entry.facts)
             else:
-                for stint in list(parcels) if page.closed else page.delivered:
-                    self._copy_parcels(parcels.pop(stint, {}))
+                for activity in list(checkpoints) if entry.closed else entry.delivered:
+                    self._copy_checkpoints(checkpoints.pop(activity, {}))
                 with self._journal.copying(commit):
-                    self._copy_page(page)
-            self._pages += 1
-            self._lost |= {loss.stint: loss for loss in page.losses}
-        for of_stint in parcels.values():
-            self._copy_parcels(of_stint)
+                    self._copy_entry(entry)
+            self._entries += 1
+            self._lost |= {loss.stint: loss for loss in entry.losses}
+        for of_activity in checkpoints.values():
+            self._copy_checkpoints(of_activity)
 
-    async def _parcels(self, copied: set[str]) -> dict[str, dict[str, Checkpoint]]:
-        """Those that are new, by stint and then by commit."""
+    async def _new_checkpoints(self, copied: set[str]) -> dict[str, dict[str, Checkpoint]]:
+        """The checkpoints that are not copied yet, by activity and then by commit."""
         repo, found = self._run.repo, defaultdict[str, dict[str, Checkpoint]](dict)
         tips = await record_log.tips(repo, [refs_folder(self._run.names)])
         commits = await record_log.links(repo, (tip for tip in tips if tip not in copied))
         new = await record_log.read(repo, [commit for commit in commits if commit not in copied])
         for commit, data in new.items():
-            parcel = decode(Checkpoint, data)
-            found[parcel.stint][commit] = parcel
+            checkpoint = decode(Checkpoint, data)
+            found[checkpoint.stint][commit] = checkpoint
         return found
 
-    def _copy_parcels(self, parcels: dict[str, Checkpoint]) -> None:
+    def _copy_checkpoints(self, checkpoints: dict[str, Checkpoint]) -> None:
         journal = self._journal
-        for commit, parcel in parcels.items():
+        for commit, checkpoint in checkpoints.items():
             with journal.copying(commit):
-                for usage in parcel.spend:
-                    journal.settle("", parcel.task, usage)
-                for check in parcel.checks:
+                for usage in checkpoint.spend:
+                    journal.charge("", checkpoint.task, usage)
+                for check in checkpoint.checks:
                     journal.note_check(check)
-                for verdict in parcel.verdicts:
+                for verdict in checkpoint.verdicts:
                     journal.note_verdict(*verdict)
-                if parcel.speaker and parcel.stint not in self._lost:
-                    said = journal.conversation(parcel.task)[1][: parcel.said_before] + parcel.said
-                    journal.start_conversation(parcel.task, parcel.speaker, said)
+                if checkpoint.speaker and checkpoint.stint not in self._lost:
+                    said = journal.conversation(checkpoint.task)[1][: checkpoint.said_before] + checkpoint.said
+                    journal.start_conversation(checkpoint.task, checkpoint.speaker, said)
                 for name in (CONTENT, CALLS, EVENTS):
-                    if name in parcel.trace:
-                        JsonLines(self._run.folder / name).append(parcel.trace[name])
+                    if name in checkpoint.trace:
+                        JsonLines(self._run.folder / name).append(checkpoint.trace[name])
 
-    def _copy_page(self, page: LogEntry) -> None:
+    def _copy_entry(self, entry: LogEntry) -> None:
         journal, trace, span = self._journal, self._run.trace, self._span
-        if page.opening:
-            trace(SpanStarted(span, journal.header.goal, time=page.time))
-        self._copy_losses(page)
+        if entry.opening:
+            trace(SpanStarted(span, journal.header.goal, time=entry.time))
+        self._copy_losses(entry)
         written = journal.length
-        for when, fact in page.facts:
+        for when, fact in entry.facts:
             self._facts += 1
-            if self._facts > written:  # the first of an opening came from here
+            if self._facts > written:  # a submission's first facts came from this journal
                 journal.append(fact, when)
             self._state, actions = step(self._state, fact)
             for one in (action for action in actions if isinstance(action, Announce)):
-                trace(TaskChanged(span, one.id, one.status, one.reason, time=page.time))
-        for task, asked in page.asked.items():
+                trace(TaskChanged(span, one.id, one.status, one.reason, time=entry.time))
+        for task, asked in entry.asked.items():
             journal.withdraw_questions(task)
             journal.note_asked(task, asked)
-        if page.answer is not None:
-            journal.update(answer=page.answer)
-        if page.closed:
-            self.close(self._ending, page.time)
+        if entry.answer is not None:
+            journal.update(answer=entry.answer)
+        if entry.closed:
+            self.close(self._ending, entry.time)
 
-    def _copy_losses(self, page: LogEntry) -> None:
-        if not (page.losses or page.refunds):
+    def _copy_losses(self, entry: LogEntry) -> None:
+        if not (entry.losses or entry.refunds):
             return
         warnings = list(self._journal.header.warnings)
-        for stint in page.refunds.keys() & self._lost.keys():
-            warnings.remove(_warning(self._lost[stint]))
-        for warning in (_warning(loss) for loss in page.losses if loss.stint not in page.refunds):
-            self._run.trace(Notice(self._span, warning, time=page.time))
+        for activity in entry.refunds.keys() & self._lost.keys():
+            warnings.remove(_warning(self._lost[activity]))
+        for warning in (_warning(loss) for loss in entry.losses if loss.stint not in entry.refunds):
+            self._run.trace(Notice(self._span, warning, time=entry.time))
             warnings.append(warning)
         self._journal.update(warnings=tuple(warnings))
 
@@ -128,7 +128,7 @@ class LocalCopy:
         journal.end(result, when)
 
     async def _move_branch(self) -> None:
-        repo, branch, head = self._run.repo, self._run.names.branch, self._ledger.head
+        repo, branch, head = self._run.repo, self._run.names.branch, self._log.head
         old = await repo.resolve(self._run.names.branch_ref)
         if not head or old == head or (old and await repo.contains(old, head)):
             return
@@ -143,6 +143,9 @@ class LocalCopy:
 
 def _warning(loss: LostActivity) -> str:
     tokens, usd = loss.forfeit.tokens, loss.forfeit.usd
-    rest = f"{tokens:,} tokens" + f" and ${usd:.2f}" * bool(usd)
-    forfeit = f" The rest of its share, {rest}, counts against the budget." * bool(tokens or usd)
-    return f"The worker that had {loss.what} was lost.{forfeit}"
+    lost = f"The worker that had {loss.what} was lost."
+    if not (tokens or usd):
+        return lost
+    rest = f"{tokens:,} tokens and ${usd:.2f}" if usd else f"{tokens:,} tokens"
+    # A refund finds this warning in the journal by its text, so the wording must stay.
+    return f"{lost} The rest of its share, {rest}, counts against the budget."

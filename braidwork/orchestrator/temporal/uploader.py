@@ -1,4 +1,4 @@
-"""Packs what a stint has written down on this machine into parcels, and pushes them."""
+"""Packs what an activity has recorded on this machine into checkpoints, and pushes them."""
 
 from collections.abc import Mapping
 from itertools import takewhile
@@ -17,10 +17,10 @@ from braidwork.workspaces import record_log
 
 class Uploader:
     def __init__(
-        self, stint: ActivityInput, ledger: RunLog, journal: Journal, folder: Path
+        self, activity: ActivityInput, log: RunLog, journal: Journal, folder: Path
     ) -> None:
         self.spend: list[Usage] = []
-        self._stint, self._ledger, self._journal = stint, ledger, journal
+        self._activity, self._log, self._journal = activity, log, journal
         self._trace = Trace(folder)
         self._tip: str | None = None
         self._last: ActivityState | None = None
@@ -35,13 +35,13 @@ class Uploader:
             self.spend.append(event.usage)
 
     def pack(self) -> None:
-        """Put all that is new in a parcel, as it is at this instant."""
-        stint, (speaker, said) = self._stint, self._journal.conversation(self._stint.task)
+        """Put all that is new in a checkpoint, to be sent later."""
+        activity, (speaker, said) = self._activity, self._journal.conversation(self._activity.task)
         same = takewhile(lambda pair: pair[0] == pair[1], zip(self._said, said, strict=False))
         kept = len(list(same))
-        parcel = Checkpoint(
-            stint=stint.name,
-            task=stint.task,
+        checkpoint = Checkpoint(
+            stint=activity.name,
+            task=activity.task,
             spend=self.spend[self._charges :],
             checks=self._journal.checks()[self._checks :],
             trace={name: text for name in self._offsets if (text := self._new_in(name))},
@@ -49,28 +49,28 @@ class Uploader:
             said_before=kept,
             said=said[kept:],
         )
-        self._unsent.append(parcel)
+        self._unsent.append(checkpoint)
         self._said, self._charges = said, len(self.spend)
-        self._checks += len(parcel.checks)
+        self._checks += len(checkpoint.checks)
 
     def keep_only_spend(self) -> None:
-        """Of what is not sent yet, drop all that anyone wrote."""
+        """Drop the trace and the conversation from the checkpoints that are not sent yet."""
         blank: dict[str, object] = {"trace": {}, "speaker": None, "said": []}
-        self._unsent = [parcel.model_copy(update=blank) for parcel in self._unsent]
+        self._unsent = [checkpoint.model_copy(update=blank) for checkpoint in self._unsent]
 
     async def send(self, standing: ActivityState, archived: Mapping[str, str]) -> None:
-        """`archived` has the refs under which people can find its work, whatever becomes of it."""
+        """Push the checkpoints, and with them `archived`, the refs that keep the work findable."""
         if standing == self._last and not any(one.trace or one.said for one in self._unsent):
             del self._unsent[:-1]
             return
         *earlier, last = self._unsent
-        remote, tip = self._ledger.remote, self._tip
-        for parcel in earlier:
-            tip = await record_log.extend(remote.repo, tip, encode(parcel))
+        remote, tip = self._log.remote, self._tip
+        for checkpoint in earlier:
+            tip = await record_log.extend(remote.repo, tip, encode(checkpoint))
         last = last.model_copy(update={"standing": standing})
         carried = filter(None, [standing.head, standing.work.commit if standing.work else None])
         tip = await record_log.extend(remote.repo, tip, encode(last), carried)
-        await remote.push({ref_of(self._ledger.names, last.stint): tip, **archived})
+        await remote.push({ref_of(self._log.names, last.stint): tip, **archived})
         self._tip, self._last, self._unsent = tip, standing, []
 
     def _new_in(self, name: str) -> str:

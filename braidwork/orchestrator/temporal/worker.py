@@ -1,4 +1,4 @@
-"""`braidwork worker`: takes stints from Temporal until it is stopped. It runs on asyncio."""
+"""`braidwork worker`: takes activities from Temporal until it is stopped. It runs on asyncio."""
 
 import asyncio
 import logging
@@ -32,61 +32,61 @@ from braidwork.orchestrator.temporal.workflow import RunWorkflow
 from braidwork.workspaces.remote import RemoteError
 
 T = TypeVar("T")
-BEAT = timedelta(seconds=1)
+HEARTBEAT = timedelta(seconds=1)
 """A stop reaches a worker as the answer to a heartbeat."""
 ONE_POLL = PollerBehaviorSimpleMaximum(1)
-"""Each poll that a dead machine has left open is given a stint, which is then lost."""
-CHORES = 32
+"""Each poll that a dead machine has left open is given an activity, which is then lost."""
+MAX_CHORES = 32
 TRIES = 3
-"""At the ledger, unless it is just that the remote cannot be reached."""
+"""For writing the run log, unless the only trouble is that the remote cannot be reached."""
 log = logging.getLogger("braidwork")
 
 
 @dataclass(frozen=True)
 class _Activities:
-    sites: Clones
+    clones: Clones
     say: Callable[[str], None]
 
-    @activity.defn
-    async def serve(self, stint: ActivityInput) -> ActivityResult:
-        recalled, spend = anyio.Event(), list[Usage]()
+    @activity.defn(name="serve")
+    async def work(self, given: ActivityInput) -> ActivityResult:
+        cancelled, spend = anyio.Event(), list[Usage]()
 
-        async def serve() -> ActivityResult:
+        async def work() -> ActivityResult:
             nonlocal spend
-            async with activity_run(stint, self.sites) as shift:
-                spend = shift.outbox.spend
-                return await shift.serve(recalled)
+            async with activity_run(given, self.clones) as running:
+                spend = running.uploader.spend
+                return await running.serve(cancelled)
 
-        self.say(what := f"{stint.place.run}: {stint.duty} {stint.task}".strip())
+        self.say(what := f"{given.place.run}: {given.duty} {given.task}".strip())
         try:
-            return await _beating(serve(), recalled.set)
+            return await _with_heartbeats(work(), cancelled.set)
         except Exception as error:
-            raise ApplicationError(self._tell_of(what, error), Amount.of(spend)) from None
+            raise ApplicationError(self._log_failure(what, error), Amount.of(spend)) from None
 
-    @activity.defn
-    async def consult(self, request: LogRequest) -> LogUpdate:
-        async def consult() -> LogUpdate:
-            return await log_activity.append_to_log(await self.sites.ledger(request.place), request)
+    @activity.defn(name="consult")
+    async def append_to_log(self, request: LogRequest) -> LogUpdate:
+        async def append() -> LogUpdate:
+            return await log_activity.append_to_log(await self.clones.log(request.place), request)
 
         try:
-            return await _beating(consult(), lambda: None)
+            return await _with_heartbeats(append(), lambda: None)
         except Exception as error:
-            said = self._tell_of(f"{request.place.run}: the ledger", error)
+            said = self._log_failure(f"{request.place.run}: the run log", error)
             may_pass = type(error) is RemoteError or activity.info().attempt < TRIES
             raise ApplicationError(said, non_retryable=not may_pass) from None
 
-    def _tell_of(self, what: str, error: Exception) -> str:
+    def _log_failure(self, what: str, error: Exception) -> str:
         log.debug("%s failed", what, exc_info=error)
         self.say(f"{what}: {describe(error)}")
         return one_line(describe(error), 1000)
 
 
-async def _beating(work: Coroutine[Any, Any, T], interrupt: Callable[[], None]) -> T:
-    """Temporal cancels as asyncio does, through any shield. So the work is only asked to stop."""
+async def _with_heartbeats(work: Coroutine[Any, Any, T], interrupt: Callable[[], None]) -> T:
+    """Run `work`. Temporal's cancellation ignores shields, so it only calls `interrupt`."""
     task = asyncio.create_task(work)
     while not task.done():
         try:
-            await asyncio.wait([task], timeout=BEAT.total_seconds())
+            await asyncio.wait([task], timeout=HEARTBEAT.total_seconds())
         except asyncio.CancelledError:
             interrupt()
         if not task.done():
@@ -107,9 +107,9 @@ async def serve(
             client,
             task_queue=queue,
             workflows=[RunWorkflow],
-            activities=[activities.serve],
+            activities=[activities.work],
             max_concurrent_activities=jobs,
-            max_heartbeat_throttle_interval=BEAT,
+            max_heartbeat_throttle_interval=HEARTBEAT,
             activity_task_poller_behavior=ONE_POLL,
             workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),  # the fewest allowed
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
@@ -118,9 +118,9 @@ async def serve(
         chores = Worker(
             client,
             task_queue=chores_queue(queue),
-            activities=[activities.serve, activities.consult],
-            max_concurrent_activities=CHORES,
-            max_heartbeat_throttle_interval=BEAT,
+            activities=[activities.work, activities.append_to_log],
+            max_concurrent_activities=MAX_CHORES,
+            max_heartbeat_throttle_interval=HEARTBEAT,
             activity_task_poller_behavior=ONE_POLL,
         )
         async with anyio.create_task_group() as group:

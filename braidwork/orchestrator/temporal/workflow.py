@@ -1,7 +1,7 @@
-"""The scheduler as a Temporal workflow. A fact is in the ledger before the scheduler hears of it.
+"""The scheduler as a Temporal workflow. A fact is in the run log before the scheduler gets it.
 
-So the workflow has nothing that the ledger lacks, and starting, resuming and going on with a new
-history are one thing: read the ledger, then see to whatever the state says is under way.
+So the workflow has no state that the log lacks. Starting, resuming and continue-as-new are all the
+same: replay the log, then start an activity for whatever the state says is under way.
 """
 
 import asyncio
@@ -33,9 +33,9 @@ from braidwork.orchestrator.temporal.payloads import (
 
 ActivityKey = tuple[ActivityKind, str]
 MOST_FAILURES = 5
-"""Stints in a row at one duty that fail or are lost, after which the run stops."""
+"""The run stops once this many activities in a row with one key have failed or been lost."""
 SAVES_A_SECOND = 4
-"""Of work in progress, by all workers together, so that the remote can keep up."""
+"""Checkpoints, by all workers together, so that the remote can keep up."""
 WHILE_THE_REMOTE_IS_DOWN = RetryPolicy(maximum_interval=timedelta(seconds=30), maximum_attempts=120)
 FACTS_AT_ONCE = 5_000
 FOR_EVER = timedelta(days=365)
@@ -45,18 +45,18 @@ FOR_EVER = timedelta(days=365)
 @workflow.defn(name=payloads.WORKFLOW, sandboxed=False)
 class RunWorkflow:
     @workflow.init
-    def __init__(self, charter: WorkflowInput) -> None:
-        self._charter, self._purse = charter, BudgetAllocator(charter.limit, charter.spent)
+    def __init__(self, given: WorkflowInput) -> None:
+        self._input, self._allocator = given, BudgetAllocator(given.limit, given.spent)
         self._chores = payloads.chores_queue(workflow.info().task_queue)
-        self._state, self._news = State(), LogUpdate()
-        self._errands = PendingWrites()
-        self._seats: dict[ActivityKey, asyncio.Task[None] | None] = {}
-        """Each is taken from when a stint is ordered until its delivery is in the ledger."""
-        self._working: dict[ActivityKey, asyncio.Task[ActivityResult]] = {}
-        self._recalled: set[ActivityKey] = set()
-        self._outgrown: dict[ActivityKey, Amount] = {}
+        self._state, self._update = State(), LogUpdate()
+        self._pending = PendingWrites()
+        self._unlogged: dict[ActivityKey, asyncio.Task[None] | None] = {}
+        """Each activity, from its start until its completion is in the run log."""
+        self._activities: dict[ActivityKey, asyncio.Task[ActivityResult]] = {}
+        self._cancelled: set[ActivityKey] = set()
+        self._last_allocation: dict[ActivityKey, Amount] = {}
         self._failures: dict[ActivityKey, int] = {}
-        self._ordered = 0
+        self._started = 0
         self._ending: Ending | None = None
 
     @workflow.signal
@@ -64,174 +64,174 @@ class RunWorkflow:
         if task is None:
             self._halt(Ending("interrupted", "Interrupted."))
         else:
-            self._errands.dismissed.append(task)
+            self._pending.dismissed.append(task)
 
     @workflow.signal
     def answer(self, answer: Answer) -> None:
-        self._errands.answers.append(answer)
+        self._pending.answers.append(answer)
 
     @workflow.run
-    async def run(self, charter: WorkflowInput) -> None:
-        clock = asyncio.create_task(self._keep_time())
-        await self._read_the_past()
+    async def run(self, given: WorkflowInput) -> None:
+        clock = asyncio.create_task(self._enforce_deadline())
+        await self._replay_log()
         while True:
             due = self._due()
-            weary = workflow.info().get_current_history_length() > charter.history
-            for seat in due:
-                if seat in self._recalled or self._ending:
-                    self._seats[seat] = None
-                    self._errands.deliveries.append(Completion(*seat, stint=None, last=True))
-                elif not weary:
-                    self._order(seat)
-            if not (self._seats or self._errands):
+            history_full = workflow.info().get_current_history_length() > given.history
+            for key in due:
+                if key in self._cancelled or self._ending:
+                    self._unlogged[key] = None
+                    self._pending.deliveries.append(Completion(*key, stint=None, last=True))
+                elif not history_full:
+                    self._start_activity(key)
+            if not (self._unlogged or self._pending):
                 if not (due or self._state.running):
                     break
-                if weary:  # an activity cannot move to a new history, so those ended first
-                    workflow.continue_as_new(replace(charter, spent=self._purse.spent))
-            await workflow.wait_condition(lambda: bool(self._errands))
-            await self._turn_page()
+                if history_full:  # an activity cannot move to a new history, so all have ended
+                    workflow.continue_as_new(replace(given, spent=self._allocator.spent))
+            await workflow.wait_condition(lambda: bool(self._pending))
+            await self._write_pending()
         clock.cancel()
-        await self._consult(PendingWrites(close=True))
+        await self._append_and_read(PendingWrites(close=True))
 
-    async def _read_the_past(self) -> None:
-        facts = await self._consult(PendingWrites())
+    async def _replay_log(self) -> None:
+        facts = await self._append_and_read(PendingWrites())
         for start in range(0, len(facts), FACTS_AT_ONCE):
             if start:  # Temporal takes two seconds without a pause for a deadlock
                 await workflow.sleep(0.001)
             self._state = replay(facts[start : start + FACTS_AT_ONCE], self._state)
 
     def _due(self) -> list[ActivityKey]:
-        """What the scheduler has started and no stint has. One that waits for a person has none."""
-        state, news = self._state, self._news
+        """The work that needs an activity and has none. A task that awaits an answer needs none."""
+        state, update = self._state, self._update
         due: list[ActivityKey] = [
             ("attempt", id)
             for id in state.running
             if state.tasks[id].status != "waiting"
             or self._ending
-            or ("attempt", id) in self._recalled
+            or ("attempt", id) in self._cancelled
         ]
         if not self._ending:
-            if state.landing or (state.tasks and not news.base_checked):
+            if state.landing or (state.tasks and not update.base_checked):
                 due.append(("land", ""))
-            elif news.planning and not (state.running or self._seats or state.unfinished):
+            elif update.planning and not (state.running or self._unlogged or state.unfinished):
                 due.append(("plan", ""))
-        return [seat for seat in due if seat not in self._seats]
+        return [key for key in due if key not in self._unlogged]
 
-    def _order(self, seat: ActivityKey) -> None:
-        (duty, id), state, share = seat, self._state, None
+    def _start_activity(self, key: ActivityKey) -> None:
+        (duty, id), state, share = key, self._state, None
         task = state.tasks.get(id)
         if duty == "plan" or (task and (task.spec.prompt or task.repair == "coder")):
-            seats = min(state.options.jobs, len(state.running) + len(state.ready))
-            if not (share := self._purse.lend(seats, outgrown=self._outgrown.get(seat))):
+            concurrent = min(state.options.jobs, len(state.running) + len(state.ready))
+            if not (share := self._allocator.allocate(concurrent, last_allocation=self._last_allocation.get(key))):
                 return
-        self._ordered += 1
-        silence = self._charter.silence
-        stint = ActivityInput(
-            self._charter.place,
-            *seat,
-            page=self._news.pages,
-            number=self._ordered,
-            share=share.funds if share else Amount(),
+        self._started += 1
+        silence = self._input.silence
+        activity = ActivityInput(
+            self._input.place,
+            *key,
+            page=self._update.pages,
+            number=self._started,
+            share=share.amount if share else Amount(),
             save_every=max(silence / 2, len(state.running) / SAVES_A_SECOND),
         )
-        self._working[seat] = workflow.start_activity(
+        self._activities[key] = workflow.start_activity(
             "serve",
-            stint,
+            activity,
             result_type=ActivityResult,
             task_queue=None if duty == "attempt" else self._chores,
             summary=f"{duty} {id}",
             start_to_close_timeout=FOR_EVER,
             heartbeat_timeout=timedelta(seconds=silence),
-            retry_policy=RetryPolicy(maximum_attempts=1),  # another try needs another share
+            retry_policy=RetryPolicy(maximum_attempts=1),  # a retry needs a new allocation
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
-        self._seats[seat] = asyncio.create_task(self._await_stint(seat, stint, share))
+        self._unlogged[key] = asyncio.create_task(self._await_activity(key, activity, share))
 
-    async def _await_stint(
-        self, seat: ActivityKey, stint: ActivityInput, share: Allocation | None
+    async def _await_activity(
+        self, key: ActivityKey, activity: ActivityInput, share: Allocation | None
     ) -> None:
-        receipt, lost, failure = ActivityResult(), None, None
+        result, lost, failure = ActivityResult(), None, None
         try:
-            receipt = await self._working[seat]
+            result = await self._activities[key]
         except asyncio.CancelledError:  # before Temporal had been told of it
             pass
         except exceptions.ActivityError as error:
             if not isinstance(error.cause, exceptions.CancelledError):
-                failure, receipt, lost = _failure_of(error, stint)
-        del self._working[seat]
+                failure, result, lost = _failure_of(error, activity)
+        del self._activities[key]
         if share:
-            self._purse.settle(share, receipt.spent)
-        self._outgrown.pop(seat, None)
-        if receipt.starved:
-            self._outgrown[seat] = stint.share
-        failures = self._failures.pop(seat, 0) + 1
+            self._allocator.release(share, result.spent)
+        self._last_allocation.pop(key, None)
+        if result.starved:
+            self._last_allocation[key] = activity.share
+        failures = self._failures.pop(key, 0) + 1
         if failure:
-            self._failures[seat] = failures
+            self._failures[key] = failures
             if failures >= MOST_FAILURES:
-                what = f"{stint.duty} {stint.task}".strip()
+                what = f"{activity.duty} {activity.task}".strip()
                 cause = f"Workers failed {failures} times to {what}. {failure}"
                 self._halt(Ending("blocked", cause))
-        spent = receipt.starved and (not share or share.whole)
-        last = bool(spent or self._ending or seat in self._recalled)
-        self._errands.deliveries.append(Completion(*seat, stint.name, last, lost))
+        out_of_budget = result.starved and (not share or share.whole)
+        last = bool(out_of_budget or self._ending or key in self._cancelled)
+        self._pending.deliveries.append(Completion(*key, activity.name, last, lost))
 
-    async def _turn_page(self) -> None:
-        errands, self._errands = self._errands, PendingWrites()
-        for fact in await self._consult(errands):
+    async def _write_pending(self) -> None:
+        pending, self._pending = self._pending, PendingWrites()
+        for fact in await self._append_and_read(pending):
             self._state, actions = step(self._state, fact)
             for action in actions:
                 if isinstance(action, Interrupt):
-                    self._recall(("attempt", action.id))
-                elif isinstance(action, Withdraw):  # the next stint lands the others without it
-                    self._recall(("land", ""))
-        for delivery in errands.deliveries:
-            del self._seats[delivery.duty, delivery.task]
-        self._recalled &= {("attempt", id) for id in self._state.running}
-        if self._news.troubled:
+                    self._cancel(("attempt", action.id))
+                elif isinstance(action, Withdraw):  # the next activity lands the others without it
+                    self._cancel(("land", ""))
+        for completion in pending.deliveries:
+            del self._unlogged[completion.duty, completion.task]
+        self._cancelled &= {("attempt", id) for id in self._state.running}
+        if self._update.troubled:
             self._halt(Ending("blocked"))
 
-    async def _consult(self, errands: PendingWrites) -> list[Fact]:
-        """Have a page written, unless there are no errands, and read on to the ledger's end."""
-        request, packed = LogRequest(self._charter.place, errands, self._news.pages), ""
-        while not packed or self._news.more:
-            self._news = await workflow.execute_activity(
+    async def _append_and_read(self, pending: PendingWrites) -> list[Fact]:
+        """Append any pending writes to the run log, and return the facts that are new to us."""
+        request, packed = LogRequest(self._input.place, pending, self._update.pages), ""
+        while not packed or self._update.more:
+            self._update = await workflow.execute_activity(
                 "consult",
                 replace(request, skip=len(packed)),
                 result_type=LogUpdate,
                 task_queue=self._chores,
                 start_to_close_timeout=FOR_EVER,
-                heartbeat_timeout=timedelta(seconds=self._charter.silence),
+                heartbeat_timeout=timedelta(seconds=self._input.silence),
                 retry_policy=WHILE_THE_REMOTE_IS_DOWN,
             )
-            packed += self._news.facts
-        self._purse.refunded = self._news.refunded
+            packed += self._update.facts
+        self._allocator.refunded = self._update.refunded
         return payloads.unpack(packed)
 
-    async def _keep_time(self) -> None:
-        if deadline := self._charter.deadline:
+    async def _enforce_deadline(self) -> None:
+        if deadline := self._input.deadline:
             with suppress(asyncio.CancelledError):
                 await workflow.sleep(max(deadline - workflow.time(), 0.001))
                 self._halt(Ending("timeout", "Time ran out."))
 
     def _halt(self, ending: Ending) -> None:
         if not self._ending:
-            self._ending = self._errands.halt = ending
-            for seat in self._working:
-                self._recall(seat)
+            self._ending = self._pending.halt = ending
+            for key in self._activities:
+                self._cancel(key)
 
-    def _recall(self, seat: ActivityKey) -> None:
-        if seat not in self._recalled and seat in self._working:
-            self._working[seat].cancel()
-        self._recalled.add(seat)
+    def _cancel(self, key: ActivityKey) -> None:
+        if key not in self._cancelled and key in self._activities:
+            self._activities[key].cancel()
+        self._cancelled.add(key)
 
 
 def _failure_of(
-    error: exceptions.ActivityError, stint: ActivityInput
+    error: exceptions.ActivityError, activity: ActivityInput
 ) -> tuple[str, ActivityResult, Amount | None]:
-    """What went wrong, what was spent, and what the parcels may not account for."""
+    """What went wrong, what was spent, and what the checkpoints may not account for."""
     match error.cause:
         case exceptions.ApplicationError(message=message, details=[spent]):
-            funds = Amount(**spent)  # which may be in no parcel, so the ledger must hear of it
-            return message, ActivityResult(funds), funds if funds.tokens else None
+            amount = Amount(**spent)  # it may be in no checkpoint, so the run log must record it
+            return message, ActivityResult(amount), amount if amount.tokens else None
         case _:
-            return "The last was not heard from again.", ActivityResult(stint.share), stint.share
+            return "The last one stopped sending heartbeats.", ActivityResult(activity.share), activity.share

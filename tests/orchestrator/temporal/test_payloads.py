@@ -65,27 +65,27 @@ def test_the_largest_plan_fits_in_one_payload():
 
 @given(st.integers(1, 10**7), st.integers(1, 8), st.data())
 def test_what_is_spent_and_lent_never_passes_the_limit(tokens, seats, data):
-    purse, out = BudgetAllocator(Amount(tokens, 5.0), Amount()), []
+    allocator, out = BudgetAllocator(Amount(tokens, 5.0), Amount()), []
     for _ in range(20):
-        outgrown = data.draw(st.sampled_from([None, Amount(tokens // 3, 1.0)]))
-        if share := purse.lend(seats, outgrown=outgrown):
+        last_allocation = data.draw(st.sampled_from([None, Amount(tokens // 3, 1.0)]))
+        if share := allocator.allocate(seats, last_allocation=last_allocation):
             assert not (share.whole and out)
             out.append(share)
         else:
             assert out  # it waits only for what can come back
-        total = sum((one.funds for one in out), purse.spent)
+        total = sum((one.amount for one in out), allocator.spent)
         assert total.tokens <= tokens and total.usd <= 5.0 + 1e-9
         if data.draw(st.booleans()):
             share = out.pop(0)
-            purse.settle(share, share.funds * data.draw(st.sampled_from([0, 0.5, 1])))
+            allocator.release(share, share.amount * data.draw(st.sampled_from([0, 0.5, 1])))
 
 
 def test_a_blocked_task_waits_only_for_a_question_that_is_open():
     blocked = AttemptEnded("a", "blocked", "base", error="The key is wrong.")
-    delivery = Completion("attempt", "a", "1-1", last=False)
+    completion = Completion("attempt", "a", "1-1", last=False)
     outcomes = [
         log_activity._outcome(
-            None, delivery, ActivityState(outcome=blocked, asked={"deploy": answer})
+            None, completion, ActivityState(outcome=blocked, asked={"deploy": answer})
         )
         for answer in (None, True)
     ]

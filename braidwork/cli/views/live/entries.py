@@ -1,4 +1,4 @@
-"""What the views are fed: a trace's records, each with a `gist` of the content that it hashes."""
+"""The views' input: an event's record, with a short `gist` of its content."""
 
 from braidwork.core.events import Event
 from braidwork.core.redaction import Redactor
@@ -6,22 +6,13 @@ from braidwork.core.text import one_line
 from braidwork.core.traces.records import Record, split
 from braidwork.orchestrator.storage.runs import StoredRun
 
-TELLING = {"tool_started": "input", "task_changed": "detail", "notice": "text"}
-"""For each type of record, the content that is worth a few words."""
+GIST_OF = {"tool_started": "input", "task_changed": "detail", "notice": "text"}
+"""For each type of record, the content that its gist is made from."""
 
 
 def entry_of(event: Event, redactor: Redactor) -> Record:
     facts, content = split(event)
-    return facts | {"gist": gist(content.get(TELLING.get(event.type, "")), redactor)}
-
-
-def stored_entries(run: StoredRun, after: int) -> list[Record]:
-    """The same, from the trace that another process is writing."""
-    entries = run.events(after)
-    for entry in entries:
-        key = entry.get(f"{TELLING.get(entry['type'])}_hash")
-        entry["gist"] = gist(run.trace.content(key), run.redactor)
-    return entries
+    return facts | {"gist": gist(content.get(GIST_OF.get(event.type, "")), redactor)}
 
 
 def gist(content: object, redactor: Redactor) -> str:

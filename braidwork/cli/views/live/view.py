@@ -1,4 +1,4 @@
-"""Shows a run on stderr: as a picture where the terminal allows, and otherwise as plain lines."""
+"""Shows a run on stderr: as a live view where the terminal allows, and otherwise as plain lines."""
 
 import signal
 import time
@@ -13,33 +13,39 @@ from braidwork.cli.terminal.screen import Screen, aside, open_screen
 from braidwork.cli.views.live.board import Board
 from braidwork.cli.views.live.frame import frame
 from braidwork.cli.views.progress import ProgressLines
-from braidwork.core.traces.records import Record
+from braidwork.core.traces.records import Record, event_of
+from braidwork.core.events import Event
+from braidwork.cli.views.live.entries import entry_of
 from braidwork.orchestrator.storage.runs import StoredRun
 
 LEAST_PAUSE = 0.125
 SHARE_OF_TIME = 0.05
-"""With a great many tasks pictures come less often, so that they do not slow the run."""
+"""With a great many tasks it redraws less often, so that it does not slow the run."""
 
 
 @asynccontextmanager
 async def viewing(
-    run: StoredRun, common: Common, hint: str, past: Callable[[], Iterable[Record]] = tuple
-) -> AsyncIterator[Callable[[Record], None]]:
-    """Gives the function to feed with entries. `past` counts towards a picture's figures."""
+    run: StoredRun, common: Common, hint: str, past: Iterable[Record] = ()
+) -> AsyncIterator[Callable[[Event], None]]:
+    """Yields the function to call with each event. `past` counts towards the live view's totals."""
     async with open_screen() as screen:
         show("", stderr=True)
         # Streamed records may be on their way to this same terminal, if only through a pipe.
         if not screen.can_paint or common.output_format == "stream-json":
-            yield ProgressLines(run.redactor).note
+            yield ProgressLines(run.redactor)
             show("", stderr=True)
             return
         board = Board(run)
-        for entry in past():
-            board.note(entry)
+
+        def on_event(event: Event) -> None:
+            board.note(entry_of(event, run.redactor))
+
+        for record in past:
+            on_event(event_of(record, run.trace.content))
         async with anyio.create_task_group() as beside:
             beside.start_soon(_keep_painting, screen, board, hint)
-            beside.start_soon(_heed_ctrl_z)
-            yield board.note
+            beside.start_soon(_handle_ctrl_z)
+            yield on_event
             beside.cancel_scope.cancel()
 
 
@@ -56,7 +62,7 @@ async def _keep_painting(screen: Screen, board: Board, hint: str) -> None:
             pause = max(LEAST_PAUSE, min((time.thread_time() - started) / SHARE_OF_TIME, 2))
 
 
-async def _heed_ctrl_z() -> None:
+async def _handle_ctrl_z() -> None:
     """The shell must get its own screen back before this process is suspended."""
     while True:
         with anyio.open_signal_receiver(signal.SIGTSTP) as signals:

@@ -16,6 +16,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from braidwork.orchestrator.run import Run
+from braidwork.orchestrator.backend import Observer
+from anyio.abc import TaskGroup, TaskStatus
+from braidwork.core.errors import UserError
+from dataclasses import field
 from braidwork.agents.bridge import Bridge
 from braidwork.cli.commands.accept import resolutions
 from braidwork.cli.options import Common
@@ -28,7 +33,6 @@ from braidwork.core.errors import BraidworkError
 from braidwork.core.redaction import Redactor
 from braidwork.core.text import plural
 from braidwork.orchestrator.accept import Accepted
-from braidwork.orchestrator.review.desk import Desk
 from braidwork.orchestrator.review.review import review_of
 from braidwork.orchestrator.storage.runs import StoredRun
 
@@ -42,33 +46,33 @@ HEADERS = {
 Handler = Callable[[bytes], Awaitable[Response]]
 
 
-async def serve_review(run: StoredRun, common: Common) -> None:
+async def serve_review(run: Run, common: Common) -> None:
     """Serves until Ctrl-C, which also stops the run if it is going on from here."""
     with socket.create_server((LOOPBACK, 0)) as listener:
-        door = _Door(listener.getsockname()[1], secrets.token_urlsafe(24))
+        gate = _Gate(listener.getsockname()[1], secrets.token_urlsafe(24))
         async with (
             interruptible() as interrupt,
             RunScope() as tree,
             Bridge(tree) as bridge,
             anyio.create_task_group() as group,
         ):
-            desk = Desk(run, group, ProgressLines(run.redactor))
-            app = _app(_Actions(desk), door, bridge)
+            actions = _Actions(run, group)
+            app = _app(actions, gate, bridge)
             server = uvicorn.Server(uvicorn.Config(app, lifespan="off", ws="none", log_config=None))
             group.start_soon(bridge.run_on_asyncio, server.serve([listener]))
             if common.as_json:
-                show_json({"run": run.id, "url": door.url}, indent=None)
+                show_json({"run": run.id, "url": gate.url}, indent=None)
             else:
-                show(door.url)
+                show(gate.url)
             show(f"Open that to review run {run.id}. Ctrl-C ends the server.", stderr=True)
             with interrupt.scope:
                 await anyio.sleep_forever()
-            desk.close()
+            actions.close()
             server.should_exit = True
 
 
 @dataclass(frozen=True)
-class _Door:
+class _Gate:
     port: int
     token: str
 
@@ -111,49 +115,81 @@ class _SendBack(pydantic.BaseModel, extra="forbid"):
     comment: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Actions:
-    desk: Desk
+    run: Run
+    group: TaskGroup
+    """Owns the run while it is resumed from here."""
+    _scopes: list[anyio.CancelScope] = field(default_factory=list)
+    _closed: bool = False
+
+    def close(self) -> None:
+        """Stop what is under way. A run saves its work, and can be resumed."""
+        self._closed = True
+        for scope in self._scopes:
+            scope.cancel()
+
+    def _new_scope(self) -> anyio.CancelScope:
+        self._scopes.append(scope := anyio.CancelScope())
+        if self._closed:
+            scope.cancel()
+        return scope
 
     async def page(self, body: bytes) -> Response:
-        review = await review_of(self.desk.run)
+        review = await review_of(self.run.stored)
         return HTMLResponse(await anyio.to_thread.run_sync(partial(render, review, served=True)))
 
     async def state(self, body: bytes) -> Response:
-        return JSONResponse({"running": self.desk.running})
+        return JSONResponse({"running": self.run.stored.is_running})
 
     async def accept(self, body: bytes) -> Response:
         asked = _Accept.model_validate_json(body)
         try:
-            done = await self.desk.accept(asked.head, asked.without, asked.squash, asked.confirm)
+            with self._new_scope() as scope:
+                done = await self.run.accept_reviewed(
+                    asked.head, asked.without, asked.squash, asked.confirm
+                )
         except _Unconfirmed as pending:
             question = "Nothing was changed yet. To go ahead, press Accept again."
             response = _say("\n".join([*resolutions(pending.proposal), question]), 428)
             response.headers["Braidwork-Confirm"] = pending.digest
             return response
+        if scope.cancelled_caught:
+            raise UserError("The review was stopped.", hint="Run `braidwork accept`.")
         target = done.target or "HEAD"
         if done.old == done.new:
             return _say(f"{target} already has this work.")
-        left_out = f" Left out: {', '.join(done.left_out)}." * bool(done.left_out)
+        left_out = f" Left out: {', '.join(done.left_out)}." if done.left_out else ""
         tasks = plural(len(done.tasks), "task")
         outcome = f"{target} now has {tasks}, at {done.new[:8]}.{left_out}"
         return _say("\n".join([outcome, *resolutions(done)]))
 
     async def send_back(self, body: bytes) -> Response:
         asked = _SendBack.model_validate_json(body)
-        returned = await self.desk.send_back(asked.task, asked.comment)
-        if not returned.obstacle:
-            return _say(f"Your comment went to {returned.id}.")
-        return _say(
-            f"Your comment is saved for {returned.id}, but the run cannot go on yet. "
-            f"{returned.obstacle} Then run `braidwork resume {self.desk.run.id}`."
+        task = await self.run.send_back(asked.task, asked.comment)
+        try:
+            await self.group.start(self._resume)
+        except UserError as obstacle:  # such as a missing key
+            return _say(
+                f"Your comment is saved for {task}, but the run cannot go on yet. "
+                f"{obstacle} Then run `braidwork resume {self.run.id}`."
+            )
+        return _say(f"Your comment went to {task}.")
+
+    async def _resume(self, task_status: TaskStatus[None]) -> None:
+        observer = Observer(
+            ProgressLines(self.run.stored.redactor),
+            on_start=task_status.started,
+            interrupt=self._new_scope(),
+            is_leaving=lambda: True,
         )
+        await self.run.attend(observer)
 
 
-def _app(actions: _Actions, door: _Door, bridge: Bridge) -> Starlette:
+def _app(actions: _Actions, gate: _Gate, bridge: Bridge) -> Starlette:
     def route(method: str, path: str, handler: Handler) -> Route:
         async def endpoint(request: Request) -> Response:
-            if door.admits(request):
+            if gate.admits(request):
                 # Uvicorn is on the bridge's asyncio loop; the run and its journal stay on ours.
                 response = await bridge.run_on_host(partial(_answer, handler, await request.body()))
             else:

@@ -1,0 +1,87 @@
+"""`orchestrate`: the planner, the orchestrator and the coders, as one worker."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from braidwork.core.context import Context
+from braidwork.core.errors import Stop
+from braidwork.core.text import few
+from braidwork.core.worker import Result, Task, Worker
+from braidwork.orchestrator.backend import Observer
+from braidwork.orchestrator.config.plan import parse_plan
+from braidwork.orchestrator.execution.python_objects import split_arguments
+from braidwork.orchestrator.preflight import RunRequest
+from braidwork.orchestrator.run import Run, preview
+from braidwork.orchestrator.storage.report import Report
+from braidwork.workspaces.repository import Repository
+from braidwork.workspaces.slots.slot import Slot
+
+
+def orchestrate(
+    worker: Worker | str,
+    tasks: Sequence[Mapping[str, Any]] | None = None,
+    *,
+    planner: Any = None,
+    repo: str | Path | None = None,
+    base: str | None = None,
+    name: str = "orchestrate",
+    **settings: Any,
+) -> Worker:
+    """A worker that makes a run of its task, with `worker` as the coder. Its output is the report.
+
+    It plans from the task's prompt unless it is given `tasks`. Inside a workspace, and with no
+    `repo`, it starts from that workspace's files and brings the merged work back to them.
+    """
+    given, objects = split_arguments(settings | {"worker": worker, "planner": planner}, name)
+    if tasks is not None:
+        parse_plan({"tasks": tasks}, name)  # so that a mistake raises now
+    return _Orchestrate(name, tasks, repo, RunRequest(base=base, settings=given, objects=objects))
+
+
+@dataclass(frozen=True)
+class _Orchestrate:
+    name: str
+    tasks: Sequence[Mapping[str, Any]] | None
+    repo: str | Path | None
+    request: RunRequest
+
+    async def run(self, task: Task, ctx: Context) -> Result:
+        goal = replace(task, note="").text
+        request = replace(self.request, goal=goal)
+        if self.tasks is not None:
+            request = replace(self.request, plan={"goal": goal, "tasks": self.tasks})
+        outer = ctx.workspace if self.repo is None and isinstance(ctx.workspace, Slot) else None
+        if outer:
+            repo = outer.pool.repo
+            base = await repo.commit(await outer.snapshot(), [outer.base], "Work in progress")
+            request = replace(request, base=base)
+        else:
+            repo = await Repository.discover(Path(self.repo or "."))
+        run = await Run.start(await preview(repo, request))
+        try:
+            ended = await run.attend(Observer(parent=ctx))
+        finally:
+            with anyio.CancelScope(shield=True):  # a caller that is cancelled gets the report too
+                ctx.so_far = Result(report := await run.report())
+        if outer:
+            await outer.apply(report.base, report.head)
+        if report.status == "done":
+            return Result(report)
+        return Result(report, "failed" if ended.ok else _stop_of(ended, report), _why(report))
+
+
+def _stop_of(ended: Result, report: Report) -> Stop:
+    is_spent = any(task.status == "stopped" and task.stop == "budget" for task in report.tasks)
+    return "budget" if is_spent else ended.stop
+
+
+def _why(report: Report) -> str:
+    left = [f"{task.id} ({task.status})" for task in report.tasks if not task.done]
+    sentences = [f"The status of run {report.run} is {report.status}.", report.reason]
+    if left:
+        sentences.append(f"Not done: {few(left)}.")
+    return " ".join(filter(None, sentences))
