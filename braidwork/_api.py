@@ -3,6 +3,7 @@
 from braidwork.agents.agent import Agent
 from braidwork.agents.coder import Coder
 from braidwork.agents.command import Command
+from braidwork.agents.external.public import External
 from braidwork.agents.mcp import mcp_tools
 from braidwork.agents.openai_agents.worker import OpenAIAgent
 from braidwork.agents.prices import Price
@@ -35,6 +36,7 @@ __all__ = [
     "Coder",
     "Command",
     "Context",
+    "External",
     "FatalError",
     "Handoff",
     "Limits",

@@ -3,8 +3,9 @@
 import json
 import logging
 import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +13,15 @@ from typing import Any
 
 from braidwork.agents.external.transcript import Transcript
 from braidwork.agents.permissions import Permissions, commands_in
-from braidwork.core.processes.run import Completed
+from braidwork.core.processes.run import Completed, Input, run_process
 from braidwork.core.workspace import Program, Workspace
 
 log = logging.getLogger("braidwork")
 EVERY_TOOL = frozenset({"read", "search", "edit", "write", "bash"})
 EDITING = frozenset({"edit", "write"})
+MODEL_KEY = re.compile(
+    r"(ANTHROPIC|OPENAI|AZURE_OPENAI|CLAUDE_CODE|CODEX)_\w*(KEY|TOKEN|SECRET|HEADERS)"
+)
 
 
 @dataclass(frozen=True)
@@ -65,12 +69,33 @@ class AgentOptions:
 
 
 @dataclass(frozen=True)
+class PlainFolder:
+    """Runs a program outside any workspace: no sandbox, and only the model keys that it names."""
+
+    root: Path
+    sandboxed = False
+
+    async def execute(
+        self,
+        program: Program,
+        *,
+        stdin: Input = None,
+        on_line: Callable[[bytes], None] | None = None,
+    ) -> Completed:
+        env = {name: value for name, value in os.environ.items() if not MODEL_KEY.fullmatch(name)}
+        env |= {"PWD": str(self.root), **program.env}
+        return await run_process(
+            program.argv, cwd=self.root, env=env, stdin=stdin, on_line=on_line, keep=200_000
+        )
+
+
+@dataclass(frozen=True)
 class Job:
     """One start of the program."""
 
     prompt: str
     terms: AgentOptions
-    workspace: Workspace
+    workspace: Workspace | PlainFolder
     session: str | None
     usd_left: float | None
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import anyio
 
 from braidwork.agents.coder import CHECK, DUTIES, READ_ONLY, read_guide
-from braidwork.agents.external.adapter import Adapter, AgentOptions, Job
+from braidwork.agents.external.adapter import Adapter, AgentOptions, Job, PlainFolder
 from braidwork.agents.external.transcript import Session, Transcript, session_in
 from braidwork.agents.prices import Price, ensure_priced
 from braidwork.core.context import Context
@@ -44,6 +44,8 @@ class ExternalAgent:
     terms: AgentOptions
     instructions: str = ""
     prices: dict[str, Price] = field(default_factory=dict)
+    folder: PlainFolder | None = None
+    """Where the program runs, in place of the context's workspace."""
 
     @property
     def account(self) -> str:
@@ -103,7 +105,7 @@ class ExternalAgent:
         return self._result(transcript, ctx)
 
     async def _ask(self, text: str, ctx: Context) -> Transcript:
-        root = require_workspace(ctx).root
+        root = (self.folder or require_workspace(ctx)).root
         session, earlier = session_in(ctx, self.adapter.program), list(ctx.history)
         ctx.remember(user(text))
         if session and (session.folder == str(root) or self.adapter.sessions_move):
@@ -121,7 +123,7 @@ class ExternalAgent:
     async def _start(self, prompt: str, ctx: Context, session: Session | None) -> Transcript:
         if spent := ctx.account.exhausted():
             raise spent
-        workspace = require_workspace(ctx)
+        workspace = self.folder or require_workspace(ctx)
         resumed = session.id if session else None
         job = Job(prompt, self.terms, workspace, resumed, ctx.account.usd_left)
         transcript = Transcript(

@@ -4,9 +4,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from braidwork.agents.external import VENDORS
+from braidwork.agents.external import VENDORS, adapter_for
 from braidwork.agents.external.adapter import EVERY_TOOL, Adapter, AgentOptions
-from braidwork.agents.external.template import Template
 from braidwork.agents.external.worker import ExternalAgent, briefing
 from braidwork.agents.permissions import Permissions
 from braidwork.core.errors import UserError
@@ -93,10 +92,4 @@ def external_agent(
 
 
 def _adapter(named: NamedWorker) -> Adapter:
-    if named.agent:
-        return VENDORS[named.agent]
-    if named.acp:
-        from braidwork.agents.external.acp import Acp  # an extra
-
-        return Acp(named.acp)
-    return Template(named.command or "")
+    return adapter_for(named.agent, named.acp, named.command)
