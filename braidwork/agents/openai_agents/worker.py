@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from braidwork.agents.agent import DEFAULT_MAX_TURNS
+from braidwork.agents.loop import open_conversation
 from braidwork.agents.prices import Price
 from braidwork.core.budget import Budget, require_positive
 from braidwork.core.context import Context
@@ -44,9 +45,17 @@ class OpenAIAgent:
         return self.agent.handoff_description or ""
 
     async def run(self, task: Task, ctx: Context) -> Result:
+        import agents
+
         from braidwork.agents.openai_agents.running import run_agent
 
-        return await run_agent(self, task, ctx)
+        open_conversation(task, ctx)
+        config = self.run_config or agents.RunConfig()
+        if not self.export_traces:
+            config = replace(config, tracing_disabled=True)
+        ran = await run_agent(self.agent, config, self.price, self.max_turns, ctx)
+        last = self if ran.last_agent is self.agent else replace(self, agent=ran.last_agent)
+        return Result(ran.final_output, history=list(ctx.history), last_worker=last)
 
     @staticmethod
     def tools(*tools: Tool, budget: Budget | None = None) -> list[agents.Tool]:
