@@ -15,7 +15,7 @@ from braidwork.agents.external.transcript import Session, Transcript, session_in
 from braidwork.agents.prices import Price, ensure_priced
 from braidwork.core.context import Context
 from braidwork.core.errors import UserError, innermost
-from braidwork.core.messages import Message, text_of, user
+from braidwork.core.messages import Message, answered, text_of, user
 from braidwork.core.processes.run import Completed
 from braidwork.core.text import tail
 from braidwork.core.worker import Result, Task
@@ -96,7 +96,7 @@ class ExternalAgent:
 
     async def run(self, task: Task, ctx: Context) -> Result:
         self.ensure_usable(dollar_limit=ctx.account.counts_dollars)
-        ctx.history, text = list(task.history), task.text
+        ctx.history, text = answered(task.history), task.text
         for waits_left in range(MAX_WAITS, -1, -1):
             transcript = await self._ask(text, ctx)
             if not (waits_left and await self._sat_out(transcript, ctx)):
