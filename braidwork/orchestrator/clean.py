@@ -1,8 +1,9 @@
-"""Freeing the disk of worktrees and finished runs. Unmerged work stays unless the user insists."""
+"""Removes idle worktrees and finished runs. Unmerged work is removed only with `force`."""
 
+import re
 from dataclasses import dataclass, field
 
-from braidwork.core.errors import BraidworkError
+from braidwork.core.errors import BraidworkError, UserError
 from braidwork.core.files import try_lock
 from braidwork.core.text import few
 from braidwork.orchestrator.storage import acceptances
@@ -10,15 +11,17 @@ from braidwork.orchestrator.storage.acceptances import Acceptance
 from braidwork.orchestrator.storage.journal import JournalError
 from braidwork.orchestrator.storage.report import TaskReport, report_of
 from braidwork.orchestrator.storage.runs import StoredRun, open_run, run_ids, run_named, runs_folder
+from braidwork.patterns.worktree import lock_file
 from braidwork.workspaces.checkouts import checkouts, holder_of
 from braidwork.workspaces.merging.landing import landed_on
-from braidwork.workspaces.refs import RunRefs
+from braidwork.workspaces.refs import RUN_TRAILER, TASK_TRAILER, RunRefs
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.pool import Pool
 from braidwork.workspaces.slots.provision import Provision
 from braidwork.workspaces.slots.state import remove
 
 RUNNING = "it is still running"
+RUN_REF = re.compile(r"refs/(?:heads/braidwork|braidwork|braidwork-attempts)/(\d{6}-\d{6}-\w{5})\b")
 
 
 @dataclass
@@ -31,16 +34,27 @@ class Cleaned:
 
 async def clean(repo: Repository, only: str | None, *, force: bool) -> Cleaned:
     cleaned = Cleaned()
-    only = only and run_named(repo, only)
     pool = Pool(repo, await Provision.read(repo, None), "clean")
-    await pool.rescue()  # first, for what a dead run left in a slot is that run's unmerged work
-    if not only:
+    await pool.rescue()  # first, so that files left by a crashed run count as its unmerged work
+    # The `worktree` pattern leaves refs, and no run folder.
+    found = {match[1] for ref in await repo.refs("refs") if (match := RUN_REF.match(ref))}
+    from_pattern = {id for id in found if not (runs_folder(repo) / id).exists()}
+    ids = sorted({*run_ids(repo), *from_pattern})
+    if only:
+        ids = [id for id in ids if only.removeprefix("braidwork/") in id]
+        ids = ids if from_pattern.intersection(ids) else [run_named(repo, only)]
+        if len(ids) > 1:
+            raise UserError(f"More than one run matches {only!r}.", hint=f"Name one: {few(ids)}.")
+    else:
         cleaned.worktrees, cleaned.kept = await pool.empty()
         for checkout in (await checkouts(repo))[1:]:
             cleaned.kept[str(checkout.path)] = "it is your own worktree"
-    for id in [only] if only else run_ids(repo):
+    for id in ids:
         try:
-            reason = await _remove_unless_needed(repo, id, force)
+            if id in from_pattern:  # its branch is a program's result, so force must name it
+                reason = await _remove_pattern_refs(repo, id, force and bool(only))
+            else:
+                reason = await _remove_run(repo, id, force)
         except BraidworkError as error:
             reason = error.cause.rstrip(".")
         if reason:
@@ -50,13 +64,45 @@ async def clean(repo: Repository, only: str | None, *, force: bool) -> Cleaned:
     return cleaned
 
 
-async def _remove_unless_needed(repo: Repository, id: str, force: bool) -> str | None:
+async def _remove_pattern_refs(repo: Repository, id: str, force: bool) -> str | None:
+    """Delete the branch and refs of one `worktree()` call, or return the reason to keep them."""
+    names = RunRefs(id)
+    if not (lock := try_lock(lock_file(repo, id))):
+        return RUNNING
+    try:
+        if holder := await holder_of(repo, names.branch):
+            return f"its branch is checked out in {holder.path}"
+        refs = {ref: at for place in names.prefixes for ref, at in (await repo.refs(place)).items()}
+        for ref, commit in refs.items():
+            if not (force or await _is_merged(repo, names, ref, commit)):
+                return f"{ref} has unmerged work; `braidwork clean {id} --force` removes it"
+        await repo.delete(list(refs))
+        remove(lock_file(repo, id))
+    finally:
+        lock.release()
+    return None
+
+
+async def _is_merged(repo: Repository, names: RunRefs, ref: str, commit: str) -> bool:
+    """Check that a user's branch has this commit, or the commit that its task landed as."""
+    tasks = await repo.git(
+        "rev-list", "--no-commit-header", f"--format=%(trailers:key={TASK_TRAILER},valueonly)",
+        f"--grep=^{RUN_TRAILER}: {names.run}$", "--exclude=braidwork/*", "--branches", f"^{commit}",
+    )  # fmt: skip
+    for task in filter(None, tasks.split("\n")):
+        if ref == names.ref(task) or ref.startswith(f"{names.archive(task)}/"):
+            return True
+    return await repo.is_on_a_branch(commit)
+
+
+async def _remove_run(repo: Repository, id: str, force: bool) -> str | None:
+    """Delete a run's refs and folder, or return the reason to keep them."""
     names, folder = RunRefs(id), runs_folder(repo) / id
     try:
         with open_run(repo, id) as run:
             if run.live:
                 return RUNNING
-            needed = None if force else await _unmerged(run)
+            needed = None if force else await _reason_to_keep(run)
     except JournalError:
         needed = None if force else "its journal cannot be read"
     if holder := await holder_of(repo, names.branch):
@@ -75,31 +121,31 @@ async def _remove_unless_needed(repo: Repository, id: str, force: bool) -> str |
     return None
 
 
-async def _unmerged(run: StoredRun) -> str | None:
-    """Why the run's refs are still needed, if they are."""
+async def _reason_to_keep(run: StoredRun) -> str | None:
+    """Return the reason why the run's refs are still needed, or None."""
     repo, names, report = run.repo, run.names, await report_of(run)
-    planless = not report.tasks and report.seconds is not None
-    if report.status in ("stopped", "waiting") and not (report.discarded or planless):
+    has_no_plan = not report.tasks and report.seconds is not None
+    if report.status in ("stopped", "waiting") and not (report.discarded or has_no_plan):
         return "it can be resumed"
-    lasting = await _lasting_acceptances(run, report.head)
-    if report.head not in (report.base, *(one.head for one in lasting)):
+    on_a_branch = await _acceptances_on_a_branch(run, report.head)
+    if report.head not in (report.base, *(one.head for one in on_a_branch)):
         return "it has not been accepted"
 
     accepted = set[str]()
-    for one in lasting:
+    for one in on_a_branch:
         landed = await landed_on(repo, run.id, report.base, one.head)
         accepted |= {commit for id, commit in landed.items() if id not in one.left_out}
     archives = {ref.rpartition("/")[0] for ref in await repo.refs(names.attempt_refs)}
 
-    async def has_loose_work(task: TaskReport) -> bool:
-        # Once a task's work is safe, earlier attempts at it are of no more use.
+    async def has_unmerged_work(task: TaskReport) -> bool:
+        # Once a task is accepted, its earlier attempts need not be kept.
         if task.commit in accepted or (task.brought and task.status == "empty"):
             return False
         if work := task.commit or task.ref:
             return not await repo.is_on_a_branch(work)  # the user may have merged it by hand
         return names.archive(task.id) in archives
 
-    if unmerged := [task.id for task in report.tasks if await has_loose_work(task)]:
+    if unmerged := [task.id for task in report.tasks if await has_unmerged_work(task)]:
         return f"it has the unmerged work of {few(unmerged)}"
     discarded = await repo.refs(names.discarded) | await repo.refs(names.discarded_before)
     for ref, commit in discarded.items():
@@ -108,8 +154,8 @@ async def _unmerged(run: StoredRun) -> str | None:
     return None
 
 
-async def _lasting_acceptances(run: StoredRun, head: str) -> list[Acceptance]:
-    """Those that some branch of the user's has. A detached HEAD does not last."""
+async def _acceptances_on_a_branch(run: StoredRun, head: str) -> list[Acceptance]:
+    """Return the acceptances that are on a user's branch. A detached HEAD does not count."""
     by_hand = Acceptance(head, head)
     known = {by_hand, await acceptances.in_effect(run), *acceptances.recorded(run)}
     return [one for one in known if one and await run.repo.is_on_a_branch(one.commit)]

@@ -12,6 +12,7 @@ from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError
 from braidwork.core.events import Notice, TaskChanged
+from braidwork.core.files import locked
 from braidwork.core.worker import Result, Task, Worker, require_worker
 from braidwork.patterns.graph import Outputs
 from braidwork.patterns.reporting import announcer, summary_of
@@ -36,7 +37,14 @@ class Merged:
     refs: dict[str, str]
     """Where each task's work is, landed or not. A task that wrote nothing has none."""
     summaries: dict[str, str]
-    """What each worker said."""
+    """Each worker's output as text, clipped."""
+    outputs: dict[str, Any]
+    """Each worker's output, whole and with its type."""
+
+
+def lock_file(repo: Repository, id: str) -> Path:
+    """Return the file that is locked while a `worktree` worker runs, so that `clean` skips it."""
+    return repo.common_dir / "braidwork" / "worktree-locks" / id
 
 
 def worktree(
@@ -94,21 +102,23 @@ class _Worktree:
         else:
             repo = await Repository.discover(Path(self.repo or "."))
             base = await repo.require_commit(self.base)
-        workspace = await RunWorkspace.open(
-            repo,
-            new_run_id(),
-            base,
-            check=self.check,
-            setup=self.setup,
-            sandbox=await self._sandbox(repo, ctx),
-            on_verdict=announcer(ctx),
-        )
-        unfinished = {id: Landing(id, "stopped", reason="It did not finish.") for id in work}
-        merged = Merged(workspace.names.branch, base, base, unfinished, {}, {})
-        ctx.so_far = Result(merged)
-        results = await self._weave(workspace, work, merged, ctx)
-        if outer:
-            await outer.apply(base, merged.head)
+        run_id, sandbox = new_run_id(), await self._sandbox(repo, ctx)
+        async with locked(lock_file(repo, run_id)):
+            workspace = await RunWorkspace.open(
+                repo,
+                run_id,
+                base,
+                check=self.check,
+                setup=self.setup,
+                sandbox=sandbox,
+                on_verdict=announcer(ctx),
+            )
+            unfinished = {id: Landing(id, "stopped", reason="It did not finish.") for id in work}
+            merged = Merged(workspace.names.branch, base, base, unfinished, {}, {}, {})
+            ctx.so_far = Result(merged)
+            results = await self._run_tasks(workspace, work, merged, ctx)
+            if outer:
+                await outer.apply(base, merged.head)
 
         if blocked := next((one for one in results if one.stop == "blocked"), None):
             return Result(merged, "blocked", blocked.error)
@@ -127,7 +137,7 @@ class _Worktree:
             ctx.emit(Notice(ctx.span, f"Commands run with no sandbox. {sandbox.why_not}."))
         return sandbox
 
-    async def _weave(
+    async def _run_tasks(
         self,
         workspace: RunWorkspace,
         work: Mapping[str, tuple[Worker, Task]],
@@ -156,7 +166,7 @@ class _Worktree:
             if slot and slot.used_stash:
                 ctx.emit(Notice(ctx.span, f"Task {id}: {USED_STASH}"))
             results.append(result)
-            merged.summaries[id] = summary_of(result)
+            merged.outputs[id], merged.summaries[id] = result.output, summary_of(result)
             if not (result.ok and commit):
                 tell(Landing(id, "empty" if result.ok else "failed", reason=result.error or ""))
                 return
