@@ -1,4 +1,4 @@
-"""A writer and a critic go round until the critic is content."""
+"""A writer and a critic take turns until the critic approves."""
 
 from braidwork import Agent, graph, run_sync
 from braidwork.testing import ScriptedModel

@@ -1,4 +1,4 @@
-"""Triage passes the customer on for good, and the conversation continues with billing."""
+"""Triage hands the customer off, and the conversation continues with billing."""
 
 from braidwork import Agent, handoff, run_sync
 from braidwork.testing import ScriptedModel, call

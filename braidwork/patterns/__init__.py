@@ -1,1 +1,1 @@
-"""How workers combine. A pattern takes any worker, so each nests in each."""
+"""Ways to combine workers. A pattern takes any worker, so patterns can be nested."""

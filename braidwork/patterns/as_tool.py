@@ -26,9 +26,9 @@ def as_tool(
     history: bool | HistoryFilter = False,
     budget: Budget | None = None,
 ) -> Tool:
-    """A tool, named after a worker, that gives it a prompt and returns its output.
+    """Make a tool, named after a worker, that gives the worker a prompt and returns its output.
 
-    What is over `max_return_tokens` is cut and stored, and the caller can read on page by page.
+    Output over `max_return_tokens` is truncated and stored; the caller can read the rest in pages.
     `history` starts the worker from the caller's conversation: all of it, or through a filter.
     `budget` is for each call.
     """
@@ -36,20 +36,20 @@ def as_tool(
     if max_return_tokens < LEAST_CAP:
         raise ValueError(
             f"max_return_tokens must be at least {LEAST_CAP}, not {max_return_tokens}: "
-            "the mark that shows a cut needs room too."
+            "the truncation marker must fit too."
         )
     cap = min(max_return_tokens, MAX_RESULT_TOKENS)
-    passed_on = history_filter(history)
+    select_history = history_filter(history)
     note = f"Keep your final answer within {cap} tokens. The rest is cut."
 
     async def call(prompt: str, ctx: Context) -> object:
-        task = Task(prompt, history=passed_on(answered(ctx.history, _under_way)), note=note)
+        task = Task(prompt, history=select_history(answered(ctx.history, _in_progress)), note=note)
         result = await ctx.delegate(worker, task, budget=budget)
         text = "" if result.output is None else as_text(result.output)
         if result.ok:
             return result.output if fits(text, cap) else first_page(text, cap, ctx)
         report = f"{worker.name} stopped ({result.stop}). {result.error or ''}".strip()
-        if result.stop == "blocked":  # only the user can mend it, so a retry would be wasted
+        if result.stop == "blocked":  # only the user can fix it, so a retry would be wasted
             raise UserError(first_page(report, cap, ctx))
         raise ToolError(first_page(f"{report}\nSo far: {text}" if text else report, cap, ctx))
 
@@ -59,5 +59,5 @@ def as_tool(
     return replace(made, companions=(READ_MORE,))
 
 
-def _under_way(call: ToolCall) -> ToolResult:
+def _in_progress(call: ToolCall) -> ToolResult:
     return tool_result(call, "This call is under way. You have been given a part of the work.")

@@ -1,4 +1,4 @@
-"""Getting a decision that code can act on, from a user's function or from any worker."""
+"""Asks a worker for a decision, and retries until the answer can be parsed."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ TRIES = 3
 
 
 class ChildStopped(FatalError):
-    """A pattern cannot go on without a child's answer, so it ends as the child did."""
+    """Ends a pattern with the stop reason of a child whose answer it needs."""
 
     def __init__(self, name: str, result: Result) -> None:
         super().__init__(f"{name} stopped. {result.error or ''}")
@@ -23,7 +23,7 @@ class ChildStopped(FatalError):
 
 
 async def decide(ctx: Context, worker: Worker, task: Task, read: Callable[[object], T]) -> T:
-    """Ask a worker until `read` accepts its output. `read` objects by raising ToolError."""
+    """Ask a worker until `read` accepts its output. `read` rejects by raising ToolError."""
     asked = task
     for _ in range(TRIES):
         result = await ctx.delegate(worker, asked)

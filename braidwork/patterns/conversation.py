@@ -31,7 +31,7 @@ def conversation(
     max_rounds: int = 10,
     name: str = "conversation",
 ) -> Worker:
-    """A worker in which others speak, one a round, each having read all that was said before.
+    """Make a worker in which one of `workers` speaks each round, after reading the transcript.
 
     They speak in turn, unless `speaker` is a manager worker, or a function from what has been
     said to a name, or to None to end. It also ends when `until` holds. The output is the last
@@ -64,7 +64,7 @@ class Conversation:
             ctx.remember(assistant(f"{name}: {as_text(result.output)}"))
 
         result = Result(said[-1].output if said else None, history=list(ctx.history))
-        if name and (self.speaker or self.until):  # with neither, the rounds are the planned end
+        if name and (self.speaker or self.until):  # otherwise `max_rounds` is the normal end
             error = f"The conversation had not ended after {self.max_rounds:,} rounds."
             return replace(result, stop="max_turns", error=error)
         return result

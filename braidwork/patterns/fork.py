@@ -23,11 +23,11 @@ JUDGED_TOKENS = 8_000
 def fork(
     worker: Worker, n: int = 2, *, choose: Choose | None = None, name: str | None = None
 ) -> Worker:
-    """A worker that runs `n` copies of another side by side, and gives the chosen result.
+    """Make a worker that runs `n` copies of `worker` at once, and returns the chosen result.
 
     `choose` is "first" (the default: the first success, which cancels the rest), a function from
     the list of results to one of them, a worker that judges the successes, or "all", which makes
-    that list the output. In a workspace each copy has a branch, and the chosen one is adopted.
+    that list the output. In a workspace each copy has a worktree; the chosen one's files are kept.
     """
     require_worker(worker)
     if not isinstance(n, int) or n < 1:
@@ -55,13 +55,13 @@ class Fork:
     async def run(self, task: Task, ctx: Context) -> Result:
         copies = await self._race(task, ctx)
         if not (successes := [copy for copy in copies if copy.result.ok]):
-            chosen = _least_bad(copies)
+            chosen = _best_failure(copies)
         elif self.choose == "all":
-            chosen = _Copy(successes[0].result)  # no one branch holds the work of all
+            chosen = _Copy(successes[0].result)  # no single branch has all the work
         else:
             try:
                 chosen = await self._choose(copies, successes, task, ctx)
-            except Exception as error:  # say so, but do not lose the work along with the choice
+            except Exception as error:  # report the error, but keep a successful copy's work
                 cause = f"No copy was chosen, so this is the first success. {describe(error)}"
                 result = replace(successes[0].result, stop=stop_for(error), error=cause)
                 chosen = replace(successes[0], result=result)
@@ -73,14 +73,14 @@ class Fork:
             return Result(
                 [copy.result for copy in copies], result.stop, result.error, history=result.history
             )
-        # Unless it was handed off, a conversation goes on with the fork and not with one copy.
+        # Unless there was a handoff, the conversation continues with the fork, not with one copy.
         return replace(result, last_worker=None) if result.last_worker is self.worker else result
 
     async def _race(self, task: Task, ctx: Context) -> list[_Copy]:
-        """The copies that ended by themselves, in the order started."""
+        """Run the copies. Returns those that were not cancelled, in the order started."""
         ended: dict[int, _Copy] = {}
 
-        async def enter(index: int) -> None:
+        async def run_one(index: int) -> None:
             copy = await self._run_copy(task, ctx)
             if not race.cancel_scope.cancel_called:
                 ended[index] = copy
@@ -91,7 +91,7 @@ class Fork:
 
         async with anyio.create_task_group() as race:
             for index in range(self.n):
-                race.start_soon(enter, index)
+                race.start_soon(run_one, index)
         return [ended[index] for index in sorted(ended)]
 
     async def _run_copy(self, task: Task, ctx: Context) -> _Copy:
@@ -99,7 +99,7 @@ class Fork:
         try:
             async with ctx.workspace.branch() if ctx.workspace else nullcontext() as branch:
                 result = await ctx.delegate(self.worker, task, workspace=branch)
-        except Exception as error:  # its branch would not open or close, which is no other's fault
+        except Exception as error:  # a failed worktree must not cancel the other copies
             return _Copy(Result(None, stop_for(error), describe(error)))
         return _Copy(result, branch)
 
@@ -126,8 +126,8 @@ async def _judged(judge: Worker, copies: list[_Copy], task: Task, ctx: Context) 
     return numbered[await pick(ctx, judge, Task(question, answers), list(numbered))]
 
 
-def _least_bad(copies: list[_Copy]) -> _Copy:
-    """A block, since the user must hear of it; else the copy that got furthest."""
+def _best_failure(copies: list[_Copy]) -> _Copy:
+    """Pick a blocked copy, which the user must act on, or else the one that used most tokens."""
     chosen = max(
         copies,
         key=lambda c: (c.result.stop == "blocked", c.branch is not None, c.result.usage.tokens),

@@ -12,7 +12,7 @@ Edge = str | Callable[[Result], str | Awaitable[str | None] | None] | None
 
 
 class Outputs(dict[str, object]):
-    """A step's input. It has a type of its own, so that `worktree` does not take it for tasks."""
+    """Each worker's latest output. A distinct type, which `worktree` does not mistake for tasks."""
 
 
 def graph(
@@ -23,7 +23,7 @@ def graph(
     max_steps: int = 25,
     name: str = "graph",
 ) -> Worker:
-    """A worker that starts at the first of `workers`, and follows `edges` until there is none.
+    """Make a worker that starts at the first of `workers`, and follows `edges` to the end.
 
     An edge is the next name, or a function from the result, done or failed, to a name or None.
     Every worker gets the task. After the first step its input is a dict of each worker's latest
@@ -32,7 +32,7 @@ def graph(
     require_positive({"max_steps": max_steps})
     nodes = NamedWorkers(workers)
     if "input" in nodes:
-        raise ValueError("A graph keeps the name 'input' for its task's input. Use another.")
+        raise ValueError("A graph reserves the name 'input' for its task's input. Use another.")
     for named in (*edges, *edges.values(), answer):
         if named is not None and not callable(named):
             nodes.require(named)
@@ -56,7 +56,7 @@ class Graph:
             assert at is not None
             last = latest[at] = await ctx.delegate(self.workers[at], step)
             ctx.so_far = latest.get(self.answer or "", last)
-            if (at := await self._after(at, last)) is None:
+            if (at := await self._next_worker(at, last)) is None:
                 break
             step = replace(
                 task, input=Outputs(given | {name: r.output for name, r in latest.items()})
@@ -68,11 +68,11 @@ class Graph:
         ending = result if last.ok else last
         return replace(result, stop=ending.stop, error=ending.error, last_worker=None)
 
-    async def _after(self, name: str, result: Result) -> str | None:
+    async def _next_worker(self, name: str, result: Result) -> str | None:
         edge = self.edges.get(name)
         if not callable(edge):
             return edge if result.ok else None
-        if result.stop not in ("done", "failed"):  # no other route would get past a limit or block
+        if result.stop not in ("done", "failed"):  # a limit or block would stop any route
             return None
         following = await settled(edge(result))
         return None if following is None else self.workers.require(following)

@@ -1,4 +1,4 @@
-"""Control passes one way: a specialist takes over, and its result stands in for the caller's."""
+"""A one-way transfer of control: a specialist takes over, and its result replaces the caller's."""
 
 from braidwork.core.tool import Tool, tool
 from braidwork.core.worker import Handoff, Task, Worker, require_worker
@@ -13,16 +13,16 @@ from braidwork.patterns.worker_tools import (
 def handoff(
     worker: Worker, *, name: str | None = None, history: bool | HistoryFilter = False
 ) -> Tool:
-    """A tool, `handoff_to_<name>`, that ends its caller's work once the turn's calls are done.
+    """Make a tool, `handoff_to_<name>`, that ends its caller once the turn's calls are done.
 
     The worker starts fresh from the prompt that the caller writes. `history` starts it from the
     caller's conversation: all of it, or through a filter.
     """
     require_worker(worker)
-    passed_on = history_filter(history)
+    select_history = history_filter(history)
 
     async def call(prompt: str) -> Handoff:
-        return Handoff(worker, Task(prompt), passed_on)
+        return Handoff(worker, Task(prompt), select_history)
 
     action = f"Hand the task to {worker.name} for good."
     description = tool_description(action, worker, sees_history=bool(history))

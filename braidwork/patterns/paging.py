@@ -1,4 +1,4 @@
-"""Text that is too long to hand back: stored whole, and read a page at a time."""
+"""Stores a result that is too long to return, and serves it a page at a time."""
 
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError
@@ -7,7 +7,7 @@ from braidwork.core.tool import tool
 
 DEFAULT_CAP = 1_500
 LEAST_CAP = 50
-"""Room for the mark that shows a cut, and for some text before it."""
+"""Enough for the truncation marker and some text before it."""
 MARK = '\n[Cut: read_more(key="{key}", start={start})]'
 
 
@@ -54,5 +54,5 @@ def _page(text: str, key: str, start: int, cap: int) -> str:
 
 
 def _caps(ctx: Context) -> dict[str, int]:
-    """The cap of each text that this run cut. The model that turns the pages has no say in it."""
+    """Return the page size of each text that this run truncated. The model cannot change it."""
     return ctx.tree.shared("page caps", dict)

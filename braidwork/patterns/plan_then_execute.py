@@ -20,17 +20,17 @@ from braidwork.core.wrapper import Use, Wrapper
 from braidwork.patterns.choosing import decide
 from braidwork.patterns.worker_tools import description_of
 
-REFERENCE = re.compile(r"#(E\d{1,3})\b")  # three digits at most, so a colour is not one
+REFERENCE = re.compile(r"#(E\d{1,3})\b")  # three digits at most, to exclude hex colours
 
 
-class _Written(pydantic.BaseModel, extra="forbid"):
+class _RawStep(pydantic.BaseModel, extra="forbid"):
     id: str = pydantic.Field(pattern=r"^E\d{1,3}$")
     tool: str
     arguments: dict[str, Any] = {}
 
 
 class _Plan(pydantic.BaseModel):
-    steps: list[_Written]
+    steps: list[_RawStep]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Step:
 def read_plan(
     output: object, tools: Mapping[str, Tool], done: Collection[str], max_steps: int
 ) -> list[Step]:
-    """The steps that a planner wrote. Raises ToolError, for it to mend, before any has run."""
+    """Parse and validate a plan. Raises ToolError, which goes back to the planner."""
     text = as_text(output)
     try:  # models like to put a fence or a sentence around their JSON
         plan = _Plan.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
@@ -74,7 +74,7 @@ def read_plan(
 
 
 def fill(value: Any, results: Mapping[str, object]) -> Any:
-    """Put in the results referred to: as they are for a whole string, as text inside one."""
+    """Replace references with results: the value for a whole string, its text inside a string."""
     if isinstance(value, dict):
         return {key: fill(item, results) for key, item in value.items()}
     if isinstance(value, list):
@@ -105,7 +105,7 @@ def plan_then_execute(
     max_steps: int = 25,
     name: str | None = None,
 ) -> Worker:
-    """A worker that plans all its tool calls at once, and runs independent ones side by side.
+    """Make a worker that plans its tool calls up front, and runs independent ones in parallel.
 
     The planner also gives the answer, unless there is a `solver`. After a failed step it plans
     again, up to `max_replans` times. The steps pass through the planner's wrappers and the run's.
@@ -182,14 +182,14 @@ class _Execution(Wrapper):
     async def apply(self, steps: list[Step]) -> Finish | None:
         while ready := [step for step in steps if step.needs <= self.values.keys()]:
             steps = [step for step in steps if step not in ready]
-            if finish := await self._side_by_side(ready):
+            if finish := await self._run_parallel(ready):
                 return finish
         self._log += [
             f"{step.id}: {step.tool} was not run: it needs one that failed." for step in steps
         ]
         return None
 
-    async def _side_by_side(self, steps: list[Step]) -> Finish | None:
+    async def _run_parallel(self, steps: list[Step]) -> Finish | None:
         calls = [
             ToolCall(
                 type="tool_call", id=secrets.token_hex(8), name=step.tool, arguments=step.arguments

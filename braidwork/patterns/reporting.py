@@ -1,4 +1,4 @@
-"""What is told of work in worktrees, by the pattern and by the orchestrator alike."""
+"""Task summaries and check events, shared by the `worktree` pattern and the orchestrator."""
 
 from collections.abc import Callable
 

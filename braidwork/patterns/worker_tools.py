@@ -1,4 +1,4 @@
-"""What `as_tool` and `handoff` share: how a worker is put to a model as a tool."""
+"""What `as_tool` and `handoff` share: a worker's tool name, description and history."""
 
 import re
 import zlib
@@ -23,11 +23,11 @@ def history_filter(history: bool | HistoryFilter) -> HistoryFilter:
 
 
 def tool_name(name: str) -> str:
-    """The nearest name that providers accept."""
+    """Convert a worker's name to a tool name that providers accept."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if name.isascii() and 0 < len(name) <= 64:
         return plain
-    # So much is lost that two workers could end up with one name.
+    # Add a checksum, or two workers could get the same tool name.
     return f"{plain[:55]}_{zlib.crc32(utf8(name)):08x}"
 
 

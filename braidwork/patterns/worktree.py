@@ -35,7 +35,7 @@ class Merged:
     head: str
     landings: dict[str, Landing]
     refs: dict[str, str]
-    """Where each task's work is, landed or not. A task that wrote nothing has none."""
+    """The ref of each task's work, landed or not. A task that wrote nothing has none."""
     summaries: dict[str, str]
     """Each worker's output as text, clipped."""
     outputs: dict[str, Any]
@@ -61,7 +61,7 @@ def worktree(
     sandbox_network: bool | None = None,
     name: str = "worktree",
 ) -> Worker:
-    """A worker that does each task in a worktree of its own, and lands them on a new branch.
+    """Make a worker that does each task in its own worktree, and merges them onto a new branch.
 
     `tasks` maps ids to prompts, or to `(another_worker, prompt)`. Without it, they come from the
     task's `input`; and without that, the prompt is the one task. Inside another workspace, and
@@ -74,7 +74,7 @@ def worktree(
         _assignments(worker, tasks)
     asked = {"mode": sandbox, "writable": sandbox_writable, "network": sandbox_network}
     policy: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
-    Policy(**policy)  # so that a mistake raises now
+    Policy(**policy)  # validate now, not when the worker runs
     return _Worktree(name, worker, tasks, repo, check, setup, base, jobs, policy)
 
 
@@ -122,17 +122,19 @@ class _Worktree:
 
         if blocked := next((one for one in results if one.stop == "blocked"), None):
             return Result(merged, "blocked", blocked.error)
-        held = [one for one in merged.landings.values() if one.status not in ("merged", "empty")]
-        if held:
-            return Result(merged, "failed", " ".join(f"{one.id}: {one.reason}" for one in held))
+        unmerged = [
+            one for one in merged.landings.values() if one.status not in ("merged", "empty")
+        ]
+        if unmerged:
+            return Result(merged, "failed", " ".join(f"{one.id}: {one.reason}" for one in unmerged))
         return Result(merged)
 
     async def _sandbox(self, repo: Repository, ctx: Context) -> Sandbox:
         if isinstance(ctx.workspace, Slot):
-            usual = asdict(ctx.workspace.pool.sandbox.policy)
+            defaults = asdict(ctx.workspace.pool.sandbox.policy)
         else:
-            usual = {"mode": os.environ.get("BRAIDWORK_SANDBOX") or "auto"}
-        sandbox = await Sandbox.choose(repo, Policy(**{**usual, **self.policy}))
+            defaults = {"mode": os.environ.get("BRAIDWORK_SANDBOX") or "auto"}
+        sandbox = await Sandbox.choose(repo, Policy(**{**defaults, **self.policy}))
         if sandbox.why_not:
             ctx.emit(Notice(ctx.span, f"Commands run with no sandbox. {sandbox.why_not}."))
         return sandbox
@@ -144,16 +146,16 @@ class _Worktree:
         merged: Merged,
         ctx: Context,
     ) -> list[Result]:
-        """Keeps `merged` up to date as it goes, so that it is true however this ends."""
+        """Run and land the tasks. `merged` is updated at each step, in case of cancellation."""
         results: list[Result] = []
         ready: list[Candidate] = []
-        slots, queue_turn = anyio.Semaphore(self.jobs), anyio.Lock()
+        slots, queue_lock = anyio.Semaphore(self.jobs), anyio.Lock()
 
-        def tell(landing: Landing) -> None:
+        def record(landing: Landing) -> None:
             merged.landings[landing.id], merged.head = landing, workspace.queue.head
             ctx.emit(TaskChanged(ctx.span, landing.id, landing.status, landing.reason))
 
-        async def do(id: str, worker: Worker, task: Task) -> None:
+        async def run_one(id: str, worker: Worker, task: Task) -> None:
             slot = None
             try:
                 async with slots, workspace.slot_for(id, workspace.queue.head) as slot:
@@ -168,17 +170,17 @@ class _Worktree:
             results.append(result)
             merged.outputs[id], merged.summaries[id] = result.output, summary_of(result)
             if not (result.ok and commit):
-                tell(Landing(id, "empty" if result.ok else "failed", reason=result.error or ""))
+                record(Landing(id, "empty" if result.ok else "failed", reason=result.error or ""))
                 return
             message = workspace.names.message(id, task.prompt, merged.summaries[id])
             ready.append(Candidate(id, commit, message))
-            async with queue_turn:  # whoever gets the turn lands all that is ready by then
+            async with queue_lock:  # the lock's holder lands every task that is ready
                 batch, ready[:] = ready[:], []
-                await workspace.queue.land(batch, tell)
+                await workspace.queue.land(batch, record)
 
         async with anyio.create_task_group() as group:
             for id, (worker, task) in work.items():
-                group.start_soon(do, id, worker, task)
+                group.start_soon(run_one, id, worker, task)
         return results
 
 

@@ -1,9 +1,14 @@
 import pytest
+from pydantic import BaseModel
 
 from braidwork import Agent, Coder, Command, Task, run, worktree
 from braidwork.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.anyio
+
+
+class Counted(BaseModel):
+    numbers: list[int]
 
 
 async def test_says_what_landed_and_what_did_not(repo):
@@ -41,3 +46,12 @@ async def test_nests_in_itself_and_takes_tasks_as_input(repo):
 async def test_outside_a_repository_it_says_so(tmp_path):
     result = await run(worktree(Command(), repo=tmp_path), "true")
     assert result.stop == "blocked" and "is not in a git repository" in result.error
+
+
+async def test_typed_outputs_are_kept_whole(repo):
+    numbers = list(range(2_000))
+    model = ScriptedModel([call("final_answer", numbers=numbers)])
+    agent = Agent("counter", model=model, output_type=Counted)
+    merged = (await run(worktree(agent, {"a": "Count."}, repo=repo.path), "Go.")).output
+    assert merged.outputs == {"a": Counted(numbers=numbers)}
+    assert "1999" not in merged.summaries["a"]

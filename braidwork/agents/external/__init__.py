@@ -1,4 +1,4 @@
-"""Other people's agents as workers: Claude Code, Codex, OpenCode, ACP agents and any program."""
+"""External agents as workers: Claude Code, Codex, OpenCode, ACP agents and any program."""
 
 from braidwork.agents.external.adapter import Adapter
 from braidwork.agents.external.claude_code import ClaudeCode

@@ -35,42 +35,42 @@ except ImportError:
 
 GREETING_SECONDS = 120
 LOGIN_NEEDED = -32000
-GO_ON = "That was not allowed. Go on with your task without it."
+CONTINUE = "That was not allowed. Go on with your task without it."
 
 
 @dataclass
 class Acp(Adapter):
     command: str
-    takes_rules = reads_guide = True
+    supports_rules = reads_guide = True
 
     def __post_init__(self) -> None:
         self.program = split_command(self.command)[0]
 
     async def drive(self, job: Job, transcript: Transcript) -> Completed:
-        program = self.prepared(Program(split_command(self.command)), job.terms)
+        program = self.configured(Program(split_command(self.command)), job.options)
         outbox, stdin = anyio.create_memory_object_stream[bytes](math.inf)
         stdout, inbox = anyio.create_memory_object_stream[dict[str, Any]](math.inf)
 
         async def converse(client: _Client) -> None:
-            with outbox, inbox:  # the end of its stdin tells the agent to exit
-                await client.converse(_Wire(client.bridge, outbox.send, inbox.receive))
+            with outbox, inbox:  # closing its stdin tells the agent to exit
+                await client.converse(_Transport(client.bridge, outbox.send, inbox.receive))
 
         def on_line(line: bytes) -> None:
             if message := json_object(line):
                 with suppress(anyio.BrokenResourceError):
                     stdout.send_nowait(message)
 
-        async with Bridge(transcript.ctx.tree) as bridge, anyio.create_task_group() as beside:
-            beside.start_soon(converse, _Client(job, transcript, bridge))
+        async with Bridge(transcript.ctx.tree) as bridge, anyio.create_task_group() as group:
+            group.start_soon(converse, _Client(job, transcript, bridge))
             with stdin, stdout:
                 ran = await job.workspace.execute(program, stdin=stdin, on_line=on_line)
-        # The protocol says how it ended. An agent need not exit well when we hang up.
+        # The protocol gives the result. The exit code after we close stdin does not matter.
         return Completed(0, b"") if transcript.stop else ran
 
 
 @dataclass
-class _Wire:
-    """The package's transport, on its loop, to a process that runs on ours."""
+class _Transport:
+    """Connects the `acp` package, on the bridge's loop, to the process on the host loop."""
 
     bridge: Bridge
     write: Callable[[bytes], Any]
@@ -94,25 +94,25 @@ class _Wire:
 
 @dataclass
 class _Client:
-    """Our side of one prompt. The package calls `session_update` and `request_permission`."""
+    """The client for one prompt. `acp` calls `session_update` and `request_permission`."""
 
     job: Job
     transcript: Transcript
     bridge: Bridge
     _listening: bool = False
-    """Not while a session is loaded, for the agent then says all of it again."""
+    """False while a session loads, because the agent then replays its old messages."""
     _refused: bool = False
     """Whether a refusal is the last thing that happened."""
-    _words: str = ""
+    _text: str = ""
     _cost: float | None = None
     _calls: dict[str, dict[str, Any]] = field(default_factory=dict)
     _in_order: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def converse(self, wire: _Wire) -> None:
+    async def converse(self, transport: _Transport) -> None:
         try:
-            self._conclude(await self.bridge.run_on_asyncio(self._prompt(wire)))
+            self._record_stop(await self.bridge.run_on_asyncio(self._prompt(transport)))
         except ConnectionError:
-            pass  # it has exited, and its exit code and stderr say why
+            pass  # the agent exited; its exit code and stderr give the cause
         except acp.RequestError as error:
             if error.code == LOGIN_NEEDED:
                 self.transcript.end("blocked", str(error))
@@ -121,12 +121,12 @@ class _Client:
         except TimeoutError:
             self.transcript.halt("failed", "It does not answer as an ACP agent does.")
         except ValueError as error:
-            self.transcript.halt("failed", f"It broke the protocol: {describe(error)}")
+            self.transcript.halt("failed", f"It violated the protocol: {describe(error)}")
         finally:
             self._flush()
 
-    async def _prompt(self, wire: _Wire) -> str:
-        agent = acp.connect_to_agent(cast(acp.Client, self), wire)
+    async def _prompt(self, transport: _Transport) -> str:
+        agent = acp.connect_to_agent(cast(acp.Client, self), transport)
         folder, session = str(self.job.workspace.root), self.job.session
         try:
             async with asyncio.timeout(GREETING_SECONDS):
@@ -135,16 +135,16 @@ class _Client:
                     await agent.load_session(cwd=folder, session_id=session, mcp_servers=[])
                 else:
                     session = (await agent.new_session(cwd=folder, mcp_servers=[])).session_id
-            await self._here(partial(self.transcript.began, session))
+            await self._call_on_host(partial(self.transcript.start_session, session))
             self._listening = True
             words = self.job.prompt
-            for _ in range(self.job.terms.max_turns):
+            for _ in range(self.job.options.max_turns):
                 self._refused, text = False, schema.TextContentBlock(type="text", text=words)
                 response = await agent.prompt(session_id=session, prompt=[text])
-                await self._here(partial(self._charge, response.usage))
+                await self._call_on_host(partial(self._charge, response.usage))
                 if not (self._refused and response.stop_reason == "end_turn"):
                     return response.stop_reason
-                words = GO_ON  # some agents stop at a refusal, to hear what the user wants instead
+                words = CONTINUE  # some agents end their turn when a request is refused
             return "max_turn_requests"
         finally:
             await agent.close()
@@ -154,11 +154,15 @@ class _Client:
             read, written = used.cached_read_tokens or 0, used.cached_write_tokens or 0
             output = used.output_tokens + (used.thought_tokens or 0)
             tokens = max(used.total_tokens - output, used.input_tokens), output
-            cost = max(self._cost - (self.transcript.paid.cost_usd or 0), 0) if self._cost else None
+            cost = (
+                max(self._cost - (self.transcript.session_usage.cost_usd or 0), 0)
+                if self._cost
+                else None
+            )
             # Agents differ on whether this counts the last call, the prompt or the session.
             self.transcript.charge(Usage(*tokens, cost, read, written, turns=1, estimated=True))
 
-    def _conclude(self, stop_reason: str) -> None:
+    def _record_stop(self, stop_reason: str) -> None:
         transcript = self.transcript
         match stop_reason:
             case "end_turn":
@@ -172,14 +176,14 @@ class _Client:
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         if self._listening:
-            await self._here(partial(self._read, update))
+            await self._call_on_host(partial(self._read, update))
 
     async def request_permission(
         self, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
     ) -> schema.RequestPermissionResponse:
         async with self._in_order:
             call = self._merged(tool_call)
-        self._refused = not await self.bridge.run_on_host(partial(self._may, call))
+        self._refused = not await self.bridge.run_on_host(partial(self._is_permitted, call))
         # Never "always": the agent would stop asking, and the rules would see no more.
         wanted = "reject_once" if self._refused else "allow_once"
         for option in options:
@@ -188,7 +192,7 @@ class _Client:
                 return schema.RequestPermissionResponse(outcome=chosen)
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
-    async def _here(self, function: Callable[[], None]) -> None:
+    async def _call_on_host(self, function: Callable[[], None]) -> None:
         async def call() -> None:
             function()
 
@@ -199,42 +203,42 @@ class _Client:
         transcript = self.transcript
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
-                self._words, self._refused = self._words + text, False
-                transcript.streamed(text)
+                self._text, self._refused = self._text + text, False
+                transcript.stream_text(text)
             case schema.UsageUpdate(cost=schema.Cost(amount=amount, currency="USD")):
                 self._cost = amount
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._flush()
                 id, call = update.tool_call_id, self._merged(update)
-                if (
-                    call.get("status", "pending") != "pending"
-                ):  # until then its input may be partial
-                    transcript.called(id, call.get("kind", "other"), arguments_of(call))
+                if call.get("status", "pending") != "pending":  # pending input may be partial
+                    transcript.tool_started(id, call.get("kind", "other"), arguments_of(call))
                 if call.get("status") in ("completed", "failed"):
                     parts = (
                         part.get("content", {}) for part in self._calls.pop(id).get("content", ())
                     )
                     output = "\n".join(part.get("text", "") for part in parts)
                     transcript.charge(Usage(turns=1))
-                    transcript.returned(id, output, failed=call["status"] == "failed")
-                    transcript.enforce(transcript.calls, of=self.job.terms.max_turns)
+                    transcript.tool_ended(id, output, failed=call["status"] == "failed")
+                    transcript.enforce_limits(
+                        transcript.calls, max_turns=self.job.options.max_turns
+                    )
 
     def _merged(
         self, update: schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
     ) -> dict[str, Any]:
-        """An update holds only what has changed."""
+        """Merge an update, which has only the changed fields, into its call and return the call."""
         call = self._calls.setdefault(update.tool_call_id, {})
         call |= update.model_dump(exclude_none=True)
         return call
 
     def _flush(self) -> None:
-        words, self._words = self._words, ""
-        self.transcript.said(words, streamed=True)
+        words, self._text = self._text, ""
+        self.transcript.add_text(words, streamed=True)
 
-    async def _may(self, call: dict[str, Any]) -> bool:
+    async def _is_permitted(self, call: dict[str, Any]) -> bool:
         try:
             return await permitted(call, self.job, self.transcript.ctx)
-        except UserError as error:  # nobody is there to ask
+        except UserError as error:  # the run has no approver
             self.transcript.halt("blocked", str(error))
             return False
 
@@ -244,21 +248,21 @@ EDITING = ("edit", "delete", "move")
 
 
 async def permitted(call: dict[str, Any], job: Job, ctx: Context) -> bool:
-    """Commands go by the rules, and work on the worktree's files is free. The rest is asked."""
+    """Decide a request: commands by the rules, worktree files always, the rest by approval."""
     kind, arguments = call.get("kind", "other"), arguments_of(call)
     places = call.get("locations", ())
     inside = all(_within(job.workspace.root, place["path"]) for place in places)
     command = arguments.get("command") or ""
     command = shlex.join(map(str, command)) if isinstance(command, list) else str(command)
-    rulings = {rules.rule_on(command) for rules in job.terms.rules}
+    rulings = {rules.rule_on(command) for rules in job.options.rules}
     if command and "deny" in rulings:  # whatever kind of request the agent says it is
         return False
-    if job.terms.read_only:
+    if job.options.read_only:
         return kind in READING and inside
     if inside and (kind in READING or (kind in EDITING and places)):
         return True
     if command:
-        if kind == "execute" and "ask" not in rulings:  # another kind asks for more than to run it
+        if kind == "execute" and "ask" not in rulings:  # other kinds ask for more than running it
             return True
         kind, arguments = "bash", {"command": command}
     question: ToolCall = {

@@ -1,4 +1,4 @@
-"""What we must know about a program in order to give it a task."""
+"""The interface that each external program implements, and the options for starting one."""
 
 import json
 import logging
@@ -26,7 +26,7 @@ MODEL_KEY = re.compile(
 
 @dataclass(frozen=True)
 class AgentOptions:
-    """What an agent may do, and with what."""
+    """An external agent's model, limits and permissions."""
 
     model: str | None = None
     """PROVIDER:NAME. By default the agent chooses."""
@@ -34,53 +34,49 @@ class AgentOptions:
     read_only: bool = False
     checks: Sequence[str] = ()
     rules: Sequence[Permissions] = ()
-    """Its own come last. The others are those of the workers that called it."""
+    """The rules of the workers that called the agent, followed by its own."""
     keys: Sequence[str] = ()
-    """Variables that it gets even though it has a login."""
+    """API key variables that the agent gets even if it has a login."""
     state: Sequence[str] = ()
-    """More folders that it may write to."""
+    """More folders that the agent may write to in the sandbox."""
     tools: frozenset[str] = EVERY_TOOL
-    """The kinds that it may have."""
 
     @property
     def enabled_tools(self) -> frozenset[str]:
-        """For an agent whose tools we choose."""
+        """`tools`, less those that can write if the agent is read-only."""
         return self.tools & {"read", "search"} if self.read_only else self.tools
 
     @property
     def allowed(self) -> list[str]:
-        """Globs for the commands that it may run: the checks, and what its rules add."""
+        """Globs for the commands that the agent may run: the checks, and its own `allow` rules."""
         if "bash" not in self.enabled_tools:
             return []
         parts = [part for check in self.checks for part in (check, *commands_in(check))]
         own = self.rules[-1].allow if self.rules else ()
         globs = dict.fromkeys([*parts, *(f"{part} *" for part in parts), *own])
-        return [glob for glob in globs if all(c.rule_on(glob) == "allow" for c in self.ceilings)]
+        limits = self.caller_allow_lists
+        return [glob for glob in globs if all(one.rule_on(glob) == "allow" for one in limits)]
 
     @property
-    def ceilings(self) -> list[Permissions]:
-        """Its own `allow` list adds commands. Another's is all that it may run."""
+    def caller_allow_lists(self) -> list[Permissions]:
+        """A caller's `allow` list restricts the agent, whereas its own list adds commands."""
         return [Permissions(rules.allow) for rules in self.rules[:-1] if rules.allow]
 
     @property
     def forbidden(self) -> list[str]:
-        """For an agent that has no way to ask, a rule that asks can only refuse."""
+        """Globs to refuse. They include `ask` rules, for programs that cannot ask for approval."""
         return [glob for rules in self.rules for glob in (*rules.ask, *rules.deny)]
 
 
 @dataclass(frozen=True)
 class PlainFolder:
-    """Runs a program outside any workspace: no sandbox, and only the model keys that it names."""
+    """Runs a program outside any workspace: with no sandbox, and no model key but its own."""
 
     root: Path
     sandboxed = False
 
     async def execute(
-        self,
-        program: Program,
-        *,
-        stdin: Input = None,
-        on_line: Callable[[bytes], None] | None = None,
+        self, program: Program, *, stdin: Input, on_line: Callable[[bytes], None] | None = None
     ) -> Completed:
         env = {name: value for name, value in os.environ.items() if not MODEL_KEY.fullmatch(name)}
         env |= {"PWD": str(self.root), **program.env}
@@ -91,10 +87,10 @@ class PlainFolder:
 
 @dataclass(frozen=True)
 class Job:
-    """One start of the program."""
+    """The input for one start of the program."""
 
     prompt: str
-    terms: AgentOptions
+    options: AgentOptions
     workspace: Workspace | PlainFolder
     session: str | None
     usd_left: float | None
@@ -102,45 +98,45 @@ class Job:
 
 class Adapter(ABC):
     program: str
-    remedy = "Log in to it, or name its key under `keys` in braidwork.toml."
+    remedy = "Log in to the agent, or list its API key variable in the worker's `keys`."
     keys: Sequence[str] = ()
-    """The variables with which it pays when it has no login."""
+    """The API key variables that the program gets if it has no login."""
     providers: Sequence[str] = ()
-    """Those whose models it can be told to use."""
+    """The providers whose models the program can use."""
     reports_cost = False
-    takes_rules = False
+    supports_rules = False
     reads_guide = False
-    """Whether it finds AGENTS.md by itself."""
-    sessions_move = False
-    """Whether a session can go on in another folder than it began in."""
+    """Whether the program reads AGENTS.md by itself."""
+    portable_sessions = False
+    """Whether a session can be resumed in a different folder."""
 
     @abstractmethod
     async def drive(self, job: Job, transcript: Transcript) -> Completed:
         """Run the program, and put all that it reports in the transcript."""
 
-    def keeps_to_tools(self, terms: AgentOptions) -> bool:
-        """Whether it can be left with no more tools than the terms give."""
-        return terms.tools >= (EVERY_TOOL - EDITING if terms.read_only else EVERY_TOOL)
+    def can_restrict_tools(self, options: AgentOptions) -> bool:
+        """Return whether the program can be restricted to `options.tools`."""
+        return options.tools >= (EVERY_TOOL - EDITING if options.read_only else EVERY_TOOL)
 
     def logged_in(self) -> bool:
         return False
 
-    def credentials(self, terms: AgentOptions) -> dict[str, str]:
-        """A key would win over a login, and bill an account that the user did not expect."""
-        names = [*terms.keys, *(() if self.logged_in() else self.keys)]
+    def credentials(self, options: AgentOptions) -> dict[str, str]:
+        """Return the keys to pass. A key overrides a login, so then only `keys` are passed."""
+        names = [*options.keys, *(() if self.logged_in() else self.keys)]
         return {name: os.environ[name] for name in names if os.environ.get(name)}
 
-    def account(self, terms: AgentOptions) -> str:
-        """Who pays, in a few words."""
-        if given := self.credentials(terms):
+    def account(self, options: AgentOptions) -> str:
+        """Describe which account is billed."""
+        if given := self.credentials(options):
             return f"billed to {' or '.join(given)}"
-        withheld = [name for name in self.keys if os.environ.get(name)]
-        return "billed to its own login" + f", not to {' or '.join(withheld)}" * bool(withheld)
+        withheld = " or ".join(name for name in self.keys if os.environ.get(name))
+        return "billed to its own login" + (f", not to {withheld}" if withheld else "")
 
-    def prepared(self, program: Program, terms: AgentOptions) -> Program:
-        state = [*program.state, *map(Path, terms.state)]
-        env = {**program.env, **self.credentials(terms)}
-        return Program(program.argv, env, state, program.frozen, terms.read_only)
+    def configured(self, program: Program, options: AgentOptions) -> Program:
+        state = [*program.state, *map(Path, options.state)]
+        env = {**program.env, **self.credentials(options)}
+        return Program(program.argv, env, state, program.frozen, options.read_only)
 
 
 class JsonLines(Adapter):
@@ -158,16 +154,16 @@ class JsonLines(Adapter):
                 if event := json_object(line):
                     self.read(event, job, transcript)
             except (LookupError, TypeError, ValueError, AttributeError):
-                # Formats drift. If this was its last word, the run fails for want of one.
+                # Formats change. If this was the result event, the task fails with no result.
                 log.debug("%s printed an event of an unknown shape", self.program, exc_info=True)
 
-        program = self.prepared(self.command(job), job.terms)
+        program = self.configured(self.command(job), job.options)
         prompt = job.prompt.encode(errors="replace")
         return await job.workspace.execute(program, stdin=prompt, on_line=on_line)
 
 
 def json_object(data: bytes) -> dict[str, Any]:
-    """Empty, if the data is anything else."""
+    """Parse a JSON object. Returns an empty dict for any other data."""
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(data), dict):
             return value

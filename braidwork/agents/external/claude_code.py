@@ -19,7 +19,7 @@ from braidwork.core.usage import Usage
 from braidwork.core.workspace import Program
 
 HEADLESS = "--print --output-format stream-json --verbose --include-partial-messages"
-# It asks nobody before it runs a repository's hooks and MCP servers, so it must not load them.
+# With --print it would run a repository's hooks and MCP servers without asking.
 USERS_SETTINGS_ONLY = "--setting-sources user --strict-mcp-config"
 SUBSCRIPTION_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 CONFIGURATION = ("settings.json", "CLAUDE.md", "agents", "commands", "hooks", "plugins", "skills")
@@ -32,12 +32,12 @@ LIMITS: dict[str, tuple[Stop, str]] = {
 
 class ClaudeCode(JsonLines):
     program = "claude"
-    remedy = "Run `claude auth login`, or see to the account."
+    remedy = "Run `claude auth login`, or check the account."
     keys = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY")
     providers = ("anthropic",)
-    reports_cost = takes_rules = sessions_move = True
+    reports_cost = supports_rules = portable_sessions = True
 
-    def keeps_to_tools(self, terms: AgentOptions) -> bool:
+    def can_restrict_tools(self, options: AgentOptions) -> bool:
         return True
 
     def logged_in(self) -> bool:
@@ -51,24 +51,27 @@ class ClaudeCode(JsonLines):
         )
 
     def command(self, job: Job) -> Program:
-        terms, home = job.terms, folder("CLAUDE_CONFIG_DIR", ".claude")
-        rules = {"allow": terms.allowed, "deny": terms.forbidden}
+        options, home = job.options, folder("CLAUDE_CONFIG_DIR", ".claude")
+        rules = {"allow": options.allowed, "deny": options.forbidden}
         settings: dict[str, object] = {
             "permissions": {key: [f"Bash({glob})" for glob in rules[key]] for key in rules}
         }
         if job.workspace.sandboxed:
             settings["sandbox"] = {"enabled": False}
-        options = {
-            "--permission-mode": "acceptEdits" if terms.enabled_tools & EDITING else "dontAsk",
+        flags = {
+            "--permission-mode": "acceptEdits" if options.enabled_tools & EDITING else "dontAsk",
             "--settings": json.dumps(settings),
-            "--max-turns": terms.max_turns,
+            "--max-turns": options.max_turns,
             "--max-budget-usd": job.usd_left and f"{job.usd_left:.6f}",
-            "--model": terms.model and terms.model.partition(":")[2],
+            "--model": options.model and options.model.partition(":")[2],
             "--resume": job.session,
         }
         argv = [self.program, *HEADLESS.split(), *USERS_SETTINGS_ONLY.split()]
-        argv += ["--tools", ",".join(TOOLS[kind] for kind in TOOLS if kind in terms.enabled_tools)]
-        argv += [word for flag, value in options.items() if value for word in (flag, str(value))]
+        argv += [
+            "--tools",
+            ",".join(TOOLS[kind] for kind in TOOLS if kind in options.enabled_tools),
+        ]
+        argv += [word for flag, value in flags.items() if value for word in (flag, str(value))]
         names = (SUBSCRIPTION_TOKEN, "ANTHROPIC_CUSTOM_HEADERS")
         env = {name: os.environ[name] for name in names if name in os.environ}
         return Program(argv, env, [home], [home / name for name in CONFIGURATION])
@@ -76,8 +79,8 @@ class ClaudeCode(JsonLines):
     def read(self, event: dict[str, Any], job: Job, transcript: Transcript) -> None:
         match event:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
-                transcript.began(session)
-            # It would try ten times. The first may only mean that a token needs renewing.
+                transcript.start_session(session)
+            # It would retry ten times. Allow one retry, in case a token only needs renewing.
             case {"subtype": "api_retry", "error_status": 401 | 403, "attempt": int(n)} if n > 1:
                 transcript.halt("blocked", "Its login or key was refused.")
             case {"rate_limit_info": {"status": "rejected", "resetsAt": int(when) | float(when)}}:
@@ -85,7 +88,7 @@ class ClaudeCode(JsonLines):
             case {"type": "stream_event", "event": inner}:
                 _read_stream(inner, transcript)
             case {"type": "assistant", "message": {"model": "<synthetic>"}}:
-                pass  # an error dressed as an answer, which the result repeats
+                pass  # an error formatted as an answer, which the result event repeats
             case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
                 for block in blocks:
                     _read_block(event["type"], block, transcript)
@@ -97,33 +100,33 @@ def _read_stream(event: dict[str, Any], transcript: Transcript) -> None:
     match event:
         case {"type": "message_start", "message": {"model": model, "usage": usage}}:
             transcript.model = f"anthropic:{model}"
-            transcript.advance(_usage(usage | {"output_tokens": 0}, turns=1))
+            transcript.charge_estimate(_usage(usage | {"output_tokens": 0}, turns=1))
         case {"type": "message_delta", "usage": {"output_tokens": int(tokens)}}:
-            transcript.advance(Usage(output_tokens=tokens))
+            transcript.charge_estimate(Usage(output_tokens=tokens))
         case {"delta": {"type": "text_delta", "text": str(text)}}:
-            transcript.streamed(text)
+            transcript.stream_text(text)
 
 
 def _read_block(role: str, block: dict[str, Any], transcript: Transcript) -> None:
     match block:
         case {"type": "text", "text": str(text)} if role == "assistant":
-            transcript.said(text, streamed=True)
+            transcript.add_text(text, streamed=True)
         case {"type": "tool_use", "id": id, "name": name, "input": dict(arguments)}:
-            transcript.called(id, name, arguments)
+            transcript.tool_started(id, name, arguments)
         case {"type": "tool_result", "tool_use_id": id}:
             content = block.get("content") or ""
             if not isinstance(content, str):
                 content = "\n".join(part.get("text", "") for part in content)
-            transcript.returned(id, content, failed=bool(block.get("is_error")))
-            transcript.enforce()
+            transcript.tool_ended(id, content, failed=bool(block.get("is_error")))
+            transcript.enforce_limits()
 
 
 def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
     cost = event.get("total_cost_usd")
-    # That total includes the session's earlier runs, in the versions that have this other one.
+    # In versions that have the field below, `total_cost_usd` includes the session's earlier runs.
     if (models := event.get("model_usage_since_last_result")) is not None:
         cost = sum(model["costUSD"] for model in models.values())
-    transcript.settle(_usage(event.get("usage") or {}, cost_usd=cost))
+    transcript.reconcile(_usage(event.get("usage") or {}, cost_usd=cost))
     if denied := [_subject(denial) for denial in event.get("permission_denials") or ()]:
         transcript.notice(f"Not allowed: {few(denied)}. A worker's `allow` rules permit more.")
 
@@ -138,7 +141,7 @@ def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
         transcript.fail(said)
     else:
         if not transcript.answer:
-            transcript.said(event.get("result") or "")
+            transcript.add_text(event.get("result") or "")
         transcript.end()
 
 

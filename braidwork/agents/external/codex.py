@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from braidwork.agents.external.adapter import Job, JsonLines, folder
+from braidwork.agents.external.adapter import Job, JsonLines, PlainFolder, folder
 from braidwork.agents.external.transcript import Transcript
 from braidwork.core.usage import Usage
 from braidwork.core.worker import as_text
@@ -13,7 +13,7 @@ from braidwork.core.workspace import Program
 
 SETTINGS = (
     "approval_policy=never",
-    "shell_environment_policy.ignore_default_excludes=false",  # keeps its key from its commands
+    "shell_environment_policy.ignore_default_excludes=false",  # hides its key from commands
 )
 CONFIGURATION = ("config.toml", "AGENTS.md", "hooks.json", "rules")
 TOOLS = {
@@ -22,45 +22,46 @@ TOOLS = {
     "mcp_tool_call": "tool",
     "web_search": "query",
 }
-"""For each kind of item that is a tool call, the field that says what it is about."""
+"""For each kind of item that is a tool call, the field that holds its main argument."""
 RESET = re.compile(r"(?i)try again at (?:(\w+ \d+)\w*, (\d{4}) )?(\d+:\d\d [AP]M)")
 
 
 class Codex(JsonLines):
     program = "codex"
-    remedy = "Run `codex login`, or see to the account."
+    remedy = "Run `codex login`, or check the account."
     keys = ("CODEX_API_KEY", "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
     providers = ("openai",)
-    reads_guide = sessions_move = True
+    reads_guide = portable_sessions = True
 
     def logged_in(self) -> bool:
         return (folder("CODEX_HOME", ".codex") / "auth.json").exists()
 
     def command(self, job: Job) -> Program:
-        terms, home = job.terms, folder("CODEX_HOME", ".codex")
-        own = "read-only" if terms.read_only else "workspace-write"
-        # Its sandbox cannot start inside ours. Without --cd, a session goes on in its old folder.
+        options, home = job.options, folder("CODEX_HOME", ".codex")
+        own = "read-only" if options.read_only else "workspace-write"
+        # Codex's sandbox cannot start inside ours. Without --cd, a session keeps its old folder.
         argv = [self.program, "exec", "--json", "--cd", str(job.workspace.root), "--sandbox"]
         argv.append("danger-full-access" if job.workspace.sandboxed else own)
         argv += [word for setting in SETTINGS for word in ("--config", setting)]
-        argv += ["--model", terms.model.partition(":")[2]] if terms.model else []
+        argv += ["--model", options.model.partition(":")[2]] if options.model else []
+        argv += ["--skip-git-repo-check"] if isinstance(job.workspace, PlainFolder) else []
         argv += ["resume", job.session] if job.session else []
         return Program([*argv, "-"], {}, [home], [home / name for name in CONFIGURATION])
 
     def read(self, event: dict[str, Any], job: Job, transcript: Transcript) -> None:
         match event:
             case {"type": "thread.started", "thread_id": str(session)}:
-                transcript.began(session)
+                transcript.start_session(session)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                transcript.said(text)
+                transcript.add_text(text)
             case {"item": {"id": id, "type": kind} as item} if kind in TOOLS:
-                transcript.called(id, kind, {TOOLS[kind]: item.get(TOOLS[kind])})
+                transcript.tool_started(id, kind, {TOOLS[kind]: item.get(TOOLS[kind])})
                 if event["type"] == "item.completed":
-                    # It does not say where its turns end, so each call counts as one.
+                    # Codex does not report turns, so each tool call counts as one.
                     transcript.charge(Usage(turns=1))
                     output = as_text(item.get("aggregated_output") or item.get("result") or "")
-                    transcript.returned(id, output, failed=item.get("status") == "failed")
-                    transcript.enforce(transcript.calls, of=job.terms.max_turns)
+                    transcript.tool_ended(id, output, failed=item.get("status") == "failed")
+                    transcript.enforce_limits(transcript.calls, max_turns=job.options.max_turns)
             case {"type": "turn.completed", "usage": dict(counts)}:
                 total = Usage(
                     int(counts["input_tokens"]),
@@ -68,7 +69,7 @@ class Codex(JsonLines):
                     cache_read_tokens=int(counts.get("cached_input_tokens", 0)),
                     turns=1,
                 )
-                transcript.settle(total, whole_session=True)
+                transcript.reconcile(total, whole_session=True)
                 transcript.end()
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 transcript.resets_at = reset_time(message, datetime.now())
@@ -76,7 +77,7 @@ class Codex(JsonLines):
 
 
 def reset_time(message: str, now: datetime) -> float | None:
-    """It gives a local time, cut to the minute, and a date unless that is today."""
+    """Parse the quota's reset time: local, rounded down to the minute, with no date if today."""
     if found := RESET.search(message):
         day = f"{found[1]} {found[2]}" if found[1] else f"{now:%b %d %Y}"
         with suppress(ValueError):

@@ -23,34 +23,34 @@ FOLDERS = {
     "XDG_CONFIG_HOME": ".config",
 }
 CONFIGURATION = ("opencode.json", "opencode.jsonc", "AGENTS.md", "agents", "plugins", "tools")
-NEVER = ("external_directory", "question", "task", "webfetch", "websearch")
+ALWAYS_DENIED = ("external_directory", "question", "task", "webfetch", "websearch")
 READING = {"read": ("read", "list"), "search": ("glob", "grep")}
 
 
 class OpenCode(JsonLines):
-    """Its sessions do not move: resumed elsewhere, it works in the old folder, and never exits."""
+    """Sessions are not portable: resumed elsewhere, it works in the old folder and never exits."""
 
     program = "opencode"
-    remedy = "Run `opencode auth login`, or see to the account."
+    remedy = "Run `opencode auth login`, or check the account."
     keys = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
     providers = ("anthropic", "openai")
-    reports_cost = takes_rules = True
+    reports_cost = supports_rules = True
 
-    def keeps_to_tools(self, terms: AgentOptions) -> bool:
-        return len(terms.enabled_tools & EDITING) != 1  # one permission covers both
+    def can_restrict_tools(self, options: AgentOptions) -> bool:
+        return len(options.enabled_tools & EDITING) != 1  # one permission covers both
 
     def logged_in(self) -> bool:
         return bool(json_file(folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json"))
 
     def command(self, job: Job) -> Program:
-        terms = job.terms
+        options = job.options
         # The last rule that matches wins.
-        bash = {"*": "deny"} | dict.fromkeys(terms.allowed, "allow")
-        bash = {glob: ruling for glob, ruling in bash.items() if glob not in terms.forbidden}
-        withheld = [name for kind in READING if kind not in terms.tools for name in READING[kind]]
-        permissions = dict.fromkeys([*NEVER, *withheld], "deny") | {
-            "edit": "allow" if terms.enabled_tools & EDITING else "deny",
-            "bash": bash | dict.fromkeys(terms.forbidden, "deny"),
+        bash = {"*": "deny"} | dict.fromkeys(options.allowed, "allow")
+        bash = {glob: ruling for glob, ruling in bash.items() if glob not in options.forbidden}
+        withheld = [name for kind in READING if kind not in options.tools for name in READING[kind]]
+        permissions = dict.fromkeys([*ALWAYS_DENIED, *withheld], "deny") | {
+            "edit": "allow" if options.enabled_tools & EDITING else "deny",
+            "bash": bash | dict.fromkeys(options.forbidden, "deny"),
         }
         env = {
             "OPENCODE_PERMISSION": json.dumps(permissions),
@@ -58,22 +58,22 @@ class OpenCode(JsonLines):
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
         }
         argv = [self.program, "run", "--format", "json"]
-        argv += ["--model", terms.model.replace(":", "/", 1)] if terms.model else []
-        # With no title it would make one, in a model call that it does not report.
+        argv += ["--model", options.model.replace(":", "/", 1)] if options.model else []
+        # Without --title, OpenCode generates one in a model call that it does not report.
         argv += ["--session", job.session] if job.session else ["--title", "braidwork"]
         state = [folder(*place) / "opencode" for place in FOLDERS.items()]
         return Program(argv, env, state, [state[-1] / name for name in CONFIGURATION])
 
     def read(self, event: dict[str, Any], job: Job, transcript: Transcript) -> None:
         if isinstance(session := event.get("sessionID"), str):
-            transcript.began(session)
+            transcript.start_session(session)
         match event:
             case {"type": "text", "part": {"text": str(text)}}:
-                transcript.said(text)
+                transcript.add_text(text)
             case {"type": "tool_use", "part": {"callID": id, "tool": name, "state": state}}:
-                transcript.called(id, name, dict(state.get("input") or {}))
+                transcript.tool_started(id, name, dict(state.get("input") or {}))
                 output = state.get("output") or state.get("error") or ""
-                transcript.returned(id, output, failed=state["status"] == "error")
+                transcript.tool_ended(id, output, failed=state["status"] == "error")
             case {"type": "step_start"}:
                 transcript.reopen()
             case {"type": "step_finish", "part": part}:
@@ -86,7 +86,7 @@ def _read_step(step: dict[str, Any], job: Job, transcript: Transcript) -> None:
     tokens = step["tokens"]
     read, written = int(tokens["cache"]["read"]), int(tokens["cache"]["write"])
     output = int(tokens["output"] + tokens.get("reasoning", 0))
-    cost = float(step.get("cost") or 0) or None  # it says 0 where it knows no price
+    cost = float(step.get("cost") or 0) or None  # 0 means that the price is unknown
     transcript.charge(Usage(int(tokens["input"]) + read + written, output, cost, read, written, 1))
     if step["reason"] == "stop":
         transcript.end()
@@ -95,7 +95,7 @@ def _read_step(step: dict[str, Any], job: Job, transcript: Transcript) -> None:
     elif job.usd_left and transcript.charged.tokens and transcript.charged.cost_usd is None:
         transcript.halt("budget", "There is a dollar limit, but its model has no known price.")
     else:
-        transcript.enforce(transcript.charged.turns, of=job.terms.max_turns)
+        transcript.enforce_limits(transcript.charged.turns, max_turns=job.options.max_turns)
 
 
 def _read_error(error: dict[str, Any], transcript: Transcript) -> None:

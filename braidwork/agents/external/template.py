@@ -1,4 +1,4 @@
-"""Any program, from a command line with a place for the prompt. No shell is involved."""
+"""Runs any program from a command template with a `{prompt}` placeholder, without a shell."""
 
 import re
 import shlex
@@ -20,7 +20,7 @@ SCRIPT_HINT = """pass it as an argument, as in: sh -c 'tool "$1" | tee log' sh {
 
 
 def split_command(command: str) -> list[str]:
-    """Raises ValueError for a command in which a prompt could be taken for code."""
+    """Split a command into words. Raises ValueError if a prompt in it could be run as code."""
     if not (words := shlex.split(command)) or PROMPT in words[0]:
         raise ValueError("it must start with a program")
     for before, word in pairwise(words):
@@ -49,11 +49,11 @@ class Template(Adapter):
                 hint=f"Leave {PROMPT} out of the command, and it comes on stdin.",
             )
         argv = [word.replace(PROMPT, prompt.decode()) for word in split_command(self.command)]
-        program = self.prepared(Program(argv), job.terms)
+        program = self.configured(Program(argv), job.options)
         ran = await job.workspace.execute(program, stdin=prompt if on_stdin else None)
-        # A plan must come whole. Otherwise the end of the output is what sums it up.
+        # A read-only answer may be a plan, so keep it whole. Otherwise the end is the summary.
         printed = ran.stdout.decode(errors="replace").strip()
-        transcript.said(printed if job.terms.read_only else printed[-OUTPUT_CHARACTERS:])
+        transcript.add_text(printed if job.options.read_only else printed[-OUTPUT_CHARACTERS:])
         if ran.ok:
             transcript.end()
         return ran

@@ -39,7 +39,7 @@ class Relay:
         instructions = "\n\n".join([self.agent.instructions, PROMPT, *listed])
         agent, errors = replace(self.agent, instructions=instructions), 0
         toolbox = Toolbox(by_name(self.tools), ctx.tree.wrappers, ctx)
-        for _ in range(agent.terms.max_turns):
+        for _ in range(agent.options.max_turns):
             answer = await agent.run(task, ctx)
             if not answer.ok or not CALL.search(answer.output):
                 return answer
@@ -53,7 +53,7 @@ class Relay:
                 cause = f"{errors} calls in a row failed. The last: {result['text']}"
                 raise LimitReached("errors", cause)
             task = Task(result["text"], history=ctx.history)
-        raise OutOfTurns(agent.terms.max_turns)
+        raise OutOfTurns(agent.options.max_turns)
 
 
 def _last_call(answer: str) -> ToolCall:

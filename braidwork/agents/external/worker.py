@@ -1,4 +1,4 @@
-"""Runs another agent on a task: briefs it, continues its session, and waits out its quota."""
+"""Runs an external agent: builds its prompt, resumes its session, and waits for quota resets."""
 
 import os
 import re
@@ -12,28 +12,29 @@ import anyio
 from braidwork.agents.coder import CHECK, DUTIES, READ_ONLY, read_guide
 from braidwork.agents.external.adapter import Adapter, AgentOptions, Job, PlainFolder
 from braidwork.agents.external.transcript import Session, Transcript, session_in
-from braidwork.agents.prices import Price, ensure_priced
+from braidwork.agents.prices import Price, cost_of
 from braidwork.core.context import Context
 from braidwork.core.errors import UserError, innermost
 from braidwork.core.messages import Message, answered, text_of, user
 from braidwork.core.processes.run import Completed
 from braidwork.core.text import tail
+from braidwork.core.usage import Usage
 from braidwork.core.worker import Result, Task
 from braidwork.core.workspace import require_workspace
 
 GAVE_UP = "GAVE UP:"
 PROMPT = DUTIES.format(giving_up=f"start your answer with {GAVE_UP}")
-GO_ON = "You were stopped by a usage limit, which has now reset. Go on with your task."
+CONTINUE = "You were stopped by a usage limit, which has now reset. Go on with your task."
 MAX_WAITS = 5
 RECAP_CHARACTERS = 8_000
 
 
-def briefing(terms: AgentOptions, instructions: str) -> str:
-    """What an agent that is to change code is told before its task."""
-    runnable = [check for check in terms.checks if check in terms.allowed]
+def briefing(options: AgentOptions, instructions: str) -> str:
+    """Build the instructions that go before a task in a worktree."""
+    runnable = [check for check in options.checks if check in options.allowed]
     check = CHECK.format(check="\n".join(runnable)) if runnable else ""
     return "\n\n".join(
-        filter(None, [PROMPT, instructions, READ_ONLY if terms.read_only else check])
+        filter(None, [PROMPT, instructions, READ_ONLY if options.read_only else check])
     )
 
 
@@ -41,7 +42,7 @@ def briefing(terms: AgentOptions, instructions: str) -> str:
 class ExternalAgent:
     name: str
     adapter: Adapter
-    terms: AgentOptions
+    options: AgentOptions
     instructions: str = ""
     prices: dict[str, Price] = field(default_factory=dict)
     folder: PlainFolder | None = None
@@ -49,7 +50,7 @@ class ExternalAgent:
 
     @property
     def account(self) -> str:
-        return self.adapter.account(self.terms)
+        return self.adapter.account(self.options)
 
     @property
     def missing(self) -> bool:
@@ -61,14 +62,14 @@ class ExternalAgent:
 
     @property
     def unenforceable(self) -> str | None:
-        """Those of its limits that its program would not keep to."""
-        if not self.adapter.keeps_to_tools(self.terms):
+        """Describe the restriction that the program cannot enforce, if there is one."""
+        if not self.adapter.can_restrict_tools(self.options):
             return "its list of tools"
-        if self.adapter.takes_rules:
+        if self.adapter.supports_rules:
             return None
-        if self.terms.forbidden:
+        if self.options.forbidden:
             return "`ask` and `deny` rules"
-        return "a list of allowed commands" if self.terms.ceilings else None
+        return "a list of allowed commands" if self.options.caller_allow_lists else None
 
     def ensure_usable(self, *, dollar_limit: bool) -> None:
         if self.missing:
@@ -79,43 +80,48 @@ class ExternalAgent:
         self.ensure_consistent(dollar_limit=dollar_limit)
 
     def ensure_consistent(self, *, dollar_limit: bool) -> None:
-        """Raises UserError for settings that its program could not keep to on any machine."""
-        adapter, model = self.adapter, self.terms.model
+        """Raise UserError for settings that the program does not support on any machine."""
+        adapter, model = self.adapter, self.options.model
         if model and model.partition(":")[0] not in adapter.providers:
             cause = f"The worker {self.name} cannot be told to use {model}."
             raise UserError(cause, hint="Remove that `model`, or choose another worker.")
         if limits := self.unenforceable:
-            cause = f"The worker {self.name} cannot be held to {limits} by `{adapter.program}`."
-            raise UserError(cause, hint="Remove that limit, or choose another worker.")
+            cause = f"The worker {self.name} cannot be held to {limits}."
+            hint = (
+                f"`{adapter.program}` cannot enforce that limit: remove it, or change the worker."
+            )
+            raise UserError(cause, hint=hint)
         if dollar_limit and not adapter.reports_cost:
+            cause = f"There is a dollar limit, but {self.name} does not report its cost."
+            hint = "Limit its time instead, with --timeout or Budget(seconds=)."
             if not model:
-                hint = "Give it a `model`, or" if adapter.providers else "Drop that, and"
-                cause = f"There is a dollar limit, but {self.name} does not say what it spends."
-                raise UserError(cause, hint=f"{hint} limit its time with --timeout.")
-            ensure_priced(model, self.prices.get(model))
+                other = " Or give it a `model`." if adapter.providers else ""
+                raise UserError(cause, hint=hint + other)
+            if cost_of(Usage(), model, self.prices.get(model)) is None:
+                other = f' Or, in a run, set [prices."{model}"] in braidwork.toml.'
+                raise UserError(f"{cause} The price of {model} is not known.", hint=hint + other)
 
     async def run(self, task: Task, ctx: Context) -> Result:
         self.ensure_usable(dollar_limit=ctx.account.counts_dollars)
         ctx.history, text = answered(task.history), task.text
         for waits_left in range(MAX_WAITS, -1, -1):
             transcript = await self._ask(text, ctx)
-            if not (waits_left and await self._sat_out(transcript, ctx)):
+            if not (waits_left and await self._wait_for_quota(transcript, ctx)):
                 break
-            text = GO_ON
+            text = CONTINUE
         return self._result(transcript, ctx)
 
     async def _ask(self, text: str, ctx: Context) -> Transcript:
         root = (self.folder or require_workspace(ctx)).root
         session, earlier = session_in(ctx, self.adapter.program), list(ctx.history)
         ctx.remember(user(text))
-        if session and (session.folder == str(root) or self.adapter.sessions_move):
+        if session and (session.folder == str(root) or self.adapter.portable_sessions):
             moved = f"Your worktree is now {root}. Use no path from before.\n\n"
-            transcript = await self._start(
-                moved * (session.folder != str(root)) + text, ctx, session
-            )
-            if transcript.stop != "failed" or transcript.worked:
+            prompt = text if session.folder == str(root) else moved + text
+            transcript = await self._start(prompt, ctx, session)
+            if transcript.stop != "failed" or transcript.did_work:
                 return transcript
-            transcript.notice("Its session could not be resumed, so it starts a new one.")
+            transcript.notice("The agent's session could not be resumed, so it starts a new one.")
         guide = "" if self.adapter.reads_guide else read_guide(root)
         parts = [self.instructions, guide, _recap(earlier), text]
         return await self._start("\n\n".join(filter(None, parts)), ctx, None)
@@ -125,23 +131,23 @@ class ExternalAgent:
             raise spent
         workspace = self.folder or require_workspace(ctx)
         resumed = session.id if session else None
-        job = Job(prompt, self.terms, workspace, resumed, ctx.account.usd_left)
+        job = Job(prompt, self.options, workspace, resumed, ctx.account.usd_left)
         transcript = Transcript(
-            ctx, self.adapter.program, str(workspace.root), self.prices, self.terms.model, session
+            ctx, self.adapter.program, str(workspace.root), self.prices, self.options.model, session
         )
         try:
             with transcript.scope:
-                _judge_exit(await self.adapter.drive(job, transcript), transcript)
+                _check_exit(await self.adapter.drive(job, transcript), transcript)
         except Exception as raised:
             if not isinstance(error := innermost(raised), OSError):
                 raise
             cause = f"Cannot start `{self.adapter.program}`: {error.strerror or error}."
-            raise UserError(cause, hint=f"Mend the worker {self.name}.") from None
+            raise UserError(cause, hint=f"Fix the command of the worker {self.name}.") from None
         finally:
             transcript.close(prompt)
         return transcript
 
-    async def _sat_out(self, transcript: Transcript, ctx: Context) -> bool:
+    async def _wait_for_quota(self, transcript: Transcript, ctx: Context) -> bool:
         if transcript.stop != "blocked" or transcript.resets_at is None:
             return False
         seconds = max(transcript.resets_at - time.time(), 0) + 1
@@ -166,19 +172,21 @@ class ExternalAgent:
         return Result(answer, stop, error, history=ctx.history)
 
 
-def _judge_exit(ran: Completed, transcript: Transcript) -> None:
-    """It is done only if it both said so and exited well."""
+def _check_exit(ran: Completed, transcript: Transcript) -> None:
+    """Fail the task unless the program both reported a result and exited with code 0."""
     if transcript.stop is None or (transcript.stop == "done" and not ran.ok):
         printed = (ran.stderr or ran.stdout).decode(errors="replace")
         printed = " ".join(tail(re.sub(r"\x1b\[[0-9;]*m", "", printed), 300).split())
-        silent = " without a result" * (transcript.stop is None)
-        error = f"It {ran.ending}{silent}" + f": {printed}" * bool(printed)
-        # Once it has worked, what it printed may be a test's output, and about any account.
-        transcript.end("failed", error) if transcript.worked else transcript.fail(error)
+        silent = " without a result" if transcript.stop is None else ""
+        error = f"It {ran.ending}{silent}" + (f": {printed}" if printed else "")
+        if transcript.did_work:  # then an account error in its output may come from a test
+            transcript.end("failed", error)
+        else:
+            transcript.fail(error)
 
 
 def _recap(history: Sequence[Message]) -> str:
-    """For a new session, in place of the one that cannot go on."""
+    """Retell the conversation for a new session, when the old one cannot be resumed."""
     said = [(message["role"], text) for message in history if (text := text_of(message))]
     if not said:
         return ""

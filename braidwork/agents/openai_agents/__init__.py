@@ -1,1 +1,1 @@
-"""The OpenAI Agents SDK, both ways: its agents as workers, and our tools as its tools."""
+"""Runs OpenAI Agents SDK agents as workers, and gives braidwork tools to SDK agents."""

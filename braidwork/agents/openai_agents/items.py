@@ -1,4 +1,4 @@
-"""Between our messages and the SDK's items, as far as text, calls and results go."""
+"""Converts text, tool calls and tool results between our messages and the SDK's items."""
 
 import json
 from collections.abc import Iterator, Sequence

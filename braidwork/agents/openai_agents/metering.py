@@ -28,12 +28,12 @@ from braidwork.core.usage import Usage
 from braidwork.core.worker import as_text
 
 DEFAULT_MAX_OUTPUT_TOKENS = 16_000
-_asking: contextvars.ContextVar[agents.Agent[Any]] = contextvars.ContextVar("asking")
+_current_agent: contextvars.ContextVar[agents.Agent[Any]] = contextvars.ContextVar("current_agent")
 
 
 @dataclass(frozen=True)
 class Metering(agents.ModelProvider):
-    """Stands in for every agent's model, also after a handoff and inside `Agent.as_tool`."""
+    """Wraps every agent's model, also after a handoff and inside `Agent.as_tool`."""
 
     config: agents.RunConfig
     price: Price | None
@@ -41,7 +41,7 @@ class Metering(agents.ModelProvider):
     ctx: Context
 
     def run_config(self) -> agents.RunConfig:
-        # Retries are ours, so that each is reserved for. Zero also turns off the client's own.
+        # We retry, so that each try reserves budget. Zero also turns off the client's retries.
         no_retries = agents.ModelSettings(retry=agents.ModelRetrySettings(max_retries=0))
         return replace(
             self.config,
@@ -52,25 +52,25 @@ class Metering(agents.ModelProvider):
         )
 
     async def _note_agent(self, data: CallModelData[Any]) -> ModelInputData:
-        """The SDK calls this just before `get_model`, which it does not tell who is asking."""
-        _asking.set(data.agent)
-        theirs = self.config.call_model_input_filter
-        filtered = theirs(data) if theirs else data.model_data
+        """Remember the agent for `get_model`, which the SDK calls next without naming the agent."""
+        _current_agent.set(data.agent)
+        user_filter = self.config.call_model_input_filter
+        filtered = user_filter(data) if user_filter else data.model_data
         return await filtered if inspect.isawaitable(filtered) else filtered
 
     def get_model(self, model_name: str | None) -> agents.Model:
-        agent = _asking.get()
+        agent = _current_agent.get()
         chosen = self.config.model or agent.model
         if isinstance(chosen, agents.Model):
             return _MeteredModel(self, chosen, agents.ModelSettings())
         try:
             model = self.config.model_provider.get_model(chosen)
-        except openai.OpenAIError as error:  # its own words name the variable to set
+        except openai.OpenAIError as error:  # its message names the variable to set
             raise UserError(f"The OpenAI client cannot start: {error}") from error
-        return _MeteredModel(self, self._on_our_loop(model), model.get_default_model_settings())
+        return _MeteredModel(self, self._with_run_pool(model), model.get_default_model_settings())
 
-    def _on_our_loop(self, model: Any) -> Any:
-        """The SDK keeps one pool of connections for the process, tied to the loop that used it."""
+    def _with_run_pool(self, model: Any) -> Any:
+        """Use this run's connection pool. The SDK's global pool is tied to one event loop."""
         client = getattr(model, "_client", None)
         if isinstance(client, openai.AsyncOpenAI) and client._client is shared_http_client():
             pool = self.ctx.tree.shared("openai-agents", openai.DefaultAsyncHttpxClient)
@@ -78,7 +78,7 @@ class Metering(agents.ModelProvider):
             model._client = client.copy(http_client=pool)
         return model
 
-    async def pay_for(self, call: "_Call", request: Request) -> None:
+    async def call_metered(self, call: "_Call", request: Request) -> None:
         meter = Meter(call, self.price, self.ctx)
         await Retry(call.name).model(request, self.ctx, meter)
 
@@ -97,7 +97,7 @@ class _MeteredModel(agents.Model):
 
     async def get_response(self, *args: Any, **kwargs: Any) -> agents.ModelResponse:
         settings: agents.ModelSettings = kwargs["model_settings"]
-        # The SDK's clients outlive the bridge's loop, and a connection kept open would not.
+        # The SDK's clients outlive the bridge's loop, so no connection may stay open.
         headers = {"Connection": "close", **(settings.extra_headers or {})}
 
         async def send(max_tokens: int) -> agents.ModelResponse:
@@ -108,7 +108,7 @@ class _MeteredModel(agents.Model):
         call = _Call(_name(self.inner), send, bridge, contextvars.copy_context())
         most = settings.max_tokens or DEFAULT_MAX_OUTPUT_TOKENS
         request = Request("", (user(_everything_sent(**kwargs)),), (), most)
-        await bridge.run_on_host(partial(self.metering.pay_for, call, request))
+        await bridge.run_on_host(partial(self.metering.call_metered, call, request))
         assert call.response
         return call.response
 
@@ -134,7 +134,7 @@ class _Call:
             unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
             progress.accepted = isinstance(error, openai.APIConnectionError) and not unsent
             raise translate(error) from error
-        except agents.ModelBehaviorError:  # such as a cut answer, so charge for the longest
+        except agents.ModelBehaviorError:  # such as a truncated answer, so charge the maximum
             progress.characters = request.max_output_tokens * BYTES_PER_TOKEN
             raise
         used, details = self.response.usage, self.response.usage.input_tokens_details
@@ -156,7 +156,7 @@ def _name(model: agents.Model) -> str:
 
 
 def _everything_sent(**call: Any) -> str:
-    """As much text as the request will hold, for the meter to size it by."""
+    """Return all the text of a request, so that the meter can estimate its size."""
     fields = ("name", "description", "params_json_schema")
     fields_of_handoffs = ("tool_name", "tool_description", "input_json_schema")
     offered = [

@@ -16,7 +16,7 @@ from braidwork.core.worker import as_text
 
 
 class RunHooksRecorder:
-    """Runs on our side of the bridge."""
+    """Records the SDK's hook calls. Runs on the host's event loop."""
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
@@ -25,19 +25,19 @@ class RunHooksRecorder:
         self._answer: Message | None = None
         self._since = time.monotonic()
 
-    def asking(self, items: list[Any]) -> None:
-        """The results of handoffs and of denied calls show only in the next request."""
+    def request_started(self, items: list[Any]) -> None:
+        """Close the last turn. Results of handoffs and denied calls appear only in this request."""
         for item in items:
             if item.get("type") == "function_call_output":
                 self.tool_ended(item["call_id"], item["output"])
         self.close_turn()
         self._since = time.monotonic()
 
-    def replied(self, message: Message) -> None:
+    def response_received(self, message: Message) -> None:
         self._open = {call["id"]: call for call in calls_of(message)}
-        self._answer = None if self._open else message  # a guardrail may yet hold it back
+        self._answer = None if self._open else message  # a guardrail may still reject it
         if self._open:
-            self._say(message)
+            self._add_message(message)
             self._since = time.monotonic()
         for call in self._open.values():
             self._ctx.emit(ToolStarted(self._ctx.span, call["name"], call["arguments"]))
@@ -59,9 +59,9 @@ class RunHooksRecorder:
     def accept_answer(self) -> None:
         if self._answer:
             self._trace("end_turn", input=self._ctx.history[-1], output=text_of(self._answer))
-            self._say(self._answer)
+            self._add_message(self._answer)
 
-    def _say(self, message: Message) -> None:
+    def _add_message(self, message: Message) -> None:
         if text := text_of(message):
             self._ctx.emit(TextDelta(self._ctx.span, text))
         self._ctx.remember(message)
@@ -71,7 +71,7 @@ class RunHooksRecorder:
 
 
 class Hooks(agents.RunHooks[Any]):
-    """Runs on the SDK's side, and tells a recorder."""
+    """Forwards the SDK's hook calls from its asyncio loop to a recorder."""
 
     def __init__(self, recorder: RunHooksRecorder, bridge: Bridge) -> None:
         self._recorder, self._bridge = recorder, bridge
@@ -79,21 +79,21 @@ class Hooks(agents.RunHooks[Any]):
     async def on_llm_start(
         self, context: object, agent: object, system_prompt: object, input_items: list[Any]
     ) -> None:
-        await self._tell(partial(self._recorder.asking, input_items))
+        await self._forward(partial(self._recorder.request_started, input_items))
 
     async def on_llm_end(
         self, context: object, agent: object, response: agents.ModelResponse
     ) -> None:
-        await self._tell(partial(self._recorder.replied, message_of(response)))
+        await self._forward(partial(self._recorder.response_received, message_of(response)))
 
     async def on_tool_end(
         self, context: object, agent: object, tool: object, result: object
     ) -> None:
         id = getattr(context, "tool_call_id", "")
-        await self._tell(partial(self._recorder.tool_ended, id, result))
+        await self._forward(partial(self._recorder.tool_ended, id, result))
 
-    async def _tell(self, news: Callable[[], None]) -> None:
-        async def tell() -> None:
-            news()
+    async def _forward(self, callback: Callable[[], None]) -> None:
+        async def call() -> None:
+            callback()
 
-        await self._bridge.run_on_host(tell)
+        await self._bridge.run_on_host(call)

@@ -1,4 +1,4 @@
-"""Our tools, and through `as_tool` our workers, as tools of the SDK."""
+"""Converts braidwork tools, including `as_tool` workers, to SDK function tools."""
 
 import asyncio
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ from braidwork.core.toolbox import Toolbox
 from braidwork.core.worker import Handoff, Result, Task
 
 enclosing: ContextVar[tuple[Bridge, Context] | None] = ContextVar("enclosing", default=None)
-"""The worker that the SDK's run belongs to, if it belongs to one."""
+"""The bridge and context of the `OpenAIAgent` that started this SDK run, if one did."""
 
 
 def function_tools(tools: Sequence[Tool], limit: Budget) -> list[agents.Tool]:
@@ -59,7 +59,7 @@ def function_tools(tools: Sequence[Tool], limit: Budget) -> list[agents.Tool]:
 
 
 class Blocked(BraidworkError, agents.UserError):
-    """The user's to mend. Being the SDK's error too, it leaves the SDK's run as it is."""
+    """An error that the user must fix. The SDK re-raises its own error types unwrapped."""
 
     stop = "blocked"
 
@@ -76,18 +76,16 @@ class _ToolCall:
         return self.tool.name
 
     async def run(self, task: Task, ctx: Context) -> Result:
-        enclosing.set(None)  # it came along over the bridge, and is not true on this side
+        enclosing.set(None)  # it was copied over the bridge, and applies only to the SDK's loop
         call = tool_call(self.id, self.name, task.prompt, cut=False)
-        # What a worker started with `history=True` sees: the caller's, up to this turn.
+        # A worker with `history=True` sees the caller's history up to this turn.
         before = list(task.history) or [user("Call a tool.")]
         ctx.history.extend(before[:-1] if before[-1]["role"] == "assistant" else before)
         ctx.remember({"role": "assistant", "parts": [call]})
         toolbox = Toolbox({self.name: self.tool}, ctx.tree.wrappers, ctx)
         (result,), finish = await toolbox.run([call])
         if finish and isinstance(finish.output, Handoff):
-            cause = (
-                f"{self.name} is a handoff, and an agent of the SDK cannot end with one of ours."
-            )
+            cause = f"{self.name} is a braidwork handoff, which an SDK agent cannot use."
             raise UserError(cause, hint="Give it as_tool(worker), or the SDK's own handoffs.")
         if finish:
             return Result(finish.output, finish.stop, finish.error)

@@ -1,4 +1,4 @@
-"""One of the SDK's agents, as a worker. The SDK takes a second to import, so that waits for use."""
+"""An SDK agent as a worker. The SDK takes a second to import, so it is imported on first use."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class OpenAIAgent:
-    """The SDK's own runner runs it, with its tools, handoffs and guardrails."""
+    """Runs an `agents.Agent` on the SDK's runner, with its tools, handoffs and guardrails."""
 
     agent: agents.Agent[Any]
     _: KW_ONLY
@@ -27,7 +27,7 @@ class OpenAIAgent:
     price: Price | None = None
     run_config: agents.RunConfig | None = field(default=None, repr=False)
     export_traces: bool = False
-    """Whether the SDK may hand its traces to its processors, which by default means OpenAI."""
+    """Whether the SDK may export its traces, which by default go to OpenAI."""
 
     def __post_init__(self) -> None:
         import agents
@@ -59,9 +59,9 @@ class OpenAIAgent:
 
     @staticmethod
     def tools(*tools: Tool, budget: Budget | None = None) -> list[agents.Tool]:
-        """Our tools for an SDK agent, with those that come along, as the reader of cut results.
+        """Convert braidwork tools, and companions such as `read_more`, for an SDK agent.
 
-        `budget` is for each call. Inside an `OpenAIAgent`, that worker's budget holds as well.
+        `budget` is for each call. Inside an `OpenAIAgent`, that worker's budget applies too.
         """
         from braidwork.agents.openai_agents.tools import function_tools
 

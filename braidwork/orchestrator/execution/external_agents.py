@@ -1,4 +1,4 @@
-"""Makes a worker of another agent, as a run's settings describe it."""
+"""Builds external agents from a run's settings."""
 
 import shutil
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ def installed() -> list[str]:
 
 
 async def ensure_in_worktrees(agent: ExternalAgent, repo: Repository, commit: str) -> None:
-    """Raises UserError if its program is a relative path that a new worktree would lack."""
+    """Raise UserError if the agent's program is a relative path that a new worktree would lack."""
     path = PurePath(agent.adapter.program)
     if not agent.runs_from_worktree or _may_be_provided(repo.root, path):
         return
@@ -38,22 +38,22 @@ async def ensure_in_worktrees(agent: ExternalAgent, repo: Repository, commit: st
 
 
 def _may_be_provided(root: Path, path: PurePath) -> bool:
-    """Whether a worktree may get it with its Python environment, or as an included file."""
+    """Return whether a worktree may get the path from its Python environment or included files."""
     included = (root / INCLUDE_FILE).exists() and shutil.which(root / path)
     return bool(included) or any(map(path.is_relative_to, USUAL_NAMES))
 
 
 def inherit_program(host: NamedWorker, named: NamedWorker, settings: Settings) -> NamedWorker:
-    """A worker that has no program of its own, as the run's agent and on that one's account."""
+    """Return `named` set to run on the program and account of `host`, the run's default worker."""
     providers, usual = _adapter(host).providers, host.model or settings.model or ""
     provider = (named.model or "").partition(":")[0]
-    # An agent that serves several providers may have a login for only the one that it is using.
-    fits = provider in providers and (len(providers) == 1 or usual.startswith(f"{provider}:"))
+    # An agent that serves several providers may have a login for only the one in use.
+    model_fits = provider in providers and (len(providers) == 1 or usual.startswith(f"{provider}:"))
     inherited = {key: getattr(host, key) for key in ("agent", "acp", "command", "keys", "state")}
     return named.model_copy(
         update={
             **inherited,
-            "model": named.model if fits else host.model,
+            "model": named.model if model_fits else host.model,
             "max_turns": named.max_turns or host.max_turns,
             "allow": named.allow or host.allow,
             "ask": (*host.ask, *named.ask),
@@ -73,13 +73,13 @@ def external_agent(
     callers: Sequence[Permissions] = (),
 ) -> ExternalAgent:
     adapter = _adapter(named)
-    # One plan may mix agents, so the run's model is only for those that can use it.
-    shared = settings.model and settings.model.partition(":")[0] in adapter.providers
-    written = settings.workers.get(name)
-    if written and written.allow and not written.is_external and name not in VENDORS:
-        callers = (*callers, Permissions(written.allow))  # for a coder, that list is a limit
-    terms = AgentOptions(
-        model or named.model or (settings.model if shared else None),
+    # One plan may mix agents, so the run's model applies only to agents that can use it.
+    use_run_model = settings.model and settings.model.partition(":")[0] in adapter.providers
+    declared = settings.workers.get(name)
+    if declared and declared.allow and not declared.is_external and name not in VENDORS:
+        callers = (*callers, Permissions(declared.allow))  # a coder's list restricts commands
+    options = AgentOptions(
+        model or named.model or (settings.model if use_run_model else None),
         named.max_turns or settings.max_turns,
         read_only,
         checks,
@@ -88,7 +88,9 @@ def external_agent(
         named.state,
         EVERY_TOOL if named.tools is None else EVERY_TOOL.intersection(named.tools),
     )
-    return ExternalAgent(name, adapter, terms, briefing(terms, named.instructions), settings.prices)
+    return ExternalAgent(
+        name, adapter, options, briefing(options, named.instructions), settings.prices
+    )
 
 
 def _adapter(named: NamedWorker) -> Adapter:
