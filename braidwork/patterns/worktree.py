@@ -12,6 +12,7 @@ from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError
 from braidwork.core.events import Notice, TaskChanged
+from braidwork.core.files import locked
 from braidwork.core.worker import Result, Task, Worker, require_worker
 from braidwork.patterns.graph import Outputs
 from braidwork.patterns.reporting import announcer, summary_of
@@ -34,9 +35,16 @@ class Merged:
     head: str
     landings: dict[str, Landing]
     refs: dict[str, str]
-    """Where each task's work is, landed or not. A task that wrote nothing has none."""
+    """The ref of each task's work, landed or not. A task that wrote nothing has none."""
     summaries: dict[str, str]
-    """What each worker said."""
+    """Each worker's output as text, clipped."""
+    outputs: dict[str, Any]
+    """Each worker's output, whole and with its type."""
+
+
+def lock_file(repo: Repository, id: str) -> Path:
+    """Return the file that is locked while a `worktree` worker runs, so that `clean` skips it."""
+    return repo.common_dir / "braidwork" / "worktree-locks" / id
 
 
 def worktree(
@@ -53,7 +61,7 @@ def worktree(
     sandbox_network: bool | None = None,
     name: str = "worktree",
 ) -> Worker:
-    """A worker that does each task in a worktree of its own, and lands them on a new branch.
+    """Make a worker that does each task in its own worktree, and merges them onto a new branch.
 
     `tasks` maps ids to prompts, or to `(another_worker, prompt)`. Without it, they come from the
     task's `input`; and without that, the prompt is the one task. Inside another workspace, and
@@ -66,7 +74,7 @@ def worktree(
         _assignments(worker, tasks)
     asked = {"mode": sandbox, "writable": sandbox_writable, "network": sandbox_network}
     policy: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
-    Policy(**policy)  # so that a mistake raises now
+    Policy(**policy)  # validate now, not when the worker runs
     return _Worktree(name, worker, tasks, repo, check, setup, base, jobs, policy)
 
 
@@ -94,56 +102,60 @@ class _Worktree:
         else:
             repo = await Repository.discover(Path(self.repo or "."))
             base = await repo.require_commit(self.base)
-        workspace = await RunWorkspace.open(
-            repo,
-            new_run_id(),
-            base,
-            check=self.check,
-            setup=self.setup,
-            sandbox=await self._sandbox(repo, ctx),
-            on_verdict=announcer(ctx),
-        )
-        unfinished = {id: Landing(id, "stopped", reason="It did not finish.") for id in work}
-        merged = Merged(workspace.names.branch, base, base, unfinished, {}, {})
-        ctx.so_far = Result(merged)
-        results = await self._weave(workspace, work, merged, ctx)
-        if outer:
-            await outer.apply(base, merged.head)
+        run_id, sandbox = new_run_id(), await self._sandbox(repo, ctx)
+        async with locked(lock_file(repo, run_id)):
+            workspace = await RunWorkspace.open(
+                repo,
+                run_id,
+                base,
+                check=self.check,
+                setup=self.setup,
+                sandbox=sandbox,
+                on_verdict=announcer(ctx),
+            )
+            unfinished = {id: Landing(id, "stopped", reason="It did not finish.") for id in work}
+            merged = Merged(workspace.names.branch, base, base, unfinished, {}, {}, {})
+            ctx.so_far = Result(merged)
+            results = await self._run_tasks(workspace, work, merged, ctx)
+            if outer:
+                await outer.apply(base, merged.head)
 
         if blocked := next((one for one in results if one.stop == "blocked"), None):
             return Result(merged, "blocked", blocked.error)
-        held = [one for one in merged.landings.values() if one.status not in ("merged", "empty")]
-        if held:
-            return Result(merged, "failed", " ".join(f"{one.id}: {one.reason}" for one in held))
+        unmerged = [
+            one for one in merged.landings.values() if one.status not in ("merged", "empty")
+        ]
+        if unmerged:
+            return Result(merged, "failed", " ".join(f"{one.id}: {one.reason}" for one in unmerged))
         return Result(merged)
 
     async def _sandbox(self, repo: Repository, ctx: Context) -> Sandbox:
         if isinstance(ctx.workspace, Slot):
-            usual = asdict(ctx.workspace.pool.sandbox.policy)
+            defaults = asdict(ctx.workspace.pool.sandbox.policy)
         else:
-            usual = {"mode": os.environ.get("BRAIDWORK_SANDBOX") or "auto"}
-        sandbox = await Sandbox.choose(repo, Policy(**{**usual, **self.policy}))
+            defaults = {"mode": os.environ.get("BRAIDWORK_SANDBOX") or "auto"}
+        sandbox = await Sandbox.choose(repo, Policy(**{**defaults, **self.policy}))
         if sandbox.why_not:
             ctx.emit(Notice(ctx.span, f"Commands run with no sandbox. {sandbox.why_not}."))
         return sandbox
 
-    async def _weave(
+    async def _run_tasks(
         self,
         workspace: RunWorkspace,
         work: Mapping[str, tuple[Worker, Task]],
         merged: Merged,
         ctx: Context,
     ) -> list[Result]:
-        """Keeps `merged` up to date as it goes, so that it is true however this ends."""
+        """Run and land the tasks. `merged` is updated at each step, in case of cancellation."""
         results: list[Result] = []
         ready: list[Candidate] = []
-        slots, queue_turn = anyio.Semaphore(self.jobs), anyio.Lock()
+        slots, queue_lock = anyio.Semaphore(self.jobs), anyio.Lock()
 
-        def tell(landing: Landing) -> None:
+        def record(landing: Landing) -> None:
             merged.landings[landing.id], merged.head = landing, workspace.queue.head
             ctx.emit(TaskChanged(ctx.span, landing.id, landing.status, landing.reason))
 
-        async def do(id: str, worker: Worker, task: Task) -> None:
+        async def run_one(id: str, worker: Worker, task: Task) -> None:
             slot = None
             try:
                 async with slots, workspace.slot_for(id, workspace.queue.head) as slot:
@@ -156,19 +168,19 @@ class _Worktree:
             if slot and slot.used_stash:
                 ctx.emit(Notice(ctx.span, f"Task {id}: {USED_STASH}"))
             results.append(result)
-            merged.summaries[id] = summary_of(result)
+            merged.outputs[id], merged.summaries[id] = result.output, summary_of(result)
             if not (result.ok and commit):
-                tell(Landing(id, "empty" if result.ok else "failed", reason=result.error or ""))
+                record(Landing(id, "empty" if result.ok else "failed", reason=result.error or ""))
                 return
             message = workspace.names.message(id, task.prompt, merged.summaries[id])
             ready.append(Candidate(id, commit, message))
-            async with queue_turn:  # whoever gets the turn lands all that is ready by then
+            async with queue_lock:  # the lock's holder lands every task that is ready
                 batch, ready[:] = ready[:], []
-                await workspace.queue.land(batch, tell)
+                await workspace.queue.land(batch, record)
 
         async with anyio.create_task_group() as group:
             for id, (worker, task) in work.items():
-                group.start_soon(do, id, worker, task)
+                group.start_soon(run_one, id, worker, task)
         return results
 
 

@@ -1,11 +1,12 @@
-"""One of the SDK's agents, as a worker. The SDK takes a second to import, so that waits for use."""
+"""An SDK agent as a worker. The SDK takes a second to import, so it is imported on first use."""
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from braidwork.agents.agent import DEFAULT_MAX_TURNS
+from braidwork.agents.loop import open_conversation
 from braidwork.agents.prices import Price
 from braidwork.core.budget import Budget, require_positive
 from braidwork.core.context import Context
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class OpenAIAgent:
-    """The SDK's own runner runs it, with its tools, handoffs and guardrails."""
+    """Runs an `agents.Agent` on the SDK's runner, with its tools, handoffs and guardrails."""
 
     agent: agents.Agent[Any]
     _: KW_ONLY
@@ -26,7 +27,7 @@ class OpenAIAgent:
     price: Price | None = None
     run_config: agents.RunConfig | None = field(default=None, repr=False)
     export_traces: bool = False
-    """Whether the SDK may hand its traces to its processors, which by default means OpenAI."""
+    """Whether the SDK may export its traces, which by default go to OpenAI."""
 
     def __post_init__(self) -> None:
         import agents
@@ -44,15 +45,23 @@ class OpenAIAgent:
         return self.agent.handoff_description or ""
 
     async def run(self, task: Task, ctx: Context) -> Result:
+        import agents
+
         from braidwork.agents.openai_agents.running import run_agent
 
-        return await run_agent(self, task, ctx)
+        open_conversation(task, ctx)
+        config = self.run_config or agents.RunConfig()
+        if not self.export_traces:
+            config = replace(config, tracing_disabled=True)
+        ran = await run_agent(self.agent, config, self.price, self.max_turns, ctx)
+        last = self if ran.last_agent is self.agent else replace(self, agent=ran.last_agent)
+        return Result(ran.final_output, history=list(ctx.history), last_worker=last)
 
     @staticmethod
     def tools(*tools: Tool, budget: Budget | None = None) -> list[agents.Tool]:
-        """Our tools for an SDK agent, with those that come along, as the reader of cut results.
+        """Convert braidwork tools, and companions such as `read_more`, for an SDK agent.
 
-        `budget` is for each call. Inside an `OpenAIAgent`, that worker's budget holds as well.
+        `budget` is for each call. Inside an `OpenAIAgent`, that worker's budget applies too.
         """
         from braidwork.agents.openai_agents.tools import function_tools
 
