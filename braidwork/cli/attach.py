@@ -1,7 +1,6 @@
 """Shows a run while it goes on, and then its report, whichever process or backend has it."""
 
 import signal
-from collections.abc import Callable
 from functools import partial
 
 import anyio
@@ -13,7 +12,6 @@ from braidwork.cli.terminal.signals import SAVING, interruptible
 from braidwork.cli.views.live.stream import streaming
 from braidwork.cli.views.live.view import viewing
 from braidwork.cli.views.report import exit_code, plan_lines, show_report
-from braidwork.core.events import Event
 from braidwork.orchestrator.backend import Observer
 from braidwork.orchestrator.run import Run
 from braidwork.orchestrator.storage.report import report_of, was_interrupted

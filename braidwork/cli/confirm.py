@@ -5,27 +5,22 @@ import os
 import shlex
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
 
-from braidwork.orchestrator.run import Run
 from braidwork.agents.external.worker import ExternalAgent
-from braidwork.orchestrator.preflight import Consent, Launch
-from braidwork.orchestrator.storage.journal import POLL_SECONDS
-from braidwork.core.errors import FatalError
-from braidwork.cli.views.report import settings_lines
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from braidwork.cli.terminal.console import agree, ask, complain, forget_typing, line, show
 from braidwork.cli.terminal.screen import aside
-from braidwork.cli.views.report import plan_lines
-from braidwork.core.errors import UserError
-from braidwork.orchestrator.config import trust
+from braidwork.cli.views.report import plan_lines, settings_lines
+from braidwork.core.errors import FatalError, UserError
 from braidwork.orchestrator.config.plan import Plan, PlanTask, write_plan
 from braidwork.orchestrator.config.settings import FILE_NAME
-from braidwork.orchestrator.storage.journal import Journal, Question
-from braidwork.orchestrator.storage.runs import StoredRun
+from braidwork.orchestrator.preflight import Consent, Launch
+from braidwork.orchestrator.run import Run
+from braidwork.orchestrator.storage.journal import POLL_SECONDS, Question
 
 Tasks = tuple[PlanTask, ...]
 

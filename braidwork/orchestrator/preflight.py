@@ -171,7 +171,9 @@ async def for_request(
 
 async def for_replay(run: StoredRun, ignore: Sequence[str]) -> Launch:
     if names := run.journal.header.python_workers:
-        cause = f"Run {run.id} had Python objects for workers ({few(names)}), and they are not here."
+        cause = (
+            f"Run {run.id} had Python objects for workers ({few(names)}), and they are not here."
+        )
         raise UserError(cause, hint="`braidwork trace --content` shows what was said.")
     header, planned = header_of_replay(run, ignore)
     await run.repo.require_commit(header.base)

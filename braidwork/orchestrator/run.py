@@ -232,7 +232,9 @@ class Run:
         plan, stored = read_plan(path), self.stored
         if plan.given() or plan.goal:
             cause = f"{path}: only the tasks can change once the run has started."
-            raise UserError(cause, hint="Remove the settings, or say no and start again with flags.")
+            raise UserError(
+                cause, hint="Remove the settings, or say no and start again with flags."
+            )
         launch = Launch(stored.repo, stored.journal.header, objects=self._objects)
         tasks = await preflight.expanded_tasks(launch, plan, str(path))
         await self._backend.prepare(replace(launch, tasks=tasks), Consent())

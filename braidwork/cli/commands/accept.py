@@ -21,10 +21,9 @@ from braidwork.cli.views.progress import check_line
 from braidwork.cli.views.report import acceptance
 from braidwork.core.errors import UserError
 from braidwork.core.text import few, plural
-from braidwork.orchestrator import accept as accepting
 from braidwork.orchestrator.accept import Accepted
 from braidwork.orchestrator.review.findings import RESOLVERS, way_out
-from braidwork.orchestrator.storage.report import Report, report_of
+from braidwork.orchestrator.storage.report import Report
 from braidwork.orchestrator.storage.runs import StoredRun
 
 

@@ -1,22 +1,15 @@
 """The commands that act on a run from any terminal: stop, approve and deny."""
 
-import shlex
 from dataclasses import asdict
 from typing import Annotated
 
-import anyio
 from cyclopts import Parameter
 
-from braidwork.orchestrator.run import Run
-from braidwork.orchestrator.storage.journal import Question
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.terminal.console import show, show_json
 from braidwork.cli.views.report import show_report
-from braidwork.core.errors import UserError
-from braidwork.orchestrator.config.loader import nearest
-from braidwork.orchestrator.scheduling.state import UNENDED
-from braidwork.orchestrator.storage.report import report_of
-from braidwork.orchestrator.storage.runs import StoredRun, open_run
+from braidwork.orchestrator.run import Run
+from braidwork.orchestrator.storage.journal import Question
 
 TaskId = Annotated[str | None, Parameter(metavar="ID")]
 All = Annotated[bool, Parameter(name="--all", help="Answer every question.")]

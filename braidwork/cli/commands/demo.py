@@ -8,18 +8,17 @@ from pathlib import Path
 
 import anyio
 
-from braidwork.orchestrator.run import Run
 from braidwork.cli import attach
-from braidwork.cli.confirm import AtTerminal
-from braidwork.orchestrator.preflight import Launch
-from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.cli.commands import demo_script
+from braidwork.cli.confirm import AtTerminal
 from braidwork.cli.options import COMMON, Common
 from braidwork.cli.terminal.console import Exit, show
-from braidwork.cli.views.report import settings_lines
 from braidwork.core.messages import text_of
 from braidwork.core.model import Request
 from braidwork.orchestrator.config.settings import Settings
+from braidwork.orchestrator.execution.python_objects import PythonObjects
+from braidwork.orchestrator.preflight import Launch
+from braidwork.orchestrator.run import Run
 from braidwork.orchestrator.storage.journal import Header
 from braidwork.testing import Reply, ScriptedModel
 from braidwork.workspaces.repository import Repository

@@ -2,13 +2,12 @@
 
 from dataclasses import asdict
 
-from braidwork.orchestrator.run import refresh_all
 from braidwork.cli.options import COMMON, Common
 from braidwork.cli.terminal.console import Exit, line, show, show_json
 from braidwork.core.text import plural
 from braidwork.orchestrator import clean as cleaning
 from braidwork.orchestrator.doctor import examine
-from braidwork.orchestrator.storage.runs import run_ids
+from braidwork.orchestrator.run import refresh_all
 
 STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 

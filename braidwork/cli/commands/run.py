@@ -4,44 +4,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import anyio
 from cyclopts import Parameter
 
-from braidwork.orchestrator.run import Run, approved, preview
 from braidwork.cli import attach, background
 from braidwork.cli.confirm import AtTerminal
-from braidwork.orchestrator.backend import Observer
-from braidwork.orchestrator.preflight import RunRequest
-from braidwork.cli.terminal.console import warn
-from braidwork.cli.views.report import show_started
-from braidwork.cli.commands import worker
 from braidwork.cli.options import COMMON, FLAGS, Address, Base, Common, Flags, RunName
-from braidwork.cli.terminal.console import Exit, agree, complain, is_attended, show, show_json
-from braidwork.cli.terminal.screen import aside, open_screen
+from braidwork.cli.terminal.console import Exit, complain, is_attended, show, show_json, warn
+from braidwork.cli.terminal.screen import open_screen
 from braidwork.cli.terminal.signals import interruptible
 from braidwork.cli.views.format import cost
-from braidwork.cli.views.live.entries import entry_of, stored_entries
-from braidwork.cli.views.live.stream import streaming
-from braidwork.cli.views.live.view import viewing
 from braidwork.cli.views.progress import ProgressLines
 from braidwork.cli.views.report import (
-    exit_code,
     plan_lines,
     settings_lines,
-    show_report,
+    show_started,
     source_lines,
 )
 from braidwork.core import redaction
-from braidwork.core.errors import FatalError, UserError, innermost
-from braidwork.core.model import Model
-from braidwork.core.traces.records import Record
-from braidwork.orchestrator.config.plan import PlanTask, ensure_writable, write_plan
-from braidwork.orchestrator.execution.registry import WorkerRegistry
-from braidwork.orchestrator.run import make_plan
-from braidwork.orchestrator.storage.journal import JournalError
-from braidwork.orchestrator.storage.report import report_of
-from braidwork.orchestrator.storage.runs import StoredRun, new_run, open_run
-from braidwork.orchestrator.storage.trace_recovery import recover_trace
+from braidwork.core.errors import UserError
+from braidwork.orchestrator.backend import Observer
+from braidwork.orchestrator.config.plan import ensure_writable, write_plan
+from braidwork.orchestrator.preflight import RunRequest
+from braidwork.orchestrator.run import Run, approved, make_plan, preview
 
 File = Parameter(metavar="FILE")
 Yes = Annotated[bool, Parameter(alias="-y", help="Do not ask before starting.")]

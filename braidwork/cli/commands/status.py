@@ -1,26 +1,18 @@
 """The `status` command."""
 
-from collections.abc import Callable
-
-import anyio
 from rich.text import Text
 
-from braidwork.orchestrator.run import Run, refresh_all
 from braidwork.cli import attach
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.terminal.console import Exit, line, show, warn
-from braidwork.cli.terminal.signals import interruptible
 from braidwork.cli.views.format import STYLES
-from braidwork.cli.views.live.entries import stored_entries
-from braidwork.cli.views.live.stream import streaming
-from braidwork.cli.views.live.view import viewing
-from braidwork.cli.views.report import exit_code, show_report, was_interrupted
+from braidwork.cli.views.report import show_report
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few, one_line
-from braidwork.core.traces.records import Record
+from braidwork.orchestrator.run import Run, refresh_all
 from braidwork.orchestrator.storage.journal import JournalError
 from braidwork.orchestrator.storage.report import Report, report_of
-from braidwork.orchestrator.storage.runs import StoredRun, open_run, run_ids
+from braidwork.orchestrator.storage.runs import open_run, run_ids
 from braidwork.workspaces.git import GitError
 from braidwork.workspaces.repository import Repository
 

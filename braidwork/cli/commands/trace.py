@@ -4,17 +4,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from braidwork.orchestrator.run import Run, preview_replay
 from braidwork.cli import attach
 from braidwork.cli.confirm import AtTerminal
-from braidwork.cli.terminal.console import warn
 from braidwork.cli.options import COMMON, Common, RunName
-from braidwork.cli.terminal.console import Exit, show, show_json
-from braidwork.cli.views.report import settings_lines
+from braidwork.cli.terminal.console import Exit, show, show_json, warn
 from braidwork.cli.views.trace import transcript_lines, tree_lines
 from braidwork.core.traces.span_tree import roots_of
-from braidwork.orchestrator.review.review import require_task
 from braidwork.orchestrator.review.transcripts import Transcripts
+from braidwork.orchestrator.run import Run, preview_replay
 from braidwork.orchestrator.storage.trace_recovery import whole_trace
 
 

@@ -1,29 +1,17 @@
 """The `worker` command, which makes this machine a Temporal worker."""
 
-import signal
 import time
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import anyio
 from cyclopts import Parameter
 
-from braidwork.orchestrator.temporal.backend import ensure_sdk
-from braidwork.cli.confirm import put_questions
-from braidwork.cli.options import Address, Common
-from braidwork.cli.terminal.console import Exit, is_attended, show, warn
-from braidwork.cli.terminal.signals import SAVING, interruptible
-from braidwork.cli.views.live.entries import stored_entries
-from braidwork.cli.views.live.stream import streaming
-from braidwork.cli.views.live.view import viewing
-from braidwork.cli.views.report import exit_code, show_report, show_started, was_interrupted
-from braidwork.core.errors import UserError
+from braidwork.cli.options import Address
+from braidwork.cli.terminal.console import show
+from braidwork.cli.terminal.signals import interruptible
 from braidwork.core.text import plural
-from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.config.settings import from_environment, from_flags
-from braidwork.orchestrator.scheduling.facts import Planned
-from braidwork.orchestrator.storage.report import report_of
-from braidwork.orchestrator.storage.runs import StoredRun
+from braidwork.orchestrator.temporal.backend import ensure_sdk
 
 
 def worker(
@@ -55,5 +43,3 @@ async def _work(address: str | None, jobs: int) -> None:
 
 def _log(text: str) -> None:
     show(f"{time.strftime('%H:%M:%S')} {text}", stderr=True)
-
-

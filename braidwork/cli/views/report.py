@@ -7,7 +7,6 @@ from dataclasses import asdict
 
 from rich.text import Text
 
-from braidwork.orchestrator.preflight import Launch
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.cli.options import Common
 from braidwork.cli.terminal.console import Exit, line, show, show_json
@@ -16,9 +15,9 @@ from braidwork.core.redaction import Redactor
 from braidwork.core.text import few, one_line, plural
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.config.settings import DEFAULT_MODEL
+from braidwork.orchestrator.preflight import Launch
 from braidwork.orchestrator.review.findings import way_out
 from braidwork.orchestrator.storage.report import Report, TaskReport
-from braidwork.orchestrator.storage.runs import StoredRun
 
 LISTED = 40
 """How many tasks of one kind are listed. The rest are only counted."""

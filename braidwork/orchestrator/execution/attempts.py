@@ -217,7 +217,9 @@ class Attempts:
             return None  # a repair began on another machine, and had saved nothing yet
         reentry = Reentry.into(history)
         # If it was waiting for approval, its next call had not begun. Only our coder can redo it.
-        is_ours = (task.spec.worker or self.registry.settings.worker) not in self.registry.objects.workers
+        is_ours = (
+            task.spec.worker or self.registry.settings.worker
+        ) not in self.registry.objects.workers
         if reentry and is_ours and self.journal.has_asked(task.spec.id):
             coder = task_worker(self.registry, task.spec, speaker, reentry)
             return _Assignment(begun, coder, Task("", history=reentry.history))

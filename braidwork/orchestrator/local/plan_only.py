@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from braidwork.core.context import Context, RunScope
 from braidwork.core.tool import Finish
 from braidwork.core.worker import Result, Task
+from braidwork.orchestrator.backend import Observer
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.execution.otel import exporting
-from braidwork.orchestrator.execution.registry import WorkerRegistry
-from braidwork.orchestrator.backend import Observer
 from braidwork.orchestrator.planning.planner import Planner
 from braidwork.orchestrator.preflight import Launch
 from braidwork.orchestrator.scheduling.state import State

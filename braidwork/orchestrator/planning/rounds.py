@@ -15,9 +15,7 @@ from braidwork.orchestrator.execution.runtime import Runtime
 from braidwork.orchestrator.planning.planner import Planner
 from braidwork.orchestrator.scheduling.facts import Fact, Planned
 from braidwork.orchestrator.scheduling.state import State
-from braidwork.orchestrator.storage.journal import PLANNER, Journal
-from braidwork.orchestrator.storage.recorder import Recorder
-from braidwork.workspaces.run_workspace import RunWorkspace
+from braidwork.orchestrator.storage.journal import PLANNER
 
 Tasks = tuple[PlanTask, ...]
 
@@ -63,7 +61,9 @@ class Planning:
         if self.orchestrator.state.rounds:
             news = f"{self.preface} {self._summary()}"
             task = Task(news, history=self.runtime.journal.conversation(PLANNER)[1])
-        async with self.runtime.workspace.pool.lease(self.runtime.workspace.queue.head, role="bare") as slot:
+        async with self.runtime.workspace.pool.lease(
+            self.runtime.workspace.queue.head, role="bare"
+        ) as slot:
             planner = Planner(
                 self.runtime.registry,
                 slot,
@@ -81,7 +81,9 @@ class Planning:
         return self._cut_short or self._conclude(result)
 
     async def _fill_pool(self) -> None:
-        await self.runtime.workspace.pool.fill(self.runtime.workspace.queue.head, self.slots_to_fill)
+        await self.runtime.workspace.pool.fill(
+            self.runtime.workspace.queue.head, self.slots_to_fill
+        )
         self._filled.set()
 
     def _conclude(self, result: Result) -> Result:

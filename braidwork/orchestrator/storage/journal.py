@@ -306,7 +306,9 @@ class Journal:
         """Store a command, and return its number."""
         with self.transaction():
             body = json.dumps(_COMMAND.dump_python(command))
-            return self._db.execute("INSERT INTO commands (body) VALUES (?)", (body,)).lastrowid or 0
+            return (
+                self._db.execute("INSERT INTO commands (body) VALUES (?)", (body,)).lastrowid or 0
+            )
 
     def pending_commands(self) -> dict[int, Command]:
         """The commands that have yet to be applied, by number."""

@@ -116,7 +116,9 @@ class TemporalBackend:
         async with _client_for(run) as client:
             async with _syncing(client, warn):
                 if warn and client.no_workers and run.is_remote:
-                    warn(f"No worker listens to the queue {client.cluster.queue}, so the run waits.")
+                    warn(
+                        f"No worker listens to the queue {client.cluster.queue}, so the run waits."
+                    )
                 yield
             if not warn:
                 await client.sync()

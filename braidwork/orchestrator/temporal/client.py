@@ -17,8 +17,8 @@ from braidwork.core.errors import UserError
 from braidwork.core.events import Span
 from braidwork.core.files import locked
 from braidwork.orchestrator.execution.registry import WorkerRegistry
-from braidwork.orchestrator.scheduling.facts import RunOpened
 from braidwork.orchestrator.scheduling.commands import Stop
+from braidwork.orchestrator.scheduling.facts import RunOpened
 from braidwork.orchestrator.storage.journal import POLL_SECONDS, Cluster
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.temporal import connection, payloads
@@ -126,7 +126,9 @@ class RunClient:
         if not ending:
             with anyio.CancelScope(shield=True):
                 await self._send_commands(id)
-        elif ending.stop == "interrupted":  # it was cut short, so no log entry will say that it ended
+        elif (
+            ending.stop == "interrupted"
+        ):  # it was cut short, so no log entry will say that it ended
             self._copy.close(ending, time.time())
         if self._stopping:
             raise UserError(f"The run was told to stop. {trouble.cause}", hint=trouble.hint)

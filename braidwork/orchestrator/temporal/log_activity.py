@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from braidwork.orchestrator.execution.attempts import AWAITS_APPROVAL
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Fact, Halted, Paused, TaskStopped
+from braidwork.orchestrator.scheduling.policy import with_decision
+from braidwork.orchestrator.scheduling.scheduler import step
 from braidwork.orchestrator.temporal import checkpoints, payloads
 from braidwork.orchestrator.temporal.checkpoints import ActivityState, Checkpoint
 from braidwork.orchestrator.temporal.payloads import (
@@ -14,8 +16,6 @@ from braidwork.orchestrator.temporal.payloads import (
     PendingWrites,
 )
 from braidwork.orchestrator.temporal.run_log import LogEntry, LostActivity, RunLog
-from braidwork.orchestrator.scheduling.policy import with_decision
-from braidwork.orchestrator.scheduling.scheduler import step
 from braidwork.workspaces.remote import Rejected, RemoteError
 
 LATE_RESULT_SECONDS = 1800
@@ -53,9 +53,7 @@ async def _entry_for(log: RunLog, pending: PendingWrites) -> LogEntry:
     if pending.halt:  # first, or the end of one task would start the next
         _tell(entry, Halted(pending.halt.error or pending.halt.stop))
     entry.delivered = [one.stint for one in pending.deliveries if one.stint]
-    missed = [
-        loss for loss in log.losses.values() if entry.time < loss.time + LATE_RESULT_SECONDS
-    ]
+    missed = [loss for loss in log.losses.values() if entry.time < loss.time + LATE_RESULT_SECONDS]
     wanted = [*entry.delivered, *(loss.stint for loss in missed)]
     pushed = await checkpoints.fetch(log.remote, log.names, wanted)
     for completion in pending.deliveries:
@@ -128,7 +126,9 @@ def _outcome(log: RunLog, completion: Completion, standing: ActivityState) -> At
     outcome = standing.outcome
     if completion.last:
         base = log.head
-        return outcome or AttemptEnded(completion.task, "interrupted", base, error="It was stopped.")
+        return outcome or AttemptEnded(
+            completion.task, "interrupted", base, error="It was stopped."
+        )
     if not (outcome and outcome.stopped):
         return outcome
     asks = None in standing.asked.values() or outcome.error == AWAITS_APPROVAL

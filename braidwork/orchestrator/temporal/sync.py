@@ -8,9 +8,9 @@ from braidwork.core.traces.json_lines import JsonLines
 from braidwork.core.traces.trace import CALLS, CONTENT, EVENTS
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
-from braidwork.orchestrator.storage.report import outcome_of
 from braidwork.orchestrator.scheduling.scheduler import Announce, replay, step
 from braidwork.orchestrator.scheduling.state import State
+from braidwork.orchestrator.storage.report import outcome_of
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.temporal.checkpoints import Checkpoint, decode, refs_folder
 from braidwork.orchestrator.temporal.payloads import Ending
@@ -80,7 +80,10 @@ class LocalCopy:
                 for verdict in checkpoint.verdicts:
                     journal.note_verdict(*verdict)
                 if checkpoint.speaker and checkpoint.stint not in self._lost:
-                    said = journal.conversation(checkpoint.task)[1][: checkpoint.said_before] + checkpoint.said
+                    said = (
+                        journal.conversation(checkpoint.task)[1][: checkpoint.said_before]
+                        + checkpoint.said
+                    )
                     journal.start_conversation(checkpoint.task, checkpoint.speaker, said)
                 for name in (CONTENT, CALLS, EVENTS):
                     if name in checkpoint.trace:

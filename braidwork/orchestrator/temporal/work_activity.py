@@ -31,7 +31,6 @@ from braidwork.orchestrator.temporal.run_log import RunLog
 from braidwork.orchestrator.temporal.uploader import Uploader
 from braidwork.workspaces.git import GitError
 from braidwork.workspaces.remote import Rejected, RemoteError
-from braidwork.workspaces.run_workspace import RunWorkspace
 
 DEPTH = 2
 """The depth of the orchestrator's span on the local backend."""
@@ -127,7 +126,9 @@ class ActivityRun:
     def _account(self, settings: Settings) -> Account:
         """The run's account, as if all but this activity's allocation were spent."""
         account = Account(settings.budget)
-        others = Amount(settings.max_tokens or 0, settings.max_budget_usd or 0) - self.activity.share
+        others = (
+            Amount(settings.max_tokens or 0, settings.max_budget_usd or 0) - self.activity.share
+        )
         account.charge(Usage(others.tokens, cost_usd=others.usd))
         return account
 

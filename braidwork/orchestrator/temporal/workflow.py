@@ -122,7 +122,11 @@ class RunWorkflow:
         task = state.tasks.get(id)
         if duty == "plan" or (task and (task.spec.prompt or task.repair == "coder")):
             concurrent = min(state.options.jobs, len(state.running) + len(state.ready))
-            if not (share := self._allocator.allocate(concurrent, last_allocation=self._last_allocation.get(key))):
+            if not (
+                share := self._allocator.allocate(
+                    concurrent, last_allocation=self._last_allocation.get(key)
+                )
+            ):
                 return
         self._started += 1
         silence = self._input.silence
@@ -234,4 +238,8 @@ def _failure_of(
             amount = Amount(**spent)  # it may be in no checkpoint, so the run log must record it
             return message, ActivityResult(amount), amount if amount.tokens else None
         case _:
-            return "The last one stopped sending heartbeats.", ActivityResult(activity.share), activity.share
+            return (
+                "The last one stopped sending heartbeats.",
+                ActivityResult(activity.share),
+                activity.share,
+            )

@@ -4,7 +4,6 @@ from braidwork.core.events import Event
 from braidwork.core.redaction import Redactor
 from braidwork.core.text import one_line
 from braidwork.core.traces.records import Record, split
-from braidwork.orchestrator.storage.runs import StoredRun
 
 GIST_OF = {"tool_started": "input", "task_changed": "detail", "notice": "text"}
 """For each type of record, the content that its gist is made from."""

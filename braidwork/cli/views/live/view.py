@@ -11,11 +11,11 @@ from braidwork.cli.options import Common
 from braidwork.cli.terminal.console import console, show
 from braidwork.cli.terminal.screen import Screen, aside, open_screen
 from braidwork.cli.views.live.board import Board
+from braidwork.cli.views.live.entries import entry_of
 from braidwork.cli.views.live.frame import frame
 from braidwork.cli.views.progress import ProgressLines
-from braidwork.core.traces.records import Record, event_of
 from braidwork.core.events import Event
-from braidwork.cli.views.live.entries import entry_of
+from braidwork.core.traces.records import Record, event_of
 from braidwork.orchestrator.storage.runs import StoredRun
 
 LEAST_PAUSE = 0.125

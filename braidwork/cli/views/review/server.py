@@ -4,23 +4,19 @@ import hashlib
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import anyio
 import anyio.to_thread
 import pydantic
 import uvicorn
+from anyio.abc import TaskGroup, TaskStatus
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from braidwork.orchestrator.run import Run
-from braidwork.orchestrator.backend import Observer
-from anyio.abc import TaskGroup, TaskStatus
-from braidwork.core.errors import UserError
-from dataclasses import field
 from braidwork.agents.bridge import Bridge
 from braidwork.cli.commands.accept import resolutions
 from braidwork.cli.options import Common
@@ -29,12 +25,13 @@ from braidwork.cli.terminal.signals import interruptible
 from braidwork.cli.views.progress import ProgressLines
 from braidwork.cli.views.review.page import policy, render
 from braidwork.core.context import RunScope
-from braidwork.core.errors import BraidworkError
+from braidwork.core.errors import BraidworkError, UserError
 from braidwork.core.redaction import Redactor
 from braidwork.core.text import plural
 from braidwork.orchestrator.accept import Accepted
+from braidwork.orchestrator.backend import Observer
 from braidwork.orchestrator.review.review import review_of
-from braidwork.orchestrator.storage.runs import StoredRun
+from braidwork.orchestrator.run import Run
 
 LOOPBACK = "127.0.0.1"
 HEADERS = {
