@@ -1,4 +1,4 @@
-"""All that a program can depend on, a line for each thing."""
+"""What the code offers to programs, in the format of `surface.txt`: one line for each thing."""
 
 import dataclasses
 import inspect
@@ -21,11 +21,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES if page.stem != "architecture")
 CODE_IN_MANUAL = " ".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.DOTALL))
 DOCUMENTED = set(re.findall(r"--[a-z-]+|-[A-Za-z]\b|\w+", CODE_IN_MANUAL))
-PRIVATE = re.compile(
-    r"Context\.(?!deps|span|delegate$|delegate\((worker|task|budget)\b)|Coder.task_check|Price\.of"
-    r"|Task\.text|Tool\.call|Trace\.calls|\w+Error\.stop"
-)
-"""The manual has these words, but of other things."""
+INTERNAL = set(re.findall(r"^[^#\s].*", Path(__file__).with_name("internal.txt").read_text(), re.M))
 
 
 def public_objects():
@@ -51,10 +47,18 @@ def parameters_of(value):
 
 
 def python():
-    return {line for line in _python() if not PRIVATE.match(line)}
+    """The Python API, without what `internal.txt` lists."""
+    return {line for line in python_with_internals() if not subjects_of(line) & INTERNAL}
 
 
-def _python():
+def subjects_of(line):
+    """What a line describes: `Task.text`, or both `Trace.events` and `Trace.events(after)`."""
+    if found := re.match(r"(.+)\(\**(\w+)=?\)", line):
+        return {found[1], f"{found[1]}({found[2]})"}
+    return {line}
+
+
+def python_with_internals():
     handed_out = {"worktree().output": Merged, "worktree().output.landings[]": Landing}
     for name, value in (public_objects() | handed_out).items():
         yield name
@@ -67,12 +71,12 @@ def _python():
 
 
 def _members(cls):
-    """An attribute is public only if the manual names it."""
+    """Every attribute and method whose name has no leading underscore."""
     names = set(dir(cls)) - set(dir(Exception)) | set(getattr(cls, "__annotations__", ()))
     if dataclasses.is_dataclass(cls):
         names |= {field.name for field in dataclasses.fields(cls)}
     names |= set(re.findall(r"self\.(\w+)(?:: [^=\n]+)? =", inspect.getsource(cls)))
-    return [name for name in names & DOCUMENTED if not name.startswith("_")]
+    return [name for name in names if not name.startswith("_")]
 
 
 def _signature(name, value):

@@ -6,10 +6,15 @@ from pathlib import Path
 
 import pytest
 
+import braidwork
 from tests.release import surface
 from tests.release.surface import DOCUMENTED, MANUAL, PAGES, ROOT
 
 RECORD = Path(__file__).with_name("surface.txt")
+UNDECIDED = (
+    "These are new. To promise them, document them and run with --record-surface. Otherwise add a "
+    "leading underscore, or list them in tests/release/internal.txt."
+)
 
 
 def test_nothing_public_goes_missing_or_is_added_unawares(cli, request):
@@ -20,13 +25,26 @@ def test_nothing_public_goes_missing_or_is_added_unawares(cli, request):
     if request.config.getoption("--record-surface"):
         RECORD.write_text("".join(f"{line}\n" for line in sorted(offered)))
     else:
-        assert sorted(offered - recorded) == [], "To promise these for good: --record-surface."
+        assert sorted(offered - recorded) == [], UNDECIDED
 
 
-def test_the_manual_has_every_public_name_and_parameter():
-    words = {name: name.rpartition(".")[2] for name in surface.public_objects()}
-    for line in surface.python():
-        if found := re.search(r"\((\w+)=\)", line):
+def test_each_internal_name_exists():
+    existing = set().union(*map(surface.subjects_of, surface.python_with_internals()))
+    assert sorted(surface.INTERNAL - existing) == [], "Remove these from internal.txt."
+
+
+def test_a_new_attribute_is_noticed_whether_or_not_the_manual_has_its_name(monkeypatch):
+    before = surface.python()
+    for name in ("unheard_of", "prompt", "_hidden"):
+        monkeypatch.setattr(braidwork.Budget, name, None, raising=False)
+    assert surface.python() - before == {"Budget.unheard_of", "Budget.prompt"}
+
+
+def test_the_manual_has_every_public_name_attribute_and_parameter():
+    from_dict = {f"ToolCall.{name}" for name in dir(dict)}
+    words = {}
+    for line in surface.python() - from_dict:
+        if found := re.search(r"(\w+)(=\))?$", line.partition(" ")[0]):
             words[line] = found[1]
     assert [thing for thing, word in words.items() if word not in DOCUMENTED] == []
 
