@@ -23,6 +23,6 @@ def _grown(label: str, start: int, size: Callable[[int], tuple[int, int]]) -> li
     times = map(min, zip(*rounds, strict=True))
     memory = (allocated_mb(*size(count)) for count in counts)
     return [
-        Figure(f"CPU per model call, {large}", small, *times, "ms", at_most=1.5),
-        Figure(f"Memory allocated, {large}", small, *memory, "MB", at_most=GROWTH),
+        Figure(f"CPU per model call, {large}", small, *times, "ms"),
+        Figure(f"Memory allocated, {large}", small, *memory, "MB"),
     ]

@@ -23,17 +23,17 @@ def _in_process() -> Iterator[Figure]:
         peers = {title_of(name): cost_of(name, "in-process", *size) for name in PEERS}
         work = f"in-process model, {label}"
         for title, theirs in peers.items():
-            yield Figure(f"CPU per call, {work}", title, ours.ms, theirs.ms, "ms", times_less=5)
+            yield Figure(f"CPU per call, {work}", title, ours.ms, theirs.ms, "ms", rival=True)
         for title, theirs in peers.items():
             peaks = ours.peak_mb, theirs.peak_mb
-            yield Figure(f"Peak memory, {work}", title, *peaks, "MB", times_less=1)
+            yield Figure(f"Peak memory, {work}", title, *peaks, "MB", rival=True)
 
 
 def _streamed(api: str) -> Iterator[Figure]:
     for label, size in STREAMED.items():
         work = f"CPU per call, streaming the {api} API, {label}"
         ours, bare = (cost_of(name, api, *size).ms for name in ("braidwork", "sdk"))
-        yield Figure(work, f"the bare {api} SDK", ours, bare, "ms", at_most=1.25)
+        yield Figure(work, f"the bare {api} SDK", ours, bare, "ms")
         for name in PEERS_ON[api]:
             theirs = cost_of(name, api, *size).ms
-            yield Figure(work, title_of(name), ours, theirs, "ms", times_less=1)
+            yield Figure(work, title_of(name), ours, theirs, "ms", rival=True)

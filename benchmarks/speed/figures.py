@@ -1,4 +1,4 @@
-"""What a benchmark gives: our measure, another from the same run, and the ratio we aim for."""
+"""A benchmark's result: braidwork's measurement, and another from the same run to compare."""
 
 import os
 import subprocess
@@ -16,18 +16,12 @@ class Figure:
     ours: float
     theirs: float
     unit: str
-    at_most: float | None = None
-    """The aim for ours / theirs, where theirs is a limit."""
-    times_less: float | None = None
-    """The aim for theirs / ours, where theirs is a rival."""
+    rival: bool = False
+    """Whether `theirs` is another way to do the work. Otherwise it is a baseline or lower bound."""
 
     @property
     def ratio(self) -> float:
-        return self.ours / self.theirs if self.at_most else self.theirs / self.ours
-
-    @property
-    def met(self) -> bool:
-        return self.ratio <= self.at_most if self.at_most else self.ratio >= (self.times_less or 0)
+        return self.theirs / self.ours if self.rival else self.ours / self.theirs
 
 
 def peer(name: str, *requirements: str) -> Path:

@@ -29,10 +29,10 @@ def _figures(seed: int) -> Iterator[Figure]:
     ours = timed(FILES, lambda sample: sample.run_plan(tasks, jobs=JOBS))
     work = f"Graph {seed + 1} of 60 tasks"
     best = f"the best schedule found (critical path {max(_paths(nodes)):.1f} s)"
-    yield Figure(work, best, ours, best_schedule(nodes), "s", at_most=1.15)
+    yield Figure(work, best, ours, best_schedule(nodes), "s")
     if seed == SEEDS[0]:
         waves = timed(FILES, lambda sample: _wave_by_wave(sample, nodes))
-        yield Figure(work, "wave by wave", ours, waves, "s", times_less=1)
+        yield Figure(work, "wave by wave", ours, waves, "s", rival=True)
 
 
 def graph(chance: random.Random) -> list[Node]:

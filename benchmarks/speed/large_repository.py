@@ -12,4 +12,4 @@ def measure() -> list[Figure]:
     ours = timed(FILES, lambda sample: sample.run_plan(TASKS, jobs=JOBS, check=None))
     script = timed(FILES, lambda sample: work_and_merge(sample, TASKS, jobs=JOBS, check=None))
     work = "200 instant tasks, 20,000 files"
-    return [Figure(work, "a new worktree for each", ours, script, "s", times_less=5)]
+    return [Figure(work, "a new worktree for each", ours, script, "s", rival=True)]

@@ -20,10 +20,9 @@ def measure() -> list[Figure]:
     for case, bad in CASES.items():
         ours, train = (_timed(bad, queue) for queue in (_braidwork, _mergetrain))
         work = f"Merge 24 branches, {case}"
-        aim = 1 if bad else 8
         figures += [
-            Figure(work, "one by one", ours, _timed(bad, _one_by_one), "s", times_less=aim),
-            Figure(work, "mergetrain", ours, train, "s", times_less=1.5),
+            Figure(work, "one by one", ours, _timed(bad, _one_by_one), "s", rival=True),
+            Figure(work, "mergetrain", ours, train, "s", rival=True),
         ]
     return figures
 

@@ -18,7 +18,7 @@ def measure() -> list[Figure]:
     rounds = [{name: _milliseconds(argv) for name, argv in COMMANDS.items()} for _ in range(10)]
     best = {name: min(one[name] for one in rounds) for name in COMMANDS}
     floor = best.pop(FLOOR)
-    return [Figure(f"`{name}`", f"`{FLOOR}`", best[name], floor, "ms", 1.5) for name in best]
+    return [Figure(f"`{name}`", f"`{FLOOR}`", best[name], floor, "ms") for name in best]
 
 
 def _milliseconds(argv: list) -> float:

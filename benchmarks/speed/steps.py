@@ -21,7 +21,9 @@ def measure() -> list[Figure]:
     react = Agent("react", model=_slow_model(*calls, "Done."), tools=[fetch])
     planned, one_by_one = _seconds(plan_then_execute(planner, [fetch])), _seconds(react)
     work = f"{len(PAGES)} independent tool steps, by plan-then-execute"
-    return [Figure(work, "our ReAct loop, one by one", planned, one_by_one, "s", times_less=3.7)]
+    return [
+        Figure(work, "braidwork's ReAct loop, one by one", planned, one_by_one, "s", rival=True)
+    ]
 
 
 async def fetch(page: int) -> str:

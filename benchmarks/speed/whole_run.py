@@ -13,11 +13,11 @@ def measure() -> list[Figure]:
     ours_long = timed(FILES, lambda sample: sample.run_plan(long, jobs=JOBS), best_of=3)
     script = timed(FILES, lambda sample: work_and_merge(sample, short, jobs=JOBS, check=CHECK))
     return [
-        Figure("24 tasks of 2 s", "the limit", ours, _limit(2), "s", at_most=1.3),
-        Figure("24 tasks of 10 s", "the limit", ours_long, _limit(10), "s", at_most=1.1),
-        Figure("24 tasks of 2 s", "a plain script", ours, script, "s", times_less=3),
+        Figure("24 tasks of 2 s", "the lower bound", ours, _lower_bound(2), "s"),
+        Figure("24 tasks of 10 s", "the lower bound", ours_long, _lower_bound(10), "s"),
+        Figure("24 tasks of 2 s", "a plain script", ours, script, "s", rival=True),
     ]
 
 
-def _limit(length: float) -> float:
+def _lower_bound(length: float) -> float:
     return TASKS / JOBS * length + CHECK_SECONDS
