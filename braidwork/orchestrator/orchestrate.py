@@ -71,12 +71,14 @@ class _Orchestrate:
             await outer.apply(report.base, report.head)
         if report.status == "done":
             return Result(report)
-        return Result(report, "failed" if ended.ok else _stop_of(ended, report), _why(report))
+        return Result(report, _stop_of(ended, report, ctx), _why(report))
 
 
-def _stop_of(ended: Result, report: Report) -> Stop:
-    is_spent = any(task.status == "stopped" and task.stop == "budget" for task in report.tasks)
-    return "budget" if is_spent else ended.stop
+def _stop_of(ended: Result, report: Report, ctx: Context) -> Stop:
+    if any(task.status == "stopped" and task.stop == "budget" for task in report.tasks):
+        limit = ctx.account.exhausted()
+        return limit.stop if limit else "budget"
+    return "failed" if ended.ok else ended.stop
 
 
 def _why(report: Report) -> str:

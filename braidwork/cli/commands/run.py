@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from braidwork.cli import attach, background
-from braidwork.cli.confirm import AtTerminal
+from braidwork.cli.confirm import AtTerminal, interview
 from braidwork.cli.options import COMMON, FLAGS, Address, Base, Common, Flags, RunName
 from braidwork.cli.terminal.console import Exit, complain, is_attended, show, show_json, warn
 from braidwork.cli.terminal.screen import open_screen

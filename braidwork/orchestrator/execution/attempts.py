@@ -142,6 +142,8 @@ class Attempts:
                 result = self._explained(result, id, attempt.scope, seconds)
             elif result and result.stop == "failed":
                 result = self._unless_machine_fault(result)
+            elif result and result.stop == "max_turns" and ctx.account.exhausted():
+                result = replace(result, stop="budget")  # the limit was not the task's own
             with anyio.CancelScope(shield=True):
                 fact = await self._outcome(task, job.begun, result, used, ctx)
             del self.running[id]

@@ -37,7 +37,7 @@ def task_worker(
 
 @dataclass(frozen=True)
 class TaskWorker:
-    """The agent is built only when it runs, because coders can hand off to one another in a circle."""
+    """The agent is built only when it runs, as coders can hand off to one another in a circle."""
 
     name: str
     registry: WorkerRegistry

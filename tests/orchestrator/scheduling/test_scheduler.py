@@ -1,4 +1,5 @@
 import copy
+from unittest.mock import patch
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,8 +7,10 @@ from hypothesis import strategies as st
 from braidwork.core.text import count_tokens
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.execution.prompts import run_summary, task_brief, with_comments
+from braidwork.orchestrator.scheduling import policy
 from braidwork.orchestrator.scheduling.facts import (
     AttemptEnded,
+    AttemptStarted,
     Landed,
     Planned,
     RunOpened,
@@ -28,7 +31,7 @@ class Driver:
         self.started = self.plan(needs)
 
     def tell(self, fact):
-        self.facts.append(fact)
+        self.facts.append(fact := policy.with_decision(self.state, fact))
         self.state, self.actions = step(self.state, fact)
         return [action.id for action in self.actions if isinstance(action, Attempt)]
 
@@ -202,6 +205,32 @@ def test_any_order_of_events_and_crashes_keeps_the_rules(needs, jobs, overlap, r
     for id, status in run.statuses.items():
         assert (status == "skipped") == (not set(needs[id]) <= set(merged))
     assert replay(run.facts) == run.state
+
+
+@settings(max_examples=150)
+@given(graphs(), st.integers(1, 4), st.integers(0, 30), st.randoms(use_true_random=False))
+def test_a_journal_means_the_same_under_another_policy(needs, jobs, steps, random):
+    run = Driver(needs, jobs, repairs=2, overlap=True)
+    for _ in range(steps):
+        if run.state.idle:
+            run.open(retry_failed=random.random() < 0.3)
+        elif (
+            id := random.choice([*run.state.running, *sorted(run.state.landing)])
+        ) in run.state.landing:
+            run.land(id, random.choice(["merged", "conflict", "check_failed"]))
+        elif run.state.tasks[id].begun:
+            run.end(id, random.choice(["done", "done", "done", "failed", "budget"]))
+        else:
+            run.tell(AttemptStarted(id, "base", None, None))
+    facts = [*run.facts, RunOpened(0, 2, True)]  # with no jobs, so that nothing starts
+    with patch.multiple(
+        policy,
+        urgency=lambda state, id: (not state.tasks[id].finished, -state.rank[id][1]),
+        may_overlap=lambda state: False,
+        _next_repair=lambda *_: "none",
+    ):
+        later = replay(facts)
+    assert later.tasks == replay(facts).tasks
 
 
 @settings(max_examples=20)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from braidwork.orchestrator.config.plan import MAX_TASKS, PlanTask
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Landed, Paused, Planned, RunOpened
+from braidwork.orchestrator.scheduling.policy import with_decision
 from braidwork.orchestrator.scheduling.scheduler import Announce, step
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.temporal import log_activity
@@ -41,7 +42,7 @@ def test_the_scheduler_chooses_the_same_without_the_text(data):
         RunOpened(2, 2, any_of(True, False), attended=True),
     ]
     while facts:
-        whole, actions = step(whole, fact := facts.pop())
+        whole, actions = step(whole, fact := with_decision(whole, facts.pop()))
         slim, same = step(slim, *unpack(pack([fact])))
         assert choices(actions) == choices(same)
         assert bool(whole.halted) == bool(slim.halted)

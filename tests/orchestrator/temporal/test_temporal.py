@@ -7,11 +7,9 @@ import sys
 import anyio
 import pytest
 
-from braidwork.cli.commands import worker as attending
-from braidwork.orchestrator.review.desk import Desk
-from braidwork.orchestrator.storage.runs import open_run
-from braidwork.orchestrator.temporal import client, payloads
-from braidwork.workspaces.repository import Repository
+from braidwork import Run, UserError
+from braidwork.orchestrator.temporal import backend, client, payloads
+from braidwork.testing import ScriptedModel
 from tests.support.anthropic_server import KEY, use
 from tests.support.cli import Terminal, by_task, said_last
 from tests.support.processes import eventually
@@ -128,7 +126,7 @@ def test_a_shallow_clone_is_told_how_to_push(cli, repo, temporal, tmp_path):
     assert ran.code == 2 and "git fetch --unshallow" in ran.err
 
 
-def test_stints_that_keep_failing_stop_the_run(cli, remote, temporal):
+def test_activities_that_keep_failing_stop_the_run(cli, remote, temporal):
     refuse(remote, 'echo "$1" | grep -q /stints/')
     ran = cli.run({"a": "true"}, *temporal)
     assert (ran.code, ran.statuses) == (1, {"a": "stopped"})
@@ -138,20 +136,20 @@ def test_stints_that_keep_failing_stop_the_run(cli, remote, temporal):
 
 def test_a_task_that_a_reviewer_sends_back_goes_to_the_workers(cli, repo, temporal, model):
     async def send_back():
-        with open_run(await Repository.discover(repo.path)) as run:
-            async with anyio.create_task_group() as group:
-                return await Desk(run, group, print).send_back("a", "Call it good.")
+        run = await Run.open(repo.path)
+        await run.send_back("a", "Call it good.")
+        return await run.execute()
 
     model.script = by_task(a=[use("write", path="good", content="x"), "Done."])
     assert cli.run({"a": "exit 1"}, *temporal).statuses == {"a": "failed"}
-    assert not anyio.run(send_back).obstacle
+    assert anyio.run(send_back).status == "done"
     assert "Call it good." in said_last(model.requests[0])
     assert cli("status", "--json").statuses == {"a": "merged"}
 
 
 def test_with_no_worker_it_says_so_and_the_run_can_be_taken_back(cli, afar, monkeypatch):
     monkeypatch.setenv("TEMPORAL_TASK_QUEUE", "deserted")
-    monkeypatch.setattr(attending, "WORKER_SECONDS", 0.1)
+    monkeypatch.setattr(backend, "WORKER_SECONDS", 0.1)
     monkeypatch.setattr(client, "RECONNECT_SECONDS", 0.1)
     ran = cli.run({"a": "touch a"}, *afar)
     assert ran.code == 2
@@ -184,3 +182,23 @@ def test_the_sdk_is_an_extra_that_names_itself(cli):
     script = f"{hide}; assert main({local}) == 0; sys.exit(main(['worker']))"
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (ran.returncode, "braidwork[temporal]" in ran.stderr) == (2, True), ran.stderr
+
+
+@pytest.mark.parametrize("loop", ["trio", "asyncio"])
+def test_python_executes_and_accepts_a_run_and_gets_its_events(repo, temporal, model, loop):
+    model.script = by_task(a=[use("write", path="a", content="a"), "Done."])
+    where = {"temporal": temporal[1], "remote": temporal[3]}
+    plan, events = {"tasks": [{"id": "a", "prompt": "Go."}]}, []
+
+    async def main():
+        with pytest.raises(UserError, match="cannot be sent to Temporal's workers: model"):
+            await Run.create(repo.path, plan=plan, model=ScriptedModel([]), **where)
+        job = await Run.create(repo.path, plan=plan, check="true", **where)
+        report = await job.execute(on_event=events.append)
+        await job.accept()
+        return report
+
+    report = anyio.run(main, backend=loop)
+    assert report.status == "done" and (repo.path / "a").exists()
+    assert [e.arguments["path"] for e in events if e.type == "tool_started"] == ["a"]
+    assert sum(e.usage.tokens for e in events if e.type == "charged") == report.usage.tokens

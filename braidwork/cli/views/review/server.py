@@ -174,13 +174,21 @@ class _Actions:
         return _say(f"Your comment went to {task}.")
 
     async def _resume(self, task_status: TaskStatus[None]) -> None:
-        observer = Observer(
-            ProgressLines(self.run.stored.redactor),
-            on_start=task_status.started,
-            interrupt=self._new_scope(),
-            is_leaving=lambda: True,
-        )
-        await self.run.attend(observer)
+        progress, has_started = ProgressLines(self.run.stored.redactor), False
+
+        def on_start() -> None:
+            nonlocal has_started
+            has_started = True
+            task_status.started()
+
+        try:
+            await self.run.attend(
+                Observer(progress, on_start, interrupt=self._new_scope(), is_leaving=lambda: True)
+            )
+        except BraidworkError as error:
+            if not has_started:
+                raise
+            _say(str(error))  # the request has been answered, and the server must stay up
 
 
 def _app(actions: _Actions, gate: _Gate, bridge: Bridge) -> Starlette:
