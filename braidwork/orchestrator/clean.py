@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from posixpath import dirname
 
 from braidwork.core.errors import BraidworkError, UserError
 from braidwork.core.files import try_lock
@@ -21,7 +22,7 @@ from braidwork.workspaces.slots.provision import Provision
 from braidwork.workspaces.slots.state import remove
 
 RUNNING = "it is still running"
-RUN_REF = re.compile(r"refs/(?:heads/braidwork|braidwork|braidwork-attempts)/(\d{6}-\d{6}-\w{5})\b")
+RUN_REF = re.compile(r"refs/(?:heads/braidwork|braidwork(?:-attempts)?)/(\d{6}-\d{6}-\w{5})(/|$)")
 
 
 @dataclass
@@ -51,10 +52,9 @@ async def clean(repo: Repository, only: str | None, *, force: bool) -> Cleaned:
             cleaned.kept[str(checkout.path)] = "it is your own worktree"
     for id in ids:
         try:
-            if id in from_pattern:  # its branch is a program's result, so force must name it
-                reason = await _remove_pattern_refs(repo, id, force and bool(only))
-            else:
-                reason = await _remove_run(repo, id, force)
+            # The pattern's branch is some program's result, so `force` needs its id.
+            forced = force and (bool(only) or id not in from_pattern)
+            reason = await _remove(repo, id, forced, id in from_pattern)
         except BraidworkError as error:
             reason = error.cause.rstrip(".")
         if reason:
@@ -64,60 +64,46 @@ async def clean(repo: Repository, only: str | None, *, force: bool) -> Cleaned:
     return cleaned
 
 
-async def _remove_pattern_refs(repo: Repository, id: str, force: bool) -> str | None:
-    """Delete the branch and refs of one `worktree()` call, or return the reason to keep them."""
-    names = RunRefs(id)
-    if not (lock := try_lock(lock_file(repo, id))):
-        return RUNNING
-    try:
-        if holder := await holder_of(repo, names.branch):
-            return f"its branch is checked out in {holder.path}"
-        refs = {ref: at for place in names.prefixes for ref, at in (await repo.refs(place)).items()}
-        for ref, commit in refs.items():
-            if not (force or await _is_merged(repo, names, ref, commit)):
-                return f"{ref} has unmerged work; `braidwork clean {id} --force` removes it"
-        await repo.delete(list(refs))
-        remove(lock_file(repo, id))
-    finally:
-        lock.release()
-    return None
-
-
-async def _is_merged(repo: Repository, names: RunRefs, ref: str, commit: str) -> bool:
-    """Check that a user's branch has this commit, or the commit that its task landed as."""
-    tasks = await repo.git(
-        "rev-list", "--no-commit-header", f"--format=%(trailers:key={TASK_TRAILER},valueonly)",
-        f"--grep=^{RUN_TRAILER}: {names.run}$", "--exclude=braidwork/*", "--branches", f"^{commit}",
-    )  # fmt: skip
-    for task in filter(None, tasks.split("\n")):
-        if ref == names.ref(task) or ref.startswith(f"{names.archive(task)}/"):
-            return True
-    return await repo.is_on_a_branch(commit)
-
-
-async def _remove_run(repo: Repository, id: str, force: bool) -> str | None:
+async def _remove(repo: Repository, id: str, force: bool, from_pattern: bool) -> str | None:
     """Delete a run's refs and folder, or return the reason to keep them."""
     names, folder = RunRefs(id), runs_folder(repo) / id
+    needed = None
     try:
-        with open_run(repo, id) as run:
-            if run.live:
-                return RUNNING
-            needed = None if force else await _reason_to_keep(run)
+        if not from_pattern:
+            with open_run(repo, id) as run:
+                if run.live:
+                    return RUNNING
+                needed = None if force else await _reason_to_keep(run)
     except JournalError:
         needed = None if force else "its journal cannot be read"
     if holder := await holder_of(repo, names.branch):
         return f"its branch is checked out in {holder.path}"
     if acceptances.fast_forward_of(repo, id).unfinished:  # its folder has the user's backup
         return "an accept of it was interrupted; `accept` finishes that, and `discard` undoes it"
-    if needed:
-        return f"{needed}; `braidwork clean {id} --force` removes it"
-    if not (lock := try_lock(folder / "lock")):
+    if not (lock := try_lock(lock_file(repo, id) if from_pattern else folder / "lock")):
         return RUNNING
     try:
-        await repo.delete([ref for place in names.prefixes for ref in await repo.refs(place)])
-        remove(folder)
+        refs = {ref: at for place in names.prefixes for ref, at in (await repo.refs(place)).items()}
+        if from_pattern and not force:
+            needed = await _unmerged_ref(repo, names, refs)
+        if needed:
+            return f"{needed}; `braidwork clean {id} --force` removes it"
+        await repo.delete(list(refs))
+        remove(lock_file(repo, id) if from_pattern else folder)
     finally:
         lock.release()
+    return None
+
+
+async def _unmerged_ref(repo: Repository, names: RunRefs, refs: dict[str, str]) -> str | None:
+    """Name a ref whose work is on no user branch, either itself or as its task's landed commit."""
+    listing = f"--format=%(trailers:key={TASK_TRAILER},valueonly)", "--no-commit-header"
+    landed = f"--grep=^{RUN_TRAILER}: {names.run}$", "--exclude=braidwork/*", "--branches"
+    for ref, commit in refs.items():
+        tasks = (await repo.git("rev-list", *listing, *landed, f"^{commit}")).splitlines()
+        merged = any(ref == names.ref(id) or dirname(ref) == names.archive(id) for id in tasks)
+        if not (merged or await repo.is_on_a_branch(commit)):
+            return f"{ref} has unmerged work"
     return None
 
 

@@ -70,9 +70,8 @@ class Fork:
 
         result = chosen.result
         if self.choose == "all":
-            return Result(
-                [copy.result for copy in copies], result.stop, result.error, history=result.history
-            )
+            results = [copy.result for copy in copies]
+            return Result(results, result.stop, result.error, history=result.history)
         # Unless there was a handoff, the conversation continues with the fork, not with one copy.
         return replace(result, last_worker=None) if result.last_worker is self.worker else result
 

@@ -58,9 +58,8 @@ class Graph:
             ctx.so_far = latest.get(self.answer or "", last)
             if (at := await self._next_worker(at, last)) is None:
                 break
-            step = replace(
-                task, input=Outputs(given | {name: r.output for name, r in latest.items()})
-            )
+            outputs = {name: result.output for name, result in latest.items()}
+            step = replace(task, input=Outputs(given | outputs))
         else:
             error = f"The graph had not ended after {self.max_steps:,} steps."
             last = replace(last, stop="max_turns", error=error)

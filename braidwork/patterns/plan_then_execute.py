@@ -138,9 +138,7 @@ class PlanThenExecute:
         wrappers = [*ctx.tree.wrappers, *getattr(self.planner, "wrappers", ())]
         work = _Execution(self.tools, wrappers, ctx)
         read = partial(read_plan, tools=self.tools, done=work.values, max_steps=self.max_steps)
-        listed = (
-            as_text([tool.name, tool.description, tool.schema]) for tool in self.tools.values()
-        )
+        listed = (as_text([one.name, one.description, one.schema]) for one in self.tools.values())
         how = "\n".join([PLAN, *listed])
 
         note = how
@@ -184,9 +182,8 @@ class _Execution(Wrapper):
             steps = [step for step in steps if step not in ready]
             if finish := await self._run_parallel(ready):
                 return finish
-        self._log += [
-            f"{step.id}: {step.tool} was not run: it needs one that failed." for step in steps
-        ]
+        for step in steps:
+            self._log.append(f"{step.id}: {step.tool} was not run: it needs one that failed.")
         return None
 
     async def _run_parallel(self, steps: list[Step]) -> Finish | None:

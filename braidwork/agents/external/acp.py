@@ -18,7 +18,7 @@ from braidwork.agents.external.adapter import Adapter, Job, json_object
 from braidwork.agents.external.template import split_command
 from braidwork.agents.external.transcript import Transcript
 from braidwork.core.context import Context
-from braidwork.core.errors import UserError, describe
+from braidwork.core.errors import Stop, UserError, describe
 from braidwork.core.messages import ToolCall
 from braidwork.core.processes.run import Completed
 from braidwork.core.usage import Usage
@@ -36,6 +36,11 @@ except ImportError:
 GREETING_SECONDS = 120
 LOGIN_NEEDED = -32000
 CONTINUE = "That was not allowed. Go on with your task without it."
+STOPS: dict[str, tuple[Stop, str]] = {
+    "end_turn": ("done", ""),
+    "refusal": ("refused", "The model refused the task."),
+    "max_turn_requests": ("max_turns", "It used all its turns."),
+}
 
 
 @dataclass
@@ -110,7 +115,8 @@ class _Client:
 
     async def converse(self, transport: _Transport) -> None:
         try:
-            self._record_stop(await self.bridge.run_on_asyncio(self._prompt(transport)))
+            reason = await self.bridge.run_on_asyncio(self._prompt(transport))
+            self.transcript.end(*STOPS.get(reason, ("failed", f"It stopped early ({reason}).")))
         except ConnectionError:
             pass  # the agent exited; its exit code and stderr give the cause
         except acp.RequestError as error:
@@ -154,25 +160,10 @@ class _Client:
             read, written = used.cached_read_tokens or 0, used.cached_write_tokens or 0
             output = used.output_tokens + (used.thought_tokens or 0)
             tokens = max(used.total_tokens - output, used.input_tokens), output
-            cost = (
-                max(self._cost - (self.transcript.session_usage.cost_usd or 0), 0)
-                if self._cost
-                else None
-            )
+            charged = self.transcript.session_usage.cost_usd or 0
+            cost = max(self._cost - charged, 0) if self._cost else None
             # Agents differ on whether this counts the last call, the prompt or the session.
             self.transcript.charge(Usage(*tokens, cost, read, written, turns=1, estimated=True))
-
-    def _record_stop(self, stop_reason: str) -> None:
-        transcript = self.transcript
-        match stop_reason:
-            case "end_turn":
-                transcript.end()
-            case "refusal":
-                transcript.end("refused", "The model refused the task.")
-            case "max_turn_requests":
-                transcript.end("max_turns", "It used all its turns.")
-            case other:
-                transcript.end("failed", f"It stopped early ({other}).")
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         if self._listening:
@@ -213,15 +204,11 @@ class _Client:
                 if call.get("status", "pending") != "pending":  # pending input may be partial
                     transcript.tool_started(id, call.get("kind", "other"), arguments_of(call))
                 if call.get("status") in ("completed", "failed"):
-                    parts = (
-                        part.get("content", {}) for part in self._calls.pop(id).get("content", ())
-                    )
-                    output = "\n".join(part.get("text", "") for part in parts)
+                    parts = self._calls.pop(id).get("content", ())
+                    output = "\n".join(part.get("content", {}).get("text", "") for part in parts)
                     transcript.charge(Usage(turns=1))
                     transcript.tool_ended(id, output, failed=call["status"] == "failed")
-                    transcript.enforce_limits(
-                        transcript.calls, max_turns=self.job.options.max_turns
-                    )
+                    transcript.enforce_limits(transcript.calls, self.job.options.max_turns)
 
     def _merged(
         self, update: schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
@@ -265,12 +252,7 @@ async def permitted(call: dict[str, Any], job: Job, ctx: Context) -> bool:
         if kind == "execute" and "ask" not in rulings:  # other kinds ask for more than running it
             return True
         kind, arguments = "bash", {"command": command}
-    question: ToolCall = {
-        "type": "tool_call",
-        "id": call["tool_call_id"],
-        "name": kind,
-        "arguments": arguments,
-    }
+    question = ToolCall(type="tool_call", id=call["tool_call_id"], name=kind, arguments=arguments)
     return await ctx.approve(question)
 
 

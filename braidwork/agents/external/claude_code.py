@@ -42,13 +42,9 @@ class ClaudeCode(JsonLines):
 
     def logged_in(self) -> bool:
         # On macOS the token is in the keychain, and only the account's name is in a file.
-        return bool(
-            os.environ.get(SUBSCRIPTION_TOKEN)
-            or json_file(folder("CLAUDE_CONFIG_DIR", ".claude") / ".credentials.json").get(
-                "claudeAiOauth"
-            )
-            or json_file(folder("CLAUDE_CONFIG_DIR", "") / ".claude.json").get("oauthAccount")
-        )
+        tokens = json_file(folder("CLAUDE_CONFIG_DIR", ".claude") / ".credentials.json")
+        account = json_file(folder("CLAUDE_CONFIG_DIR", "") / ".claude.json").get("oauthAccount")
+        return bool(os.environ.get(SUBSCRIPTION_TOKEN) or tokens.get("claudeAiOauth") or account)
 
     def command(self, job: Job) -> Program:
         options, home = job.options, folder("CLAUDE_CONFIG_DIR", ".claude")
@@ -67,10 +63,7 @@ class ClaudeCode(JsonLines):
             "--resume": job.session,
         }
         argv = [self.program, *HEADLESS.split(), *USERS_SETTINGS_ONLY.split()]
-        argv += [
-            "--tools",
-            ",".join(TOOLS[kind] for kind in TOOLS if kind in options.enabled_tools),
-        ]
+        argv += ["--tools", ",".join(TOOLS[one] for one in TOOLS if one in options.enabled_tools)]
         argv += [word for flag, value in flags.items() if value for word in (flag, str(value))]
         names = (SUBSCRIPTION_TOKEN, "ANTHROPIC_CUSTOM_HEADERS")
         env = {name: os.environ[name] for name in names if name in os.environ}

@@ -26,10 +26,10 @@ class External:
 
     In a workspace it edits that workspace's files. With no workspace it only answers: the three
     named agents run read-only in the current folder, and an ACP agent runs in an empty one.
+    The options other than `name` are those of a `[workers.NAME]` table in braidwork.toml.
     """
 
     agent: str | None = None
-    """One of "claude-code", "codex" and "opencode"."""
     _: KW_ONLY
     acp: str | None = None
     """In place of `agent`: a command that starts an agent with the Agent Client Protocol."""
@@ -38,15 +38,12 @@ class External:
     description: str = ""
     instructions: str = ""
     model: str | None = None
-    """`PROVIDER:NAME`. By default the agent chooses."""
     max_turns: int | None = None
     allow: Sequence[str] = ()
     ask: Sequence[str] = ()
     deny: Sequence[str] = ()
     keys: Sequence[str] = ()
-    """Names of the API key variables that the agent gets even if it has a login."""
     state: Sequence[str | Path] = ()
-    """More folders that the agent may write to in the sandbox."""
 
     def __post_init__(self) -> None:
         if bool(self.agent) == bool(self.acp) or (self.agent and self.agent not in VENDORS):
@@ -54,10 +51,7 @@ class External:
                 f"External cannot run agent={self.agent!r} with acp={self.acp!r}. Name one of "
                 f"{', '.join(map(repr, VENDORS))}, or pass only acp='COMMAND' for an ACP agent."
             )
-        try:
-            program = self.agent or Path(split_command(self.acp or "")[0]).name
-        except ValueError as error:
-            raise ValueError(f"Cannot run acp={self.acp!r}: {error}.") from None
+        program = self.agent or Path(split_command(self.acp or "")[0]).name
         object.__setattr__(self, "name", self.name or program)
         for key in ("allow", "ask", "deny", "keys", "state"):
             given = getattr(self, key)

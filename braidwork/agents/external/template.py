@@ -22,7 +22,7 @@ SCRIPT_HINT = """pass it as an argument, as in: sh -c 'tool "$1" | tee log' sh {
 def split_command(command: str) -> list[str]:
     """Split a command into words. Raises ValueError if a prompt in it could be run as code."""
     if not (words := shlex.split(command)) or PROMPT in words[0]:
-        raise ValueError("it must start with a program")
+        raise ValueError("the command must start with a program")
     for before, word in pairwise(words):
         if word in OPERATORS:
             raise ValueError(f"no shell runs it, so {word} means nothing. Put it in `sh -c '...'`")

@@ -13,7 +13,7 @@ from braidwork.agents.prices import Price, cost_of
 from braidwork.core.context import Context
 from braidwork.core.errors import OutOfTurns, Stop
 from braidwork.core.events import Notice, TextDelta, ToolStarted
-from braidwork.core.messages import assistant
+from braidwork.core.messages import Opaque, assistant
 from braidwork.core.text import clip, one_line
 from braidwork.core.usage import Usage
 
@@ -170,13 +170,8 @@ class Transcript:
 
     def _store_session(self) -> None:
         assert self.session
-        block = asdict(self.session)
-        self.ctx.remember(
-            {
-                "role": "assistant",
-                "parts": [{"type": "opaque", "provider": self.provider, "block": block}],
-            }
-        )
+        part = Opaque(type="opaque", provider=self.provider, block=asdict(self.session))
+        self.ctx.remember({"role": "assistant", "parts": [part]})
 
 
 def session_in(ctx: Context, provider: str) -> Session | None:

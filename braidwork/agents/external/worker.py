@@ -87,9 +87,7 @@ class ExternalAgent:
             raise UserError(cause, hint="Remove that `model`, or choose another worker.")
         if limits := self.unenforceable:
             cause = f"The worker {self.name} cannot be held to {limits}."
-            hint = (
-                f"`{adapter.program}` cannot enforce that limit: remove it, or change the worker."
-            )
+            hint = f"`{adapter.program}` cannot enforce that limit. Remove it or change the agent."
             raise UserError(cause, hint=hint)
         if dollar_limit and not adapter.reports_cost:
             cause = f"There is a dollar limit, but {self.name} does not report its cost."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from braidwork.agents.external import VENDORS, adapter_for
-from braidwork.agents.external.adapter import EVERY_TOOL, Adapter, AgentOptions
+from braidwork.agents.external.adapter import EVERY_TOOL, AgentOptions
 from braidwork.agents.external.worker import ExternalAgent, briefing
 from braidwork.agents.permissions import Permissions
 from braidwork.core.errors import UserError
@@ -45,8 +45,8 @@ def _may_be_provided(root: Path, path: PurePath) -> bool:
 
 def inherit_program(host: NamedWorker, named: NamedWorker, settings: Settings) -> NamedWorker:
     """Return `named` set to run on the program and account of `host`, the run's default worker."""
-    providers, usual = _adapter(host).providers, host.model or settings.model or ""
-    provider = (named.model or "").partition(":")[0]
+    providers = adapter_for(host.agent, host.acp, host.command).providers
+    provider, usual = (named.model or "").partition(":")[0], host.model or settings.model or ""
     # An agent that serves several providers may have a login for only the one in use.
     model_fits = provider in providers and (len(providers) == 1 or usual.startswith(f"{provider}:"))
     inherited = {key: getattr(host, key) for key in ("agent", "acp", "command", "keys", "state")}
@@ -72,7 +72,7 @@ def external_agent(
     read_only: bool = False,
     callers: Sequence[Permissions] = (),
 ) -> ExternalAgent:
-    adapter = _adapter(named)
+    adapter = adapter_for(named.agent, named.acp, named.command)
     # One plan may mix agents, so the run's model applies only to agents that can use it.
     use_run_model = settings.model and settings.model.partition(":")[0] in adapter.providers
     declared = settings.workers.get(name)
@@ -88,10 +88,5 @@ def external_agent(
         named.state,
         EVERY_TOOL if named.tools is None else EVERY_TOOL.intersection(named.tools),
     )
-    return ExternalAgent(
-        name, adapter, options, briefing(options, named.instructions), settings.prices
-    )
-
-
-def _adapter(named: NamedWorker) -> Adapter:
-    return adapter_for(named.agent, named.acp, named.command)
+    instructions = briefing(options, named.instructions)
+    return ExternalAgent(name, adapter, options, instructions, settings.prices)
