@@ -91,13 +91,13 @@ class ExternalAgent:
             raise UserError(cause, hint=hint)
         if dollar_limit and not adapter.reports_cost:
             cause = f"There is a dollar limit, but {self.name} does not report its cost."
-            hint = "Limit its time instead, with --timeout or Budget(seconds=)."
+            hint = "limit its time instead, with --timeout or Budget(seconds=)."
             if not model:
-                other = " Or give it a `model`." if adapter.providers else ""
-                raise UserError(cause, hint=hint + other)
+                other = "Give it a `model`, or " if adapter.providers else "Remove the limit, and "
+                raise UserError(cause, hint=other + hint)
             if cost_of(Usage(), model, self.prices.get(model)) is None:
-                other = f' Or, in a run, set [prices."{model}"] in braidwork.toml.'
-                raise UserError(f"{cause} The price of {model} is not known.", hint=hint + other)
+                other = f'For a run, set [prices."{model}"] in braidwork.toml; or '
+                raise UserError(f"{cause} The price of {model} is not known.", hint=other + hint)
 
     async def run(self, task: Task, ctx: Context) -> Result:
         self.ensure_usable(dollar_limit=ctx.account.counts_dollars)

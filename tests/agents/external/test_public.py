@@ -132,9 +132,9 @@ async def test_cancelling_ends_the_program_and_its_children(programs, tmp_path):
     ("worker", "words"),
     [
         (External("opencode"), "runs `opencode`, which is not on PATH. Install it"),
-        (External("codex"), "Budget(seconds=). Or give it a `model`."),
+        (External("codex"), "Give it a `model`, or limit its time"),
         (External("codex", model="openai:unlisted"), "price of openai:unlisted is not known"),
-        (External(acp="sh"), "sh does not report its cost. Limit its time"),
+        (External(acp="sh"), "sh does not report its cost. Remove the limit"),
         (External("codex", deny="rm *"), "`codex` cannot enforce that limit"),
     ],
 )
