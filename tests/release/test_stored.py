@@ -1,39 +1,27 @@
 """What each format's release wrote opens whole, and its run goes on to the end."""
 
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 
 from braidwork import Agent, run_sync
 from braidwork.orchestrator.storage.schema import FORMAT
 from braidwork.testing import ScriptedModel
+from tests.release.old_runs import STORED, restore, within
 from tests.support.anthropic_server import prompt_of, use
 from tests.support.cli import by_task
 
-STORED = sorted(Path(__file__).with_name("stored").iterdir())
+FORMATS = sorted(STORED.iterdir())
 
 
-@pytest.fixture(params=STORED, ids=lambda folder: f"format {folder.name}")
+@pytest.fixture(params=FORMATS, ids=lambda folder: f"format {folder.name}")
 def stored(request, repo):
-    repo.git("fetch", "--update-head-ok", request.param / "repository.bundle", "+refs/*:refs/*")
-    repo.git("reset", "--hard")
-    shutil.copytree(request.param / "runs", repo.path / ".git/braidwork/runs")
+    restore(request.param, repo)
     return request.param
 
 
-def within(now, then):
-    """Less the fields that later releases have added."""
-    if isinstance(then, dict):
-        return {key: within(now[key], value) for key, value in then.items()}
-    if isinstance(then, list):
-        return [within(*pair) for pair in zip(now, then, strict=True)]
-    return now
-
-
 def test_the_current_format_has_a_stored_run():
-    assert [folder.name for folder in STORED] == [str(n) for n in range(1, FORMAT + 1)]
+    assert [folder.name for folder in FORMATS] == [str(n) for n in range(1, FORMAT + 1)]
 
 
 def test_its_report_review_and_trace_are_as_they_were(cli, stored):
