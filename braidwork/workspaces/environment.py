@@ -1,7 +1,10 @@
-"""The environment of the programs that we start."""
+"""The environment of child processes, and the location of braidwork's cache."""
 
 import os
 import re
+from pathlib import Path
+
+import platformdirs
 
 # Inherited from a hook or an alias, these would point a worker's git at the user's checkout.
 GIT_LOCATION = frozenset(
@@ -24,7 +27,7 @@ GIT_LOCATION = frozenset(
 MODEL_KEY = re.compile(
     r"(ANTHROPIC|OPENAI|AZURE_OPENAI|CLAUDE_CODE|CODEX)_\w*(KEY|TOKEN|SECRET|HEADERS)"
 )
-NOBODY_IS_THERE = {
+NON_INTERACTIVE = {
     "EDITOR": "true",
     "VISUAL": "true",
     "GIT_EDITOR": "true",
@@ -35,9 +38,14 @@ NOBODY_IS_THERE = {
 
 
 def child_environment() -> dict[str, str]:
-    """The user's, less model keys and git's location, and with nothing that waits for a person."""
+    """Return the user's environment without model keys, git locations, editors or prompts."""
     return {
         name: value
         for name, value in os.environ.items()
         if name not in GIT_LOCATION and name != "BRAIDWORK_TASK" and not MODEL_KEY.fullmatch(name)
-    } | NOBODY_IS_THERE
+    } | NON_INTERACTIVE
+
+
+def slots_folder() -> Path:
+    """Return the cache folder that holds the slot pools of all repositories."""
+    return platformdirs.user_cache_path("braidwork").resolve()

@@ -72,7 +72,7 @@ class RunRefs:
     def archive(self, task: str) -> str:
         return f"{self.attempt_refs}/{ref_name(task)}"
 
-    def claim(self, task: str, base: str) -> SaveTarget:
+    def save_target(self, task: str, base: str) -> SaveTarget:
         return SaveTarget(base=base, ref=self.ref(task), archive=self.archive(task))
 
     def message(self, task: str | None, subject: str, body: str) -> str:

@@ -51,7 +51,9 @@ class RunWorkspace:
         self, task: str, base: str, start: str | None = None
     ) -> AbstractAsyncContextManager[Slot]:
         """A worktree whose files go to the task's ref on the way out, even if it is cancelled."""
-        return self.pool.lease(base, claim=self.names.claim(task, base), start=start, task=task)
+        return self.pool.lease(
+            base, save_to=self.names.save_target(task, base), start=start, task=task
+        )
 
 
 async def ensure_room_for_branches(repo: Repository) -> None:

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.anyio
 async def work(workspace, script, task="t", base=None):
     """Run a script in a slot, and give the slot and what it printed."""
     base = base or workspace.queue.head
-    async with workspace.pool.lease(base, claim=workspace.names.claim(task, base)) as slot:
+    async with workspace.pool.lease(base, save_to=workspace.names.save_target(task, base)) as slot:
         ran = await slot.run(script)
         assert ran.ok, ran.output
     return slot, ran.output
@@ -90,7 +90,9 @@ async def test_work_is_saved_when_the_holder_is_cancelled(repo, open_workspace):
     workspace = await open_workspace()
     base = workspace.queue.head
     with anyio.CancelScope() as scope:
-        async with workspace.pool.lease(base, claim=workspace.names.claim("t", base)) as slot:
+        async with workspace.pool.lease(
+            base, save_to=workspace.names.save_target("t", base)
+        ) as slot:
             await slot.run("echo half > draft")
             scope.cancel()
             await anyio.sleep_forever()
@@ -194,7 +196,7 @@ async def test_a_cache_that_was_deleted_is_made_again(open_workspace, home):
 async def test_a_branch_starts_from_the_files_so_far_and_can_be_adopted(repo, open_workspace):
     workspace = await open_workspace()
     base = workspace.queue.head
-    async with workspace.pool.lease(base, claim=workspace.names.claim("t", base)) as slot:
+    async with workspace.pool.lease(base, save_to=workspace.names.save_target("t", base)) as slot:
         await slot.run("echo parent > before")
         async with slot.branch() as copy:
             assert isinstance(copy, Slot) and copy.root != slot.root

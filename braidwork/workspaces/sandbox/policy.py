@@ -11,13 +11,12 @@ from typing import Literal, get_args
 
 from braidwork.core.errors import UserError
 from braidwork.core.processes.run import Completed
-from braidwork.workspaces.environment import child_environment
+from braidwork.workspaces.environment import child_environment, slots_folder
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.sandbox.backend import Backend, Confinement, Rules
 from braidwork.workspaces.sandbox.bubblewrap import Bubblewrap
 from braidwork.workspaces.sandbox.caches import caches
 from braidwork.workspaces.sandbox.landlock import Landlock
-from braidwork.workspaces.slots.state import slots_folder
 
 Mode = Literal["auto", "on", "off"]
 SHARED_MEMORY = Path("/dev/shm")
@@ -83,7 +82,7 @@ class Sandbox:
         paths = [path for path in (*self._shared, *own) if path.resolve() == path]
         return self.backend.confine(Rules(paths, frozen, self.policy.network))
 
-    def admit(self, state: Sequence[Path]) -> list[Path]:
+    def prepare_state_dirs(self, state: Sequence[Path]) -> list[Path]:
         """An agent's own folders, made if need be, as `confine` takes them."""
         paths = [Path(os.path.realpath(os.path.expanduser(path))) for path in state]  # noqa: PTH111
         for path in paths:

@@ -1,4 +1,4 @@
-"""A list of the files that setup made in a slot, to find what a task has done to them."""
+"""Lists the files that setup created in a slot, to detect what a task later does to them."""
 
 import hashlib
 import json
@@ -12,21 +12,21 @@ from braidwork.core.files import write_atomically
 from braidwork.workspaces.slots.state import Stamp, remove
 
 Inventory = dict[str, list[int]]
-"""By path: the mode, and for all but a folder the size and the time of the last change."""
-COMPILED = "__pycache__"
-CARGO_MARK = ".rustc_info.json"
-"""Marks cargo's build folder, in which cargo itself finds what is out of date."""
+"""Maps each path to its mode and, except for folders, its size and time of last change."""
+PYCACHE = "__pycache__"
+CARGO_MARKER = ".rustc_info.json"
+"""Marks cargo's build folder, which is not scanned: cargo detects stale files there itself."""
 
 
-def record(file: Path, places: Iterable[Path]) -> None:
-    write_atomically(file, json.dumps(_list(places)).encode())
+def save(file: Path, roots: Iterable[Path]) -> None:
+    write_atomically(file, json.dumps(_scan(roots)).encode())
 
 
-def restore(file: Path, places: Iterable[Path]) -> bool:
-    """Remove what was added since `record`. False if something was changed or deleted."""
+def remove_added(file: Path, roots: Iterable[Path]) -> bool:
+    """Remove files added since `save`. Returns False if a listed file was changed or deleted."""
     try:
         before: Inventory = json.loads(file.read_bytes())
-        now = _list(places)
+        now = _scan(roots)
         if any(now.get(path) != stamp for path, stamp in before.items()):
             return False
         for path in sorted(now.keys() - before.keys()):
@@ -37,7 +37,7 @@ def restore(file: Path, places: Iterable[Path]) -> bool:
 
 
 def stamps(root: Path, paths: Iterable[str]) -> dict[str, Stamp]:
-    """Of those paths that are plain files."""
+    """Return the ctime and content hash of each path that is a regular file."""
     files = {path: root / path for path in paths}
     return {
         path: (file.stat().st_ctime_ns, _digest(file))
@@ -47,7 +47,7 @@ def stamps(root: Path, paths: Iterable[str]) -> dict[str, Stamp]:
 
 
 def edited(root: Path, stamped: Mapping[str, Stamp]) -> set[str]:
-    """The files whose content is no longer what `stamps` saw."""
+    """Return the files whose content has changed since `stamps` was called."""
     found = set()
     for path, (time, digest) in stamped.items():
         with suppress(OSError):
@@ -61,18 +61,18 @@ def _digest(file: Path) -> str:
         return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
-def _list(places: Iterable[Path]) -> Inventory:
+def _scan(roots: Iterable[Path]) -> Inventory:
     found: Inventory = {}
-    paths = [str(place) for place in places]  # not Path objects: there may be 100,000
-    for path in paths:  # which grows as it is read
+    paths = [str(root) for root in roots]  # not Path objects: there may be 100,000
+    for path in paths:  # the loop appends to this list
         with suppress(FileNotFoundError):
-            about = os.lstat(path)
-            if not stat.S_ISDIR(about.st_mode):
-                # A task can set mtime back, but ctime also moves when a store is linked again.
-                changed = about.st_ctime_ns if about.st_nlink == 1 else about.st_mtime_ns
-                found[path] = [about.st_mode, about.st_size, changed]
+            info = os.lstat(path)
+            if not stat.S_ISDIR(info.st_mode):
+                # Prefer ctime, as a task can reset mtime. But each new hard link changes ctime too.
+                changed = info.st_ctime_ns if info.st_nlink == 1 else info.st_mtime_ns
+                found[path] = [info.st_mode, info.st_size, changed]
                 continue
-            found[path] = [about.st_mode]
-            if CARGO_MARK not in (names := os.listdir(path)):  # noqa: PTH208
-                paths += [f"{path}/{name}" for name in names if name != COMPILED]
+            found[path] = [info.st_mode]
+            if CARGO_MARKER not in (names := os.listdir(path)):  # noqa: PTH208
+                paths += [f"{path}/{name}" for name in names if name != PYCACHE]
     return found

@@ -1,8 +1,8 @@
-"""The git directory that commands in the sandbox use, so that none can write to the user's.
+"""A private git directory for sandboxed commands, so that they cannot write to the user's.
 
-It links to the user's refs and config, and borrows their objects through git's alternates. What
-a worker adds or commits goes to an object folder of its own. Our own git reads only its index.
-It lies inside the user's git directory, so that their `includeIf "gitdir:..."` still applies.
+It symlinks the user's refs and config, and borrows their objects through git's alternates. Objects
+that a worker adds or commits go to a separate folder. Our own git reads only the index from here.
+It is inside the user's git directory, so that their `includeIf "gitdir:..."` still applies.
 """
 
 import os
@@ -12,11 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from braidwork.core.files import write_atomically
-from braidwork.workspaces.slots import admin
-from braidwork.workspaces.slots.state import remove
+from braidwork.workspaces.slots.state import link_admin, remove, sanitize_admin
 
 LINKED = ("HEAD", "config", "hooks", "info", "refs", "reftable", "shallow")
-"""Not `logs`, without which `git stash pop` cannot take what the user has stashed."""
+"""`logs` is left out, so that `git stash pop` cannot take what the user has stashed."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class PrivateGit:
         return [self.common_dir / "objects", self.common_dir / "lfs", self.admin]
 
     def reset(self, root: Path) -> None:
-        """Drop all that commands have written, and start from the slot's real HEAD and index."""
+        """Discard all that commands wrote, and start again from the slot's real HEAD and index."""
         self.common_dir.mkdir(exist_ok=True)
         links = {name: f"../../../{name}" for name in LINKED}
         for name, target in (links | {"packed-refs": "worktrees/slot/packed-refs"}).items():
@@ -53,11 +52,11 @@ class PrivateGit:
         alternates.write_bytes(os.fsencode(self.slot_admin.parent.parent / "objects"))
         for name in ("HEAD", "index"):
             shutil.copy2(self.slot_admin / name, self.admin)
-        admin.restore(self.admin, root)
-        admin.link(root, self.admin)
+        sanitize_admin(self.admin, root)
+        link_admin(root, self.admin)
 
     def copy_packed_refs(self) -> None:
-        """Git locks this file to delete any ref, even CHERRY_PICK_HEAD, so a link will not do."""
+        """Copy `packed-refs`. A symlink fails: git locks it to delete even CHERRY_PICK_HEAD."""
         with suppress(FileNotFoundError):
             packed = (self.slot_admin.parent.parent / "packed-refs").read_bytes()
             write_atomically(self.admin / "packed-refs", packed)

@@ -1,4 +1,4 @@
-"""Making a slot fit to work in: included files, a Python environment, and the setup command."""
+"""Prepares a slot for work: included files, a Python environment, and the setup command."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
@@ -17,10 +16,9 @@ from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots import inventory, submodules
 from braidwork.workspaces.slots.python_env import USUAL_NAMES, PythonEnv, alias
 from braidwork.workspaces.slots.reuse import conversion_settings
+from braidwork.workspaces.slots.shell import run_shell
 from braidwork.workspaces.slots.state import remove
-
-if TYPE_CHECKING:
-    from braidwork.workspaces.slots.slot import Slot
+from braidwork.workspaces.slots.worktree import Worktree
 
 INCLUDE_FILE = ".worktreeinclude"
 MANIFESTS = [
@@ -48,7 +46,7 @@ MANIFESTS = [
     "*.gradle.kts",
     "Makefile",
 ]
-"""In a work slot, setup runs again when one of these changes, or a file that the command names."""
+"""A work slot reruns setup when one of these changes, or a file that the setup command names."""
 SETUP_SECONDS = 1800
 
 
@@ -70,43 +68,41 @@ class Provision:
         python = PythonEnv.find(repo.root, repo.git.env)
         return cls(repo.root, setup, included, python, await conversion_settings(repo))
 
-    async def apply(self, slot: Slot, *, is_new: bool) -> None:
-        """Leave nothing untracked in a slot but what this makes, and make that if need be.
+    async def apply(self, slot: Worktree, *, is_new: bool) -> None:
+        """Remove a slot's untracked files, and run setup unless its earlier output is still valid.
 
-        Only a work slot keeps it. For a check it is made each time, as in a fresh clone, because
-        nobody can know which of a project's files its setup reads.
+        Only work slots reuse setup's output. Check slots run setup every time, as a fresh clone
+        would, because there is no way to know which of a project's files setup reads.
         """
-        record = slot.record
-        wanted = await self._fingerprint(slot) if record.role == "work" else None
-        expected = (*record.kept, *self.included)
+        state = slot.state
+        wanted = await self._fingerprint(slot) if state.role == "work" else None
+        expected = (*state.kept, *self.included)
         intact = all(os.path.lexists(slot.root / path) for path in expected)
-        if wanted and wanted == record.prepared and intact:
-            await slot.clean(keep=record.kept)
+        if wanted and wanted == state.prepared and intact:
+            await slot.clean(keep=state.kept)
             return
 
-        record.prepared, record.kept, record.private, record.unignored = None, [], set(), {}
+        state.prepared, state.kept, state.private, state.unignored = None, [], set(), {}
         if not is_new:
             await slot.clean(keep=())
-        remove(slot.thin_env)
-        if record.role == "bare":
+        remove(slot.thin_venv)
+        if state.role == "bare":
             return
         if self.included:
             await anyio.to_thread.run_sync(self._copy_included, slot.root)
         if self.python:
-            await anyio.to_thread.run_sync(self.python.mirror, slot.thin_env, slot.root)
+            await anyio.to_thread.run_sync(self.python.create_thin_copy, slot.thin_venv, slot.root)
         if self.setup:
             await self._run_setup(slot, self.setup)
         if self.python and not os.path.lexists(slot.root / self.python.name):
-            alias(slot.thin_env, slot.root / self.python.name)
-        if record.role == "work":
+            alias(slot.thin_venv, slot.root / self.python.name)
+        if state.role == "work":
             if self.setup or self.python or self.included:
-                await self._note_what_was_made(slot)
-            await anyio.to_thread.run_sync(
-                inventory.record, slot.files.inventory, slot.setup_output
-            )
-            record.prepared = wanted
+                await self._record_setup_output(slot)
+            await anyio.to_thread.run_sync(inventory.save, slot.files.inventory, slot.setup_output)
+            state.prepared = wanted
 
-    async def _fingerprint(self, slot: Slot) -> str:
+    async def _fingerprint(self, slot: Worktree) -> str:
         manifests = ""
         if self.setup:
             words = [PurePosixPath(word.strip("'\";")).name for word in self.setup.split()]
@@ -119,49 +115,49 @@ class Provision:
         return hashlib.sha256(ascii(inputs).encode()).hexdigest()
 
     def _copy_included(self, root: Path) -> None:
-        """Into a clean slot, so whatever is in the way is tracked, and must stay."""
+        """Copy the included files. In a clean slot, anything in the way is tracked, and stays."""
         for path in self.included:
             source, copy = self.checkout / path, root / path
             folders = (root / parent for parent in PurePosixPath(path).parents)
             blocked = any(folder.is_symlink() or folder.is_file() for folder in folders)
             if os.path.lexists(source) and not (blocked or os.path.lexists(copy)):
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                # What a link points at may be outside the checkout, or not be included itself.
+                # Copy a symlink's target, which may be outside the checkout or not included.
                 shutil.copy2(source, copy, follow_symlinks=source.is_file())
 
-    async def _run_setup(self, slot: Slot, command: str) -> None:
-        ran = await slot.run(command, timeout=SETUP_SECONDS)
+    async def _run_setup(self, slot: Worktree, command: str) -> None:
+        ran = await run_shell(slot, command, SETUP_SECONDS)
         if not ran.ok:
             raise SetupFailed(
                 f"The setup command `{command}` {ran.ending}:\n{tail(ran.output, 2000)}\n",
                 hint="Mend it, or give another with --setup.",
             )
-        if slot.record.role == "check":
+        if slot.state.role == "check":
             return
-        # What it did to tracked files, such as a lock file, is nobody's work.
+        # Undo setup's changes to tracked files, such as a lock file: they are not the task's work.
         slot.restore_index()
-        for git in slot.trees.values():
+        for git in slot.git_by_prefix.values():
             await git("checkout-index", "--all", "--force", "--index")
-        slot.hand_over()
-        await submodules.note_what_setup_fetched(slot)
+        slot.publish_index()
+        await submodules.record_fetched(slot.superproject)
 
-    async def _note_what_was_made(self, slot: Slot) -> None:
+    async def _record_setup_output(self, slot: Worktree) -> None:
         kept, private, unignored = list[str](), set[str](), set[str]()
-        every = ("--no-renames", "-uall", "--ignored=matching", "--ignore-submodules")
-        for folder, git in slot.trees.items():
+        options = ("--no-renames", "-uall", "--ignored=matching", "--ignore-submodules")
+        for folder, git in slot.git_by_prefix.items():
             by_folder = await git.records("ls-files", "-z", "--others", "--directory")
-            status = await git.records("status", "--porcelain", "-z", *every)
-            # Python trusts compiled code by size and second, so in a reused slot it can be stale.
-            kept += [folder + p for p in by_folder if not p.endswith(f"{inventory.COMPILED}/")]
+            status = await git.records("status", "--porcelain", "-z", *options)
+            # Python validates bytecode by size and whole seconds, so a reused copy can be stale.
+            kept += [folder + p for p in by_folder if not p.endswith(f"{inventory.PYCACHE}/")]
             private |= {folder + line[3:] for line in status if line.startswith(("??", "!!"))}
             unignored |= {folder + line[3:] for line in status if line.startswith("??")}
-        slot.record.kept, slot.record.private = kept, private
-        made = (p for p in unignored.difference(self.included) if inventory.COMPILED not in p)
-        slot.record.unignored = await anyio.to_thread.run_sync(inventory.stamps, slot.root, made)
+        slot.state.kept, slot.state.private = kept, private
+        made = (p for p in unignored.difference(self.included) if inventory.PYCACHE not in p)
+        slot.state.unignored = await anyio.to_thread.run_sync(inventory.stamps, slot.root, made)
 
 
 async def included_files(repo: Repository) -> list[str]:
-    """The untracked files of a checkout that its `.worktreeinclude` lists."""
+    """List the untracked files of a checkout that its `.worktreeinclude` matches."""
     if not (repo.root / INCLUDE_FILE).is_file():
         return []
     listed = await repo.git.records(

@@ -1,8 +1,8 @@
 """A Python environment for each slot, so that tests import the slot's code.
 
-An editable install points at the user's checkout: with that environment, a slot's tests would be
-green on the wrong code, and an install in a slot would repoint the user's. So each slot gets a thin
-environment that borrows the user's packages, with the editable links turned to the slot.
+An editable install points at the user's checkout. With the user's environment, a slot's tests would
+pass on the wrong code, and an install in a slot would repoint the user's install. So each slot gets
+a thin environment that borrows the user's packages, with editable installs pointed at the slot.
 """
 
 import os
@@ -23,52 +23,56 @@ class PythonEnv:
 
     @classmethod
     def find(cls, checkout: Path, env: Mapping[str, str]) -> "PythonEnv | None":
-        """The environment in which the user runs this project."""
+        """Find the virtual environment in which the user runs this project."""
         places = [checkout / name for name in USUAL_NAMES]
         places += [Path(env["VIRTUAL_ENV"])] if env.get("VIRTUAL_ENV") else []
         found = [cls(place, checkout) for place in places if _site_packages(place)]
-        return max(found, key=lambda one: one._links_to_checkout(), default=None)
+        return max(found, key=lambda one: one._has_editable_install(), default=None)
 
     @property
     def name(self) -> str:
-        """What commands written for the checkout call it."""
+        """The folder name under which the project's commands expect the environment."""
         return self.path.name if self.path.parent == self.checkout else USUAL_NAMES[0]
 
     @property
     def version(self) -> str:
-        """Changes when a package is installed or removed."""
+        """A fingerprint that changes when a package is installed or removed."""
         return f"{self.path} {[site.stat().st_mtime_ns for site in _site_packages(self.path)]}"
 
     def has(self, package: str) -> bool:
         return any((site / package).is_dir() for site in _site_packages(self.path))
 
-    def mirror(self, target: Path, slot: Path) -> None:
-        """Make the thin environment at `target`, for the worktree at `slot`."""
+    def create_thin_copy(self, target: Path, slot: Path) -> None:
+        """Create the thin environment at `target`, for the worktree at `slot`."""
         moves = {self.checkout: slot, self.path: self.path}
         for site in _site_packages(self.path):
             thin = target / site.relative_to(self.path)
             thin.mkdir(parents=True)
-            # Added first, for the .pth files that import from it; Python does not read those in a
-            # folder added this way. Then moved last, so that a slot's own code comes before it.
+            # Add the user's site-packages first, since .pth files import from it (Python skips the
+            # .pth files inside it). Then move it last, so that the slot's code takes precedence.
             (thin / "!borrow.pth").write_bytes(os.fsencode(site) + b"\n")
             to_the_end = f"import sys; sys.path.sort(key=lambda path: path == {str(site)!a})\n"
             (thin / "~borrow.pth").write_text(to_the_end)
-            for link in _links(site):
-                (thin / link.name).write_bytes(_moved(link.read_bytes(), moves))
+            for link in _editable_files(site):
+                (thin / link.name).write_bytes(_rewrite_paths(link.read_bytes(), moves))
         shutil.copy(self.path / "pyvenv.cfg", target)
         (target / "bin").mkdir()
         for program in (self.path / "bin").iterdir():
             copy = target / "bin" / program.name
             if _is_script(program):
-                copy.write_bytes(_moved(program.read_bytes(), {self.path: target}))
+                copy.write_bytes(_rewrite_paths(program.read_bytes(), {self.path: target}))
                 shutil.copymode(program, copy)
             else:
                 copy.symlink_to(program.resolve())
 
-    def _links_to_checkout(self) -> bool:
+    def _has_editable_install(self) -> bool:
         moves = {self.checkout: Path("/"), self.path: self.path}
-        texts = (link.read_bytes() for site in _site_packages(self.path) for link in _links(site))
-        return any(_moved(text, moves) != text for text in texts)
+        texts = (
+            link.read_bytes()
+            for site in _site_packages(self.path)
+            for link in _editable_files(site)
+        )
+        return any(_rewrite_paths(text, moves) != text for text in texts)
 
 
 def alias(target: Path, place: Path) -> None:
@@ -80,17 +84,19 @@ def alias(target: Path, place: Path) -> None:
 
 
 def activated(env: Mapping[str, str], checkout: Path, slot: Path, thin: Path) -> dict[str, str]:
-    """An environment with the slot's Python in place of the checkout's."""
+    """Return `env` with the slot's Python environment activated instead of the checkout's."""
     result = dict(env)
     if "PYTHONPATH" in env:
-        moved = _moved(os.fsencode(env["PYTHONPATH"]), {checkout: slot})
+        moved = _rewrite_paths(os.fsencode(env["PYTHONPATH"]), {checkout: slot})
         result["PYTHONPATH"] = os.fsdecode(moved)
-    own = (slot / name for name in USUAL_NAMES)
-    venv = next((place for place in (*own, thin) if (place / "pyvenv.cfg").exists()), None)
+    slot_venvs = (slot / name for name in USUAL_NAMES)
+    venv = next((place for place in (*slot_venvs, thin) if (place / "pyvenv.cfg").exists()), None)
     if venv:
-        theirs = [checkout / name for name in USUAL_NAMES] + [Path(env.get("VIRTUAL_ENV", thin))]
+        user_venvs = [checkout / name for name in USUAL_NAMES] + [
+            Path(env.get("VIRTUAL_ENV", thin))
+        ]
         path = env.get("PATH", os.defpath).split(os.pathsep)
-        others = [entry for entry in path if Path(entry).parent not in theirs]
+        others = [entry for entry in path if Path(entry).parent not in user_venvs]
         result |= {"VIRTUAL_ENV": str(venv), "PATH": os.pathsep.join([str(venv / "bin"), *others])}
         result.pop("UV_PROJECT_ENVIRONMENT", None)
     return result
@@ -100,8 +106,8 @@ def _site_packages(venv: Path) -> list[Path]:
     return sorted(venv.glob("lib/*/site-packages")) if (venv / "pyvenv.cfg").is_file() else []
 
 
-def _links(site: Path) -> list[Path]:
-    """The files through which build tools make an editable install."""
+def _editable_files(site: Path) -> list[Path]:
+    """List the files that build tools use to implement editable installs."""
     return [*site.glob("*.pth"), *site.glob("_*editable*.py")]
 
 
@@ -111,8 +117,8 @@ def _is_script(program: Path) -> bool:
     return b"\0" not in program.read_bytes()
 
 
-def _moved(text: bytes, moves: Mapping[Path, Path]) -> bytes:
-    """Rewrite whole paths. Where one holds another, the longer decides."""
+def _rewrite_paths(text: bytes, moves: Mapping[Path, Path]) -> bytes:
+    """Replace whole paths in a text. If one path contains another, the longer match wins."""
     table = {os.fsencode(old): os.fsencode(new) for old, new in moves.items()}
     olds = b"|".join(map(re.escape, sorted(table, key=len, reverse=True)))
     return re.sub(rb"(?<![\w./-])(%s)(?![\w.-])" % olds, lambda match: table[match[1]], text)

@@ -1,4 +1,4 @@
-"""A slot on disk: a linked worktree, and beside it a record of its state."""
+"""A slot on disk: a linked worktree, its admin folder in `.git/worktrees`, and a state file."""
 
 import json
 import os
@@ -9,20 +9,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import platformdirs
 import pydantic
 
 from braidwork.core.files import write_atomically
 
 Role = Literal["work", "check", "bare"]
-"""A check slot keeps nothing from one check to the next, and a work slot keeps what setup made.
-A bare slot has only tracked files: no setup runs there, and nothing is copied in."""
+"""A work slot keeps setup's output between leases, and a check slot keeps nothing.
+
+A bare slot has only tracked files: setup does not run there, and nothing is copied in.
+"""
 
 Stamp = tuple[int, str]
 """A file's ctime, and a digest of its content."""
 
-UNFINISHED = ("index.lock", "HEAD.lock", "rebase-merge", "rebase-apply", "sequencer", "BISECT_LOG")
-"""What git leaves in a worktree's admin folder when it stops half way."""
+IN_PROGRESS_FILES = (
+    "index.lock",
+    "HEAD.lock",
+    "rebase-merge",
+    "rebase-apply",
+    "sequencer",
+    "BISECT_LOG",
+)
+"""Files that an interrupted or unfinished git operation leaves in a worktree's admin folder."""
 
 
 class SaveTarget(pydantic.BaseModel):
@@ -30,40 +38,41 @@ class SaveTarget(pydantic.BaseModel):
 
     base: str
     archive: str
-    """The prefix for refs to earlier or losing attempts."""
+    """The ref prefix for earlier attempts, and for attempts that lost a race."""
     ref: str | None = None
-    """Without one, the work goes straight to the archive."""
+    """If None, the work is saved directly under `archive`."""
 
 
 class Submodule(pydantic.BaseModel):
     path: str
     commit: str
     source: Path | None = None
-    """The user's git directory for it, unless they have none with that commit."""
+    """The user's git directory for this submodule. None if they have none with that commit."""
     fetched: str | None = None
-    """With no source: a tree of what setup put there."""
+    """If there is no `source`, a tree of the files that setup fetched."""
 
 
 class SlotState(pydantic.BaseModel):
     role: Role
     admin: Path | None = None
-    """The worktree's folder inside the repository's git directory. None until it is whole."""
+    """The worktree's folder in `.git/worktrees`. None until the worktree is fully created."""
     claim: SaveTarget | None = None
+    """Where to save the slot's files. Set for as long as they hold unsaved work."""
     reusable: bool = False
-    """Whether it was given back in good order, with no damage that git would not undo."""
+    """Whether the slot was released cleanly, with no damage that git cannot undo."""
     conversions: str | None = None
     """A fingerprint of the attributes and settings under which its files were checked out."""
     prepared: str | None = None
-    """A fingerprint of what setup last ran on."""
+    """A fingerprint of the inputs to the last setup."""
     kept: list[str] = []
-    """What setup made, by whole folders, to survive cleaning."""
+    """The files and whole folders that setup created. Cleaning keeps them."""
     private: set[str] = set()
-    """The same in detail, to stay out of snapshots."""
+    """The same paths in more detail. Snapshots leave them out."""
     unignored: dict[str, Stamp] = {}
-    """Those of setup's files that git does not ignore. One that a task edits is its work."""
+    """Setup's files that git does not ignore. If a task edits one, that counts as its work."""
     submodules: list[Submodule] = []
     temporary: Path | None = None
-    """Its holder's TMPDIR. It is not beside the slot, as a long path breaks Unix sockets."""
+    """The current lease's TMPDIR. It is not next to the slot: a long path breaks Unix sockets."""
 
 
 @dataclass(frozen=True)
@@ -71,16 +80,16 @@ class SlotFiles:
     number: int
     root: Path
     state_dir: Path
-    """A folder for what belongs to the slot but not in its worktree."""
+    """Holds the slot's own files, such as its lock and state, outside the worktree."""
 
     @classmethod
     def numbered(cls, pool: Path, number: int, project: str) -> "SlotFiles":
-        # Some tools take a project's name from its folder, so the worktree has the same.
+        # Some tools take the project's name from its folder, so the worktree keeps that name.
         return cls(number, pool / str(number) / project, pool / f"{number}.side")
 
     @property
     def clean_index(self) -> Path:
-        """The index as it was before any command ran. A worker's own may hide a changed file."""
+        """The index from before any command ran. A worker's index may hide a changed file."""
         return self.state_dir / "clean.index"
 
     @property
@@ -88,37 +97,37 @@ class SlotFiles:
         return self.state_dir / "inventory.json"
 
     def load(self, common_dir: Path) -> SlotState | None:
-        """Raises ValueError if the record is damaged, or is that of another repository."""
+        """Read the state file. Raises ValueError if it is damaged or is another repository's."""
         try:
-            record = SlotState.model_validate(
+            state = SlotState.model_validate(
                 json.loads((self.state_dir / "record.json").read_bytes())
             )
         except FileNotFoundError:
             return None
-        if record.admin and record.admin.parent.parent != common_dir:
-            if self.owns(record.admin):
-                raise ValueError(f"{self.root} belongs to the repository that this one copies.")
-            record.admin = common_dir / "worktrees" / record.admin.name  # the repository has moved
-        return record
+        if state.admin and state.admin.parent.parent != common_dir:
+            if self.owns(state.admin):
+                raise ValueError(f"{self.root} belongs to the repository this one was copied from.")
+            state.admin = common_dir / "worktrees" / state.admin.name  # the repository has moved
+        return state
 
-    def store(self, record: SlotState) -> None:
-        # The standard library's encoder, because pydantic's refuses names that are not UTF-8.
-        text = json.dumps(record.model_dump(), default=_plain)
+    def store(self, state: SlotState) -> None:
+        # Use the json module, because pydantic rejects file names that are not UTF-8.
+        text = json.dumps(state.model_dump(), default=_to_json)
         write_atomically(self.state_dir / "record.json", text.encode())
 
     def owns(self, admin: Path | None) -> bool:
-        """Git gives a pruned worktree's admin folder to the next one that is added."""
+        """Check that an admin folder is still this slot's: git reuses its name after a prune."""
         return admin is not None and _worktree_of(admin) == self.root
 
-    def is_reusable(self, record: SlotState) -> bool:
-        if not (record.reusable and record.admin and self.owns(record.admin)):
+    def is_reusable(self, state: SlotState) -> bool:
+        if not (state.reusable and state.admin and self.owns(state.admin)):
             return False
-        return not any((record.admin / name).exists() for name in UNFINISHED)
+        return not any((state.admin / name).exists() for name in IN_PROGRESS_FILES)
 
 
 def slots_of(common_dir: Path, pool: Path, project: str) -> list[SlotFiles]:
-    """The slots in a pool, and those that the repository had before it or the cache was moved."""
-    found = [SlotFiles.numbered(pool, int(side.stem), project) for side in pool.glob("*.side")]
+    """List a pool's slots, including any from before the repository or the cache was moved."""
+    found = [SlotFiles.numbered(pool, int(folder.stem), project) for folder in pool.glob("*.side")]
     for root in filter(None, map(_worktree_of, common_dir.glob("worktrees/*"))):
         if root.parent.name.isdecimal() and root.parent.parent != pool:
             files = SlotFiles.numbered(root.parent.parent, int(root.parent.name), root.name)
@@ -134,13 +143,8 @@ def _worktree_of(admin: Path) -> Path | None:
     return None
 
 
-def _plain(value: Path | set[str]) -> str | list[str]:
+def _to_json(value: Path | set[str]) -> str | list[str]:
     return sorted(value) if isinstance(value, set) else str(value)
-
-
-def slots_folder() -> Path:
-    """Holds the pool of every repository."""
-    return platformdirs.user_cache_path("braidwork").resolve()
 
 
 def remove(path: Path) -> None:
@@ -156,7 +160,7 @@ def remove(path: Path) -> None:
 
 
 def make_accessible(path: Path, *, files_too: bool = True) -> None:
-    """Let its owner read and write a file, or a folder and all that is in it."""
+    """Give the owner read and write access to a file, or recursively to a folder."""
     mode = path.lstat().st_mode
     if stat.S_ISDIR(mode):
         path.chmod(mode | stat.S_IRWXU)
@@ -164,3 +168,24 @@ def make_accessible(path: Path, *, files_too: bool = True) -> None:
             make_accessible(entry, files_too=files_too)
     elif files_too and stat.S_ISREG(mode):
         path.chmod(mode | stat.S_IRUSR | stat.S_IWUSR)
+
+
+def sanitize_admin(admin: Path, root: Path) -> None:
+    """Undo anything a worker put in an admin folder that could redirect our unsandboxed git."""
+    admin.chmod(0o755)
+    remove(admin / "config.worktree")
+    for parent, folders, files in os.walk(admin):
+        for entry in (Path(parent, name) for name in folders + files):
+            if entry.is_symlink() or not (entry.is_file() or entry.is_dir()):
+                entry.unlink(missing_ok=True)
+    for name, target in {"commondir": Path("../.."), "gitdir": root / ".git"}.items():
+        file, expected = admin / name, os.fsencode(target) + b"\n"
+        if not (file.is_file() and file.read_bytes() == expected):
+            remove(file)
+            file.write_bytes(expected)
+
+
+def link_admin(root: Path, admin: Path) -> None:
+    """Point a worktree's `.git` file at an admin folder, replacing whatever a worker left there."""
+    remove(root / ".git")
+    (root / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(admin))

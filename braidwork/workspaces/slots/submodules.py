@@ -1,141 +1,154 @@
-"""Submodules in a slot, filled from the repositories that the user already has.
+"""Checks out a slot's submodules from the repositories that the user already has.
 
-Nothing is fetched, and the user's config is not written. The worker's git gets a small repository
-in each that borrows the user's objects. Our own git uses the user's, and no worker's config.
+Nothing is fetched, and the user's config is not changed. In each submodule, the worker's git gets a
+small repository that borrows the user's objects. Our own git uses the user's repository, so it
+never reads config that a worker wrote.
 """
-
-from __future__ import annotations
 
 import hashlib
 import os
 import shutil
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from braidwork.workspaces.git import WHOLE_TREE, Git, readable
 from braidwork.workspaces.merging.trees import Version, with_files
 from braidwork.workspaces.repository import Repository, with_identity
-from braidwork.workspaces.slots.state import Submodule, remove
+from braidwork.workspaces.slots.state import SlotFiles, SlotState, Submodule, remove
 from braidwork.workspaces.snapshot import snapshot
 from braidwork.workspaces.staged import GITLINK
-
-if TYPE_CHECKING:
-    from braidwork.workspaces.slots.slot import Slot
 
 MODULES_FILE = ".gitmodules"
 
 
-async def submodules_of(repo: Repository, tree: str) -> list[Submodule]:
-    """Those of a commit or tree, each before those inside it."""
+@dataclass(frozen=True)
+class Superproject:
+    """The slot that contains the submodules."""
 
-    async def below(git: Git, tree: str, prefix: str, homes: Sequence[Path]) -> list[Submodule]:
-        names, found = await _names(git, tree), []
+    repo: Repository
+    env: Mapping[str, str]
+    files: SlotFiles
+    state: SlotState
+
+
+async def submodules_of(repo: Repository, tree: str) -> list[Submodule]:
+    """List the submodules of a commit or tree, with parents before nested ones."""
+
+    async def find_in(
+        git: Git, tree: str, prefix: str, git_dirs: Sequence[Path]
+    ) -> list[Submodule]:
+        names, found = await _names_by_path(git, tree), []
         for path, commit in (await _gitlinks(git, tree)).items() if names else ():
-            places = [home / "modules" / names.get(path, path) for home in homes]
+            places = [one / "modules" / names.get(path, path) for one in git_dirs]
             for place in (*places, repo.root / prefix / path / ".git"):
                 inner = replace(git, git_dir=place)
                 if place.is_dir() and (await inner.run("cat-file", "-e", commit)).ok:
                     found.append(Submodule(path=prefix + path, commit=commit, source=place))
-                    found += await below(inner, commit, f"{prefix}{path}/", [place])
+                    found += await find_in(inner, commit, f"{prefix}{path}/", [place])
                     break
             else:
                 found.append(Submodule(path=prefix + path, commit=commit))
         return found
 
-    return await below(repo.git, tree, "", [repo.git.git_dir, repo.common_dir])
+    return await find_in(repo.git, tree, "", [repo.git.git_dir, repo.common_dir])
 
 
-async def fill(slot: Slot, tree: str, *, afresh: bool = False) -> None:
-    """Put a slot's submodules on the commits that a tree names. `afresh` undoes edits as well."""
-    if not (slot.record.submodules or (slot.root / MODULES_FILE).exists()):
+async def fill(parent: Superproject, tree: str, *, discard_edits: bool = False) -> None:
+    """Check out each of a slot's submodules at the commit that `tree` records for it."""
+    if not (parent.state.submodules or (parent.files.root / MODULES_FILE).exists()):
         return
-    had = {(one.path, one.commit, one.source): one for one in slot.record.submodules}
-    slot.record.submodules = []
-    for wanted in await submodules_of(slot.pool.repo, tree):
-        old, folder = had.get((wanted.path, wanted.commit, wanted.source)), slot.root / wanted.path
-        slot.record.submodules.append(old or wanted)
-        if wanted.source and (afresh or not old):
-            await _check_out(slot, wanted, wanted.source)
+    previous = {(one.path, one.commit, one.source): one for one in parent.state.submodules}
+    parent.state.submodules = []
+    for wanted in await submodules_of(parent.repo, tree):
+        old, folder = (
+            previous.get((wanted.path, wanted.commit, wanted.source)),
+            parent.files.root / wanted.path,
+        )
+        parent.state.submodules.append(old or wanted)
+        if wanted.source and (discard_edits or not old):
+            await _check_out(parent, wanted, wanted.source)
         elif not old and folder.resolve() == folder and any(folder.glob("*")):
             remove(folder)  # what setup fetched for another commit
             folder.mkdir()
-            slot.record.prepared = None
+            parent.state.prepared = None
 
 
-def git_in(slot: Slot, module: Submodule) -> Git:
-    source = module.source or slot.pool.repo.common_dir
-    git = Git(source, slot.root / module.path, slot.pool.env, WHOLE_TREE)
-    return git.with_env(GIT_INDEX_FILE=str(_index(slot, module)))
+def git_in(parent: Superproject, module: Submodule) -> Git:
+    source = module.source or parent.repo.common_dir
+    git = Git(source, parent.files.root / module.path, parent.env, WHOLE_TREE)
+    return git.with_env(GIT_INDEX_FILE=str(_index(parent, module)))
 
 
-async def note_what_setup_fetched(slot: Slot) -> None:
-    for module in slot.record.submodules:
+async def record_fetched(parent: Superproject) -> None:
+    for module in parent.state.submodules:
         if not module.source:
-            module.fetched = await _files(slot, module)
+            module.fetched = await _snapshot(parent, module)
 
 
-async def set_aside(slot: Slot, tree: str, archive: str) -> tuple[str, list[str]]:
-    """Keep what a worker changed inside submodules, which no commit of ours can carry.
+async def archive_changes(parent: Superproject, tree: str, archive: str) -> tuple[str, list[str]]:
+    """Archive a worker's changes inside submodules, which the task's commit cannot contain.
 
-    Gives the tree with no pointer to a commit that only the slot has, and where each change is.
+    Returns the tree without gitlinks to commits that exist only in the slot, and one sentence per
+    change that says where it was saved.
     """
-    if not slot.record.submodules:
+    if not parent.state.submodules:
         return tree, []
-    repo, pointers, notes = slot.pool.repo, {}, []
+    repo, pointers, notes = parent.repo, {}, []
     links = await _gitlinks(repo.git, tree)
     known = [one for one in await submodules_of(repo, tree) if one.source]
-    for path, module in {one.path: one for one in slot.record.submodules + known}.items():
-        folder = slot.root / path
+    for path, module in {one.path: one for one in parent.state.submodules + known}.items():
+        folder = parent.files.root / path
         linked = any(Path(path).is_relative_to(link) for link in links)
         if not (linked and folder.is_dir() and folder.resolve() == folder):
             continue
-        note = await _keep_changes(slot, module, archive)
+        note = await _keep_changes(parent, module, archive)
         notes += [note] if note else []
         if path in links and (note or module.source):
             pointers[path] = Version(GITLINK, module.commit)
     return await with_files(repo, tree, pointers), notes
 
 
-def inside(folder: str, paths: Collection[str]) -> list[str]:
-    """The paths below a folder, which ends in a slash, as seen from there."""
+def paths_under(folder: str, paths: Collection[str]) -> list[str]:
+    """Return the paths under `folder`, which must end in a slash, relative to that folder."""
     return [path.removeprefix(folder) for path in paths if path.startswith(folder)]
 
 
-async def _keep_changes(slot: Slot, module: Submodule, archive: str) -> str | None:
-    git = git_in(slot, module)
-    home = Repository(git.work_tree, git.git_dir, git)
-    files = await _files(slot, module)
-    before = module.commit if module.source else module.fetched or await _nothing(git)
-    if files == await home.tree_of(before):
+async def _keep_changes(parent: Superproject, module: Submodule, archive: str) -> str | None:
+    git = git_in(parent, module)
+    module_repo = Repository(git.work_tree, git.git_dir, git)
+    files = await _snapshot(parent, module)
+    before = module.commit if module.source else module.fetched or await _empty_tree(git)
+    if files == await module_repo.tree_of(before):
         return None
-    home = replace(home, git=await with_identity(git))
-    work = await home.commit(files, [before] if module.source else [], f"Work kept for {archive}")
-    ref = await home.archive(archive, work)
+    module_repo = replace(module_repo, git=await with_identity(git))
+    work = await module_repo.commit(
+        files, [before] if module.source else [], f"Work kept for {archive}"
+    )
+    ref = await module_repo.archive(archive, work)
     return (
         f"It changed files inside the submodule {readable(module.path)}, which cannot be merged "
         f"from here. They are kept at {ref} in {readable(str(git.git_dir))}."
     )
 
 
-async def _files(slot: Slot, module: Submodule) -> str:
-    git = git_in(slot, module)
+async def _snapshot(parent: Superproject, module: Submodule) -> str:
+    git = git_in(parent, module)
     if not module.source:
-        return await snapshot(git, await _nothing(git), None)
-    private = inside(f"{module.path}/", slot.record.private)
-    return await snapshot(git, module.commit, _index(slot, module), private)
+        return await snapshot(git, await _empty_tree(git), None)
+    private = paths_under(f"{module.path}/", parent.state.private)
+    return await snapshot(git, module.commit, _index(parent, module), private)
 
 
-async def _check_out(slot: Slot, module: Submodule, source: Path) -> None:
-    ours, folder = git_in(slot, module), slot.root / module.path
-    if folder.resolve() != folder:  # its last worker left a link
+async def _check_out(parent: Superproject, module: Submodule, source: Path) -> None:
+    ours, folder = git_in(parent, module), parent.files.root / module.path
+    if folder.resolve() != folder:  # the previous worker left a symlink here
         remove(folder)
     folder.mkdir(exist_ok=True)
     remove(admin := folder / ".git")
     await ours("read-tree", "--reset", "-u", module.commit)
 
-    theirs = Git(admin, folder, slot.pool.env)
+    theirs = Git(admin, folder, parent.env)
     hashes = "sha1" if len(module.commit) == 40 else "sha256"
     await theirs("init", "--quiet", "--template=", f"--object-format={hashes}")
     (admin / "objects/info/alternates").write_bytes(os.fsencode(source / "objects"))
@@ -143,16 +156,16 @@ async def _check_out(slot: Slot, module: Submodule, source: Path) -> None:
     (admin / "packed-refs").write_bytes(refs)
     if (source / "shallow").exists():
         shutil.copy(source / "shallow", admin)
-    shutil.copy2(_index(slot, module), admin / "index")
+    shutil.copy2(_index(parent, module), admin / "index")
     await theirs("update-ref", "--no-deref", "HEAD", module.commit)
 
 
-def _index(slot: Slot, module: Submodule) -> Path:
+def _index(parent: Superproject, module: Submodule) -> Path:
     name = hashlib.sha256(os.fsencode(module.path)).hexdigest()[:10]
-    return slot.files.state_dir / f"{name}.index"
+    return parent.files.state_dir / f"{name}.index"
 
 
-async def _nothing(git: Git) -> str:
+async def _empty_tree(git: Git) -> str:
     return await git("hash-object", "-t", "tree", "--stdin", stdin=b"")
 
 
@@ -161,8 +174,8 @@ async def _gitlinks(git: Git, tree: str) -> dict[str, str]:
     return {path: about.split()[2] for about, _, path in entries if about.startswith(GITLINK)}
 
 
-async def _names(git: Git, tree: str) -> dict[str, str]:
-    """By path. Like git, take no name that would lead out of the folder for modules."""
+async def _names_by_path(git: Git, tree: str) -> dict[str, str]:
+    """Map submodule paths to names. Like git, skip names that would escape `.git/modules`."""
     query = ("--blob", f"{tree}:{MODULES_FILE}", "-z", "--get-regexp", r"^submodule\..*\.path$")
     entries = (e.partition("\n") for e in (await git.maybe("config", *query) or "").split("\0"))
     names = {path: key[len("submodule.") : -len(".path")] for key, _, path in entries if path}
