@@ -1,1 +1,1 @@
-"""Everything that knows git: the repository, pooled worktrees, merging and the queue."""
+"""All code that uses git: the repository, pooled worktrees, merging and the merge queue."""

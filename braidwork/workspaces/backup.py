@@ -18,8 +18,8 @@ PATHS_PER_COMMAND = 200
 
 
 def untracked_in_the_way(root: Path, changes: Sequence[Change]) -> Iterator[str]:
-    """The files, ignored ones included, that git would delete to make room for new paths."""
-    # By inode, because a file system that ignores case has several names for one file.
+    """Yield the untracked or ignored files that git would delete to make room for new paths."""
+    # Compare inodes, because a case-insensitive file system has several names for one file.
     replaced = (root / change.path for change in changes if change.old.mode != ABSENT)
     tracked = {_inode(file) for file in replaced if os.path.lexists(file)}
     for change in changes:
@@ -69,7 +69,7 @@ class Backup:
                 _link(backup, file)
 
     async def _written_by_git(self, saved: dict[Change, Path]) -> list[Change]:
-        """The changes whose file has the new content, or the start of it if git was cut off."""
+        """Return the changes whose file has the new content, or part of it if git was killed."""
         root, replaced = self.git.work_tree, []
         for change, backup in saved.items():
             file = root / change.path
@@ -96,12 +96,14 @@ class Backup:
             return blob == change.new.id
         if not file.stat().st_size:
             return True
-        whole = await self.git.run("cat-file", "--filters", f"--path={change.path}", change.new.id)
-        return whole.stdout.startswith(file.read_bytes())
+        expected = await self.git.run(
+            "cat-file", "--filters", f"--path={change.path}", change.new.id
+        )
+        return expected.stdout.startswith(file.read_bytes())
 
 
 def _first_file(root: Path, path: str) -> Path | None:
-    """The file or symbolic link at a path, or the one that stands in place of a folder above it."""
+    """Return the file or symlink at a path, or the one that replaces a parent folder of it."""
     for part in path.split("/"):
         root /= part
         if not _is_folder(root):

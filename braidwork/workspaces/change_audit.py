@@ -1,4 +1,4 @@
-"""With no sandbox nothing stops a command from changing what is the user's, so look afterwards."""
+"""Detects changes to the user's checkout, refs, hooks and config during an unsandboxed run."""
 
 import hashlib
 import json
@@ -12,24 +12,24 @@ from braidwork.workspaces.git import readable
 from braidwork.workspaces.repository import Repository
 
 OUR_REFS = ("refs/heads/braidwork/", "refs/braidwork/", "refs/braidwork-")
-"""Of this run and of any other."""
-Marks = dict[str, dict[str, str]]
-"""For each place, by name, something that changes when the thing named does."""
+"""The refs of this run and of any other, which are expected to change."""
+Fingerprints = dict[str, dict[str, str]]
+"""For each audited area, maps a name to a value that changes when the named item does."""
 
 
 async def note_how_things_are(repo: Repository, file: Path) -> None:
-    """A note that a crash left stays, so that what happened before the crash is told as well."""
+    """Save a baseline. One left by a crash is kept, so that earlier changes are reported too."""
     if not file.exists():
-        write_atomically(file, json.dumps(await _marks(repo)).encode())
+        write_atomically(file, json.dumps(await _fingerprints(repo)).encode())
 
 
 async def changes_since(repo: Repository, file: Path) -> tuple[str, ...]:
-    """A sentence for each place that has changed since the note, which is used up."""
+    """Return a warning for each area that has changed since the baseline, and delete that."""
     if not file.exists():
         return ()
-    before: Marks = json.loads(file.read_bytes())
+    before: Fingerprints = json.loads(file.read_bytes())
     sentences = []
-    for place, now in (await _marks(repo)).items():
+    for place, now in (await _fingerprints(repo)).items():
         if names := sorted({readable(name) for name, _ in now.items() ^ before[place].items()}):
             sentences.append(
                 f"There was no sandbox, and {place} changed during the run: {few(names)}. "
@@ -39,7 +39,7 @@ async def changes_since(repo: Repository, file: Path) -> tuple[str, ...]:
     return tuple(sentences)
 
 
-async def _marks(repo: Repository) -> Marks:
+async def _fingerprints(repo: Repository) -> Fingerprints:
     return {
         "your checkout": await _checkout(repo),
         "the repository's refs": await _refs(repo),
@@ -49,7 +49,7 @@ async def _marks(repo: Repository) -> Marks:
 
 
 async def _checkout(repo: Repository) -> dict[str, str]:
-    """Ignored files count, as `.env` may be one. Folders that are ignored whole are not entered."""
+    """Fingerprint uncommitted files, even ignored ones like `.env`, but not ignored folders."""
     listed = await repo.git.run(
         "status", "--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching"
     )
@@ -76,7 +76,7 @@ async def _hooks(repo: Repository) -> dict[str, str]:
 
 
 async def _config(repo: Repository) -> dict[str, str]:
-    """Values can hold tokens, so only their hashes are kept."""
+    """Fingerprint git's config. Values can contain tokens, so only their hashes are stored."""
     values: dict[str, list[str]] = {}
     for entry in (await repo.git.maybe("config", "-z", "--list") or "").split("\0")[:-1]:
         key, _, value = entry.partition("\n")
@@ -86,13 +86,13 @@ async def _config(repo: Repository) -> dict[str, str]:
 
 def _stamp(file: Path) -> str:
     with suppress(OSError):
-        about = file.lstat()
-        return f"{about.st_mode} {about.st_size} {about.st_mtime_ns}"
+        info = file.lstat()
+        return f"{info.st_mode} {info.st_size} {info.st_mtime_ns}"
     return ""
 
 
 def _is_our_output(file: Path) -> bool:
-    """As after `braidwork run 2> run.log`."""
+    """Check whether our own output goes to this file, as in `braidwork run 2> run.log`."""
     with suppress(OSError):
         return any(os.path.samestat(file.stat(), os.fstat(stream)) for stream in (1, 2))
     return False

@@ -10,8 +10,8 @@ from braidwork.workspaces.slots.pool import pool_folder
 from braidwork.workspaces.slots.provision import included_files
 from braidwork.workspaces.snapshot import snapshot
 
-HOLDS_A_BRANCH = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
-"""While git does one of these, HEAD is detached, but the branch named here is still in use."""
+BRANCH_IN_USE_FILES = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+"""During a rebase or bisect HEAD is detached, but the branch named in these files is in use."""
 
 
 @dataclass(frozen=True)
@@ -39,22 +39,24 @@ async def holder_of(repo: Repository, branch: str) -> Checkout | None:
 
 
 async def work_in(repo: Repository, checkout: Checkout) -> tuple[str, tuple[str, ...]]:
-    """A commit of all that is in a worktree, and the files that were not yet committed."""
+    """Commit all of a worktree's files. Returns that commit and the uncommitted paths."""
     if clean := await _head_if_clean(repo, checkout):
         return clean, ()
-    there = await Repository.discover(checkout.path)
-    head = await there.require_commit("HEAD")
+    worktree = await Repository.discover(checkout.path)
+    head = await worktree.require_commit("HEAD")
     nested = (one.path for one in await checkouts(repo) if checkout.path in one.path.parents)
     private = {f"{path.relative_to(checkout.path)}/" for path in nested}
-    private.update(await included_files(there))
-    tree = await snapshot(there.git, head, there.git.git_dir / "index", private, users=True)
+    private.update(await included_files(worktree))
+    tree = await snapshot(
+        worktree.git, head, worktree.git.git_dir / "index", private, user_worktree=True
+    )
     if not (files := await repo.changed(head, tree)):
         return head, ()
-    return await there.commit(tree, [head], f"Uncommitted work in {checkout.path.name}"), files
+    return await worktree.commit(tree, [head], f"Uncommitted work in {checkout.path.name}"), files
 
 
 async def _head_if_clean(repo: Repository, checkout: Checkout) -> str | None:
-    """Most worktrees are clean, and one process sees that where a snapshot takes a dozen."""
+    """Return HEAD if the worktree is clean. This takes one process; a snapshot takes a dozen."""
     git = replace(repo.git, git_dir=checkout.path / ".git", work_tree=checkout.path)
     options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "-uall")
     first, *rest = await git.records("status", *options)
@@ -63,13 +65,13 @@ async def _head_if_clean(repo: Repository, checkout: Checkout) -> str | None:
 
 
 def ensure_at_rest(repo: Repository, branch: str | None) -> None:
-    """Raises UserError if git is in the middle of something on a branch, or on a detached HEAD."""
+    """Raise UserError if a rebase or bisect is in progress on the branch or detached HEAD."""
     folders = (
         [repo.common_dir, *repo.common_dir.glob("worktrees/*")] if branch else [repo.git.git_dir]
     )
-    for marker in (folder / name for folder in folders for name in HOLDS_A_BRANCH):
+    for marker in (folder / name for folder in folders for name in BRANCH_IN_USE_FILES):
         if marker.is_file():
-            held = marker.read_text(errors="surrogateescape").strip().removeprefix("refs/heads/")
-            if branch in (held, None):
+            in_use = marker.read_text(errors="surrogateescape").strip().removeprefix("refs/heads/")
+            if branch in (in_use, None):
                 cause = f"{branch or 'HEAD'} is in the middle of a rebase or a bisection."
                 raise UserError(cause, hint="Finish or abort that first.")

@@ -1,4 +1,4 @@
-"""A check and a setup for a project that names none, proposed from its files."""
+"""Proposes check and setup commands from a project's files, for projects that configure none."""
 
 import json
 import re
@@ -12,10 +12,10 @@ from braidwork.core.toml import parse_toml
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.python_env import PythonEnv
 
-READ = ("pyproject.toml", "package.json", "Makefile")
-PYTHON_SIGNS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "requirements.txt")
+PARSED_FILES = ("pyproject.toml", "package.json", "Makefile")
+PYTHON_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "requirements.txt")
 PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
-NODE = {
+NODE_TOOLS = {
     "pnpm-lock.yaml": ("pnpm", "pnpm install --frozen-lockfile"),
     "yarn.lock": ("yarn", "yarn install --frozen-lockfile"),
     "bun.lock": ("bun run", "bun install --frozen-lockfile"),
@@ -44,11 +44,11 @@ class _Project:
 
 
 async def propose(repo: Repository, commit: str) -> Proposal:
-    """Every language that has tests is checked. `make test` is for a project with none of those."""
+    """Propose commands for each language that has tests. If none has, fall back to make."""
     files = set(await repo.files(commit))
     texts = {
         name: (await repo.read_file(commit, name) or b"").decode("utf-8-sig", errors="replace")
-        for name in READ
+        for name in PARSED_FILES
         if name in files
     }
     project = _Project(files, texts, PythonEnv.find(repo.root, repo.git.env))
@@ -63,7 +63,7 @@ async def propose(repo: Repository, commit: str) -> Proposal:
 def _python(project: _Project) -> Proposal | None:
     files = project.files
     tests = [name for name in files if PYTHON_TEST.search(name)]
-    declared = any(name in files for name in PYTHON_SIGNS)
+    declared = any(name in files for name in PYTHON_MARKERS)
     other_language = any(name in files for name in ("package.json", "Cargo.toml", "go.mod"))
     if not tests or (other_language and not declared):
         return None
@@ -95,14 +95,16 @@ def _node(project: _Project) -> Proposal | None:
     if not script or "no test specified" in script:
         return None
     unlocked = "npm", "npm install --no-package-lock"
-    runner, setup = next((NODE[name] for name in NODE if name in project.files), unlocked)
+    runner, setup = next(
+        (NODE_TOOLS[name] for name in NODE_TOOLS if name in project.files), unlocked
+    )
     installs = package.keys() & {"dependencies", "devDependencies", "workspaces"}
     return Proposal(f"{runner} test", setup if installs else None)
 
 
 def _cargo(project: _Project) -> Proposal | None:
-    # What setup makes stays in a worker's slot, so builds there start warm. It must not fail on a
-    # base that does not compile: that is for the check to say.
+    # Setup's output stays in a worker's slot, so creating `target` keeps builds incremental. Setup
+    # does not build: if the base does not compile, the check should report that.
     setup = "cargo fetch && mkdir -p target"
     return Proposal("cargo test", setup) if "Cargo.toml" in project.files else None
 

@@ -1,8 +1,8 @@
-"""Moves a branch together with the checkout that has it: wholly, or not at all.
+"""Atomically fast-forwards a branch together with the checkout that has it.
 
 `git merge --ff-only` cannot do that. It moves whichever branch is current when it ends, and a
-failure leaves some files updated. Here the files are backed up and updated, then the index, and
-last the named ref. Until the ref has moved, everything can be undone, also by a later process.
+failure leaves some files updated. This module backs up and updates the files, then the index, and
+the ref last. Until the ref has moved, everything can be undone, even by a later process.
 """
 
 import json
@@ -31,126 +31,132 @@ PRIVATE_INDEX = "index.braidwork"
 class FastForward:
     repo: Repository
     folder: Path
-    """Holds the record and the backup of a move that has begun and not ended."""
+    """Holds the intent file and the backup while a move is in progress."""
     command: str
     """The command that finishes an interrupted move."""
 
     @property
     def unfinished(self) -> bool:
-        return self._record.exists()
+        return self._intent_file.exists()
 
     async def ensure_possible(self, branch: str | None, old: str, new: str) -> Repository | None:
-        """Raises UserError if the move would fail. Returns the checkout that has the branch."""
+        """Return the checkout that has the branch. Raises UserError if the move would fail."""
         ensure_at_rest(self.repo, branch)
-        there: Repository | None = self.repo
+        checkout: Repository | None = self.repo
         if branch:
             holder = await holder_of(self.repo, branch)
-            there = await Repository.discover(holder.path) if holder else None
+            checkout = await Repository.discover(holder.path) if holder else None
         if await self.repo.resolve(_ref(branch)) != old:
             raise UserError(f"{branch or 'HEAD'} moved meanwhile.", hint="Accept again.")
-        if there:
-            await _ensure_on(there, branch)
-            await _ensure_clear(there, old, new)
-        return there
+        if checkout:
+            await _ensure_on_branch(checkout, branch)
+            await _ensure_no_local_changes(checkout, old, new)
+        return checkout
 
     async def move(self, branch: str | None, old: str, new: str) -> None:
-        """Move a branch, or with None a detached HEAD. An error says what state that left."""
-        if not (there := await self.ensure_possible(branch, old, new)):
+        """Move a branch, or a detached HEAD if `branch` is None. Errors say what state is left."""
+        if not (checkout := await self.ensure_possible(branch, old, new)):
             with anyio.CancelScope(shield=True):
                 await self.repo.move(_ref(branch), old=old, new=new)
             return
         try:
-            await self._update(there, branch, old, new)
+            await self._update(checkout, branch, old, new)
         except BaseException as error:
-            await self._undo(there, old, new, after=describe(error) if is_failure(error) else "")
+            await self._undo(checkout, old, new, after=describe(error) if is_failure(error) else "")
             if not isinstance(error, BraidworkError | OSError):
                 raise
             if await self.repo.resolve(_ref(branch)) == new:  # git died after its last step
                 return
-            cause = f"{there.root} could not be updated: {error}\n"
+            cause = f"{checkout.root} could not be updated: {error}\n"
             hint = "Nothing was changed. Fix that, then accept again."
             raise UserError(cause, hint=hint) from None
         with suppress(OSError):  # the move is done, and the next `recover` tidies up
-            self._close(there)
+            self._clean_up(checkout)
 
     async def recover(self) -> None:
-        """Undo a move that a dead process left, unless its ref had moved."""
+        """Undo a move that a crashed process left unfinished, unless its ref had already moved."""
         if not self.unfinished:
             return
-        git_dir, old, new = json.loads(self._record.read_bytes())
-        for checkout in await checkouts(self.repo):
+        git_dir, old, new = json.loads(self._intent_file.read_bytes())
+        for candidate in await checkouts(self.repo):
             found = await self.repo.git.maybe(
-                "rev-parse", "--resolve-git-dir", checkout.path / ".git"
+                "rev-parse", "--resolve-git-dir", candidate.path / ".git"
             )
             if found and Path(found).resolve() == self.repo.common_dir / git_dir:
-                await self._undo(await Repository.discover(checkout.path), old, new)
-        self._record.unlink(missing_ok=True)
+                await self._undo(await Repository.discover(candidate.path), old, new)
+        self._intent_file.unlink(missing_ok=True)
 
     @property
-    def _record(self) -> Path:
+    def _intent_file(self) -> Path:
         return self.folder / "move.json"
 
-    async def _update(self, there: Repository, branch: str | None, old: str, new: str) -> None:
+    async def _update(self, checkout: Repository, branch: str | None, old: str, new: str) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir()
         # Relative, so that the checkout is found again in a repository that was moved or copied.
-        git_dir = str(there.git.git_dir.relative_to(there.common_dir))
-        write_atomically(self._record, json.dumps([git_dir, old, new]).encode())
-        with self._editing_index(there) as git:
-            (await self._backup(there, old, new)).make()
+        git_dir = str(checkout.git.git_dir.relative_to(checkout.common_dir))
+        write_atomically(self._intent_file, json.dumps([git_dir, old, new]).encode())
+        with self._editing_index(checkout) as git:
+            (await self._backup(checkout, old, new)).make()
             await git("update-index", "-q", "--refresh")
             ran = await git.run("read-tree", "-m", "-u", old, new)
-            if not ran.ok or "unable to unlink" in ran.output:  # for git, that is only a warning
+            if not ran.ok or "unable to unlink" in ran.output:  # git itself only warns of that
                 raise failure("read-tree", ran)
-        await _ensure_on(there, branch)  # the index's lock does not stop `git switch -c`
+        await _ensure_on_branch(checkout, branch)  # the index's lock does not stop `git switch -c`
         updates = f"update {_ref(branch)} {new} {old}\nupdate ORIG_HEAD {old}\n"
         options = ("--no-deref", "-m", "braidwork accept", "--stdin")
         with anyio.CancelScope(shield=True):
-            await there.git("update-ref", *options, stdin=os.fsencode(updates))
+            await checkout.git("update-ref", *options, stdin=os.fsencode(updates))
 
-    async def _undo(self, there: Repository, old: str, new: str, after: str = "") -> None:
+    async def _undo(self, checkout: Repository, old: str, new: str, after: str = "") -> None:
         with anyio.CancelScope(shield=True):
             try:
-                backup = await self._backup(there, old, new)
+                backup = await self._backup(checkout, old, new)
                 if backup.folder.exists():
-                    await self._restore(there, backup, old, new)
-                self._close(there)
+                    await self._restore(checkout, backup, old, new)
+                self._clean_up(checkout)
             except (BraidworkError, OSError) as error:
-                cause = f"{after}\n{there.root} may be partly updated, and could not be restored: "
+                cause = (
+                    f"{after}\n{checkout.root} may be partly updated, and could not be restored: "
+                )
                 hint = f"Fix that, then run `{self.command}` to finish the job."
                 raise UserError(f"{cause}{error}\n".lstrip(), hint=hint) from None
-            await there.git.run("update-index", "-q", "--refresh")  # links changed the ctimes
+            await checkout.git.run("update-index", "-q", "--refresh")  # hard links changed ctimes
 
-    async def _restore(self, there: Repository, backup: Backup, old: str, new: str) -> None:
-        # What differs in HEAD is settled: the move ended, or the user has committed or switched.
-        settled = {change.path for change in await changes_between(there.git, old, "HEAD")}
-        paths = {change.path for change in backup.changes} - settled
-        self._lock(there)
+    async def _restore(self, checkout: Repository, backup: Backup, old: str, new: str) -> None:
+        # Skip paths that differ in HEAD: the move finished, or the user has committed or switched.
+        in_head = {change.path for change in await changes_between(checkout.git, old, "HEAD")}
+        paths = {change.path for change in backup.changes} - in_head
+        self._lock(checkout)
         await backup.restore(paths)
-        not_new = await there.git.records("diff-index", "--cached", "-z", "--name-only", new, "--")
+        not_new = await checkout.git.records(
+            "diff-index", "--cached", "-z", "--name-only", new, "--"
+        )
         if staged := paths.difference(not_new):
-            with self._editing_index(there) as git:
+            with self._editing_index(checkout) as git:
                 specs = nul_separated(f":(literal){path}" for path in staged)
                 await git(
                     "reset", old, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=specs
                 )
 
-    async def _backup(self, there: Repository, old: str, new: str) -> Backup:
-        return Backup(there.git, await changes_between(there.git, old, new), self.folder / "files")
+    async def _backup(self, checkout: Repository, old: str, new: str) -> Backup:
+        return Backup(
+            checkout.git, await changes_between(checkout.git, old, new), self.folder / "files"
+        )
 
     @contextmanager
-    def _editing_index(self, there: Repository) -> Iterator[Git]:
-        """A git that edits a copy of the index, which replaces the index if all goes well."""
-        self._lock(there)
-        index, private = there.git.git_dir / "index", there.git.git_dir / PRIVATE_INDEX
-        _remove_private_index(there)
+    def _editing_index(self, checkout: Repository) -> Iterator[Git]:
+        """Yield a Git that edits a copy of the index. On success, the copy replaces the index."""
+        self._lock(checkout)
+        index, private = checkout.git.git_dir / "index", checkout.git.git_dir / PRIVATE_INDEX
+        _remove_private_index(checkout)
         shutil.copy2(index, private)
-        yield there.git.with_env(GIT_INDEX_FILE=str(private))
+        yield checkout.git.with_env(GIT_INDEX_FILE=str(private))
         private.replace(index)
 
-    def _lock(self, there: Repository) -> None:
-        """Take git's own lock on the index. Its text tells it from the lock of a live git."""
-        lock = there.git.git_dir / "index.lock"
+    def _lock(self, checkout: Repository) -> None:
+        """Take git's index lock. Our command is written in it, to tell it from git's own lock."""
+        lock = checkout.git.git_dir / "index.lock"
         try:
             with lock.open("x") as file:
                 file.write(self.command)
@@ -162,11 +168,11 @@ class FastForward:
             lock.unlink(missing_ok=True)
             raise
 
-    def _close(self, there: Repository) -> None:
-        if _owner(lock := there.git.git_dir / "index.lock") == self.command:
-            _remove_private_index(there)
+    def _clean_up(self, checkout: Repository) -> None:
+        if _owner(lock := checkout.git.git_dir / "index.lock") == self.command:
+            _remove_private_index(checkout)
             lock.unlink()
-        self._record.unlink(missing_ok=True)
+        self._intent_file.unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -175,36 +181,36 @@ def _ref(branch: str | None) -> str:
 
 
 def _owner(lock: Path) -> str | None:
-    """The braidwork command that made an index lock, if one did."""
+    """Return the braidwork command that created an index lock, or None if git created it."""
     with suppress(FileNotFoundError):
         if (text := lock.read_text(errors="replace")).startswith("braidwork "):
             return text
     return None
 
 
-def _remove_private_index(there: Repository) -> None:
+def _remove_private_index(checkout: Repository) -> None:
     for name in (PRIVATE_INDEX, f"{PRIVATE_INDEX}.lock"):
-        (there.git.git_dir / name).unlink(missing_ok=True)
+        (checkout.git.git_dir / name).unlink(missing_ok=True)
 
 
-async def _ensure_on(there: Repository, branch: str | None) -> None:
-    if await there.branch_named("HEAD") != branch:
-        cause = f"{there.root} was switched away from {branch or 'its detached HEAD'}."
+async def _ensure_on_branch(checkout: Repository, branch: str | None) -> None:
+    if await checkout.branch_named("HEAD") != branch:
+        cause = f"{checkout.root} was switched away from {branch or 'its detached HEAD'}."
         raise UserError(cause, hint="Switch back to it.")
 
 
-async def _ensure_clear(there: Repository, old: str, new: str) -> None:
-    """Raises UserError if the move would disturb work of the user's."""
-    if any((there.git.git_dir / name).exists() for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD")):
-        cause = f"{there.root} is in the middle of a merge or a cherry-pick."
+async def _ensure_no_local_changes(checkout: Repository, old: str, new: str) -> None:
+    """Raise UserError if the move would disturb the user's uncommitted work."""
+    if any((checkout.git.git_dir / name).exists() for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD")):
+        cause = f"{checkout.root} is in the middle of a merge or a cherry-pick."
         raise UserError(cause, hint="Finish or abort that first.")
-    if await there.git.records("ls-files", "--unmerged", "-z"):
-        raise UserError(f"{there.root} has unresolved conflicts.", hint="Resolve them first.")
-    changes = await changes_between(there.git, old, new)
-    dirty = {change.path for change in changes}.intersection(await there.uncommitted())
-    dirty.update(untracked_in_the_way(there.root, changes))
+    if await checkout.git.records("ls-files", "--unmerged", "-z"):
+        raise UserError(f"{checkout.root} has unresolved conflicts.", hint="Resolve them first.")
+    changes = await changes_between(checkout.git, old, new)
+    dirty = {change.path for change in changes}.intersection(await checkout.uncommitted())
+    dirty.update(untracked_in_the_way(checkout.root, changes))
     if names := sorted(map(readable, dirty)):
         raise UserError(
-            f"The run changes {few(names)}, where you have uncommitted work in {there.root}.",
+            f"The run changes {few(names)}, where you have uncommitted work in {checkout.root}.",
             hint="Commit it, stash it or move it, then accept again.",
         )

@@ -1,4 +1,4 @@
-"""The one way to run git."""
+"""Runs git with fixed, safe settings. All git commands go through this module."""
 
 import math
 import os
@@ -19,10 +19,10 @@ CONFIG = (
     "core.fsmonitor=false",  # its daemon would outlive the run
     "core.safecrlf=false",
     "core.quotePath=false",
-    "gc.auto=0",  # collecting beside parallel workers fails at random
+    "gc.auto=0",  # gc fails at random while parallel workers run
     "maintenance.auto=false",
     "submodule.recurse=false",
-    "lfs.skipDownloadErrors=true",  # what cannot be fetched stays a pointer, as in the checkout
+    "lfs.skipDownloadErrors=true",  # an unfetchable file stays a pointer, as in the checkout
     "log.showSignature=false",
     "i18n.commitEncoding=UTF-8",
     "i18n.logOutputEncoding=UTF-8",
@@ -34,7 +34,7 @@ WHOLE_TREE = (
     "core.splitIndex=false",
     "core.ignoreStat=false",
 )
-"""For our own worktrees, which hold every file and one plain index, whatever the user's does."""
+"""Gives our worktrees every file and a plain index, even if the user's checkout is sparse."""
 VARIABLES = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
 TIMEOUT_SECONDS = 1800
 
@@ -45,7 +45,7 @@ class GitError(FatalError):
 
 @dataclass(frozen=True)
 class Git:
-    # Both are always named, because a worker can delete or rewrite its `.git` file.
+    # Both paths are always passed to git, because a worker can delete or rewrite its `.git` file.
     git_dir: Path
     work_tree: Path
     env: Mapping[str, str]
@@ -55,9 +55,9 @@ class Git:
         self, *args: str | Path, stdin: bytes | None = None, keep: float = math.inf
     ) -> Completed:
         options = [word for setting in CONFIG + self.config for word in ("-c", setting)]
-        place = [f"--git-dir={self.git_dir}", f"--work-tree={self.work_tree}"]
+        location = [f"--git-dir={self.git_dir}", f"--work-tree={self.work_tree}"]
         return await run_process(
-            ["git", *options, *place, *args],
+            ["git", *options, *location, *args],
             cwd=self.work_tree,
             env={**self.env, **VARIABLES},
             stdin=stdin,
@@ -67,7 +67,7 @@ class Git:
         )
 
     async def read(self, *args: str | Path, stdin: bytes | None = None) -> bytes:
-        """The output of a command that must succeed."""
+        """Run a command and return its output. Raises GitError if it fails."""
         ran = await self.run(*args, stdin=stdin)
         if not ran.ok:
             raise failure(args[0], ran)
@@ -77,11 +77,11 @@ class Git:
         return os.fsdecode(await self.read(*args, stdin=stdin)).removesuffix("\n")
 
     async def records(self, *args: str | Path) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Run a command that has the `-z` option, and return its NUL-separated records."""
         return os.fsdecode(await self.read(*args)).split("\0")[:-1]
 
     async def maybe(self, *args: str | Path) -> str | None:
-        """The output of a command for which failure means "there is none"."""
+        """Run a command and return its output, or None if it fails."""
         ran = await self.run(*args)
         return os.fsdecode(ran.stdout).removesuffix("\n") if ran.ok else None
 
@@ -93,16 +93,16 @@ class Git:
 
     @contextmanager
     def scratch_index(self) -> Iterator[tuple["Git", Path]]:
-        """The same git, with an index of its own that does not exist yet."""
+        """Yield a copy of this Git that uses a temporary index, and that index's future path."""
         with tempfile.TemporaryDirectory(prefix="braidwork-") as folder:
             index = Path(folder, "index")
             yield self.with_env(GIT_INDEX_FILE=str(index)), index
 
 
 def failure(command: object, ran: Completed) -> GitError:
-    said = tail(ran.stderr.decode(errors="replace"), 1000)
-    hint = MAKE_ROOM if NO_SPACE.search(said) else ""
-    return GitError(f"git {command} {ran.ending}: {said}", hint=hint)
+    stderr = tail(ran.stderr.decode(errors="replace"), 1000)
+    hint = MAKE_ROOM if NO_SPACE.search(stderr) else ""
+    return GitError(f"git {command} {ran.ending}: {stderr}", hint=hint)
 
 
 def is_object_id(name: str) -> bool:
@@ -114,5 +114,5 @@ def nul_separated(records: Iterable[str]) -> bytes:
 
 
 def readable(path: str) -> str:
-    """A path that any terminal or JSON file can take. Bytes that are not UTF-8 show as \\xNN."""
+    """Make a path safe for terminals and JSON. Bytes that are not UTF-8 show as \\xNN."""
     return os.fsencode(path).decode(errors="backslashreplace")

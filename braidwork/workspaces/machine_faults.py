@@ -1,4 +1,4 @@
-"""Telling a fault of the machine, such as a full disk, from a fault of a task."""
+"""Distinguishes a fault of the machine, such as a full disk, from the failure of a task."""
 
 import re
 import shutil
@@ -11,19 +11,19 @@ from braidwork.core.errors import UserError
 NO_SPACE = re.compile(r"(?i)no space left|ENOSPC|out of diskspace|disk (is )?full")
 OVER_QUOTA = re.compile(r"(?i)disk quota exceeded|EDQUOT")
 LITTLE_SPACE = 2 * 2**30
-"""With more bytes free than this, talk of a full disk is taken for a test's own output."""
+"""With more bytes free than this, a "disk full" message is assumed to be a test's own output."""
 PROBE_BYTES = 2**16
 MAKE_ROOM = "Make room on the disk and try again. A run goes on with `braidwork resume`."
 
 
 class MachineFault(UserError):
-    """No task is to blame. The run stops, and goes on when it is resumed."""
+    """A failure that no task caused. The run stops, and can be resumed."""
 
 
 def ensure_writable(folders: Iterable[Path], output: str = "") -> None:
-    """Raise MachineFault if one of these folders explains why something failed.
+    """Raise MachineFault if one of these folders is unwritable or its disk is full.
 
-    A program often deletes its files as it fails, which makes room again, so its `output` counts.
+    A failing program often deletes its files, which frees space again, so `output` is checked too.
     """
     for folder in folders:
         try:

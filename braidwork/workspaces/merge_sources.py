@@ -1,4 +1,4 @@
-"""Work that was made outside a run, on branches or in worktrees, gathered for the queue."""
+"""Collects work from outside a run, on branches or in worktrees, for the merge queue."""
 
 import difflib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -14,16 +14,16 @@ from braidwork.workspaces.refs import clash_among, ref_name
 from braidwork.workspaces.repository import Repository
 
 LOGGED_COMMITS = 20
-READERS = 4
+CONCURRENT_READS = 4
 
 
 @dataclass(frozen=True)
 class MergeSource:
     name: str
     commit: str
-    """With any uncommitted work on top."""
+    """Its head, or a commit of its uncommitted work on top of that head."""
     start: str
-    """Where it left the base's history."""
+    """Its merge base with the run's base."""
     files: tuple[str, ...]
     uncommitted: tuple[str, ...]
     log: str
@@ -35,19 +35,21 @@ class MergeSource:
 async def read_sources(
     repo: Repository, names: Mapping[str, Path], base: str, target: str | None
 ) -> tuple[MergeSource, ...]:
-    """The named work. With no names, that of every other worktree that has some of its own.
+    """Read the named branches or worktrees. With no names, read all other worktrees with work.
 
-    Each name comes with the place that it means if it is a path.
+    `names` maps each name to the folder that it would mean if it were a path.
     """
-    places = await checkouts(repo)
+    worktrees = await checkouts(repo)
     if names:
-        found = await _each(partial(_named, repo, *named, places, base) for named in names.items())
-    else:
-        others = (p for p in places if (p.branch != target if target else p.path != repo.root))
-        every = await _each(
-            partial(_source, repo, p.branch or str(p.path), p, base) for p in others
+        found = await _read_all(
+            partial(_read_named, repo, *named, worktrees, base) for named in names.items()
         )
-        found = [source for source in every if source.files]
+    else:
+        others = (p for p in worktrees if (p.branch != target if target else p.path != repo.root))
+        sources = await _read_all(
+            partial(_read_source, repo, p.branch or str(p.path), p, base) for p in others
+        )
+        found = [source for source in sources if source.files]
     if not found:
         raise UserError(
             "No other worktree has work of its own.", hint="Name the branches to merge."
@@ -60,20 +62,20 @@ async def read_sources(
 async def read_source_again(
     repo: Repository, name: str, place: Path | None, base: str
 ) -> MergeSource | None:
-    """The same work as it is now. None if its name may have come to mean other work, or less."""
-    places = await checkouts(repo)
+    """Re-read a source. Returns None if its name may now refer to different or less work."""
+    worktrees = await checkouts(repo)
     branch = await repo.branch_named(name)
     if place:
-        checkout = next((one for one in places if one.path == place), None)
+        checkout = next((one for one in worktrees if one.path == place), None)
         same = checkout is not None and branch in (None, checkout.branch)
-    else:  # and not FETCH_HEAD or the like
-        checkout = next((one for one in places if one.branch == name), None)
+    else:  # the name must still be a branch, not FETCH_HEAD or the like
+        checkout = next((one for one in worktrees if one.branch == name), None)
         same = branch == name
-    return await _source(repo, name, checkout, base) if same else None
+    return await _read_source(repo, name, checkout, base) if same else None
 
 
-async def _each(readings: Iterable[Callable[[], Awaitable[MergeSource]]]) -> list[MergeSource]:
-    """A few at a time. The sources, and the first mistake among them, come in the order given."""
+async def _read_all(readings: Iterable[Callable[[], Awaitable[MergeSource]]]) -> list[MergeSource]:
+    """Read sources concurrently. Keeps their order, both for results and for the first error."""
     outcomes: dict[int, MergeSource | BraidworkError] = {}
     waiting = enumerate(readings)
 
@@ -85,7 +87,7 @@ async def _each(readings: Iterable[Callable[[], Awaitable[MergeSource]]]) -> lis
                 outcomes[index] = error
 
     async with anyio.create_task_group() as readers:
-        for _ in range(READERS):
+        for _ in range(CONCURRENT_READS):
             readers.start_soon(read)
     sources = []
     for _, outcome in sorted(outcomes.items()):
@@ -95,12 +97,16 @@ async def _each(readings: Iterable[Callable[[], Awaitable[MergeSource]]]) -> lis
     return sources
 
 
-async def _named(
-    repo: Repository, name: str, path: Path, places: Sequence[Checkout], base: str
+async def _read_named(
+    repo: Repository, name: str, path: Path, worktrees: Sequence[Checkout], base: str
 ) -> MergeSource:
-    place = next((place for place in places if place.path == path.resolve()), None)
-    if branch := name if any(p.branch == name for p in places) else await repo.branch_named(name):
-        place = next((place for place in places if place.branch == branch), None)
+    place = next((place for place in worktrees if place.path == path.resolve()), None)
+    if (
+        branch := name
+        if any(p.branch == name for p in worktrees)
+        else await repo.branch_named(name)
+    ):
+        place = next((place for place in worktrees if place.branch == branch), None)
     if not (place or await repo.resolve(name)):
         branches = [ref.removeprefix("refs/heads/") for ref in await repo.refs("refs/heads")]
         close = difflib.get_close_matches(name, branches, n=1)
@@ -108,10 +114,12 @@ async def _named(
             f"{name!r} is neither a branch nor a worktree of this repository.",
             hint=f"Did you mean {close[0]!r}?" if close else "See `git worktree list`.",
         )
-    return await _source(repo, name, place, base)
+    return await _read_source(repo, name, place, base)
 
 
-async def _source(repo: Repository, name: str, place: Checkout | None, base: str) -> MergeSource:
+async def _read_source(
+    repo: Repository, name: str, place: Checkout | None, base: str
+) -> MergeSource:
     commit, uncommitted = (
         await work_in(repo, place) if place else (await repo.require_commit(name), ())
     )

@@ -1,4 +1,4 @@
-"""Reading many git objects with one process. A name is any that git knows, as `COMMIT:PATH`."""
+"""Reads many git objects with one process, by any name that git knows, such as `COMMIT:PATH`."""
 
 import io
 import re
@@ -21,7 +21,7 @@ class Object:
 async def look_up(
     repo: Repository, names: Iterable[str], *, content: bool = False
 ) -> dict[str, Object]:
-    """Those of the objects that exist, by the name given."""
+    """Return the objects that exist, keyed by the name given."""
     wanted = list(dict.fromkeys(names))
     if not wanted:
         return {}
@@ -33,7 +33,7 @@ async def look_up(
             size = int(found[2])
             body = answers.read(size + 1)[:-1] if content else b""
             objects[name] = Object(found[1].decode(), size, body)
-        else:  # git repeats a name that it cannot find, line breaks and all
+        else:  # git echoes a missing name, including any line breaks in it
             for _ in range(name.count("\n")):
                 answers.readline()
     return objects

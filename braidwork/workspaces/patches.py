@@ -1,4 +1,4 @@
-"""What changed between commits, file by file. Any number of pairs take three git processes."""
+"""Parses diffs between commits, file by file. Any number of diffs takes three git processes."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ from braidwork.workspaces.objects import look_up
 from braidwork.workspaces.repository import Repository
 
 LARGE_BYTES = 1_000_000
-"""Git is told to take a larger file for binary, so that its lines are never read."""
+"""Git is told to treat a larger file as binary, so that its lines are never read."""
 _PAIR = re.compile(rb"^[0-9a-f]{40,64} [0-9a-f]{40,64}\n", re.MULTILINE)
 _FILE = re.compile(rb"^diff --git ", re.MULTILINE)
 _HUNK = re.compile(rb"^@@ -(\d+)\S* \+(\d+)\S* @@ ?(.*)\n", re.MULTILINE)
@@ -40,9 +40,9 @@ class Hunk:
         old, new = self.old, self.new
         for row in self.text.split("\n"):
             sign = row[:1] or " "
-            was, stays = sign in " -", sign in " +"
-            yield Line(sign, old if was else None, new if stays else None, row[1:])
-            old, new = old + was, new + stays
+            in_old, in_new = sign in " -", sign in " +"
+            yield Line(sign, old if in_old else None, new if in_new else None, row[1:])
+            old, new = old + in_old, new + in_new
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,13 @@ class Patch:
     hunks: tuple[Hunk, ...]
     binary: bool
     modes: tuple[str, str] | None
-    """From and to, if its mode changed."""
+    """The old and new file modes, if the mode changed."""
     blob: str
     size: int = 0
     """In bytes, after the change."""
 
     def signed(self, sign: str) -> list[str]:
-        """The lines that were added, or those that were removed."""
+        """Return the added lines if `sign` is "+", or the removed lines if it is "-"."""
         rows = (row for hunk in self.hunks for row in hunk.text.split("\n"))
         return [row[1:] for row in rows if row.startswith(sign)]
 
@@ -75,13 +75,13 @@ class Patch:
 
 
 async def patches(
-    repo: Repository, spans: Mapping[str, tuple[str, str]]
+    repo: Repository, ranges: Mapping[str, tuple[str, str]]
 ) -> dict[str, tuple[Patch, ...]]:
-    """For each key, the change from one commit to another. Left out if either commit is gone."""
-    trees = await look_up(repo, (f"{end}^{{tree}}" for span in spans.values() for end in span))
+    """Diff each (old, new) pair of commits. A key is omitted if either commit is missing."""
+    trees = await look_up(repo, (f"{end}^{{tree}}" for ends in ranges.values() for end in ends))
     pairs = {
         key: f"{old.id} {new.id}\n"
-        for key, (start, end) in spans.items()
+        for key, (start, end) in ranges.items()
         if (old := trees.get(f"{start}^{{tree}}")) and (new := trees.get(f"{end}^{{tree}}"))
     }
     git = repo.git.with_config(f"core.bigFileThreshold={LARGE_BYTES}")
@@ -111,7 +111,7 @@ def _parse(file: bytes) -> Patch:
     change: Literal["added", "deleted", "renamed", "modified"] = "modified"
     if "rename to" in fields:
         change, old_path, path = "renamed", _path(fields["rename from"]), _path(fields["rename to"])
-    else:  # the line has the same name twice, so even one with spaces ends at the middle
+    else:  # the line has the same name twice, so split it in the middle: it may contain spaces
         old_path = path = _path(names[: len(names) // 2]).removeprefix("a/")
     if "new file mode" in fields:
         change = "added"
@@ -129,7 +129,7 @@ def _parse(file: bytes) -> Patch:
 
 
 def _path(name: bytes) -> str:
-    """Git quotes an unusual name as C would."""
+    """Decode a path, undoing the C-style quoting that git applies to unusual names."""
     if name.startswith(b'"'):
         name = name[1:-1].decode("unicode_escape").encode("latin-1")
     return name.decode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""The names under which a run keeps things in git."""
+"""The branch names, ref names and commit trailers that a run uses."""
 
 import hashlib
 import re
@@ -16,12 +16,12 @@ LONGEST_NAME = 200
 _NOT_IN_A_REF = re.compile(
     r"[\x00-\x20\x7f-\xa0~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^/|[/.]$"
 )
-# Git reads no trailers after the dashes that start a patch, or after scissors in a comment.
+# Git ignores trailers after the `---` that starts a patch, or after a scissors line.
 _MISLEADING_LINE = re.compile(r"^(?=---|\S+ -{24} >8|Braidwork-\w+ *:)", re.MULTILINE | re.I)
 
 
 def new_run_id() -> str:
-    """The time in UTC, down to a hexadecimal fraction of a second, so that ids sort by age."""
+    """Return the UTC time, with a hexadecimal fraction of a second, so that ids sort by age."""
     seconds, fraction = divmod(time.time(), 1)
     return time.strftime("%y%m%d-%H%M%S-", time.gmtime(seconds)) + f"{int(fraction * 2**20):05x}"
 
@@ -48,7 +48,7 @@ class RunRefs:
 
     @property
     def record_refs(self) -> str:
-        """For a run on many machines: what they tell each other."""
+        """The prefix for the records that the machines of a Temporal run exchange."""
         return f"refs/braidwork-records/{self.run}"
 
     @property
@@ -57,7 +57,7 @@ class RunRefs:
 
     @property
     def discarded_before(self) -> str:
-        """The archive of `discarded`, for a branch that was made again and discarded again."""
+        """The archive for `discarded`, used if the branch is recreated and discarded again."""
         return f"{self.attempt_refs}/@discarded"
 
     @property
@@ -76,7 +76,7 @@ class RunRefs:
         return SaveTarget(base=base, ref=self.ref(task), archive=self.archive(task))
 
     def message(self, task: str | None, subject: str, body: str) -> str:
-        """A commit message whose trailers are ours, whatever the subject and body hold."""
+        """Build a commit message with our trailers, which the subject and body cannot spoof."""
         lines = ("".join(c for c in line if c.isprintable()) for line in body.strip().split("\n"))
         # Without a subject the trailers would be the first paragraph, where git reads none.
         subject = one_line(subject, 72) or one_line(task or "", 72) or self.branch
@@ -92,15 +92,15 @@ def trailer_value(task: str) -> str:
 
 
 def ref_name(task: str) -> str:
-    """A task's id, or if git would not take that, a name made from it."""
-    if not fault_in_name(task):
+    """Return a task's id if it is a valid ref name, or else a valid name derived from it."""
+    if not ref_name_problem(task):
         return task
     words = "-".join(re.findall(r"[A-Za-z0-9_]+", task))[-60:]
     return f"{words}-{hashlib.sha256(utf8(task)).hexdigest()[:6]}".lstrip("-")
 
 
-def fault_in_name(name: str) -> str | None:
-    """Why a name cannot be part of a git ref."""
+def ref_name_problem(name: str) -> str | None:
+    """Return the reason why a name cannot be part of a git ref, or None if it can."""
     if not name:
         return "it is empty"
     if len(utf8(name)) > LONGEST_NAME:
@@ -111,7 +111,7 @@ def fault_in_name(name: str) -> str | None:
 
 
 def clash_among(names: Iterable[str]) -> str | None:
-    """Why some different names cannot be refs side by side, on some file system."""
+    """Return the reason why these names cannot all be refs on every file system, if any."""
     seen: dict[str, str] = {}
     for name in names:
         other = seen.setdefault(unicodedata.normalize("NFC", name).casefold(), name)

@@ -17,10 +17,10 @@ from braidwork.workspaces.git import Git
 from braidwork.workspaces.repository import Repository, with_identity
 
 _NOT_A_PATH = re.compile(r"[^/]+:")
-"""Git's own rule: a colon before any slash."""
+"""Git treats a name as a URL if it has a colon before any slash."""
 
-FETCH_PAUSES = (0.1, 0.5)
-"""A fetch looks at every worktree's HEAD, and fails if one is being added just then."""
+FETCH_RETRY_DELAYS = (0.1, 0.5)
+"""A fetch reads every worktree's HEAD, so it fails if a worktree is being added just then."""
 
 
 class RemoteError(UserError):
@@ -28,7 +28,7 @@ class RemoteError(UserError):
 
 
 class Rejected(RemoteError):
-    """The remote was reached, and would not have a push."""
+    """The remote was reachable, but rejected a push."""
 
 
 @dataclass(frozen=True)
@@ -38,67 +38,72 @@ class Remote:
 
     @classmethod
     async def named(cls, repo: Repository, name: str) -> "Remote":
-        """From a URL, a path or the name of a remote. Raises UserError unless it can be read."""
+        """Open a remote by URL, path or name. Raises UserError if it cannot be read."""
         configured = await repo.git.maybe("config", "--get", f"remote.{name}.url")
         url = configured or name
         if not _NOT_A_PATH.match(url):
             url = str((repo.root if configured else Path()).joinpath(url).resolve())
         elif url.startswith("http") and "@" in urlsplit(url).netloc:
             raise UserError(
-                "The remote's URL holds a login, and would be stored where others can read it.",
+                "The remote's URL holds a login, which would be stored where others can read it.",
                 hint="Leave that out, and give each machine a git credential helper or SSH key.",
             )
         remote = cls(repo, url)
-        remote._ensure("read", await repo.git.run("ls-remote", "--", url, "HEAD"))
+        remote._raise_if_failed("read", await repo.git.run("ls-remote", "--", url, "HEAD"))
         return remote
 
     @classmethod
     async def cloned(cls, url: str, root: Path) -> "Remote":
-        """With a repository of its own at `root`, which has no files and is made if need be."""
+        """Open a remote with its own local repository at `root`, created without files if new."""
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         git = Git(root / ".git", root, child_environment())
         await git("init", "--quiet", "--initial-branch=main")
         return cls(Repository(root, git.git_dir, await with_identity(git)), url)
 
     async def fetch(self, patterns: Iterable[str], *, prune: bool = False) -> None:
-        """Have its refs under the same names. A pattern with a `*` need not match any."""
-        await self._fetch([f"+{pattern}:{pattern}" for pattern in patterns], *["--prune"] * prune)
+        """Fetch refs under the same names. A pattern with a `*` does not have to match any."""
+        options = ["--prune"] if prune else []
+        await self._fetch([f"+{pattern}:{pattern}" for pattern in patterns], *options)
 
     async def fetch_history(self) -> None:
-        """What any clone has, for commands that name a commit or ask for the last tag."""
+        """Fetch all branches and tags, for commands that name a commit or look for the last tag."""
         await self._fetch(["+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"])
 
     async def push(
         self, moves: Mapping[str, str | None], *, expecting: Mapping[str, str | None] | None = None
     ) -> None:
-        """Move or delete refs, all or none: none, unless those in `expecting` are as it says."""
+        """Atomically move or delete refs. Fails unless those in `expecting` have these values."""
         expecting = expecting or {}
         leases = [f"--force-with-lease={ref}:{old or ''}" for ref, old in expecting.items()]
-        specs = [f"{'+' * (ref not in expecting)}{new or ''}:{ref}" for ref, new in moves.items()]
+        specs = [f"{'' if ref in expecting else '+'}{to or ''}:{ref}" for ref, to in moves.items()]
         options = ("--quiet", "--atomic", "--no-follow-tags", "--no-signed", *leases)
-        self._ensure("push to", await self.repo.git.run("push", *options, "--", self.url, *specs))
+        self._raise_if_failed(
+            "push to", await self.repo.git.run("push", *options, "--", self.url, *specs)
+        )
 
     async def tip(self, ref: str) -> str | None:
         ran = await self.repo.git.run("ls-remote", "--", self.url, ref)
-        self._ensure("read", ran)
+        self._raise_if_failed("read", ran)
         return ran.stdout.decode().partition("\t")[0] or None
 
     async def _fetch(self, specs: Iterable[str], *options: str) -> None:
         quiet = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance")
         lines = os.fsencode("".join(f"{spec}\n" for spec in specs))
         command = ("fetch", *quiet, *options, "--stdin", "--", self.url)
-        for pause in (0, *FETCH_PAUSES):
-            await anyio.sleep(pause)
+        for delay in (0, *FETCH_RETRY_DELAYS):
+            await anyio.sleep(delay)
             if (ran := await self.repo.git.run(*command, stdin=lines)).ok:
                 return
-        self._ensure("fetch from", ran)
+        self._raise_if_failed("fetch from", ran)
 
-    def _ensure(self, verb: str, ran: Completed) -> None:
+    def _raise_if_failed(self, verb: str, ran: Completed) -> None:
         if ran.ok:
             return
         lines = ran.stderr.decode(errors="replace").splitlines()
-        telling = (line for line in lines if not line.startswith(("To ", "hint:", "error: failed")))
-        said = one_line(" ".join(" ".join(telling).split()), 600) or ran.ending
+        relevant = (
+            line for line in lines if not line.startswith(("To ", "hint:", "error: failed"))
+        )
+        detail = one_line(" ".join(" ".join(relevant).split()), 600) or ran.ending
         hint = (
             "Every machine must be able to fetch and push there without being asked for "
             "a password, to braidwork/* branches and to refs/braidwork*."
@@ -106,4 +111,4 @@ class Remote:
         if b"shallow update not allowed" in ran.stderr:
             hint = "This clone is shallow. Run `git fetch --unshallow`."
         kind = Rejected if b"rejected]" in ran.stderr else RemoteError
-        raise kind(f"Could not {verb} {self.url}: {said.rstrip('.')}.", hint=hint)
+        raise kind(f"Could not {verb} {self.url}: {detail.rstrip('.')}.", hint=hint)

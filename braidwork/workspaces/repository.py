@@ -14,7 +14,7 @@ from braidwork.workspaces.environment import child_environment
 from braidwork.workspaces.git import VARIABLES, Git, GitError, is_object_id, readable
 
 OLDEST_GIT = (2, 39)
-NOBODY = {"NAME": "braidwork", "EMAIL": "braidwork@localhost"}
+FALLBACK_IDENTITY = {"NAME": "braidwork", "EMAIL": "braidwork@localhost"}
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class Repository:
     common_dir: Path
     git: Git
     _trees: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
-    """By commit. Most that are asked for were made here, and each question costs a process."""
+    """Caches tree ids by commit, to save a git process. Most lookups are for our own commits."""
 
     @classmethod
     async def discover(cls, start: Path) -> "Repository":
-        """The repository around a folder. Raises UserError unless it is one that we can work in."""
+        """Find the repository that contains a folder. Raises UserError if it is unusable."""
         env = child_environment()
         await _ensure_usable(start, env)
         import git  # GitPython: slow to import, and raises if git is missing
@@ -43,7 +43,7 @@ class Repository:
 
     @classmethod
     async def create(cls, root: Path, message: str) -> "Repository":
-        """A new repository, whose first commit has the files that are in a folder."""
+        """Create a repository in a folder, and commit the files that are there."""
         env = child_environment()
         await _ensure_git(root, env)
         git = await with_identity(Git(root / ".git", root, env))
@@ -54,11 +54,11 @@ class Repository:
 
     @property
     def anonymous(self) -> bool:
-        """Whether the user has told git no name to commit under."""
-        return self.git.env.get("GIT_COMMITTER_EMAIL") == NOBODY["EMAIL"]
+        """Whether the user has no git identity configured."""
+        return self.git.env.get("GIT_COMMITTER_EMAIL") == FALLBACK_IDENTITY["EMAIL"]
 
     async def resolve(self, revision: str) -> str | None:
-        """The commit that a name stands for."""
+        """Resolve a revision to a commit id, or return None."""
         return await self.git.maybe(
             "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"
         )
@@ -70,7 +70,7 @@ class Repository:
         raise UserError(f"There is no commit {revision!r} in {self.root}.", hint=hint)
 
     async def branch_named(self, revision: str) -> str | None:
-        """The local branch that a name stands for. HEAD stands for the current one."""
+        """Return the local branch that a revision names, if any. HEAD names the current one."""
         ref = await self.git.maybe(
             "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision
         )
@@ -86,7 +86,7 @@ class Repository:
         return (await self.git.run("cat-file", "-e", object_id)).ok
 
     async def author(self) -> dict[str, str]:
-        """The variables that make git on any machine commit under the user's name."""
+        """Return the environment variables that make git on any machine commit as the user."""
         name, _, rest = (await self.git("var", "GIT_AUTHOR_IDENT")).partition(" <")
         return {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": rest.partition(">")[0]}
 
@@ -94,8 +94,8 @@ class Repository:
         return (await self.git.run("merge-base", "--is-ancestor", ancestor, commit)).ok
 
     async def files(self, commit: str, glob: str = "**") -> list[str]:
-        nothing = await self.git("hash-object", "-t", "tree", "--stdin", stdin=b"")
-        listing = ("diff-tree", "-r", "-z", "--name-only", nothing, commit)
+        empty_tree = await self.git("hash-object", "-t", "tree", "--stdin", stdin=b"")
+        listing = ("diff-tree", "-r", "-z", "--name-only", empty_tree, commit)
         listed = await self.git.run(*listing, "--", f":(glob){glob}")
         return os.fsdecode(listed.stdout).split("\0")[:-1]
 
@@ -104,43 +104,45 @@ class Repository:
         return shown.stdout if shown.ok else None
 
     async def changed(self, old: str, new: str) -> tuple[str, ...]:
-        """The paths that differ between two commits or trees, in a form fit to show."""
+        """List the paths that differ between two commits or trees, escaped for display."""
         paths = await self.git.records("diff-tree", "-r", "-z", "--name-only", old, new)
         return tuple(map(readable, paths))
 
     async def diff(self, old: str, new: str, paths: Sequence[str] = (), context: int = 3) -> str:
-        """A patch to read. No program of the user's has a say in it."""
+        """Return a patch for display, without running the user's diff or textconv programs."""
         options = ("-r", "-p", "-M", f"-U{context}", "--no-ext-diff", "--no-textconv")
         specs = [f":(literal){path}" for path in paths]
         patch = await self.git.read("diff-tree", *options, old, new, "--", *specs)
         return patch.decode(errors="replace")
 
     async def uncommitted(self) -> list[str]:
-        """The paths in the checkout that are changed or untracked."""
+        """List the changed and untracked paths in the checkout."""
         status = await self.git.records("status", "--porcelain", "-z", "--no-renames", "-uall")
         return [line[3:] for line in status]
 
     async def commit(
         self, tree: str, parents: Sequence[str], message: str, *, sign: bool = False
     ) -> str:
-        """A commit by the user. Signing could ask for a passphrase, so a run never does it."""
+        """Create a commit as the user. Runs never sign, as signing may ask for a passphrase."""
         flags = [word for parent in parents for word in ("-p", parent)]
         flags.append("--gpg-sign" if sign else "--no-gpg-sign")
-        made = await self.git("commit-tree", *flags, tree, stdin=utf8(message).replace(b"\0", b""))
+        commit_id = await self.git(
+            "commit-tree", *flags, tree, stdin=utf8(message).replace(b"\0", b"")
+        )
         if is_object_id(tree):
-            self._trees[made] = tree
-        return made
+            self._trees[commit_id] = tree
+        return commit_id
 
     async def move(self, ref: str, *, old: str | None, new: str) -> None:
-        """Move a ref, unless someone else moved it first. With no old value, create it."""
+        """Move a ref from `old` to `new`, or fail if it has moved. With no `old`, create it."""
         await self.git("update-ref", "-m", "braidwork", ref, new, old or "")
 
     async def put(self, ref: str, commit: str) -> None:
-        """Set a ref whatever it held. Only for one that is a copy of a ref elsewhere."""
+        """Overwrite a ref unconditionally. Use this only for a ref that mirrors a remote one."""
         await self.git("update-ref", ref, commit)
 
     def unlock(self, prefixes: Sequence[str]) -> None:
-        """Remove locks that a crash left on refs. Only for refs that nobody else may be moving."""
+        """Remove ref locks left by a crash. Use this only for refs that nobody else is moving."""
         for place in (self.common_dir / prefix for prefix in prefixes):
             for lock in (place.with_name(f"{place.name}.lock"), *place.glob("**/*.lock")):
                 lock.unlink(missing_ok=True)
@@ -154,19 +156,19 @@ class Repository:
         await self.git("update-ref", "--stdin", stdin=os.fsencode(commands))
 
     async def is_on_a_branch(self, commit: str) -> bool:
-        """Whether a branch of the user's, and not just one of ours, has a commit."""
+        """Check whether a commit is on one of the user's branches, not counting braidwork's."""
         listed = await self.git.maybe(
             "for-each-ref", "--format=%(refname)", "--contains", commit, "refs/heads"
         )
         return any(not ref.startswith("refs/heads/braidwork/") for ref in (listed or "").split())
 
     async def refs(self, prefix: str) -> dict[str, str]:
-        """The refs under a prefix, and their commits."""
+        """Map each ref under a prefix to its commit."""
         listed = await self.git("for-each-ref", "--format=%(refname) %(objectname)", prefix)
         return dict(line.rsplit(" ", 1) for line in listed.split("\n") if line)
 
     async def keep(self, ref: str, commit: str, *, archive: str) -> None:
-        """Point a ref at a commit. If it held another, that one goes to the archive first."""
+        """Point a ref at a commit, first archiving any other commit that it pointed to."""
         try:
             await self.move(ref, old=None, new=commit)
         except GitError:
@@ -177,7 +179,7 @@ class Repository:
                 await self.move(ref, old=old, new=commit)
 
     async def archive(self, prefix: str, commit: str) -> str:
-        """Keep a commit under the next free number below a prefix."""
+        """Save a commit as `<prefix>/<next free number>`, and return that ref."""
         number = len(await self.refs(prefix))
         while True:
             number += 1
@@ -186,14 +188,16 @@ class Repository:
                 await self.move(ref, old=None, new=commit)
                 return ref
             except GitError:
-                if not await self.resolve(ref):  # otherwise a sibling just took the number
+                if not await self.resolve(ref):  # otherwise another task just took the number
                     raise
 
 
 async def with_identity(git: Git) -> Git:
     for role in ("AUTHOR", "COMMITTER"):
         if not await git.maybe("var", f"GIT_{role}_IDENT"):
-            git = git.with_env(**{f"GIT_{role}_{key}": value for key, value in NOBODY.items()})
+            git = git.with_env(
+                **{f"GIT_{role}_{key}": value for key, value in FALLBACK_IDENTITY.items()}
+            )
     return git
 
 
@@ -212,7 +216,7 @@ async def _ensure_usable(start: Path, env: dict[str, str]) -> None:
     if not start.is_dir():
         raise UserError(f"There is no folder {start}.", hint="Give -C a git repository.")
     await _ensure_git(start, env)
-    # Only a git that finds the repository by itself checks that it is safe to trust its config.
+    # Let git find the repository itself: only then does it check that the config is safe to trust.
     found = await run_process(
         ["git", "rev-parse", "--show-toplevel"], cwd=start, env=env | VARIABLES, trusted=True
     )
@@ -222,6 +226,6 @@ async def _ensure_usable(start: Path, env: dict[str, str]) -> None:
             hint="Go to one, name one with -C, or run `git init` and commit.",
         )
     if not found.ok:
-        said = one_line(found.output.removeprefix("fatal:"), 300)
+        detail = one_line(found.output.removeprefix("fatal:"), 300)
         hint = "Run `git status` there to see more."
-        raise UserError(f"git cannot work in {start.resolve()}: {said}.", hint=hint)
+        raise UserError(f"git cannot work in {start.resolve()}: {detail}.", hint=hint)

@@ -1,4 +1,4 @@
-"""One run's share of a repository: its names, its pool of worktrees, and its queue."""
+"""One run's part of a repository: its refs, its pool of worktrees, and its merge queue."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -50,7 +50,7 @@ class RunWorkspace:
     def slot_for(
         self, task: str, base: str, start: str | None = None
     ) -> AbstractAsyncContextManager[Slot]:
-        """A worktree whose files go to the task's ref on the way out, even if it is cancelled."""
+        """Lease a worktree whose files are saved to the task's ref on exit, even if cancelled."""
         return self.pool.lease(
             base, save_to=self.names.save_target(task, base), start=start, task=task
         )

@@ -1,4 +1,4 @@
-"""What is in a worktree right now, as a tree. Its files and its index are left alone."""
+"""Snapshots a worktree as a git tree, without changing its files or its index."""
 
 import os
 import re
@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 from braidwork.core.text import few
 from braidwork.workspaces.git import Git, GitError, failure, nul_separated, readable
-from braidwork.workspaces.staged import GITLINK, Change, set_entries, staged, undo_conversions
+from braidwork.workspaces.staged import GITLINK, Change, set_entries, staged, unstage_conversions
 
 SKIPPED = re.compile(rb"^(?:warning: could not open directory '(.*)': |Ignoring path (.*))", re.M)
-"""Git says this of a path that it leaves out, and then exits as if all were well."""
+"""Git prints one of these warnings for a path that it skips, but still exits with success."""
 
 
 class Entry(NamedTuple):
     tag: str
-    """As `ls-files -v` gives it."""
+    """The status tag from `git ls-files -v`."""
     mode: str
     path: str
 
@@ -36,31 +36,35 @@ async def snapshot(
     private: Collection[str] = (),
     *,
     keep_index: bool = False,
-    users: bool = False,
+    user_worktree: bool = False,
     known_gitlinks: Sequence[str] | None = None,
 ) -> str:
-    """All that git does not ignore, less the `private` paths that `base` does not track.
+    """Write a tree of all unignored files, except `private` paths that `base` does not track.
 
-    A private path that ends in a slash stands for all below it. With `keep_index`, the worktree's
-    index is replaced after all, by one that matches the snapshot. Only in a worktree of the
-    `users` are changes left out that git was told not to see, as by `--assume-unchanged`.
-    Give `known_gitlinks` if the index is known to match `base`, which saves two looks at it.
+    A private path that ends in a slash covers everything below it. `keep_index` replaces the
+    worktree's index with one that matches the snapshot. Flags such as `--assume-unchanged` are
+    honoured only with `user_worktree`; otherwise the changes they hide are included. If the index
+    is known to match `base`, pass `known_gitlinks` to save two reads of it.
     """
     with _copy_of(own_index, git) as (scratch, index):
         try:
             changes = await _update(
-                scratch, base, afresh=not index.exists(), users=users, links=known_gitlinks
+                scratch,
+                base,
+                rebuild=not index.exists(),
+                user_worktree=user_worktree,
+                links=known_gitlinks,
             )
         except GitError:  # the worker damaged its index
             index.unlink(missing_ok=True)
-            changes = await _update(scratch, base, afresh=True, users=users)
+            changes = await _update(scratch, base, rebuild=True, user_worktree=user_worktree)
 
         if unwanted := [one.path for one in changes if _wrongly_staged(one, git, private)]:
             remove = ("update-index", "-z", "--force-remove", "--stdin")
             await scratch(*remove, stdin=nul_separated(unwanted))
         if new := [path for path in await _untracked(scratch) if not within(path, private)]:
             flags = ("--add", "--remove", "--replace")  # a file may vanish while a worker runs
-            await _skipping_nothing(scratch, "update-index", "-z", *flags, "--stdin", paths=new)
+            await _run_strictly(scratch, "update-index", "-z", *flags, "--stdin", paths=new)
         tree = await scratch("write-tree")
         if own_index and keep_index:
             own_index.unlink(missing_ok=True)  # or a link there would be followed
@@ -69,11 +73,11 @@ async def snapshot(
 
 
 async def tracked_files(git: Git, base: str, index: Path) -> str | None:
-    """A tree of the files that an index of `base` tracks. None if none of them was touched."""
+    """Write a tree of the files that an index of `base` tracks. Returns None if none changed."""
     with _copy_of(index, git) as (scratch, _):
         if (await scratch.run("diff-files", "--quiet", "--ignore-submodules")).ok:
             return None
-        await _update(scratch, base, afresh=False, users=False)
+        await _update(scratch, base, rebuild=False, user_worktree=False)
         return await scratch("write-tree")
 
 
@@ -86,49 +90,50 @@ def _copy_of(index: Path | None, git: Git) -> Iterator[tuple[Git, Path]]:
 
 
 async def _update(
-    git: Git, base: str, *, afresh: bool, users: bool, links: Sequence[str] | None = None
+    git: Git, base: str, *, rebuild: bool, user_worktree: bool, links: Sequence[str] | None = None
 ) -> list[Change]:
-    """Bring what the index tracks up to date, and give how it then differs from `base`."""
-    if afresh:
+    """Stage all changes to tracked files, and return how the index then differs from `base`."""
+    if rebuild:
         await git("read-tree", base)
     by_worker: list[Change] = []
     if links is None:
-        entries = await _odd_entries(git)
+        entries = await _special_entries(git)
         links = [entry.path for entry in entries if entry.mode == GITLINK]
-        if not users:
+        if not user_worktree:
             await _unhide(git, entries)
         by_worker = await staged(git, base)
-    if not users:  # in a sandbox they went to objects of the worker's own, so read them again
+    if not user_worktree:  # a sandboxed worker's blobs are in its own store, so re-read them
         await set_entries(git, {one.path: one.new for one in by_worker if one.new.is_blob})
-    # `add` would run git inside each, under a config that the worker may have written.
+    # Exclude submodules: `add` would run git in them, with config the worker may have written.
     await git("add", "--update", "--", *(f":(exclude,literal){path}" for path in links))
     if links:
         await git("update-index", "-z", "--remove", "--stdin", stdin=nul_separated(links))
     changes = await staged(git, base)
-    await undo_conversions(git, changes, by_worker)
+    await unstage_conversions(git, changes, by_worker)
     return changes
 
 
 async def _unhide(git: Git, entries: Sequence[Entry]) -> None:
-    # A skipped file that is missing was left out of a sparse checkout, and not deleted.
+    # A missing skip-worktree file was left out by a sparse checkout. It was not deleted.
     hidden = [
         entry.path
         for entry in entries
         if entry.tag == "h" or (entry.hidden and os.path.lexists(git.work_tree / entry.path))
     ]
-    for flag in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
-        await git("update-index", flag, "-z", "--stdin", stdin=nul_separated(hidden))
+    if hidden:
+        for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+            await git("update-index", flag, "-z", "--stdin", stdin=nul_separated(hidden))
 
 
-async def _odd_entries(git: Git) -> list[Entry]:
-    """All in the index but the plain files, which are too many to parse in a large repository."""
+async def _special_entries(git: Git) -> list[Entry]:
+    """List index entries other than plain files, which are too many to parse in a large repo."""
     lines = (await git.read("ls-files", "-zvs")).split(b"\0")[:-1]
-    odd = [os.fsdecode(line) for line in lines if line[:5] != b"H 100"]
-    return [Entry(line[0], line[2:8], line.partition("\t")[2]) for line in odd]
+    special = [os.fsdecode(line) for line in lines if line[:5] != b"H 100"]
+    return [Entry(line[0], line[2:8], line.partition("\t")[2]) for line in special]
 
 
 def _wrongly_staged(change: Change, git: Git, private: Collection[str]) -> bool:
-    """What a worker's own `git add` took that we would not: private files, nested repositories."""
+    """Check whether a worker's `git add` staged a private file or a nested repository."""
     nested = change.new.mode == GITLINK and not _is_submodule(git.work_tree, change.path)
     return change.status == "A" and (nested or within(change.path, private))
 
@@ -139,9 +144,9 @@ def _is_submodule(root: Path, path: str) -> bool:
 
 
 async def _untracked(git: Git) -> list[str]:
-    """Git would record a nested repository as a pointer and lose its files, so look inside."""
+    """List untracked files, also inside nested repositories, which git would store as links."""
     paths = []
-    for path in await _skipping_nothing(git, "ls-files", "-z", "--others", "--exclude-standard"):
+    for path in await _run_strictly(git, "ls-files", "-z", "--others", "--exclude-standard"):
         if not path.endswith("/"):
             paths.append(path)
             continue
@@ -153,8 +158,8 @@ async def _untracked(git: Git) -> list[str]:
     return paths
 
 
-async def _skipping_nothing(git: Git, *args: str, paths: Collection[str] = ()) -> list[str]:
-    """Run a command that was given `-z`. Raises GitError, which names them, if it skips paths."""
+async def _run_strictly(git: Git, *args: str, paths: Collection[str] = ()) -> list[str]:
+    """Run a command that has the `-z` option. Raises GitError naming any paths that it skips."""
     ran = await git.run(*args, stdin=nul_separated(paths) or None)
     if not ran.ok:
         raise failure(args[0], ran)

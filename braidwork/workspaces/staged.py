@@ -1,4 +1,4 @@
-"""How two versions of the files differ, and taking out the differences that nobody made."""
+"""Lists changed index entries, and unstages changes that only come from git's conversions."""
 
 import filecmp
 import hashlib
@@ -26,7 +26,7 @@ class Side(NamedTuple):
 
 class Change(NamedTuple):
     status: str
-    """As `git diff --raw` gives it."""
+    """The status letter from `git diff --raw`."""
     path: str
     old: Side
     new: Side
@@ -49,22 +49,22 @@ def _parse(records: Sequence[str]) -> list[Change]:
 
 
 async def set_entries(git: Git, entries: Mapping[str, Side]) -> None:
-    """The entries have no cached times, so git reads their files when it next looks at them."""
+    """Write index entries without cached times, so that git re-reads their files next time."""
     if lines := [f"{side.mode} {side.id}\t{path}" for path, side in entries.items()]:
         await git("update-index", "-z", "--index-info", stdin=nul_separated(lines))
 
 
-async def undo_conversions(
+async def unstage_conversions(
     git: Git, changes: Sequence[Change], by_worker: Sequence[Change]
 ) -> None:
-    """Unstage the files that still have the very bytes that git checked out.
+    """Unstage the files that still have exactly the bytes that git checked out.
 
-    A file that was committed before its attributes were set, with CRLF or outside LFS, looks
-    changed to git whenever git reads it. A worker that stages new attributes may mean that.
+    A file committed before its attributes were set (with CRLF, or outside LFS) always looks changed
+    to git. If a worker staged new attributes, the changes that it staged are kept as intended.
     """
     if any(PurePosixPath(one.path).name == ".gitattributes" for one in by_worker):
-        meant = {one.path for one in by_worker}
-        changes = [one for one in changes if one.path not in meant]
+        intended = {one.path for one in by_worker}
+        changes = [one for one in changes if one.path not in intended]
     files = [one for one in changes if one.status == "M" and one.new.mode.startswith("100")]
     if not files or not (converted := await anyio.to_thread.run_sync(_converted, git, files)):
         return
@@ -79,7 +79,7 @@ async def undo_conversions(
 
 
 def _converted(git: Git, changes: Sequence[Change]) -> list[Change]:
-    """Those whose staged content is not the file's own bytes. Mostly there are none."""
+    """Return the changes whose staged content differs from the file's bytes. Usually none do."""
     converted = []
     for change in changes:
         with suppress(FileNotFoundError):  # it may vanish while a worker runs

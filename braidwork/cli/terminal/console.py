@@ -1,4 +1,4 @@
-"""Talking to the person at the terminal. Results go to stdout, and all else to stderr."""
+"""Terminal input and output. Results go to stdout, and everything else to stderr."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from braidwork.cli.terminal.screen import aside, in_background
 
 Piece = str | tuple[str, str]
 """Text, or text and its style."""
-# Control characters, the marks that reverse a line's direction, and bytes that were not UTF-8.
+# Control characters, bidirectional text overrides, and bytes that were not UTF-8.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -37,7 +37,7 @@ class _Console(Console):
 
 
 def hush(stream: IO[str]) -> None:
-    """The reader has gone, which is no reason for a run to end."""
+    """Redirect a stream whose reader has gone to /dev/null, so that the run can continue."""
     with Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 
@@ -47,7 +47,7 @@ def console(*, stderr: bool) -> Console:
 
 
 def safe(text: str) -> str:
-    """Text from a model, a command or a file, with nothing left that a terminal would obey."""
+    """Remove control sequences from untrusted text, such as a model's or a command's output."""
     return _UNSAFE.sub("\ufffd", _COLOUR.sub("", text).replace("\r\n", "\n"))
 
 
@@ -63,7 +63,7 @@ def show(*lines: Text | str, stderr: bool = False) -> None:
         text.plain = text.plain.encode(stream.encoding, "replace").decode(stream.encoding)
         try:
             stream.print(text)
-        except OSError:  # as from a terminal that has hung up
+        except OSError:  # for example, the terminal has hung up
             hush(stream.file)
 
 
@@ -87,14 +87,14 @@ def is_attended() -> bool:
 
 
 def forget_typing() -> None:
-    """What was typed before a question was put, such as a stray Enter, is no answer to it."""
-    with suppress(termios.error):  # it has hung up
-        if not in_background(sys.stdin.fileno()):  # there it is the shell's
+    """Discard pending input, so that a stray Enter does not answer the next question."""
+    with suppress(termios.error):  # the terminal has hung up
+        if not in_background(sys.stdin.fileno()):  # in the background, the input is the shell's
             termios.tcflush(sys.stdin.fileno(), termios.TCIFLUSH)
 
 
 async def ask(question: str) -> str | None:
-    """A line from the terminal, or None at its end. Waiting for it can be cancelled."""
+    """Ask a question and read a line, or return None at end of input. Can be cancelled."""
     async with aside():
         print(safe(question), end=" ", file=sys.stderr, flush=True)
         typed = b""
@@ -102,7 +102,7 @@ async def ask(question: str) -> str | None:
             await anyio.wait_readable(sys.stdin.fileno())
             typed = os.read(sys.stdin.fileno(), 4096)
         finally:
-            if not typed:  # no Enter has ended the line
+            if not typed:  # end the prompt's line, as no Enter did
                 show("", stderr=True)
     return typed.decode(errors="replace").strip() if typed else None
 

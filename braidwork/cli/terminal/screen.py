@@ -1,6 +1,6 @@
-"""Stderr while a run goes on: it never waits, and at a terminal it can hold a picture.
+"""Stderr during a run: writes never block, and at a terminal it can show the live view.
 
-The picture is on the terminal's alternate screen, so no resize can leave pieces of it behind.
+The live view uses the terminal's alternate screen, so a resize cannot leave pieces of it behind.
 All other text goes to the normal screen, and is still there afterwards.
 """
 
@@ -19,19 +19,19 @@ import anyio
 from braidwork.core.text import plural
 
 MAX_BACKLOG = 1_000_000
-"""Bytes kept for a reader that is behind. Past that, text is dropped."""
-PATIENCE_SECONDS = 2
+"""The most bytes buffered for a slow reader. Further text is dropped."""
+DRAIN_SECONDS = 2
 
 
 class Outlet(io.TextIOBase):
-    """Stands in for a stream. A thread does the writing, since any write may block."""
+    """Wraps a stream and writes to it from a thread, since any write may block."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._chunks: SimpleQueue[bytes] = SimpleQueue()
         self._queued = self._sent = self._dropped = 0
         # A daemon, because a reader that never comes back must not keep the process alive.
-        threading.Thread(target=self._pump, daemon=True).start()
+        threading.Thread(target=self._write_loop, daemon=True).start()
 
     @property
     def encoding(self) -> str:  # type: ignore[override]
@@ -51,13 +51,13 @@ class Outlet(io.TextIOBase):
         if self.backlog > MAX_BACKLOG:
             self._dropped += text.count("\n")
         else:
-            self._own_up()
+            self._report_dropped()
             self._send(text)
         return len(text)
 
-    async def drain(self, seconds: float = PATIENCE_SECONDS) -> None:
+    async def drain(self, seconds: float = DRAIN_SECONDS) -> None:
         """Give the reader a moment to catch up."""
-        self._own_up()
+        self._report_dropped()
         with anyio.move_on_after(seconds, shield=True):
             while self.backlog:
                 await anyio.sleep(0.005)
@@ -66,7 +66,7 @@ class Outlet(io.TextIOBase):
         self._chunks.put(b"")
         super().close()
 
-    def _own_up(self) -> None:
+    def _report_dropped(self) -> None:
         if self._dropped:
             self._send(f"[{plural(self._dropped, 'line')} left out: the reader was behind]\n")
             self._dropped = 0
@@ -76,16 +76,16 @@ class Outlet(io.TextIOBase):
             self._queued += len(chunk)
             self._chunks.put(chunk)
 
-    def _pump(self) -> None:
+    def _write_loop(self) -> None:
         while chunk := self._chunks.get():
             deliver(self._stream, chunk)
             self._sent += len(chunk)
 
 
 def deliver(stream: TextIO, data: bytes) -> None:
-    """Blocks until the reader has it all, or has gone."""
+    """Write all of `data`, blocking until the reader has taken it or has gone."""
     try:
-        # Past the stream's buffer: Python aborts at exit if a blocked thread holds its lock.
+        # Bypass the stream's buffer: Python aborts at exit if a blocked thread holds its lock.
         descriptor = stream.fileno()
     except io.UnsupportedOperation:
         stream.write(data.decode(stream.encoding))
@@ -94,20 +94,20 @@ def deliver(stream: TextIO, data: bytes) -> None:
         while data:
             try:
                 data = data[os.write(descriptor, data) :]
-            except BlockingIOError:  # whoever shares the descriptor may have made it so
+            except BlockingIOError:  # another process may have made the descriptor non-blocking
                 select.select([], [descriptor], [])
 
 
 ENTER, LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
-"""To the alternate screen with the cursor hidden, and back."""
+"""Escape codes that enter the alternate screen and hide the cursor, and that undo both."""
 
 
 class Screen(Outlet):
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
-        self._up = False
-        self._claims = 0
-        """How many want the normal screen."""
+        self._on_alternate = False
+        self._suspensions = 0
+        """How many callers currently need the normal screen."""
 
     @property
     def can_paint(self) -> bool:
@@ -116,43 +116,43 @@ class Screen(Outlet):
 
     @property
     def size(self) -> tuple[int, int] | None:
-        """Columns and rows; or None if this is no time to paint."""
-        if self._claims or self.backlog or in_background(self.fileno()):
+        """The terminal's columns and rows, or None if the live view should not be painted now."""
+        if self._suspensions or self.backlog or in_background(self.fileno()):
             return None
         try:
             columns, rows = os.get_terminal_size(self.fileno())
-        except OSError:  # it has hung up
+        except OSError:  # the terminal has hung up
             return None
         return columns or 80, rows or 24
 
     def paint(self, rows: Sequence[str]) -> None:
-        # Each row is put in its place, with no newline, so that nothing ever scrolls.
+        # Each row is positioned with the cursor, without newlines, so that nothing ever scrolls.
         placed = (f"\x1b[{number};1H{row}\x1b[K" for number, row in enumerate(rows, 1))
-        self._send(ENTER * (not self._up) + "".join(placed) + "\x1b[J")
-        self._up = True
+        self._send(("" if self._on_alternate else ENTER) + "".join(placed) + "\x1b[J")
+        self._on_alternate = True
 
     def write(self, text: str) -> int:
         if text:
             self._leave()
         return super().write(text)
 
-    def step_aside(self) -> None:
-        self._claims += 1
+    def suspend(self) -> None:
+        self._suspensions += 1
         self._leave()
 
-    def step_back(self) -> None:
-        self._claims -= 1
+    def resume(self) -> None:
+        self._suspensions -= 1
 
     def _leave(self) -> None:
-        if self._up:
+        if self._on_alternate:
             self._send(LEAVE)
-        self._up = False
+        self._on_alternate = False
 
 
 def in_background(terminal: int) -> bool:
     try:
         return os.tcgetpgrp(terminal) != os.getpgrp()
-    except OSError:  # it is not the terminal that controls us, so it has no jobs
+    except OSError:  # not our controlling terminal, so job control does not apply
         return False
 
 
@@ -162,26 +162,26 @@ async def open_screen() -> AsyncIterator[Screen]:
         try:
             yield screen
         finally:
-            screen.step_aside()
+            screen.suspend()
             await screen.drain()
 
 
 @asynccontextmanager
 async def aside() -> AsyncIterator[None]:
-    """Have the terminal as it was, for a question or an editor. Any picture comes back after."""
+    """Switch to the normal screen for a question or an editor. The live view returns after."""
     if not isinstance(screen := sys.stderr, Screen):
         yield
         return
-    screen.step_aside()
+    screen.suspend()
     try:
         await screen.drain()
         yield
     finally:
-        screen.step_back()
+        screen.resume()
 
 
-async def stand_down() -> None:
-    """Take any picture down for good, so that the process may die at any moment."""
+async def close_live_view() -> None:
+    """Leave the alternate screen for good, so that the process can safely die at any moment."""
     if isinstance(screen := sys.stderr, Screen):
-        screen.step_aside()
+        screen.suspend()
         await screen.drain(seconds=0.2)

@@ -1,4 +1,4 @@
-"""The first Ctrl-C stops a run and saves its work. The second leaves at once."""
+"""Signal handling. The first Ctrl-C stops a run and saves its work. The second exits at once."""
 
 import os
 import signal
@@ -9,9 +9,9 @@ import anyio
 from anyio.abc import TaskStatus
 
 from braidwork.cli.terminal.console import Exit, show
-from braidwork.cli.terminal.screen import stand_down
+from braidwork.cli.terminal.screen import close_live_view
 
-STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 SAVING = "Stopping, and saving the work. Ctrl-C again leaves at once."
 
 
@@ -24,27 +24,26 @@ class SignalWatch:
     def happened(self) -> bool:
         return self.signal is not None
 
-    async def listen(self, farewell: str, on_ctrl_c: str, task_status: TaskStatus[None]) -> None:
+    async def listen(self, message: str, on_ctrl_c: str, task_status: TaskStatus[None]) -> None:
         # Under nohup a hang-up is ignored, and must stay so.
-        heeded = [
-            n for n in STOPPING if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
-        ]
-        with anyio.open_signal_receiver(*heeded) as signals:
+        nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        handled = [number for number in STOP_SIGNALS if not (nohup and number == signal.SIGHUP)]
+        with anyio.open_signal_receiver(*handled) as signals:
             task_status.started()
             async for number in signals:
                 if not self.happened:
-                    show(on_ctrl_c if number == signal.SIGINT else farewell, stderr=True)
+                    show(on_ctrl_c if number == signal.SIGINT else message, stderr=True)
                     self.signal = number
                     self.scope.cancel()
-                    await stand_down()
+                    await close_live_view()
                 elif number == signal.SIGINT:
                     os._exit(Exit.INTERRUPTED)
 
 
 @asynccontextmanager
-async def interruptible(farewell: str = SAVING, on_ctrl_c: str = "") -> AsyncIterator[SignalWatch]:
+async def interruptible(message: str = SAVING, on_ctrl_c: str = "") -> AsyncIterator[SignalWatch]:
     interrupt = SignalWatch()
     async with anyio.create_task_group() as group:
-        await group.start(interrupt.listen, farewell, on_ctrl_c or farewell)
+        await group.start(interrupt.listen, message, on_ctrl_c or message)
         yield interrupt
         group.cancel_scope.cancel()

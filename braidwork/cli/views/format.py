@@ -1,6 +1,8 @@
-"""How statuses, times and costs are put, the same in every view."""
+"""Formats statuses, times and costs, so that every view shows them the same way."""
 
+from braidwork.core.text import plural
 from braidwork.core.usage import Usage
+from braidwork.orchestrator.storage.report import Report
 
 STYLES = {
     **dict.fromkeys(("merged", "done"), "green"),
@@ -24,7 +26,7 @@ def clock(seconds: float) -> str:
 
 
 def rounded(count: int) -> str:
-    """To three digits, as in 12.3k."""
+    """Round a count to three significant digits, as in 12.3k."""
     short = float(f"{count:.3g}")
     for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if short >= size:
@@ -39,6 +41,23 @@ def dollars(amount: float) -> str:
 def cost(usage: Usage) -> str:
     if not usage.tokens:
         return "no model was used"
-    price = "price unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
+    amount = "price unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
     cached = f", {usage.cache_hit_rate:.0%} of input from cache" if usage.cache_hit_rate else ""
-    return f"{price} ({usage.tokens:,} tokens{cached}{', partly estimated' * usage.estimated})"
+    estimated = ", partly estimated" if usage.estimated else ""
+    return f"{amount} ({usage.tokens:,} tokens{cached}{estimated})"
+
+
+def price(usage: Usage) -> str:
+    """Format usage briefly: in dollars if the cost is known, or else in tokens."""
+    if usage.cost_usd:
+        return dollars(usage.cost_usd)
+    return f"{rounded(usage.tokens)} tokens" if usage.tokens else ""
+
+
+def tally(report: Report) -> str:
+    done = sum(task.done for task in report.tasks)
+    return f"{done:,} of {plural(len(report.tasks), 'task')} done"
+
+
+def verdict(report: Report) -> str:
+    return "unchecked" if report.check == "unchecked" else f"the check {report.check}"

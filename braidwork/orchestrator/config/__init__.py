@@ -1,1 +1,1 @@
-"""What people write: plans, settings and agent files."""
+"""User-written configuration: plans, settings and agent files."""

@@ -1,4 +1,4 @@
-"""Named workers from `.claude/agents/*.md`: front matter, and under it the instructions."""
+"""Reads named workers from `.claude/agents/*.md`: front matter, followed by instructions."""
 
 import re
 from pathlib import Path
@@ -21,24 +21,24 @@ TOOLS = {
     "bash": ("bash",),
     "delegate": ("agent", "task"),
 }
-"""Ours, and the names that these files have for them."""
+"""Maps each of our tools to the names that agent files use for it."""
 MODELS = {"haiku": "claude-haiku-5-5", "sonnet": "claude-sonnet-5-5", "opus": "claude-opus-5-5"}
-"""Of each family, the newest whose price is listed."""
+"""The newest model of each family that has a listed price."""
 
 
 def read_agent_files(root: Path, *, claude: bool) -> dict[str, tuple[Path, dict[str, Any]]]:
-    """The workers by name: each one's file, and its keys as braidwork.toml would have them.
+    """Map each worker's name to its file and its settings, in the form of braidwork.toml.
 
-    The files' models are Claude's, so unless the run uses `claude`, they take the run's model.
+    Agent files name Claude models, so unless the run uses `claude`, they get the run's model.
     """
     found: dict[str, tuple[Path, dict[str, Any]]] = {}
     for path in sorted((root / FOLDER).glob("**/*.[mM][dD]")):
-        # A link out of the repository would send some other file of the user's to the model.
+        # A symlink out of the repository could send another of the user's files to the model.
         inside = path.is_file() and path.resolve().is_relative_to(root)
         if inside and (parts := FRONT_MATTER.match(read_text(path))):
             keys = _keys(parts["keys"], path)
             name = str(keys.get("name") or path.stem).strip()
-            if name in VENDORS:  # or `--worker codex` would be this file's coder, on another bill
+            if name in VENDORS:  # or `--worker codex` would run our coder, on another bill
                 name += "-agent"
             if name in found:
                 raise UserError(
@@ -50,7 +50,7 @@ def read_agent_files(root: Path, *, claude: bool) -> dict[str, tuple[Path, dict[
 
 
 def _keys(text: str, path: Path) -> dict[str, Any]:
-    """Key by key, because a description with a colon in it is common, and is not valid YAML."""
+    """Parse front matter key by key, as descriptions often have a colon that is invalid YAML."""
     from braidwork.orchestrator.config.yaml_loader import TooLarge, parse_yaml  # slow to import
 
     def parsed(yaml: str) -> Any:
@@ -70,7 +70,7 @@ def _keys(text: str, path: Path) -> dict[str, Any]:
         key, alone = key.split("\n")[-1], parsed(f"value: {raw}")
         if isinstance(alone, dict) and len(alone) == 1:
             value = alone["value"]
-        else:  # it may be an alias of what another key has
+        else:  # it may be a YAML alias of another key's value
             value = whole.get(key, raw.strip()) if isinstance(whole, dict) else raw.strip()
         keys[re.sub(r"[-_\s]", "", key).lower()] = value
     return keys
@@ -78,14 +78,14 @@ def _keys(text: str, path: Path) -> dict[str, Any]:
 
 def _worker(keys: dict[str, Any], body: str, claude: bool) -> dict[str, Any]:
     allowed, forbidden = _tools(keys.get("tools")), _tools(keys.get("disallowedtools"))
-    # Only commands have rules here, so a tool that is given for some paths only is not given.
+    # We have rules only for commands, so a tool that is limited to some paths is not granted.
     given = {name for name, rule in allowed if name == "bash" or not rule}
-    taken = {name for name, rule in forbidden if name != "bash" or not rule}
-    every = keys.get("tools") in (None, "") or given & {"*", "all"}
+    removed = {name for name, rule in forbidden if name != "bash" or not rule}
+    all_tools = keys.get("tools") in (None, "") or given & {"*", "all"}
     tools = [
         ours
         for ours, theirs in TOOLS.items()
-        if (every or given.intersection(theirs)) and taken.isdisjoint({"*", *theirs})
+        if (all_tools or given.intersection(theirs)) and removed.isdisjoint({"*", *theirs})
     ]
     model = str(keys.get("model") or "").strip()
     model = MODELS.get(model.lower(), model)
@@ -110,5 +110,5 @@ def _tools(value: object) -> list[tuple[str, str | None]]:
 
 
 def _rules(tools: list[tuple[str, str | None]]) -> list[str]:
-    """`Bash(git diff:*)` is the rule `git diff *`."""
+    """Convert Bash permissions to our rules: `Bash(git diff:*)` becomes `git diff *`."""
     return [re.sub(r":\*$", " *", rule) for name, rule in tools if name == "bash" and rule]

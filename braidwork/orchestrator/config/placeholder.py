@@ -1,4 +1,4 @@
-"""Puts file names in place of {files} in a shell command, so that no name is read as code."""
+"""Replaces {files} in a shell command with file names, quoted so that none is run as code."""
 
 import re
 import shlex
@@ -12,8 +12,8 @@ FILES = "{files}"
 Names = Sequence[str]
 Filler = Callable[[Names], str]
 
-_MAX_PLACES, _MAX_DEPTH = 100, 8
-"""Each place costs a parse, and each level of quotes can multiply the length of a name."""
+_MAX_PLACEHOLDERS, _MAX_DEPTH = 100, 8
+"""Each placeholder costs a parse, and each level of quotes can multiply a name's length."""
 _MARK = "BraidworkFilesGoHere"
 _ESCAPES: dict[Quoting, Callable[[str], str]] = {
     "none": shlex.quote,
@@ -24,7 +24,7 @@ _ESCAPES: dict[Quoting, Callable[[str], str]] = {
     "backticks": partial(re.sub, r"[\\`$]", r"\\\g<0>"),
     "parens": str,
 }
-"""How to write any text in each kind of quotes, so that the shell gives it back unchanged."""
+"""For each kind of quoting, a function that escapes text so that the shell reads it literally."""
 _SPECIAL = re.compile(r"""['"`$\\{};&|<>\x00-\x1f]""")
 _NEEDS_QUOTING = re.compile(r"[^\w@%+=:,./-]")
 _LINE_BREAK = re.compile("\n")
@@ -32,14 +32,14 @@ _PATH = re.compile(r"(?:[\w@%+=:,./*~-]|\$\w|\$\{\w+\})*")
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|`[^`]*`|\\.""", re.DOTALL)
 _ARGUMENTS = re.compile(r"\$\{?[@*1-9]|\{\}")
 _VARIABLES = re.compile(r"\$(?!\()|\{\}")
-_RUN_RECIPES = ("make", "gmake", "just")
-_PASS_TEXT_ON = ("echo", "printf", "cat", "ls", "find", "for", "set", "export")
+_RECIPE_RUNNERS = ("make", "gmake", "just")
+_TEXT_FORWARDERS = ("echo", "printf", "cat", "ls", "find", "for", "set", "export")
 
 
 def command_filler(command: str) -> Filler:
-    """A function that gives the command for some names, or raises ValueError for an unsafe one."""
+    """Return a function that fills in names, and that raises ValueError for an unsafe name."""
     parts = command.split(FILES)
-    if len(parts) > _MAX_PLACES:
+    if len(parts) > _MAX_PLACEHOLDERS:
         return lambda names: _unquoted(names).join(parts)
     fillers = [
         _filler("x".join(parts[:at]) + _MARK + "x".join(parts[at:])) for at in range(1, len(parts))
@@ -53,7 +53,7 @@ def command_filler(command: str) -> Filler:
 
 
 def _filler(text: str, depth: int = 0) -> Filler:
-    """How to write names at the mark in a script."""
+    """Return a function that quotes names correctly for the position of `_MARK` in a script."""
     script = parse(text)
     if any(_MARK in comment for comment in script.comments):
         return lambda names: FILES
@@ -69,7 +69,7 @@ def _filler(text: str, depth: int = 0) -> Filler:
         return _unquoted
     command, word, piece = places[0]
     if piece.quoting == "ansi":
-        return _if_harmless(" ".join)
+        return _rejecting_unsafe(" ".join)
 
     prefixes = command.argv[: len(command.argv) - len(without_prefixes(command.argv))]
     if piece.script:
@@ -86,18 +86,18 @@ def _filler(text: str, depth: int = 0) -> Filler:
 
     fill = (lambda names: _ESCAPES[piece.quoting](inner(names))) if inner else shlex.join
     if _may_be_evaluated(command, word, script.commands):
-        return _if_harmless(fill)
+        return _rejecting_unsafe(fill)
     if any(op == "<<" and _MARK in text_of(body) for op, body in command.redirections):
-        return _if_harmless(fill, _LINE_BREAK)  # the next line could end the here-document
+        return _rejecting_unsafe(fill, _LINE_BREAK)  # the next line could end the here-document
     return fill
 
 
 def _in_quotes(text: str, *, is_argument: bool) -> Filler:
-    """For a text that no shell is known to run. Some program still may, as `ssh` does."""
-    # Its quotes may be another language's, where an apostrophe on an earlier line opens nothing.
+    """Quote names inside a string that no known shell runs. A program like `ssh` still might."""
+    # The quotes may be another language's, where an earlier apostrophe does not open a string.
     quoted = (one for part in (text, *text.splitlines()) for one in _QUOTED.findall(part))
     if any(_MARK in one for one in quoted):
-        return _if_harmless(" ".join)
+        return _rejecting_unsafe(" ".join)
     if is_argument and _PATH.fullmatch(text):
         return " ".join
     return lambda names: " ".join(shlex.quote(n) if _NEEDS_QUOTING.search(n) else n for n in names)
@@ -108,37 +108,41 @@ def _program(command: SimpleCommand) -> str:
 
 
 def _is_split_again(command: SimpleCommand, script: Script) -> bool:
-    """Whether quotes inside its argument are honoured later, by a recipe's shell or by xargs."""
+    """Check whether a recipe's shell or xargs will later parse quotes inside its argument."""
     has_xargs = any(other.argv[:1] == ("xargs",) for other in script.commands)
-    return _program(command) in _RUN_RECIPES or (_program(command) == "echo" and has_xargs)
+    return _program(command) in _RECIPE_RUNNERS or (_program(command) == "echo" and has_xargs)
 
 
-def _may_be_evaluated(command: SimpleCommand, word: str, every: Sequence[SimpleCommand]) -> bool:
-    """Whether names may reach a shell as code, by way of a variable, a pipe or a substitution."""
+def _may_be_evaluated(
+    command: SimpleCommand, word: str, all_commands: Sequence[SimpleCommand]
+) -> bool:
+    """Check whether names could reach a shell as code, via a variable, pipe or substitution."""
     argv = without_prefixes(command.argv)
-    scripts = [one for other in every for one in scripts_run_by(other)]
+    scripts = [one for other in all_commands for one in scripts_run_by(other)]
     if any(_MARK in one for one in command.substitutions) and scripts_run_by(command):
         return True
-    if _program(command) in _RUN_RECIPES and "=" in word:
+    if _program(command) in _RECIPE_RUNNERS and "=" in word:
         return True
     # In `sh -c 'wc "$1"'` the variable is expanded after the script is parsed, which is safe.
-    pieces = (piece for other in every for one in other.every_word for piece in one)
-    fixed = {piece.text for piece in pieces if piece.quoting == "single" and "{}" not in piece.text}
-    open_scripts = [one for one in scripts if one not in fixed]
-    if word in argv and argv[0] not in _PASS_TEXT_ON:
-        return any(one and _ARGUMENTS.search(one) for one in open_scripts)
-    return any(one is None or _VARIABLES.search(one) for one in open_scripts)
+    pieces = (piece for other in all_commands for one in other.every_word for piece in one)
+    single_quoted = {
+        piece.text for piece in pieces if piece.quoting == "single" and "{}" not in piece.text
+    }
+    expanded = [one for one in scripts if one not in single_quoted]
+    if word in argv and argv[0] not in _TEXT_FORWARDERS:
+        return any(one and _ARGUMENTS.search(one) for one in expanded)
+    return any(one is None or _VARIABLES.search(one) for one in expanded)
 
 
 def _unquoted(names: Names) -> str:
-    """For a place whose quoting is unknown, where only a name that needs none is safe."""
-    return _if_harmless(" ".join, _NEEDS_QUOTING)(names)
+    """Join names where the quoting is unknown. Only names that need no quotes are accepted."""
+    return _rejecting_unsafe(" ".join, _NEEDS_QUOTING)(names)
 
 
-def _if_harmless(fill: Filler, harmful: re.Pattern[str] = _SPECIAL) -> Filler:
+def _rejecting_unsafe(fill: Filler, unsafe: re.Pattern[str] = _SPECIAL) -> Filler:
     def checked(names: Names) -> str:
         for name in names:
-            if found := harmful.search(name):
+            if found := unsafe.search(name):
                 raise ValueError(
                     f"the {found[0]!r} in the file name {name!r} could be read as code"
                 )

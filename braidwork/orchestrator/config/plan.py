@@ -1,4 +1,4 @@
-"""A plan: tasks, what each needs, and any settings."""
+"""A plan: its tasks, their dependencies, and any settings."""
 
 import json
 import os
@@ -25,7 +25,7 @@ from braidwork.orchestrator.config.loader import (
 from braidwork.orchestrator.config.placeholder import FILES, Filler, Names, command_filler
 from braidwork.orchestrator.config.runnable import LONGEST_COMMAND, ensure_runnable
 from braidwork.orchestrator.config.settings import ModelName, Settings, ShellCommand
-from braidwork.workspaces.refs import clash_among, fault_in_name
+from braidwork.workspaces.refs import clash_among, ref_name_problem
 from braidwork.workspaces.repository import Repository
 
 MAX_TASKS = 10_000
@@ -33,7 +33,7 @@ MAX_ATTEMPTS = 16
 
 
 def _as_list(needs: Any) -> Any:
-    """One id alone is a list of one. An id holds no space, so "a, b" can only be two."""
+    """Accept a single id or "a, b" as a list. Splitting is safe, as ids contain no spaces."""
     if isinstance(needs, str):
         return [word.removesuffix(",") for word in needs.split()]
     return [needs] if isinstance(needs, int) else needs
@@ -59,7 +59,7 @@ class PlanTask(Strict):
     batch: PositiveInt = 1
 
     @pydantic.model_validator(mode="after")
-    def _makes_sense(self) -> Self:
+    def _check_consistency(self) -> Self:
         if bool(self.prompt and self.prompt.strip()) == bool(self.command):
             has = "both a prompt and a command" if self.command else "neither prompt nor command"
             raise ValueError(f"it has {has}, and needs one of the two")
@@ -84,7 +84,7 @@ class Plan(Settings):
 
     @pydantic.field_validator("tasks", mode="before")
     @classmethod
-    def _some_but_not_too_many(cls, tasks: Any) -> Any:
+    def _check_task_list(cls, tasks: Any) -> Any:
         if isinstance(tasks, dict):
             raise ValueError("it must be a list (in TOML, write [[tasks]] with double brackets)")
         if isinstance(tasks, list) and len(tasks) > MAX_TASKS:
@@ -92,7 +92,7 @@ class Plan(Settings):
         return tasks
 
     def as_document(self) -> dict[str, Any]:
-        """In the shape that a plan file has."""
+        """Return the plan in the structure that a plan file has."""
         document = self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
         tasks = [
             {"id": task.id, "needs": [], **task.model_dump(mode="json", exclude_defaults=True)}
@@ -110,7 +110,7 @@ def read_plan(path: Path) -> Plan:
 
 
 def ensure_writable(path: Path) -> None:
-    """Find out before the planner is paid whether its plan can go here."""
+    """Check that a plan can be written to this path, before any money is spent on planning."""
     if format_of(path) == "Markdown":
         cause = f"{path}: a checklist cannot hold all that a plan does."
         raise UserError(cause, hint="End its name in .toml, .json or .yaml.")
@@ -132,7 +132,7 @@ def write_plan(plan: Plan, path: Path) -> None:
 
 
 def _as_toml(document: dict[str, Any]) -> str:
-    """Each task gets a table of its own, which is easier to edit than a line."""
+    """Format as TOML with a `[[tasks]]` table per task, which is easier to edit than one line."""
     top = {key: value for key, value in document.items() if key != "tasks"}
     tables = (tomli_w.dumps(task, multiline_strings=True) for task in document["tasks"])
     return "\n[[tasks]]\n".join([tomli_w.dumps(top, multiline_strings=True), *tables])
@@ -141,11 +141,13 @@ def _as_toml(document: dict[str, Any]) -> str:
 def ensure_sound(
     tasks: Sequence[PlanTask], source: str, earlier: Mapping[str, Collection[str]] | None = None
 ) -> None:
-    """Raises UserError unless the tasks can run. `earlier` has the needs of a run's other tasks."""
+    """Raise UserError unless the tasks can run. `earlier` has the needs of the run's others."""
     needs: dict[str, Collection[str]] = {}
     for task in tasks:
-        if fault := fault_in_name(task.id):
-            cause = f"task {brief(repr(task.id))}: its id must be a valid git ref name, but {fault}"
+        if problem := ref_name_problem(task.id):
+            cause = (
+                f"task {brief(repr(task.id))}: its id must be a valid git ref name, but {problem}"
+            )
             raise UserError(f"{source}: {cause}.", hint="Use letters, digits, '-' and '_'.")
         ensure_runnable(task, f"{source}: task {task.id!r}")
         if task.id in needs:
@@ -174,7 +176,7 @@ def ensure_sound(
 async def expand(
     tasks: Sequence[PlanTask], repo: Repository, commit: str, source: str
 ) -> tuple[PlanTask, ...]:
-    """Make one task for each batch of a `for_each`. Whatever needs that task needs them all."""
+    """Expand each `for_each` into one task per batch. Its dependents then need all of those."""
     parts: dict[str, list[PlanTask]] = {}
     for task in tasks:
         if not task.for_each:
@@ -193,23 +195,23 @@ async def expand(
         for part in parts[task.id]:
             ensure_runnable(part, f"{source}: task {part.id!r}", hint="Make `batch` smaller.")
 
-    def widened(task: PlanTask) -> PlanTask:
+    def expand_needs(task: PlanTask) -> PlanTask:
         ids = (
             [part.id for part in parts[need]] if need in parts else [need] for need in task.needs
         )
         return task.model_copy(update={"needs": tuple(id for some in ids for id in some)})
 
-    return tuple(widened(part) for task in tasks for part in parts.get(task.id, [task]))
+    return tuple(expand_needs(part) for task in tasks for part in parts.get(task.id, [task]))
 
 
 def _for_files(task: PlanTask, files: Names) -> list[PlanTask]:
-    """Raises ValueError for a name that its command or check could take for code."""
+    """Make one task per batch of files. Raises ValueError if a name could be run as code."""
     fillers = {
         key: command_filler(text) if key in ("command", "check") else _text_filler(text)
         for key in ("title", "prompt", "command", "check")
         if (text := getattr(task, key))
     }
-    # With ./ in front, a name is not taken for an option.
+    # A leading ./ keeps a name from being read as an option.
     names = [f"./{name}" if name.startswith("-") else name for name in files]
     return [
         task.model_copy(

@@ -1,4 +1,4 @@
-"""The part of a plan that `--only` asks for."""
+"""Selects the tasks that `--only` asks for."""
 
 import re
 from collections.abc import Sequence
@@ -9,15 +9,15 @@ from braidwork.orchestrator.config.plan import Plan, PlanTask
 
 
 def select(only: Sequence[str], plan: Plan, tasks: Sequence[PlanTask]) -> tuple[PlanTask, ...]:
-    """`tasks` are the plan's, with each `for_each` expanded."""
+    """Select from `tasks`, which are the plan's tasks with each `for_each` expanded."""
     return _with_needs(tasks, _expanded(only, plan, tasks))
 
 
 def _expanded(ids: Sequence[str], plan: Plan, tasks: Sequence[PlanTask]) -> list[str]:
-    """The id of a `for_each` stands for all the tasks that it makes."""
-    made = {task.id for task in tasks} - {task.id for task in plan.tasks if not task.for_each}
+    """Replace the id of each `for_each` task with the ids of the tasks that it generates."""
+    generated = {task.id for task in tasks} - {task.id for task in plan.tasks if not task.for_each}
     parts = {
-        task.id: [id for id in made if re.fullmatch(rf"{re.escape(task.id)}-\d+", id)]
+        task.id: [id for id in generated if re.fullmatch(rf"{re.escape(task.id)}-\d+", id)]
         for task in plan.tasks
         if task.for_each
     }
@@ -25,7 +25,7 @@ def _expanded(ids: Sequence[str], plan: Plan, tasks: Sequence[PlanTask]) -> list
 
 
 def _with_needs(tasks: Sequence[PlanTask], only: Sequence[str]) -> tuple[PlanTask, ...]:
-    """The tasks named and all that they need. With none named, all."""
+    """Return the named tasks and everything that they need. With no names, return all."""
     by_id = {task.id: task for task in tasks}
     wanted, waiting = set(), list(only or by_id)
     while waiting:

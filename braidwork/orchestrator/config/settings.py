@@ -1,4 +1,4 @@
-"""A run's settings. A flag beats the environment, then come the plan and braidwork.toml."""
+"""A run's settings. In order of precedence: flags, environment, plan, braidwork.toml."""
 
 import os
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ from braidwork.workspaces.sandbox.policy import Mode, Policy
 
 FILE_NAME = "braidwork.toml"
 DEFAULT_MODEL = "anthropic:claude-sonnet-5-5"
-"""The newest Sonnet whose price is listed, so that cost and dollar limits need no settings."""
+"""The newest Sonnet with a listed price, so that costs and dollar limits work by default."""
 DEFAULT_WORKER = "coder"
 MAX_MODEL_CALLS = 10_000_000
 
@@ -59,7 +59,7 @@ Paths = Annotated[
 
 
 class NamedWorker(Strict):
-    """A coder with instructions of its own, for tasks to name and other coders to hand off to."""
+    """A coder with its own instructions. Tasks can name it, and other coders can hand off to it."""
 
     description: str = ""
     instructions: str = ""
@@ -70,13 +70,13 @@ class NamedWorker(Strict):
     ask: Rules = ()
     deny: Rules = ()
     agent: Literal["claude-code", "codex", "opencode"] | None = None
-    """Does the work in place of our own coder, as `acp` and `command` do."""
+    """An external agent that works instead of our coder. `acp` and `command` also name one."""
     acp: CommandLine | None = None
-    """Starts an agent that speaks the Agent Client Protocol."""
+    """The command that starts an agent that speaks the Agent Client Protocol."""
     command: CommandLine | None = None
-    """Any other program. The prompt takes the place of {prompt}, or else comes on stdin."""
+    """Any other program. The prompt replaces {prompt}, or else is sent on stdin."""
     keys: Rules = ()
-    """Model keys that such a program gets, by the names of their variables."""
+    """The environment variables with model keys that the program is given."""
     state: Paths = ()
     """Folders that it may write to in the sandbox."""
     file: str | None = None
@@ -87,7 +87,7 @@ class NamedWorker(Strict):
         return bool(self.agent or self.acp or self.command)
 
     @model_validator(mode="after")
-    def _makes_sense(self) -> Self:
+    def _check_consistency(self) -> Self:
         if sum(map(bool, (self.agent, self.acp, self.command))) > 1:
             raise ValueError("it may have only one of `agent`, `acp` and `command`")
         if any(not folder.startswith(("/", "~")) for folder in self.state):
@@ -97,9 +97,9 @@ class NamedWorker(Strict):
 
 class Settings(Strict):
     check: ShellCommand | None = None
-    """Must pass before the branch moves. Empty means none, and that none is proposed."""
+    """Must pass before the branch moves. An empty string means no check, and none is proposed."""
     quick_check: ShellCommand | None = None
-    """What workers are told to run, where the check is slow."""
+    """A faster check that workers are told to run, if `check` is slow."""
     check_timeout: PositiveFloat = DEFAULT_CHECK_SECONDS
     allow_red_base: bool = False
     setup: ShellCommand | None = None
@@ -108,19 +108,19 @@ class Settings(Strict):
     planner_model: ModelName | None = None
     worker: str = DEFAULT_WORKER
     planner: str | None = None
-    """Another agent, to plan in place of our own planner."""
+    """An external agent that plans instead of our planner."""
     max_turns: PositiveInt = DEFAULT_MAX_TURNS
-    """For each agent."""
+    """The limit for each agent."""
     max_tokens: PositiveInt | None = DEFAULT_BUDGET.tokens
     max_budget_usd: PositiveFloat | None = None
     timeout: PositiveFloat | None = DEFAULT_BUDGET.seconds
     task_timeout: PositiveFloat = 3600
-    """For a task that names none."""
+    """The default for tasks that set no timeout."""
     max_replans: NonNegativeInt = 2
     max_repairs: NonNegativeInt = 2
     sandbox: Mode = "auto"
     sandbox_writable: Paths = ()
-    """On top of the worktree, its temporary folder and the package caches."""
+    """Paths to allow in addition to the worktree, its temporary folder and the package caches."""
     sandbox_network: bool = True
     otel: bool = False
     """Whether to send spans to an OpenTelemetry collector."""
@@ -136,12 +136,12 @@ class Settings(Strict):
         return Policy(self.sandbox, self.sandbox_writable, self.sandbox_network)
 
     def given(self) -> dict[str, Any]:
-        """The settings that someone set, as opposed to defaults."""
+        """Return the settings that were set explicitly, leaving out defaults."""
         names = [name for name in Settings.model_fields if name in self.model_fields_set]
         return {name: getattr(self, name) for name in names}
 
     def under(self, above: "Settings") -> "Settings":
-        """These, where `above` has nothing to say. Tables are merged by entry."""
+        """Return these settings overridden by `above`. Tables are merged entry by entry."""
         mine, theirs = self.given(), above.given()
         tables = {name: mine[name] | theirs[name] for name in TABLES & mine.keys() & theirs.keys()}
         return Settings(**(mine | theirs | tables))
@@ -171,13 +171,13 @@ def from_flags(flags: Mapping[str, Any]) -> Settings:
 
 
 def resolve_settings(root: Path, flags: Settings, plan: Settings | None = None) -> Settings:
-    file, users = from_file(root), (plan or Settings()).under(from_environment()).under(flags)
-    if file.sandbox == "off" and "sandbox" not in users.given():
+    file, from_user = from_file(root), (plan or Settings()).under(from_environment()).under(flags)
+    if file.sandbox == "off" and "sandbox" not in from_user.given():
         raise UserError(
             f"{root / FILE_NAME} turns the sandbox off, and a repository cannot decide that.",
             hint="If you agree, pass `--sandbox off` or set BRAIDWORK_SANDBOX=off.",
         )
-    settings = file.under(users)
+    settings = file.under(from_user)
     return _from_agent_files(root, settings).under(settings)
 
 

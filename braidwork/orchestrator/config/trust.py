@@ -1,4 +1,4 @@
-"""What a repository's own files would have us execute, and whether the user has agreed to it."""
+"""Tracks whether the user has confirmed the commands that a repository's own files would run."""
 
 import hashlib
 import json
@@ -9,25 +9,25 @@ from braidwork.orchestrator.config.settings import Settings, from_file
 from braidwork.workspaces.repository import Repository
 
 EXECUTED = ("check", "quick_check", "setup", "sandbox_writable")
-"""These settings run something, or widen what it can do."""
+"""The settings that run a command, or that widen what a command can do."""
 EXECUTED_BY_WORKERS = ("agent", "command", "acp", "state", "keys")
 
 
 def unconfirmed(repo: Repository, settings: Settings) -> dict[str, object]:
-    """Those in force that come from braidwork.toml, and that the user has not seen as they are."""
+    """Return the active `EXECUTED` settings from braidwork.toml whose values are unconfirmed."""
     in_force = _executed(settings)
     return {
         name: value
         for name, value in _executed(from_file(repo.root)).items()
-        if in_force.get(name) == value and not _mark(repo, name, value).exists()
+        if in_force.get(name) == value and not _marker(repo, name, value).exists()
     }
 
 
 def confirm(repo: Repository, shown: dict[str, object]) -> None:
     for name, value in shown.items():
-        mark = _mark(repo, name, value)
-        mark.parent.mkdir(parents=True, exist_ok=True)
-        mark.touch()
+        marker = _marker(repo, name, value)
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
 
 
 def _executed(settings: Settings) -> dict[str, object]:
@@ -41,7 +41,7 @@ def _executed(settings: Settings) -> dict[str, object]:
     return {name: value for name, value in found.items() if value}
 
 
-def _mark(repo: Repository, name: str, value: object) -> Path:
-    """In the git directory, which a clone does not bring with it."""
+def _marker(repo: Repository, name: str, value: object) -> Path:
+    """Return a confirmation's path. It is in the git directory, so a clone cannot supply it."""
     digest = hashlib.sha256(json.dumps([name, value]).encode()).hexdigest()
     return repo.common_dir / "braidwork" / "confirmed" / digest

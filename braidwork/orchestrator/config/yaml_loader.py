@@ -1,4 +1,4 @@
-"""Parsing YAML, with no guessed types and a bound on what its aliases expand to."""
+"""Parses YAML without guessing types, and with a limit on what its aliases expand to."""
 
 from collections import Counter
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import yaml
 
 try:
-    from yaml import CSafeLoader as SafeLoader  # only this one gets through a huge key quickly
+    from yaml import CSafeLoader as SafeLoader  # only the C loader is fast on huge keys
 except ImportError:
     from yaml import SafeLoader  # type: ignore[assignment]
 
 MAX_DEPTH = 50
 MAX_REPEATED = Counter(values=300_000, characters=64 * 2**20)
-"""What aliases may add to a document."""
+"""The most that aliases may add to a document."""
 
 
 class TooLarge(ValueError):
@@ -35,7 +35,7 @@ class _Loader(SafeLoader):
 
 
 def parse_yaml(text: str) -> Any:
-    """Raises TooLarge for what would exhaust memory, and ValueError for what is not YAML."""
+    """Parse YAML. Raises TooLarge if it would exhaust memory, and ValueError if it is invalid."""
     try:
         _ensure_bounded(text)
         return yaml.load(text, _Loader)
@@ -53,7 +53,8 @@ def _ensure_bounded(text: str) -> None:
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
             unfinished.append((event.anchor, Counter(values=1)))
-            anchors[event.anchor] = MAX_REPEATED + MAX_REPEATED  # an alias inside it has no end
+            # An alias inside it would be infinite.
+            anchors[event.anchor] = MAX_REPEATED + MAX_REPEATED
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, size = unfinished.pop()
             anchors[anchor] = size

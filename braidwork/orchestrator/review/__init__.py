@@ -1,1 +1,1 @@
-"""What a person should know of a run before they accept it, and what they can do about it."""
+"""The review of a run: what a person should know about it before they accept it."""

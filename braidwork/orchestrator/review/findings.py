@@ -1,4 +1,4 @@
-"""What a person should look at before they accept a run. No model has a say in it."""
+"""Finds what a person should look at before they accept a run, using rules and no model."""
 
 import re
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ from braidwork.orchestrator.storage.report import Report, TaskReport
 from braidwork.workspaces.patches import LARGE_BYTES, Patch
 
 Kind = Literal["head", "held", "secret", "tests", "check", "flaky", "undone", "resolved", "large"]
-"""The gravest first."""
+"""In order of severity."""
 
 RESOLVERS = {"rule": "by rule", "tool": "by the lock file's own tool", "repair": "by a repair"}
 _TEST_FILE = re.compile(
@@ -65,37 +65,37 @@ def concerns(
     checks: Sequence[Check],
     changed: Collection[str],
 ) -> tuple[Concern, ...]:
-    """`commands` are the run's checks and its setup, and `known` the user's secrets.
+    """List a run's concerns, the most severe first.
 
-    `changed` are the files in which the head differs from the base.
+    `commands`: its checks and setup. `known`: the user's secrets. `changed`: the files it changed.
     """
     words = {word.removeprefix("./") for word in re.findall(r"[\w./@+-]+", " ".join(commands))}
-    found, asking = list(_of_head(report)), {question.task for question in report.questions}
-    found += (*_of_checks(checks, report), *_of_reverts(report, changed))
+    found, asking = list(_head_concerns(report)), {question.task for question in report.questions}
+    found += (*_flaky_checks(checks, report), *_reverted_files(report, changed))
     for task in report.tasks:
         patches = changes.get(task.id, ())
         if task.id not in asking:  # or it would be listed twice
-            found += _of_landing(task, report)
+            found += _landing_concerns(task, report)
         if task.commit and task.id not in changes:
             text = "Git no longer has its commit, so its diff is not shown, counted or searched."
             found.append(Concern("head", text, task.id))
-        found += _of_tests(task.id, patches)
+        found += _test_concerns(task.id, patches)
         for patch in patches:
-            found += _of_secrets(task.id, patch, known)
-            found += _of_file(task.id, patch, words)
+            found += _added_secrets(task.id, patch, known)
+            found += _file_concerns(task.id, patch, words)
     return tuple(sorted(dict.fromkeys(found), key=lambda one: get_args(Kind).index(one.kind)))
 
 
-def is_going(report: Report) -> bool:
-    """A run that waits for an answer may have ended, or not."""
+def is_running(report: Report) -> bool:
+    """Check whether a run is still going. The status "waiting" alone does not tell."""
     return report.seconds is None and report.status != "stopped"
 
 
 def way_out(task: TaskReport, report: Report) -> str:
-    """How the user can resolve a conflict that is left to them."""
+    """Return instructions for resolving a task's remaining conflict by hand, if it has one."""
     if task.status != "conflict" or not task.ref or report.discarded:
         return ""
-    if report.left_out:  # a merge would bring in all that the task's ref is built on
+    if report.left_out:  # a merge would also bring in the left-out tasks it is built on
         own = f"--no-merges {report.head[:12]}..{task.ref}" if task.brought else task.ref
         first = "" if report.accepted else "accept the run; then "
         return f"To resolve it without the left-out tasks: {first}`git cherry-pick {own}`."
@@ -112,7 +112,7 @@ def way_out(task: TaskReport, report: Report) -> str:
     )
 
 
-def _of_head(report: Report) -> Iterator[Concern]:
+def _head_concerns(report: Report) -> Iterator[Concern]:
     if report.discarded:
         yield Concern("head", "The run was discarded, and its branch deleted.")
     for warning in report.warnings:
@@ -120,22 +120,22 @@ def _of_head(report: Report) -> Iterator[Concern]:
     for question in report.questions:
         text = f"It waits for `braidwork approve` or `deny` to run: {question.command}"
         yield Concern("held", text, question.task)
-    if is_going(report):
+    if is_running(report):
         return
-    stray = report.head not in (report.base, *(task.commit for task in report.tasks))
+    unknown_head = report.head not in (report.base, *(task.commit for task in report.tasks))
     if report.check == "failed":
         yield Concern("head", f"The check `{report.check_command}` fails on the branch.")
-    elif report.check == "unchecked" and not stray:
+    elif report.check == "unchecked" and not unknown_head:
         why = "the check never ran on it" if report.check_command else "the run has no check"
         yield Concern("head", f"The branch is unchecked: {why}.")
-    if stray:
+    if unknown_head:
         text = f"The branch is at {report.head[:8]}, which no task made and no check has seen."
         yield Concern("head", text)
     if report.reason:
         yield Concern("head", report.reason)
 
 
-def _of_checks(checks: Sequence[Check], report: Report) -> Iterator[Concern]:
+def _flaky_checks(checks: Sequence[Check], report: Report) -> Iterator[Concern]:
     def subject(check: Check) -> object:
         return check.tree, check.command, check.setup, check.task
 
@@ -147,19 +147,20 @@ def _of_checks(checks: Sequence[Check], report: Report) -> Iterator[Concern]:
             yield Concern("flaky", text, check.task or landed_as.get(check.commit))
 
 
-def _of_reverts(report: Report, changed: Collection[str]) -> Iterator[Concern]:
-    """As when a task resets its worktree to main, and so takes out what had landed."""
+def _reverted_files(report: Report, changed: Collection[str]) -> Iterator[Concern]:
+    """Find files whose changes cancel out, as when a task resets its worktree to main."""
     authors = defaultdict[str, list[str]](list)
     for task in report.tasks:
-        for path in task.files if task.status == "merged" else ():
-            authors[path].append(task.id)
+        if task.status == "merged":
+            for path in task.files:
+                authors[path].append(task.id)
     for path, ids in authors.items():
         if len(ids) > 1 and path not in changed:
             text = f"The changes of {few(ids)} cancel out: the file is as it was before the run."
             yield Concern("undone", text, path=path)
 
 
-def _of_landing(task: TaskReport, report: Report) -> Iterator[Concern]:
+def _landing_concerns(task: TaskReport, report: Report) -> Iterator[Concern]:
     if not task.done and task.status not in UNENDED:
         reason = task.reason or "The run stopped before it was done."
         yield Concern("held", f"{reason}\n{way_out(task, report)}".strip(), task.id)
@@ -171,8 +172,8 @@ def _of_landing(task: TaskReport, report: Report) -> Iterator[Concern]:
             yield Concern("resolved", text, task.id, conflict.path)
 
 
-def _of_tests(id: str, patches: Sequence[Patch]) -> Iterator[Concern]:
-    # A test that turns up again in another of the task's files has only moved.
+def _test_concerns(id: str, patches: Sequence[Patch]) -> Iterator[Concern]:
+    # A removed test that reappears in another of the task's files has only moved.
     kept = sum((_tests_in(p.signed("+")) for p in patches if _TEST_FILE.search(p.path)), Counter())
     for patch in patches:
         was_test, is_test = _TEST_FILE.search(patch.old_path), _TEST_FILE.search(patch.path)
@@ -205,7 +206,7 @@ def _skips_in(lines: Sequence[str]) -> Counter[str]:
     return Counter(match[0].rstrip("(") for match in _SKIP.finditer("\n".join(lines)))
 
 
-def _of_secrets(id: str, patch: Patch, known: Collection[str]) -> Iterator[Concern]:
+def _added_secrets(id: str, patch: Patch, known: Collection[str]) -> Iterator[Concern]:
     for hunk in patch.hunks:
         kinds: dict[int, str] = {}
         for kind, offset, _ in redaction.find(hunk.text):
@@ -214,24 +215,26 @@ def _of_secrets(id: str, patch: Patch, known: Collection[str]) -> Iterator[Conce
             for match in re.finditer(re.escape(value), hunk.text):
                 row = hunk.text.count("\n", 0, match.start())
                 kinds.setdefault(row, "a secret from your environment or a .env file")
-        for row, line in enumerate(hunk.lines() if kinds else ()):
+        if not kinds:
+            continue
+        for row, line in enumerate(hunk.lines()):
             if row in kinds and line.sign == "+":
                 text = f"It adds what looks like {kinds[row]}."
                 yield Concern("secret", text, id, patch.path, line.new)
 
 
-def _of_file(id: str, patch: Patch, words: set[str]) -> Iterator[Concern]:
+def _file_concerns(id: str, patch: Patch, words: set[str]) -> Iterator[Concern]:
     verb = {"added": "adds", "deleted": "deletes", "renamed": "renames"}.get(patch.change, "edits")
     paths = (patch.path, patch.old_path)
     if any(map(_CI_FILE.match, paths)):
-        yield Concern("check", f"It {verb} a file of CI's.", id, patch.path)
-    elif any(_steers_check(path, patch, words) for path in paths):
+        yield Concern("check", f"It {verb} a CI file.", id, patch.path)
+    elif any(_affects_check(path, patch, words) for path in paths):
         yield Concern("check", f"It {verb} a file that the check depends on.", id, patch.path)
     if patch.size > LARGE_BYTES:
         yield Concern("large", f"It {verb} a file of {patch.size / 1e6:,.1f} MB.", id, patch.path)
 
 
-def _steers_check(path: str, patch: Patch, words: set[str]) -> bool:
+def _affects_check(path: str, patch: Patch, words: set[str]) -> bool:
     name = PurePosixPath(path).name
     if name in _MANIFESTS:
         return any(_CHECK_SETTING.search(hunk.heading + hunk.text) for hunk in patch.hunks)

@@ -1,4 +1,4 @@
-"""A task's story: what happened to it and when, and what its worker was told and did."""
+"""A task's history of events, and the transcript of its worker's conversation."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -35,24 +35,24 @@ class TranscriptLine:
 
 def histories(journal: Journal) -> dict[str, list[HistoryEntry]]:
     started = journal.header.started
-    told: dict[str, list[HistoryEntry]] = {}
+    entries: dict[str, list[HistoryEntry]] = {}
     for time, fact in journal.timeline():
-        for id, text, output in _tell_all(fact):
-            told.setdefault(id, []).append(HistoryEntry(round(time - started, 3), text, output))
-    return told
+        for id, text, output in _describe_all(fact):
+            entries.setdefault(id, []).append(HistoryEntry(round(time - started, 3), text, output))
+    return entries
 
 
-def _tell_all(fact: Fact) -> list[tuple[str, str, str]]:
+def _describe_all(fact: Fact) -> list[tuple[str, str, str]]:
     if isinstance(fact, Unlanded):
         return [(id, "Its commit was no longer on the branch.", "") for id in fact.ids]
-    return [said] if (said := _tell(fact)) else []
+    return [entry] if (entry := _describe(fact)) else []
 
 
-def _tell(fact: Fact) -> tuple[str, str, str] | None:
+def _describe(fact: Fact) -> tuple[str, str, str] | None:
     match fact:
         case AttemptStarted(id=id, base=base, conflicts=conflicts):
-            clashes = f", with conflicts in {few([c.path for c in conflicts])}" * bool(conflicts)
-            return id, f"Started on {base[:8]}{clashes}.", ""
+            detail = f", with conflicts in {few([c.path for c in conflicts])}" if conflicts else ""
+            return id, f"Started on {base[:8]}{detail}.", ""
         case AttemptEnded(id=id, stop=stop, files=files, error=error):
             return id, f"Ended ({stop}) with {plural(len(files), 'file')} changed.", error
         case Landed(landing=landing) if landing.commit:
@@ -72,9 +72,8 @@ def transcript(conversation: Sequence[Message]) -> Iterator[TranscriptLine]:
     for message in conversation:
         for part in message["parts"]:
             if part["type"] == "text":
-                yield TranscriptLine(
-                    "prompt" if message["role"] == "user" else "model", part["text"]
-                )
+                speaker = "prompt" if message["role"] == "user" else "model"
+                yield TranscriptLine(speaker, part["text"])
             elif part["type"] == "tool_call":
                 arguments = (f"{name}: {value}" for name, value in part["arguments"].items())
                 yield TranscriptLine(part["name"], "\n".join(arguments))

@@ -1,4 +1,4 @@
-"""Putting a review together. The number of git processes does not grow with the merged tasks."""
+"""Builds the review of a run. The number of git processes does not grow with the merged tasks."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -19,12 +19,12 @@ from braidwork.orchestrator.scheduling.state import State, TaskState
 from braidwork.orchestrator.storage.report import Report, TaskReport, report_of
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.storage.trace_recovery import whole_trace
-from braidwork.workspaces.merging.conflict_hunks import ConflictHunk, collisions
+from braidwork.workspaces.merging.conflict_hunks import ConflictHunk, conflict_hunks
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.patches import Patch, fork_point, patches
 
-WORD = 12
-"""Letters, in the longest secret that is taken for an ordinary word."""
+LONGEST_WORD = 12
+"""A secret of at most this many letters is treated as an ordinary word, and is not redacted."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class TaskReview:
 
 @dataclass(frozen=True)
 class Review:
-    """No likely secret is anywhere in it, so that no view can show one."""
+    """A run's review. Likely secrets are already redacted, so that no view can show one."""
 
     report: Report
     attention: tuple[Concern, ...]
@@ -58,30 +58,32 @@ class Review:
 
     @property
     def merged(self) -> list[TaskReview]:
-        """Less those that `accept` left out."""
+        """The merged tasks, except those that `accept` left out."""
         merged = (task for task in self.tasks.values() if task.report.status == "merged")
         return [task for task in merged if not task.report.left_out]
 
     @property
     def shared_files(self) -> dict[str, list[str]]:
-        """The files that several tasks touch, the most crowded first."""
+        """The files that several tasks change, starting with those that the most tasks change."""
         touching: dict[str, list[str]] = {}
         for id, task in self.tasks.items():
             for path in dict.fromkeys(patch.path for patch in task.patches):
                 touching.setdefault(path, []).append(id)
-        crowded = sorted(touching.items(), key=lambda entry: (-len(entry[1]), entry[0]))
-        return {path: ids for path, ids in crowded if len(ids) > 1}
+        ranked = sorted(touching.items(), key=lambda entry: (-len(entry[1]), entry[0]))
+        return {path: ids for path, ids in ranked if len(ids) > 1}
 
 
 async def review_of(run: StoredRun, *, in_full: Collection[str] | None = None) -> Review:
-    """Conversations and conflicts' sides are read for the tasks `in_full`; by default, for all."""
+    """Build a review. `in_full` limits which tasks get their conversations and conflict hunks."""
     report = await report_of(run)
     state, history = run.state(), histories(run.journal)
     for id in in_full or ():
         require_task(state, id)
     changes = await _changes(run, report)
-    # Hiding a password such as "postgres" would hide the word all over the code.
-    known = [value for value in run.redactor.known if not value.isalpha() or len(value) > WORD]
+    # Redacting a password such as "postgres" would hide that word throughout the code.
+    known = [
+        value for value in run.redactor.known if not value.isalpha() or len(value) > LONGEST_WORD
+    ]
     checks, changed = run.journal.checks(), set(await run.repo.changed(report.base, report.head))
     attention = concerns(report, changes, _commands(run, state), known, checks, changed)
     hunks = (hunk for files in changes.values() for patch in files for hunk in patch.hunks)
@@ -89,25 +91,25 @@ async def review_of(run: StoredRun, *, in_full: Collection[str] | None = None) -
     redactor = redaction.Redactor([*found, *known])
 
     detailed = {task.id: task for task in report.tasks if in_full is None or task.id in in_full}
-    sides = await collisions(
+    hunks_of = await conflict_hunks(
         run.repo,
         {c: _resolved_in(c, state.tasks[id], t) for id, t in detailed.items() for c in t.conflicts},
     )
     tasks = {}
     for task in report.tasks:
         id, spec = task.id, state.tasks[task.id].spec
-        # Made anew, because a secret that a title cuts in two would no longer be recognised.
+        # Redact before shortening the title: a truncated secret would not be recognised.
         titled = replace(task, title=one_line(redactor(spec.title or spec.text), 72))
         one = TaskReview(titled, spec.text, changes.get(id, ()), tuple(history.get(id, ())))
         if id in detailed:
-            said = tuple(transcript(run.journal.conversation(id)[1]))
-            clashes = tuple((conflict, sides[conflict]) for conflict in task.conflicts)
-            one = replace(one, conflicts=clashes, conversation=said)
+            conversation = tuple(transcript(run.journal.conversation(id)[1]))
+            conflicts = tuple((conflict, hunks_of[conflict]) for conflict in task.conflicts)
+            one = replace(one, conflicts=conflicts, conversation=conversation)
         tasks[id] = redactor(one)
     reports = tuple(task.report for task in tasks.values())
-    censored = replace(redactor(replace(report, tasks=())), tasks=reports)
+    redacted = replace(redactor(replace(report, tasks=())), tasks=reports)
     timeline = timeline_of(whole_trace(run) if in_full is None else ())
-    return Review(censored, redactor(attention), tasks, timeline)
+    return Review(redacted, redactor(attention), tasks, timeline)
 
 
 def require_task(state: State, id: str) -> TaskState:
@@ -117,17 +119,17 @@ def require_task(state: State, id: str) -> TaskState:
 
 
 async def _changes(run: StoredRun, report: Report) -> dict[str, tuple[Patch, ...]]:
-    """What each merged task put on the branch, and what each held one would."""
-    spans = {}
+    """Return each merged task's diff, and the diff that each unmerged task would add."""
+    ranges = {}
     for task in report.tasks:
         if task.commit:
-            spans[task.id] = f"{task.commit}^", task.commit
+            ranges[task.id] = f"{task.commit}^", task.commit
         elif task.ref and not task.done:
-            spans[task.id] = (
+            ranges[task.id] = (
                 await fork_point(run.repo, task.ref, report.head) or report.base,
                 task.ref,
             )
-    return await patches(run.repo, spans)
+    return await patches(run.repo, ranges)
 
 
 def _commands(run: StoredRun, state: State) -> list[str]:
@@ -137,5 +139,5 @@ def _commands(run: StoredRun, state: State) -> list[str]:
 
 
 def _resolved_in(conflict: Conflict, state: TaskState, task: TaskReport) -> str | None:
-    """What the queue resolved for a task that it then held is in no commit."""
+    """Find a conflict's resolution. The queue's own is in no commit unless the task landed."""
     return task.commit or (task.ref if conflict in state.repaired else None)

@@ -1,1 +1,1 @@
-"""Putting work together in the object store, and the queue that checks it."""
+"""Merging in git's object store, and the merge queue that checks the result."""

@@ -1,4 +1,4 @@
-"""Finding out which change is behind a conflict or a red check."""
+"""Finds the change that caused a conflict or a failing check."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
@@ -10,7 +10,7 @@ SQUASH_SEARCH_DEPTH = 200
 
 
 async def first_failure(count: int, passes: Callable[[int], Awaitable[bool]]) -> int:
-    """Bisect: an index that fails while the one before it passes. The last is known to fail."""
+    """Bisect for an index that fails while the previous one passes. The last is known to fail."""
     low, high = 0, count - 1
     while low < high:
         middle = (low + high) // 2
@@ -27,7 +27,7 @@ async def fails_with(
     commit: str,
     passes_on: Callable[[str], Awaitable[bool]],
 ) -> str | None:
-    """The landed task with which a commit starts to fail, if it passes without any."""
+    """Find the landed task that makes a commit fail the check. None if it also fails alone."""
     since = await _landed_since(repo, landed, commit)
     if not since or not await passes_on(f"{landed[since[0]]}^"):
         return None
@@ -41,18 +41,18 @@ async def conflicts_with(
     paths: Sequence[str],
     conflicts_on: Callable[[str], Awaitable[Collection[str]]],
 ) -> tuple[str, ...]:
-    """The landed tasks with which a commit starts to conflict in any of these files."""
-    found, left = [], set(paths)
+    """Find the landed tasks that make a commit conflict in any of these files."""
+    found, remaining = [], set(paths)
     for task in await _landed_since(repo, landed, commit, paths):
-        if new := left.intersection(await conflicts_on(landed[task])):
+        if new := remaining.intersection(await conflicts_on(landed[task])):
             found.append(task)
-            if not (left := left - new):
+            if not (remaining := remaining - new):
                 break
     return tuple(found)
 
 
 async def was_squashed(repo: Repository, commit: str, head: str) -> bool:
-    """Whether the head's history once held all of a commit's work, and has since built on it."""
+    """Check whether all of a commit's changes were already merged at some point before `head`."""
     start = await repo.git("merge-base", head, commit)
     paths = await repo.git.records("diff-tree", "-r", "-z", "--name-only", start, commit)
     for earlier in (await _touching(repo, head, commit, paths[:1]))[:SQUASH_SEARCH_DEPTH]:
@@ -63,19 +63,19 @@ async def was_squashed(repo: Repository, commit: str, head: str) -> bool:
 
 
 async def files_undone(repo: Repository, work: str, head: str, repair: str) -> tuple[str, ...]:
-    """Files in which a repair of some work takes back lines that the head has changed since."""
+    """List the files in which `repair` reverts lines that `head` changed after `work` forked."""
     start = await repo.git("merge-base", head, work)
     undone = []
     for path in sorted(
         set(await repo.changed(start, head)) & set(await repo.changed(head, repair))
     ):
-        then, theirs, now, ours = [
+        original, on_head, repaired, in_work = [
             Counter(map(bytes.strip, (await repo.read_file(commit, path) or b"").splitlines()))
             for commit in (start, head, repair, work)
         ]
-        dropped = (theirs - then) & (theirs - now)
-        revived = (then - theirs) & (now - theirs - (ours - then))
-        if any(dropped + revived):  # blank lines do not count
+        removed = (on_head - original) & (on_head - repaired)
+        restored = (original - on_head) & (repaired - on_head - (in_work - original))
+        if any(removed + restored):  # blank lines do not count
             undone.append(path)
     return tuple(undone)
 
@@ -86,15 +86,15 @@ async def _landed_since(
     if not landed:
         return []
     unknown = set(await _touching(repo, list(landed.values())[-1], commit, paths))
-    return [task for task, its_commit in landed.items() if its_commit in unknown]
+    return [task for task, task_commit in landed.items() if task_commit in unknown]
 
 
 async def _touching(repo: Repository, head: str, commit: str, paths: Sequence[str]) -> list[str]:
-    """The head's first-parent commits that `commit` lacks and that change any of the paths."""
+    """List the first-parent commits in `commit..head` that change any of the paths."""
     line = await repo.git(
         "rev-list", "--first-parent", "--parents", "--reverse", head, f"^{commit}"
     )
-    # Not rev-list's own path filter, which passes over merges once a first parent is excluded.
+    # Avoid rev-list's own path filter, which skips merges once a first parent is excluded.
     pairs = "".join(" ".join(row.split()[:2]) + "\n" for row in line.split("\n") if row)
     specs = [f":(literal){path}" for path in paths[:100]]
     listed = await repo.git("diff-tree", "--stdin", "-r", "-s", "--", *specs, stdin=pairs.encode())

@@ -1,4 +1,4 @@
-"""Running a check on a commit, in a slot that is as a fresh clone would be after setup."""
+"""Runs a check on a commit, in a slot that matches a fresh clone after setup."""
 
 import time
 from collections import defaultdict
@@ -17,7 +17,7 @@ from braidwork.workspaces.slots.slot import Vanished
 OUTPUT_CHARACTERS = 6_000
 NOT_SET_UP = "could not be set up"
 CANNOT_RUN = (126, 127)
-"""The shell's codes for a command that is not there."""
+"""The shell's exit codes for a command that is not executable or not found."""
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,15 @@ class Verdict:
     tree: str
     passed: bool
     ending: str
-    """As the rest of a sentence about the command."""
+    """How the command ended, as a phrase that follows its name, such as "timed out after 5 s"."""
     output: str
     seconds: float
     conclusive: bool
-    """Whether running it again could tell us nothing new."""
+    """Whether the result is final, so that a retry could tell nothing new."""
     task: str | None = None
-    """Whose own check it is, if not the run's."""
+    """The task that this check belongs to. None for the run's check."""
     changed: tuple[str, ...] = ()
-    """The tracked files that the check changed, so that it did not judge them as committed."""
+    """The tracked files that the check modified, and so did not check as committed."""
 
 
 def rewrite_warning(command: str, changed: Sequence[str]) -> str:
@@ -46,69 +46,68 @@ def rewrite_warning(command: str, changed: Sequence[str]) -> str:
 
 
 class Checker:
-    """Remembers its verdicts by tree, so that the same files are not checked twice."""
+    """Runs checks, and caches the verdicts by tree so that no tree is checked twice."""
 
     def __init__(self, pool: Pool, timeout: float, on_verdict: Callable[[Verdict], None]) -> None:
         self._pool, self._timeout, self._on_verdict = pool, timeout, on_verdict
         self._verdicts: dict[tuple[str, str, str | None], Verdict] = {}
-        self._turns: dict[object, anyio.Lock] = defaultdict(anyio.Lock)
+        self._locks: dict[object, anyio.Lock] = defaultdict(anyio.Lock)
         self._start_lock = anyio.Lock()
         self._overlapped: dict[anyio.Event, bool] = {}
-        """For each check that is running, by the event of its end: whether it has had company."""
+        """Maps each running check's end event to whether another check has overlapped with it."""
 
     async def run(
         self, command: str, commit: str, *, confirm: bool = False, task: str | None = None
     ) -> Verdict:
-        """With `confirm`, a failure counts only if it happens again with no other check running.
+        """Check a commit, or return the cached verdict.
 
-        Checks can be flaky, and can get in each other's way.
+        Checks can be flaky or interfere, so `confirm` retries an inconclusive failure on its own.
         """
         tree = await self._pool.repo.tree_of(commit)
         key = tree, command, task
-        async with self._turns[key]:
+        async with self._locks[key]:
             if key not in self._verdicts:
-                self._verdicts[key] = await self._among_others(command, commit, tree, task)
+                self._verdicts[key] = await self._run_concurrently(command, commit, tree, task)
             if confirm and not self._verdicts[key].conclusive:
-                self._verdicts[key] = await self._alone(command, commit, tree, task)
+                self._verdicts[key] = await self._run_alone(command, commit, tree, task)
         return self._verdicts[key]
 
-    async def ensure_fair(self, failure: Verdict, head: str) -> None:
-        """Raises SetupFailed if setup now fails without the change too, as with no network."""
+    async def ensure_setup_works(self, failure: Verdict, head: str) -> None:
+        """Raise SetupFailed if setup also fails without the change, as when the network is down."""
         if failure.ending == NOT_SET_UP:
             async with self._pool.lease(head, role="check"):
                 pass
 
-    async def _among_others(
+    async def _run_concurrently(
         self, command: str, commit: str, tree: str, task: str | None
     ) -> Verdict:
         async with self._start_lock:
             running = [*self._overlapped, ended := anyio.Event()]
             self._overlapped = dict.fromkeys(running, len(running) > 1)
         try:
-            verdict = await self._once(command, commit, tree, task)
-            return (
-                replace(verdict, conclusive=verdict.passed) if self._overlapped[ended] else verdict
-            )
+            verdict = await self._run_once(command, commit, tree, task)
+            overlapped = self._overlapped[ended]
+            return replace(verdict, conclusive=verdict.passed) if overlapped else verdict
         finally:
             del self._overlapped[ended]
             ended.set()
 
-    async def _alone(self, command: str, commit: str, tree: str, task: str | None) -> Verdict:
+    async def _run_alone(self, command: str, commit: str, tree: str, task: str | None) -> Verdict:
         async with self._start_lock:
             for ended in list(self._overlapped):
                 await ended.wait()
-            return replace(await self._once(command, commit, tree, task), conclusive=True)
+            return replace(await self._run_once(command, commit, tree, task), conclusive=True)
 
-    async def _once(self, command: str, commit: str, tree: str, task: str | None) -> Verdict:
+    async def _run_once(self, command: str, commit: str, tree: str, task: str | None) -> Verdict:
         started, changed = time.monotonic(), tuple[str, ...]()
         try:
             async with self._pool.lease(commit, role="check", task=task) as slot:
                 before = await slot.tracked_files() if self._pool.provision.setup else tree
                 ran = await slot.run(command, timeout=self._timeout)
-                with suppress(GitError):  # it left a file that git cannot read
+                with suppress(GitError):  # the check left a file that git cannot read
                     if (after := await slot.tracked_files()) != before:
                         changed = await self._pool.repo.changed(before, after)
-        except SetupFailed as error:  # a change to a manifest can break setup, and is then to blame
+        except SetupFailed as error:  # the change is at fault if it broke setup, say in a manifest
             passed, ending, output, conclusive = False, NOT_SET_UP, str(error), False
         except Vanished as error:
             passed, ending, output, conclusive = False, "lost its worktree", str(error), False

@@ -1,4 +1,4 @@
-"""A recorded conflict, merged again to show what each side wrote and what became of it."""
+"""Redoes a recorded merge, to show what each side wrote and how the conflict was resolved."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _MARKED = re.compile(
     r"^<{7} [0-9a-f]{40}.*\n((?s:.*?))^\|{7} (?s:.*?)^={7}\r?\n((?s:.*?))^>{7} [0-9a-f]{40}.*\n",
     re.MULTILINE,
 )
-# It stands for a conflict while the lines around are matched. No text file has it.
+# A placeholder for a conflict while the lines around it are matched. No text file contains it.
 _GAP = "\0"
 
 
@@ -30,53 +30,56 @@ class ConflictHunk:
     after: str
 
 
-async def collisions(
+async def conflict_hunks(
     repo: Repository, resolved_in: Mapping[Conflict, str | None]
 ) -> dict[Conflict, tuple[ConflictHunk, ...]]:
-    """Takes conflicts, each with the commit that holds its resolution if there is one.
+    """Return each conflict's hunks. `resolved_in` gives the commit that resolved it, if any.
 
-    A conflict that is not between lines, as when one side deleted the file, has no collisions.
+    A conflict that is not about lines, such as a file that one side deleted, has no hunks.
     """
-    trees = await _merged_again(repo, [(c.ours, c.theirs) for c in resolved_in])
+    trees = await _redo_merges(repo, [(c.ours, c.theirs) for c in resolved_in])
     marked = {c: f"{tree}:{c.path}" for c in resolved_in if (tree := trees.get((c.ours, c.theirs)))}
     final = {c: f"{commit}:{c.path}" for c, commit in resolved_in.items() if commit}
     files = await look_up(repo, [*marked.values(), *final.values()], content=True)
     texts = {name: file.content.decode(errors="replace") for name, file in files.items()}
     return {
-        c: tuple(_places(texts.get(marked.get(c, ""), ""), texts.get(final.get(c, ""))))
+        c: tuple(_hunks(texts.get(marked.get(c, ""), ""), texts.get(final.get(c, ""))))
         for c in resolved_in
     }
 
 
-async def _merged_again(
+async def _redo_merges(
     repo: Repository, pairs: Sequence[tuple[str, str]]
 ) -> dict[tuple[str, str], str]:
-    """The tree, with markers, that git makes of each pair whose commits it still has."""
+    """Merge each pair whose commits still exist, and return the trees with conflict markers."""
     known = await look_up(repo, (commit for pair in pairs for commit in pair))
     pairs = [pair for pair in dict.fromkeys(pairs) if all(commit in known for commit in pair)]
     if not pairs:
         return {}
     git = repo.git.with_config("merge.conflictStyle=zdiff3")
-    asked = "".join(f"{ours} {theirs}\n" for ours, theirs in pairs).encode()
-    output = await git.read("merge-tree", "--stdin", "--name-only", "--no-messages", stdin=asked)
+    requests = "".join(f"{ours} {theirs}\n" for ours, theirs in pairs).encode()
+    output = await git.read("merge-tree", "--stdin", "--name-only", "--no-messages", stdin=requests)
     answers = os.fsdecode(output).split("\0\0")[:-1]  # each is a status, a tree, and paths
     return {pair: answer.split("\0")[1] for pair, answer in zip(pairs, answers, strict=True)}
 
 
-def _places(marked: str, resolved: str | None) -> Iterator[ConflictHunk]:
+def _hunks(marked: str, resolved: str | None) -> Iterator[ConflictHunk]:
     parts = _MARKED.split(marked)
-    calm = [_lines(text) for text in parts[::3]]
-    if len(calm) == 1:
+    clean_parts = [_lines(text) for text in parts[::3]]
+    if len(clean_parts) == 1:
         return
-    resolutions = iter(_between(calm, _lines(resolved)) if resolved is not None else ())
+    resolutions = iter(_resolutions(clean_parts, _lines(resolved)) if resolved is not None else ())
     for number, (ours, theirs) in enumerate(zip(parts[1::3], parts[2::3], strict=True)):
-        before, after = calm[number][-CONTEXT_LINES:], calm[number + 1][:CONTEXT_LINES]
+        before, after = (
+            clean_parts[number][-CONTEXT_LINES:],
+            clean_parts[number + 1][:CONTEXT_LINES],
+        )
         yield ConflictHunk("".join(before), ours, theirs, next(resolutions, None), "".join(after))
 
 
-def _between(calm: Sequence[list[str]], resolved: list[str]) -> Iterator[str]:
-    """What the resolved file has in each gap between the stretches that were not in conflict."""
-    outline = [line for stretch in calm for line in (_GAP, *stretch)][1:]
+def _resolutions(clean_parts: Sequence[list[str]], resolved: list[str]) -> Iterator[str]:
+    """Yield the resolved file's text for each gap between the parts that were not in conflict."""
+    outline = [line for part in clean_parts for line in (_GAP, *part)][1:]
     for _, start, end, first, last in SequenceMatcher(None, outline, resolved).get_opcodes():
         yield from ["".join(resolved[first:last])] * outline[start:end].count(_GAP)
 

@@ -1,4 +1,4 @@
-"""The rungs of the conflict ladder that need no model: git's merge, then the syntax-aware one."""
+"""Conflict resolution that needs no model: git's merge first, then the syntax-aware merge."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +22,7 @@ from braidwork.workspaces.syntax import merge_file
 
 @dataclass(frozen=True)
 class Conflict:
-    """A file that git could not merge, for the record."""
+    """A record of a file that git could not merge."""
 
     path: str
     ours: str
@@ -35,10 +35,10 @@ class Conflict:
 @dataclass(frozen=True)
 class Combined:
     tree: str
-    """With markers in the files that are still in conflict."""
+    """The merged tree, with conflict markers in the unresolved files."""
     conflicts: tuple[Conflict, ...] = ()
     lock_files: tuple[str, ...] = ()
-    """These are as on our side, and have yet to be made again."""
+    """Conflicting lock files. The tree has our version of each; they must still be regenerated."""
 
     @property
     def unresolved(self) -> list[str]:
@@ -48,9 +48,9 @@ class Combined:
 async def combine(
     repo: Repository, ours: str, theirs: str, *, checked: bool, since: str | None = None
 ) -> Combined:
-    """Merge two commits as far as rules can. Bolder rules apply if the result will be checked.
+    """Merge two commits, resolving conflicts by rule. Riskier rules apply only if `checked`.
 
-    With `since`, only what `theirs` has changed since that commit is taken.
+    With `since`, only the changes that `theirs` made after that commit are merged.
     """
     if since and not await repo.contains(ours, since):
         merged = await merge(repo, *await sides(repo, since, theirs, onto=ours))
@@ -58,14 +58,14 @@ async def combine(
         merged = await merge(repo, ours, theirs)
     files: dict[str, Version] = {}
     conflicts, lock_files = [], []
-    for clash in merged.clashes:
-        conflict = partial(Conflict, readable(clash.path), ours, theirs)
-        if is_lock_file(clash.path) and clash.ours and clash.theirs:
-            files[clash.path] = clash.ours
-            lock_files.append(clash.path)
+    for entry in merged.unmerged:
+        conflict = partial(Conflict, readable(entry.path), ours, theirs)
+        if is_lock_file(entry.path) and entry.ours and entry.theirs:
+            files[entry.path] = entry.ours
+            lock_files.append(entry.path)
             conflicts.append(conflict("tool"))
-        elif version := await _by_syntax(repo, clash, checked):
-            files[clash.path] = version
+        elif version := await _merge_by_syntax(repo, entry, checked):
+            files[entry.path] = version
             conflicts.append(conflict("rule"))
         else:
             conflicts.append(conflict())
@@ -73,15 +73,15 @@ async def combine(
     return Combined(tree, tuple(conflicts), tuple(lock_files))
 
 
-async def _by_syntax(repo: Repository, clash: UnmergedPath, checked: bool) -> Version | None:
-    base, ours, theirs = clash.base, clash.ours, clash.theirs
+async def _merge_by_syntax(repo: Repository, entry: UnmergedPath, checked: bool) -> Version | None:
+    base, ours, theirs = entry.base, entry.ours, entry.theirs
     if not (ours and theirs and ours.mode in FILE_MODES and theirs.mode in FILE_MODES):
         return None
     old, left, right = [
         await repo.git.read("cat-file", "blob", side.blob) if side else b""
         for side in (base, ours, theirs)
     ]
-    work = partial(merge_file, clash.path, old, left, right, statements=checked)
+    work = partial(merge_file, entry.path, old, left, right, statements=checked)
     if (text := await anyio.to_thread.run_sync(work)) is None:
         return None
     mode = theirs.mode if base and base.mode == ours.mode else ours.mode

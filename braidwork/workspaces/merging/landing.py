@@ -1,4 +1,4 @@
-"""What goes into the merge queue, and what comes out."""
+"""The merge queue's input (`Candidate`) and output (`Landing`)."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,13 +17,13 @@ class Candidate:
     commit: str
     message: str
     check: str | None = None
-    """Its own, on top of the queue's."""
+    """The task's own check, which runs in addition to the queue's."""
     own_history: bool = False
-    """Its commits are kept, under a merge commit. Otherwise it lands as one commit."""
+    """Whether to keep its commits under a merge commit, instead of squashing them into one."""
     lock_files: tuple[str, ...] = ()
-    """Those that were in conflict before a repair, and must still be made again."""
+    """Lock files that conflicted before a repair, and must still be regenerated."""
     base: str | None = None
-    """Where its own work starts. Nothing before that lands with it, even if the branch lacks it."""
+    """The commit that its work starts from. Earlier commits never land with it."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class Landing:
     output: str = ""
     """What the failing check printed."""
     against: tuple[str, ...] = ()
-    """The tasks that had landed, and that it does not go with."""
+    """The already landed tasks that it conflicts with, or fails the check with."""
     conflicts: tuple[Conflict, ...] = ()
     repairable: bool = True
 
 
 async def landed_on(repo: Repository, run: str, base: str, head: str) -> dict[str, str]:
-    """The tasks on a run's branch and their commits, oldest first, as git itself has them."""
+    """Read the landed tasks and their commits from the branch's trailers, oldest first."""
     fields = (f"%(trailers:key={key},valueonly,separator=)" for key in (RUN_TRAILER, TASK_TRAILER))
     line = "%x00".join(["%H", *fields])
     log = await repo.git(

@@ -1,4 +1,4 @@
-"""A lock file in conflict is made again by its own tool: nothing else knows what it should say."""
+"""Resolves a conflict in a lock file by regenerating the file with its own tool."""
 
 import shlex
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ TOOLS = {
     "Gemfile.lock": "bundle lock",
     "composer.lock": "composer update --minimal-changes --no-install --no-scripts",
 }
-"""Each brings the file in line with its manifest."""
+"""Each command updates the lock file to match its manifest."""
 TOOL_SECONDS = 900
 
 
@@ -39,8 +39,8 @@ def is_lock_file(path: str) -> bool:
 
 
 async def relock(pool: Pool, head: str, tree: str, paths: Sequence[str]) -> str:
-    """The tree, with these lock files made again, starting from those that `head` has."""
-    made = {}
+    """Return `tree` with these lock files regenerated, starting from their versions in `head`."""
+    regenerated = {}
     async with pool.lease(head, role="bare", start=tree) as slot:
         for path in paths:
             file = PurePosixPath(path)
@@ -50,7 +50,7 @@ async def relock(pool: Pool, head: str, tree: str, paths: Sequence[str]) -> str:
             folder = shlex.quote(f"./{file.parent}")
             ran = await slot.run(f"cd {folder} && {command}", timeout=TOOL_SECONDS)
             if not (ran.ok and (slot.root / path).is_file()):
-                said = tail(ran.output, 2000)
-                raise LockFailed(f"`{command}` {ran.ending} for {readable(path)}:\n{said}")
-            made[path] = Version("100644", await slot.git("hash-object", "-w", "--", path))
-    return await with_files(pool.repo, tree, made)
+                output = tail(ran.output, 2000)
+                raise LockFailed(f"`{command}` {ran.ending} for {readable(path)}:\n{output}")
+            regenerated[path] = Version("100644", await slot.git("hash-object", "-w", "--", path))
+    return await with_files(pool.repo, tree, regenerated)

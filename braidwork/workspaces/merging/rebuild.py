@@ -1,4 +1,4 @@
-"""Making the commits that `accept` brings in: less some tasks, on a newer target, or signed."""
+"""Rewrites a run's commits for `accept`: without some tasks, on a newer target, or signed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,7 @@ class Rebuilder:
         return cls(pool, checked, signs == "true")
 
     async def replay(self, base: str, head: str, tip: str, dropped: Mapping[str, str]) -> str:
-        """The commits from base to head, on `tip`, less the dropped; signed if the user signs."""
+        """Replay `base..head` onto `tip`, without the `dropped` commits, signing if configured."""
         if tip == base and not (dropped or self.sign):
             return head
         repo = self.pool.repo
@@ -44,9 +44,11 @@ class Rebuilder:
             where = (
                 f"without {few(list(dropped.values()))}" if dropped else "to your branch as it is"
             )
-            trouble = f"{subject!r} does not apply {where}"
+            problem = f"{subject!r} does not apply {where}"
             hint = f"Leave that task out, or pick it by hand: `git cherry-pick {commit[:12]}`."
-            tree = await self._merged(*await sides(repo, first, commit, onto=tip), trouble, hint)
+            tree = await self._merge_or_raise(
+                *await sides(repo, first, commit, onto=tip), problem, hint
+            )
             author = repo.git.with_env(
                 GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_AUTHOR_DATE=date
             )
@@ -54,22 +56,22 @@ class Rebuilder:
         return tip
 
     async def onto(self, target: str, tip: str, message: str, *, squash: bool) -> str:
-        """A commit that the target can fast-forward to, and that has the work of `tip`."""
+        """Return a commit with the work of `tip`, to which `target` can fast-forward."""
         repo = self.pool.repo
         if not squash and await repo.contains(tip, target):
             return tip
-        trouble = "The run conflicts with what was committed since it started"
+        problem = "The run conflicts with what was committed since it started"
         hint = f"Merge it by hand: `git merge {tip[:12]}`."
-        tree = await self._merged(target, tip, trouble, hint)
+        tree = await self._merge_or_raise(target, tip, problem, hint)
         if tree == await repo.tree_of(target):
             return target
         return await self._commit(repo, tree, [target] if squash else [target, tip], message)
 
-    async def _merged(self, ours: str, theirs: str, trouble: str, hint: str) -> str:
+    async def _merge_or_raise(self, ours: str, theirs: str, problem: str, hint: str) -> str:
         combined = await combine(self.pool.repo, ours, theirs, checked=self.checked)
         if combined.unresolved:
             raise FatalError(
-                f"{trouble}: {few(combined.unresolved)}.", hint=f"Nothing was changed. {hint}"
+                f"{problem}: {few(combined.unresolved)}.", hint=f"Nothing was changed. {hint}"
             )
         self.resolved.update({c.path: c.resolved_by for c in combined.conflicts if c.resolved_by})
         if combined.lock_files:

@@ -31,24 +31,24 @@ class UnmergedPath:
 @dataclass(frozen=True)
 class Merge:
     tree: str
-    """With conflict markers in the files that clash."""
-    clashes: tuple[UnmergedPath, ...] = ()
+    """The merged tree, with conflict markers in the unmerged files."""
+    unmerged: tuple[UnmergedPath, ...] = ()
 
     @property
     def clean(self) -> bool:
-        return not self.clashes
+        return not self.unmerged
 
     @property
     def paths(self) -> list[str]:
-        return [readable(clash.path) for clash in self.clashes]
+        return [readable(entry.path) for entry in self.unmerged]
 
 
 async def merge(repo: Repository, ours: str, theirs: str) -> Merge:
-    """Git's own merge of two commits."""
+    """Merge two commits with `git merge-tree`."""
     git = repo.git.with_config("merge.conflictStyle=zdiff3")
     ran = await git.run("merge-tree", "--write-tree", "-z", "--messages", ours, theirs)
     tree, *records = os.fsdecode(ran.stdout).split("\0")
-    if not is_object_id(tree):  # exit code 1 means an error as well
+    if not is_object_id(tree):  # exit code 1 can mean either a conflict or an error
         raise failure("merge-tree", ran)
     if ran.ok:
         return Merge(tree)
@@ -59,27 +59,27 @@ async def merge(repo: Repository, ours: str, theirs: str) -> Merge:
         entry, _, path = record.partition("\t")
         mode, blob, stage = entry.split()
         stages.setdefault(path, {})[stage] = Version(mode, blob)
-    # A conflict of another kind, as between two renames, is not settled by any file's content.
+    # Other kinds of conflict, such as between two renames, cannot be resolved by merging content.
     messages = iter(records[end + 1 :])
     for count in filter(None, messages):
         paths = [next(messages) for _ in range(int(count))]
         kind, _ = next(messages), next(messages)
         if kind.startswith("CONFLICT") and kind != "CONFLICT (contents)":
             stages |= {path: {} for path in paths}
-    clashes = (UnmergedPath(path, *map(side.get, "123")) for path, side in stages.items())
-    return Merge(tree, tuple(clashes) or (UnmergedPath("."),))
+    unmerged = (UnmergedPath(path, *map(side.get, "123")) for path, side in stages.items())
+    return Merge(tree, tuple(unmerged) or (UnmergedPath("."),))
 
 
 async def sides(repo: Repository, old: str, new: str, *, onto: str) -> tuple[str, str]:
-    """Two commits whose merge applies the change from one tree to another to a third."""
-    # The oldest git that we support cannot be told a merge base, so it is given commits to find.
+    """Create two commits whose merge applies the change from `old` to `new` on top of `onto`."""
+    # The oldest supported git has no --merge-base option, so build history for it to find one in.
     base = await repo.commit(f"{old}^{{tree}}", [], "base")
     ours = await repo.commit(f"{onto}^{{tree}}", [base], "ours")
     return ours, await repo.commit(f"{new}^{{tree}}", [base], "theirs")
 
 
 async def with_files(repo: Repository, tree: str, files: Mapping[str, Version]) -> str:
-    """A tree with some of its files replaced."""
+    """Return a copy of a tree with some of its files replaced."""
     entries = (f"{version.mode} {version.blob}\t{path}" for path, version in files.items())
     with repo.git.scratch_index() as (git, _):
         await git("read-tree", tree)
@@ -88,7 +88,7 @@ async def with_files(repo: Repository, tree: str, files: Mapping[str, Version]) 
 
 
 async def files_with_new_markers(repo: Repository, old: str, new: str) -> list[str]:
-    """Files that gained conflict markers. Those that were there before are someone's test data."""
+    """List the files that gained conflict markers. Existing markers are assumed to be test data."""
     suspects = await repo.git.records(
         "diff-tree", "-r", "-z", "--name-only", f"-G{MARKER}", old, new
     )

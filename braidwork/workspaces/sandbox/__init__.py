@@ -1,1 +1,1 @@
-"""Keeps a command's writes to its own slot. It guards against mistakes, and hides nothing."""
+"""Limits a command's writes to its own slot. It guards against mistakes, and allows all reads."""

@@ -1,4 +1,4 @@
-"""What a sandbox asks of the system that enforces it."""
+"""The interface between the sandbox and the system feature that enforces it."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -10,15 +10,15 @@ from typing import Protocol
 @dataclass(frozen=True)
 class Rules:
     writable: Sequence[Path]
-    """Each exists, and has no link in it."""
+    """Paths that exist and contain no symlinks."""
     frozen: Sequence[Path] = ()
-    """Inside those, but to stay as they are where the back end can make such an exception."""
+    """Paths inside `writable` that stay read-only, if the backend supports such exceptions."""
     network: bool = True
 
 
 @dataclass(frozen=True)
 class Confinement:
-    """How to start a command so that rules hold for it."""
+    """The command prefix or Landlock ruleset that applies the rules to a command."""
 
     prefix: Sequence[str | Path] = ()
     ruleset: int | None = None
@@ -28,6 +28,6 @@ class Backend(Protocol):
     name: str
 
     async def fault(self, *, network: bool) -> str | None:
-        """Why it cannot be used on this machine, and what would mend that."""
+        """Return why this backend cannot be used on this machine and how to fix that, or None."""
 
     def confine(self, rules: Rules) -> AbstractContextManager[Confinement]: ...

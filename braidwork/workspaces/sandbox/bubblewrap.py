@@ -1,4 +1,4 @@
-"""The first choice: a read-only view of the machine, with processes of its own."""
+"""The preferred backend: a read-only view of the file system, and a separate PID namespace."""
 
 import shutil
 import sys
@@ -10,16 +10,16 @@ from braidwork.core.processes.run import run_process
 from braidwork.core.text import one_line
 from braidwork.workspaces.sandbox.backend import Confinement, Rules
 
-# Root could mount things writable again if it kept its capabilities. There is no --die-with-parent,
-# which would send SIGKILL where the guard sends SIGTERM first.
-ALWAYS = "--ro-bind / / --dev /dev --proc /proc --unshare-pid --cap-drop ALL"
+# Capabilities are dropped, or root could remount paths as writable. --die-with-parent is left out
+# because it sends SIGKILL, whereas our guard process sends SIGTERM first.
+BASE_OPTIONS = "--ro-bind / / --dev /dev --proc /proc --unshare-pid --cap-drop ALL"
 
 
 class Bubblewrap:
     name = "bubblewrap"
 
     def __init__(self) -> None:
-        # Found now: the PATH of a command starts with a folder that a worker can write to.
+        # Look it up now: a command's PATH starts with a folder that workers can write to.
         found = shutil.which("bwrap")
         self._program = found and Path(found).absolute()
 
@@ -36,13 +36,10 @@ class Bubblewrap:
     @contextmanager
     def confine(self, rules: Rules) -> Iterator[Confinement]:
         assert self._program
-        prefix: list[str | Path] = [self._program, *ALWAYS.split()]
+        prefix: list[str | Path] = [self._program, *BASE_OPTIONS.split()]
         for path in rules.writable:
-            prefix += [
-                "--dev-bind-try" if path.is_relative_to("/dev") else "--bind-try",
-                path,
-                path,
-            ]
+            bind = "--dev-bind-try" if path.is_relative_to("/dev") else "--bind-try"
+            prefix += [bind, path, path]
         for path in rules.frozen:
             prefix += ["--ro-bind-try", path, path]
         if not rules.network:

@@ -1,4 +1,4 @@
-"""The package caches that stay writable, and what their tools must be told."""
+"""The package caches that stay writable in the sandbox, and the settings that their tools need."""
 
 import re
 import shutil
@@ -22,7 +22,7 @@ BY_PROGRAM = {
     "composer": ["{cache}/composer"],
     "dotnet": ["{home}/.nuget/packages"],
 }
-"""A command could not make these, so they are made for it where their program is installed."""
+"""A sandboxed command cannot create these folders, so we do if the program is installed."""
 VARIABLES = (
     "PIP_CACHE_DIR",
     "UV_CACHE_DIR",
@@ -39,23 +39,23 @@ VARIABLES = (
 
 
 def caches(env: Mapping[str, str]) -> Iterator[Path]:
-    """The cache folder holds the slots as well, so it is opened entry by entry, never whole."""
-    places = _places(env)
+    """Yield the writable caches. The cache folder also holds slots, so only its entries count."""
+    folders = _base_folders(env)
     for program, patterns in BY_PROGRAM.items():
         if shutil.which(program, path=env.get("PATH")):
-            yield from (Path(pattern.format_map(places)) for pattern in patterns)
+            yield from (Path(pattern.format_map(folders)) for pattern in patterns)
     yield from (Path(env[name]) for name in VARIABLES if env.get(name, "").startswith("/"))
     with suppress(OSError):
-        yield from (entry for entry in places["cache"].iterdir() if entry.is_dir())
+        yield from (entry for entry in folders["cache"].iterdir() if entry.is_dir())
 
 
 def cache_settings(env: Mapping[str, str], root: Path, command: str) -> dict[str, str]:
-    """With hard links, an edit to a package in a slot would change the user's copy too."""
+    """Make tools copy packages. With hard links, an edit in a slot would reach the user's copy."""
     settings = {"UV_LINK_MODE": "copy"}
-    # Unable to link to its store, pnpm would start another, inside the worktree.
-    pnpm = {"store_dir": str(_places(env)["pnpm"]), "package_import_method": "clone-or-copy"}
+    # If pnpm cannot link to its store, it creates a second store inside the worktree.
+    pnpm = {"store_dir": str(_base_folders(env)["pnpm"]), "package_import_method": "clone-or-copy"}
     settings |= {f"pnpm_config_{name}": value for name, value in pnpm.items()}
-    # Before version 11 it reads only npm's variables, and npm warns of those it does not know.
+    # Before version 11, pnpm reads only npm's variables, but npm warns about unknown ones.
     uses_pnpm = "pnpm" in command or (root / "pnpm-lock.yaml").exists()
     uses_npm = re.search(r"\bnp[mx]\b", command) or (root / "package-lock.json").exists()
     if uses_pnpm or not uses_npm:
@@ -63,17 +63,17 @@ def cache_settings(env: Mapping[str, str], root: Path, command: str) -> dict[str
     return settings
 
 
-def _places(env: Mapping[str, str]) -> dict[str, Path]:
-    def place(variable: str, otherwise: Path) -> Path:
+def _base_folders(env: Mapping[str, str]) -> dict[str, Path]:
+    def from_env(variable: str, default: Path) -> Path:
         first = env.get(variable, "").partition(":")[0]
-        return Path(first) if first.startswith("/") else otherwise
+        return Path(first) if first.startswith("/") else default
 
     home = Path.home()
     return {
         "home": home,
-        "cache": place("XDG_CACHE_HOME", home / ".cache"),
-        "cargo": place("CARGO_HOME", home / ".cargo"),
-        "go": place("GOPATH", home / "go"),
-        "pnpm": place("PNPM_HOME", place("XDG_DATA_HOME", home / ".local/share") / "pnpm")
+        "cache": from_env("XDG_CACHE_HOME", home / ".cache"),
+        "cargo": from_env("CARGO_HOME", home / ".cargo"),
+        "go": from_env("GOPATH", home / "go"),
+        "pnpm": from_env("PNPM_HOME", from_env("XDG_DATA_HOME", home / ".local/share") / "pnpm")
         / "store",
     }

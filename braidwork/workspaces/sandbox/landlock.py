@@ -1,6 +1,6 @@
-"""The second choice, which needs no install: rules that the kernel holds a process to.
+"""The fallback backend: Landlock, which is built into the kernel and needs no install.
 
-They are made here, and put on by the guard. The constants are those of <linux/landlock.h>.
+This module builds the ruleset; the guard process applies it. Constants are from <linux/landlock.h>.
 """
 
 import ctypes
@@ -20,8 +20,8 @@ CHANGE_FOLDER = sum(1 << bit for bit in range(4, 14))
 """Removing, making and moving entries of every kind."""
 ALL_WRITES = WRITE_FILE | TRUNCATE | CHANGE_FOLDER
 TCP, SIGNALS = 0b11, 0b10
-FOR_WRITES, FOR_TCP, FOR_SIGNALS = 3, 4, 6
-"""The first version of Landlock that can stop each."""
+VERSION_FOR_WRITES, VERSION_FOR_TCP, VERSION_FOR_SIGNALS = 3, 4, 6
+"""The first Landlock ABI version that can restrict each of these."""
 DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
 
 
@@ -35,15 +35,15 @@ class Landlock:
             found = version()
         except OSError as error:
             return f"this kernel or container does not offer it ({error.strerror})"
-        if found < FOR_WRITES:
+        if found < VERSION_FOR_WRITES:
             return "it needs Linux 6.2 or newer"
-        if found < FOR_TCP and not network:
+        if found < VERSION_FOR_TCP and not network:
             return "it needs Linux 6.7 or newer to turn the network off"
         return None
 
     @contextmanager
     def confine(self, rules: Rules) -> Iterator[Confinement]:
-        signals = SIGNALS if version() >= FOR_SIGNALS else 0
+        signals = SIGNALS if version() >= VERSION_FOR_SIGNALS else 0
         denied = struct.pack("=QQQ", ALL_WRITES, 0 if rules.network else TCP, signals)
         ruleset = _syscall(CREATE_RULESET, denied, len(denied), 0)
         try:
@@ -62,11 +62,11 @@ def version() -> int:
 def _allow(ruleset: int, path: Path) -> None:
     assert sys.platform == "linux"
     rights = ALL_WRITES if path.is_dir() else WRITE_FILE | TRUNCATE
-    place = os.open(path, os.O_PATH)
+    descriptor = os.open(path, os.O_PATH)
     try:
-        _syscall(ADD_RULE, ruleset, PATH_BENEATH, struct.pack("=Qi", rights, place), 0)
+        _syscall(ADD_RULE, ruleset, PATH_BENEATH, struct.pack("=Qi", rights, descriptor), 0)
     finally:
-        os.close(place)
+        os.close(descriptor)
 
 
 def _syscall(*arguments: int | bytes) -> int:

@@ -1,4 +1,4 @@
-"""What the user asks of the sandbox, and what that comes to in one repository on this machine."""
+"""The user's sandbox settings, and the sandbox they give for one repository on this machine."""
 
 import os
 import re
@@ -28,7 +28,7 @@ OFFLINE = re.compile(rb"(?i)unreachable|resol(ve|ution)|connect|EAI_AGAIN|ENOTFO
 class Policy:
     mode: Mode = "auto"
     writable: Sequence[str | Path] = ()
-    """On top of the worktree, its temporary folder and the package caches."""
+    """Paths to allow in addition to the worktree, its temporary folder and the package caches."""
     network: bool = True
 
     def __post_init__(self) -> None:
@@ -43,26 +43,26 @@ class Sandbox:
     policy: Policy = Policy("off")
     backend: Backend | None = None
     why_not: str = ""
-    """Why there is no back end, though one was wanted."""
+    """The reason why there is no backend, if one was wanted."""
     extra: tuple[Path, ...] = ()
     protected: tuple[Path, ...] = ()
 
     @classmethod
     async def choose(cls, repo: Repository, policy: Policy) -> "Sandbox":
-        """Raises UserError if the policy cannot be kept. Nothing is made."""
+        """Pick a backend, creating nothing yet. Raises UserError if the policy cannot be met."""
         if policy.mode == "off":
             if not policy.network:
-                cause = "Only the sandbox can turn the network off, and it is off itself."
+                cause = "Only the sandbox can turn the network off, but the sandbox is off."
                 raise UserError(cause, hint="Set sandbox to auto, or sandbox_network to true.")
             return cls(policy)
         protected = await _protected(repo)
-        extra = tuple(_require_harmless(path, protected) for path in policy.writable)
+        extra = tuple(_require_unprotected(path, protected) for path in policy.writable)
         found = await detect_backend(network=policy.network)
         if not found.backend and (policy.mode == "on" or not policy.network):
             setting = "sandbox is on" if policy.mode == "on" else "sandbox_network is false"
             raise UserError(
                 f"The setting {setting}, and this machine has no sandbox. {found.why_not}.",
-                hint="Mend one of those, or change the setting to run without.",
+                hint="Fix one of those, or change the setting to run without a sandbox.",
             )
         return cls(policy, found.backend, "" if found.backend else found.why_not, extra, protected)
 
@@ -76,14 +76,14 @@ class Sandbox:
     def confine(
         self, own: Sequence[Path], frozen: Sequence[Path]
     ) -> AbstractContextManager[Confinement]:
-        """Let a command write to these paths of its own, and to those that all commands share."""
+        """Let a command write only to its `own` paths and to those that all commands share."""
         assert self.backend
-        # A command may have put a link where one of them was, to have its target opened.
+        # Skip symlinks: a command may have replaced a path with one, to make its target writable.
         paths = [path for path in (*self._shared, *own) if path.resolve() == path]
         return self.backend.confine(Rules(paths, frozen, self.policy.network))
 
     def prepare_state_dirs(self, state: Sequence[Path]) -> list[Path]:
-        """An agent's own folders, made if need be, as `confine` takes them."""
+        """Resolve and create an agent's state folders, so that they can be passed to `confine`."""
         paths = [Path(os.path.realpath(os.path.expanduser(path))) for path in state]  # noqa: PTH111
         for path in paths:
             if other := _overlap(path, self.protected):
@@ -96,16 +96,16 @@ class Sandbox:
     @cached_property
     def _shared(self) -> list[Path]:
         wanted = {path.resolve() for path in (*caches(child_environment()), SHARED_MEMORY)}
-        harmless = sorted(path for path in wanted if not _overlap(path, self.protected))
-        for path in harmless:
-            with suppress(OSError):  # then its tool cannot use it without a sandbox either
+        allowed = sorted(path for path in wanted if not _overlap(path, self.protected))
+        for path in allowed:
+            with suppress(OSError):  # its tool could not use it without a sandbox either
                 path.mkdir(parents=True, exist_ok=True)
-        return [*harmless, *self.extra]
+        return [*allowed, *self.extra]
 
     def explain(self, command: str, ran: Completed) -> str:
-        """What to add to the output of a command that the sandbox seems to have stopped."""
+        """Return notes to append to the output of a command that the sandbox seems to have hit."""
         notes = []
-        if not ran.ok and re.search(r"\bgit stash\b", command):  # it can fail without a word
+        if not ran.ok and re.search(r"\bgit stash\b", command):  # it can fail silently
             notes.append("`git stash` is refused, because all worktrees share the stash.")
         if DENIED.search(ran.stdout):
             notes.append(
@@ -119,7 +119,7 @@ class Sandbox:
 
 
 async def _protected(repo: Repository) -> tuple[Path, ...]:
-    """What no setting opens. Our own git runs outside the sandbox, so that includes its config."""
+    """List the paths that no setting can make writable, including our unsandboxed git's config."""
     listed = await repo.git.records("worktree", "list", "--porcelain", "-z")
     checkouts = [line.removeprefix("worktree ") for line in listed if line.startswith("worktree ")]
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/config")
@@ -132,7 +132,7 @@ def _overlap(path: Path, protected: Sequence[Path]) -> Path | None:
     return next((p for p in protected if p.is_relative_to(path) or path.is_relative_to(p)), None)
 
 
-def _require_harmless(given: str | Path, protected: Sequence[Path]) -> Path:
+def _require_unprotected(given: str | Path, protected: Sequence[Path]) -> Path:
     path = Path(os.path.expanduser(given))  # noqa: PTH111 (pathlib's raises for an unknown user)
     if not path.is_absolute():
         cause = f"sandbox_writable: {str(given)!r} is not an absolute path."
@@ -148,22 +148,22 @@ def _require_harmless(given: str | Path, protected: Sequence[Path]) -> Path:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Detection:
     backend: Backend | None
-    """The best that works here."""
+    """The best backend that works on this machine."""
     faults: dict[str, str]
-    """By name, why each better one does not."""
+    """For each better backend, by name, the reason why it does not work."""
 
     @property
     def why_not(self) -> str:
         return "; ".join(f"{name}: {fault}" for name, fault in self.faults.items())
 
 
-async def detect_backend(*, network: bool = True) -> Survey:
-    """Try each back end in turn. Turning the network off asks more of them."""
+async def detect_backend(*, network: bool = True) -> Detection:
+    """Find the first backend that works. Turning the network off has extra requirements."""
     faults: dict[str, str] = {}
     for backend in (Bubblewrap(), Landlock()):
         if not (fault := await backend.fault(network=network)):
-            return Survey(backend, faults)
+            return Detection(backend, faults)
         faults[backend.name] = fault
-    return Survey(None, faults)
+    return Detection(None, faults)

@@ -1,9 +1,9 @@
-"""Merging by syntax what git cannot merge by lines. A wrong merge is worse than none.
+"""A syntax-aware merge for files that git cannot merge by line. When in doubt, it gives up.
 
-Each version of a file becomes a `tree`, by `parse` with a table from `languages`, or by
-`changelog`. `merge` walks the three trees: `align` finds what each side did to a list of siblings,
-`additions` decides whether and in what order both sides' new ones can stay, `scopes` watches the
-names, `prose` handles docstrings, and `layout` puts back the commas and the white space.
+`parse` (with a query from `languages`) or `changelog` turns each version of a file into a `tree`.
+`merge` walks the three trees: `align` finds each side's edits to a list of siblings, `additions`
+decides whether and in what order both sides' new nodes can stay, `scopes` detects name conflicts,
+`prose` merges docstrings, and `layout` restores the commas and the white space.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from braidwork.workspaces.syntax.changelog import is_changelog, parse_changelog
 from braidwork.workspaces.syntax.languages import LANGUAGES
 from braidwork.workspaces.syntax.merge import merge_nodes
-from braidwork.workspaces.syntax.scopes import check_doubles
+from braidwork.workspaces.syntax.scopes import check_duplicates
 from braidwork.workspaces.syntax.tree import CannotMerge, Node
 
 __all__ = ["merge_file"]
@@ -25,8 +25,8 @@ def merge_file(
 ) -> bytes | None:
     """Merge two versions of a file, or return None if they stay in conflict.
 
-    `base` is empty if both sides added the file. `statements` allows both sides' new statements at
-    one place: only a check can tell whether they work together.
+    `base` is empty if both sides added the file. `statements` lets both sides add statements at the
+    same place, which is safe only if a check will show whether they work together.
     """
     file = PurePosixPath(path)
     if not _is_plain_text(base, ours, theirs):
@@ -45,7 +45,7 @@ def merge_file(
 
 
 def _is_plain_text(*versions: bytes) -> bool:
-    """Whether all are text of a sane size, with the same line endings."""
+    """Check that all versions are text of a sane size, with the same line endings."""
     if any(len(text) > MAX_BYTES or b"\0" in text for text in versions):
         return False
     return len({b"\r\n" in text for text in versions if b"\n" in text}) <= 1
@@ -61,5 +61,5 @@ def _merge(
     # indent moves a statement into another block, a missing semicolon joins two.
     if not merged.matches(parsed):
         raise CannotMerge("the merged text reads differently from the merged tree")
-    check_doubles(*trees, parsed)
+    check_duplicates(*trees, parsed)
     return merged.text

@@ -1,16 +1,16 @@
-"""Whether both sides' additions to one list of siblings can stay, and in what order."""
+"""Decides whether both sides' additions to a list of siblings can stay, and in what order."""
 
 import heapq
 import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise, takewhile
 
-from braidwork.workspaces.syntax.align import Edit, meetings
+from braidwork.workspaces.syntax.align import Edit, touching_edits
 from braidwork.workspaces.syntax.layout import Versions
 from braidwork.workspaces.syntax.tree import Body, CannotMerge, Child, Role
 
 Run = Sequence[Child]
-"""What one side added at one place."""
+"""The consecutive children that one side added at one place."""
 
 _STATEMENTS = {Role.STATEMENT, Role.EXIT}
 _JOINED = {Role.IMPORT, Role.SECTION}
@@ -21,37 +21,37 @@ _SOURCE = re.compile(rb"""['"](.*)['"]""")
 def check_edits(
     old: Run, ours: list[Edit[Child]], theirs: list[Edit[Child]], *, statements: bool
 ) -> None:
-    """Raise `Conflict` unless the two sides' edits can all be made."""
+    """Raise `CannotMerge` unless the two sides' edits can all be made."""
     our_added, their_added = _added(ours), _added(theirs)
     our_removed, their_removed = _removed(old, ours), _removed(old, theirs)
     if Role.POSITIONAL in _roles(our_added + our_removed) & _roles(their_added + their_removed):
-        raise CannotMerge("both sides changed what stands at which position")
-    twins = _keys(our_added) & _keys(their_added)
-    if _added_under(twins, our_added) != _added_under(twins, their_added):
+        raise CannotMerge("both sides changed the positional children")
+    added_by_both = _keys(our_added) & _keys(their_added)
+    if _bodies_by_key(added_by_both, our_added) != _bodies_by_key(added_by_both, their_added):
         raise CannotMerge("both sides added the same name with different bodies")
-    for our, their in meetings(ours, theirs):
-        _check_meeting(our, their, statements)
+    for our, their in touching_edits(ours, theirs):
+        _check_touching(our, their, statements)
 
 
 def check_moves(gone: set[bytes], edits: list[Edit[Child]]) -> None:
-    """A move is a removal and an addition: it must not bring back what both sides removed."""
+    """Raise `CannotMerge` if a move (a removal plus an addition) restores what both removed."""
     if gone & _keys(_added(edits)):
         raise CannotMerge("one side moved what the other moved or deleted")
 
 
-def _added_under(twins: set[bytes], added: Run) -> dict[bytes, list[bytes]]:
-    """For each key that both sides added, the bodies on which they must agree."""
+def _bodies_by_key(added_by_both: set[bytes], added: Run) -> dict[bytes, list[bytes]]:
+    """For each key that both sides added, return the bodies on which they must agree."""
     bodies: dict[bytes, list[bytes]] = {}
     for child in added:
-        if child.key in twins and child.role not in _JOINED:
+        if child.key in added_by_both and child.role not in _JOINED:
             if child.role not in _KEPT_ONCE:
-                # Two `"-o"` in a command line, two `count += 1`: once or twice?
-                raise CannotMerge("both sides added the same thing in different company")
+                # With two `"-o"` arguments or two `count += 1`, once or twice could be meant.
+                raise CannotMerge("both sides added the same thing next to different siblings")
             bodies.setdefault(child.key, []).append(child.node.text)
     return bodies
 
 
-def _check_meeting(our: Edit[Child], their: Edit[Child], statements: bool) -> None:
+def _check_touching(our: Edit[Child], their: Edit[Child], statements: bool) -> None:
     our_roles, their_roles = _roles(our.added), _roles(their.added)
     roles = our_roles | their_roles
     if our.overlaps(their) and roles:
@@ -80,7 +80,7 @@ def interleave(
     ours: Body,
     theirs: Body,
 ) -> list[Versions]:
-    """Put both sides' additions among the children that both kept."""
+    """Insert both sides' additions among the children that both kept."""
     our_runs = {(edit.start, edit.end): edit.added for edit in our_edits}
     their_runs = {(edit.start, edit.end): edit.added for edit in their_edits}
     is_sorted = _is_sorted(ours) and _is_sorted(theirs)
@@ -92,26 +92,26 @@ def interleave(
             Versions(None, child, None) if child in from_ours else Versions(None, None, child)
             for child in run
         ]
-    return _join_twins(row for place in sorted(places) for row in places[place])
+    return _join_duplicates(row for place in sorted(places) for row in places[place])
 
 
 def _order(ours: Run, theirs: Run, is_sorted: bool) -> Run:
-    """Both sides' additions at one place. Ours go first, unless there is a reason."""
+    """Order both sides' additions at one place. Ours go first unless a rule says otherwise."""
     if not (ours and theirs):
         return ours or theirs
     if _roles([*ours, *theirs]) <= {Role.KEY, Role.ITEM} and is_sorted:
         return list(heapq.merge(ours, theirs, key=_alphabetical))
     (our_header, our_imports, our_rest) = _split(ours)
     (their_header, their_imports, their_rest) = _split(theirs)
-    said = {child.content for child in our_header}
-    their_header = [c for c in their_header if c.content not in said]
+    our_contents = {child.content for child in our_header}
+    their_header = [c for c in their_header if c.content not in our_contents]
     imports = heapq.merge(our_imports, their_imports, key=_import_order)
     first, second = sorted([our_rest, their_rest], key=_rank)
     return [*our_header, *their_header, *imports, *first, *second]
 
 
 def _split(run: Run) -> tuple[Run, Run, Run]:
-    """A run's opening comments and docstring, the imports after those, and the rest."""
+    """Split a run into its opening comments and docstring, its imports, and the rest."""
     size = len(list(takewhile(lambda child: child.role <= Role.DOCSTRING, run)))
     # A comment right above a definition is about that definition, and stays with it.
     while size and run[size - 1].role is Role.COMMENT:
@@ -123,13 +123,13 @@ def _split(run: Run) -> tuple[Run, Run, Run]:
 
 
 def _rank(run: Run) -> tuple[bool, Role]:
-    """A run that ends in a comment must stay next to what the comment is about."""
+    """Return a run's sort key. A run that ends in a comment must stay next to what follows."""
     last = max(_roles(run), default=Role.COMMENT)
     return last is Role.EXIT or (bool(run) and run[-1].role is Role.COMMENT), last
 
 
 def _import_order(child: Child) -> tuple[bool, bool, bool, bool, bool, bytes]:
-    """The order of isort and its like, so that a check which lints stays green."""
+    """Return a sort key that follows isort and similar tools, so that a lint check still passes."""
     text = child.node.text
     source = _SOURCE.search(text)
     name = source[1] if source else child.key.removeprefix(b"import ")
@@ -143,8 +143,8 @@ def _import_order(child: Child) -> tuple[bool, bool, bool, bool, bool, bytes]:
     )
 
 
-def _join_twins(rows: Iterable[Versions]) -> list[Versions]:
-    """Make one row of what both sides added, at the earlier place."""
+def _join_duplicates(rows: Iterable[Versions]) -> list[Versions]:
+    """Join a child that both sides added into one row, at the earlier of its two places."""
     joined: list[Versions] = []
     waiting: dict[tuple[bytes, bool], list[int]] = {}
     last_statement = -1
@@ -157,11 +157,11 @@ def _join_twins(rows: Iterable[Versions]) -> list[Versions]:
         elif places := waiting.get((child.key, not is_ours)):
             place = places.pop(0)
             if place < last_statement:
-                # Such as an import that one side put after a change to `sys.path`.
+                # For example, an import that one side put after a change to `sys.path`.
                 raise CannotMerge("both sides added the same thing, before and after a statement")
-            twin = joined[place]
-            joined[place] = Versions(None, twin.ours or row.ours, twin.theirs or row.theirs)
-            # The comments above it go too, if its twin has the same.
+            earlier = joined[place]
+            joined[place] = Versions(None, earlier.ours or row.ours, earlier.theirs or row.theirs)
+            # Also drop the comments above the duplicate, if the earlier copy has the same.
             while (place := place - 1) >= 0 and _is_same_comment(joined[place], joined[-1]):
                 joined.pop()
         else:

@@ -1,4 +1,4 @@
-"""Finding what one side did to a sequence: what it kept, changed, removed and added."""
+"""Finds what one side kept, changed, removed and added in a sequence."""
 
 import re
 from collections import Counter
@@ -13,13 +13,13 @@ from braidwork.workspaces.syntax.tree import CannotMerge, Child, Node, Role
 T = TypeVar("T")
 
 Pairs = dict[int, int]
-"""For each place in the base that lives on, its place in the side. Both rise together."""
+"""Maps each surviving index in the base to its index in the side. Order is preserved."""
 
 _WORD = re.compile(rb"\w+")
 _MAX_COMPARISONS = 1_000_000
 _MAX_CANDIDATES = 10_000
 
-# The share of their words that two nodes need in common, to be one node before and after.
+# The fraction of words that two nodes must share to count as versions of the same node.
 _GROWN = 0.25
 _EDITED = 0.5
 _RENAMED = 0.75
@@ -28,7 +28,7 @@ _RENAMED_LINES = 5
 
 @dataclass(frozen=True)
 class Edit(Generic[T]):
-    """One side put `added` in the place of `base[start:end]`."""
+    """One side replaced `base[start:end]` with `added`."""
 
     start: int
     end: int
@@ -45,8 +45,8 @@ def edits(pairs: Pairs, base: Sequence[T], side: Sequence[T]) -> list[Edit[T]]:
     ]
 
 
-def meetings(ours: list[Edit[T]], theirs: list[Edit[T]]) -> Iterator[tuple[Edit[T], Edit[T]]]:
-    """The pairs of edits that overlap or touch."""
+def touching_edits(ours: list[Edit[T]], theirs: list[Edit[T]]) -> Iterator[tuple[Edit[T], Edit[T]]]:
+    """Yield the pairs of edits that overlap or touch."""
     first = 0
     for our in ours:
         while first < len(theirs) and theirs[first].end < our.start:
@@ -58,8 +58,8 @@ def meetings(ours: list[Edit[T]], theirs: list[Edit[T]]) -> Iterator[tuple[Edit[
 
 
 def pair_equal(base: Sequence[Hashable], side: Sequence[Hashable]) -> Pairs:
-    """Pair what is equal, in order."""
-    # The common ends come off first: they are nearly everything, and difflib is not linear.
+    """Pair equal items, preserving their order."""
+    # Strip the common prefix and suffix first: they are most of the input, and difflib is slow.
     shortest = min(len(base), len(side))
     head = next((i for i in range(shortest) if base[i] != side[i]), shortest)
     tail = next((i for i in range(shortest - head) if base[~i] != side[~i]), shortest - head)
@@ -84,15 +84,15 @@ def _pair_middle(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterable[t
 
 
 def pair_children(base: Sequence[Child], side: Sequence[Child]) -> Pairs:
-    """Pair by name, else by text, and what is left by likeness."""
+    """Pair children by name or else by text, and then pair the rest by similarity."""
     old_keys, new_keys = Counter(c.key for c in base), Counter(c.key for c in side)
 
     def identity(child: Child) -> bytes:
         is_unique = old_keys[child.key] <= 1 and new_keys[child.key] <= 1
         return child.key if is_unique else child.node.text
 
-    def is_mix_up(old: Child, new: Child) -> bool:
-        """Whether two that look alike are different ones, of which one has moved."""
+    def is_false_match(old: Child, new: Child) -> bool:
+        """Check whether two similar children are really different ones, of which one moved."""
         return old.key != new.key and (
             new_keys[old.key] >= old_keys[old.key] or old_keys[new.key] >= new_keys[new.key]
         )
@@ -100,18 +100,18 @@ def pair_children(base: Sequence[Child], side: Sequence[Child]) -> Pairs:
     pairs = pair_equal([identity(c) for c in base], [identity(c) for c in side])
     for old, new in list(_unpaired(pairs, len(base), len(side))):
         if 0 < len(old) * len(new) <= _MAX_CANDIDATES:
-            alike = _pair_alike({i: base[i].node for i in old}, {j: side[j].node for j in new})
-            pairs |= {i: j for i, j in alike.items() if not is_mix_up(base[i], side[j])}
+            similar = _pair_similar({i: base[i].node for i in old}, {j: side[j].node for j in new})
+            pairs |= {i: j for i, j in similar.items() if not is_false_match(base[i], side[j])}
     return pairs
 
 
-def _pair_alike(old: dict[int, Node], new: dict[int, Node]) -> Pairs:
-    """Pair the most alike first, and never across an earlier pair."""
+def _pair_similar(old: dict[int, Node], new: dict[int, Node]) -> Pairs:
+    """Pair the most similar nodes first, and never cross an earlier pair."""
     words = {node: Counter(_WORD.findall(node.text)) for node in (*old.values(), *new.values())}
     candidates = []
     for (i, before), (j, after) in product(old.items(), new.items()):
-        needed = _likeness_needed(before, after)
-        if needed is not None and (score := _likeness(words[before], words[after])) >= needed:
+        needed = _similarity_needed(before, after)
+        if needed is not None and (score := _similarity(words[before], words[after])) >= needed:
             candidates.append((-score, i, j))
     pairs: Pairs = {}
     for _, i, j in sorted(candidates):
@@ -120,8 +120,8 @@ def _pair_alike(old: dict[int, Node], new: dict[int, Node]) -> Pairs:
     return pairs
 
 
-def _likeness_needed(old: Node, new: Node) -> float | None:
-    """How alike two nodes must be for one to be the other, edited. None if it cannot be."""
+def _similarity_needed(old: Node, new: Node) -> float | None:
+    """Return the similarity needed for `new` to be an edit of `old`, or None if it cannot be."""
     if old.kind != new.kind or old.role != new.role:
         return None
     if old.role is Role.POSITIONAL or (old.name and old.name == new.name):
@@ -135,7 +135,7 @@ def _likeness_needed(old: Node, new: Node) -> float | None:
     return _RENAMED if is_long else None
 
 
-def _likeness(old: Counter[bytes], new: Counter[bytes]) -> float:
+def _similarity(old: Counter[bytes], new: Counter[bytes]) -> float:
     return 2 * (old & new).total() / (old.total() + new.total() or 1)
 
 

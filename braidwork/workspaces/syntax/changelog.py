@@ -1,4 +1,4 @@
-"""A changelog as a tree: sections, named by their headings, that hold entries."""
+"""Parses a changelog into a tree of sections, named by their headings, that hold entries."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _BLOCK = re.compile(
     (?: (?P<heading> %(heading)b )
       | %(fence)b
       | (?P<entry> (?P<indent>[ \t]*) %(bullet)b %(line)b
-          # It goes on through the lines that are indented further, and those that are just wrapped.
+          # An entry continues through lines that are indented further or just wrapped.
           (?: (?:\r?\n[ \t]*(?=\r?\n))* \r?\n (?P=indent) [ \t]+ \S %(line)b
             | \r?\n (?! [ \t]*%(bullet)b | %(heading)b | ``` | \[ ) [ \t]* \S %(line)b )* )
       | (?P<link> \[ [^\]\r\n]+ \]: ) %(line)b
@@ -66,7 +66,7 @@ def _blocks(text: bytes) -> Iterator[_Block]:
 
 
 def _nest(blocks: list[_Block], outer: list[bytes]) -> list[Child]:
-    """Take blocks off the end of the list, up to a heading in the style of an open section."""
+    """Pop blocks off the list and nest them, until a heading at the level of an outer section."""
     children = []
     while blocks and not (blocks[-1].kind == "heading" and _style(blocks[-1].text) in outer):
         gap, text, kind, name = blocks.pop()
@@ -74,18 +74,18 @@ def _nest(blocks: list[_Block], outer: list[bytes]) -> list[Child]:
         if kind == "heading":
             body = Body(text, _nest(blocks, [*outer, _style(text)]), b"")
             if any(child.node.text.lower() == b"unreleased" for child in body.children):
-                # Once released it is another section, which must not gain the other's entries.
+                # A release makes it a different section, which must not gain the other's entries.
                 name += b" unreleased"
             node = replace(node.with_body(body), role=Role.SECTION, name=name)
         elif kind == "paragraph":
-            # Such as "Released 2024-05-01": two new ones may well contradict each other.
+            # Two new paragraphs, such as "Released 2024-05-01", may contradict each other.
             node = replace(node, role=Role.POSITIONAL, name=None)
         children.append(Child(gap, node))
     return children
 
 
 def _style(heading: bytes) -> bytes:
-    """What tells a heading's level: its hashes, or its underline and whether it has an overline."""
+    """Return what marks a heading's level: its hashes, or its underline and any overline."""
     lines = heading.splitlines()
     return lines[-1][:1] * len(lines) + b"rule" if len(lines) > 1 else heading.split()[0]
 
@@ -95,5 +95,5 @@ def _bindings(blocks: list[_Block]) -> Iterator[Binding]:
         if block.kind == "entry":
             yield Binding(b"- " + block.name, b"")
         elif block.kind == "heading" and _RELEASE.search(block.name):
-            # Two sides that each open a release must mean the same one.
+            # If both sides add a release, it must be the same release.
             yield Binding(b"# release", block.name)

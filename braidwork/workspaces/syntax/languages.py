@@ -1,11 +1,11 @@
-"""All that the merge knows about each language.
+"""Everything language-specific in the syntax-aware merge.
 
-A table is a tree-sitter query, in which the first pattern that gives a node a role wins:
+Each language has a tree-sitter query, in which the first pattern that gives a node a role wins:
 
     @import, @key, @definition, ...   the node's `Role`
-    @name                             what identifies it among its siblings
-    @scope                            a node in which a name may have only one meaning
-    @binds, @to                       a name defined in the scope around it, and its meaning
+    @name                             what identifies the node among its siblings
+    @scope                            a node in which a name may have only one definition
+    @binds, @to                       a name defined in the enclosing scope, and its definition
     @takes                            a number that two new constants may not share
 """
 
@@ -18,17 +18,17 @@ from dataclasses import dataclass, replace
 class Language:
     grammar: str
     """The function that returns the tree-sitter grammar, as `module:function`."""
-    table: str
+    query: str
     comma_lists: str
-    """The kinds of node whose children are set apart by commas."""
+    """The kinds of node whose children are separated by commas."""
     empty: bytes = b""
-    """What stands in for the base of a file that both sides added."""
+    """The text to use as the base of a file that both sides added."""
     accepts: Callable[[bytes], bool] = lambda text: True
-    """A stricter judge of the result than the grammar."""
+    """Validates the merged text more strictly than the grammar does."""
 
 
 def _compiles(text: bytes) -> bool:
-    """The grammar lets through bad indents, repeated arguments and misplaced parameters."""
+    """Try to compile. The grammar accepts bad indents, repeated arguments, misplaced parameters."""
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(text.decode("utf-8-sig", "replace"), "<merged>", "exec", dont_inherit=True)
@@ -41,7 +41,7 @@ PYTHON = Language(
     grammar="tree_sitter_python:language",
     accepts=_compiles,
     comma_lists="parameters argument_list imported_names dictionary list set tuple",
-    table="""
+    query="""
     [(function_definition) (class_definition) (lambda)] @scope
     (expression_statement . (string) .) @docstring
 
@@ -165,22 +165,22 @@ JAVASCRIPT = Language(
         arguments array enum_body export_clause formal_parameters named_imports object
         object_pattern
     """,
-    table=_FIELDS + _DECLARATIONS + _JSX + _STATEMENTS,
+    query=_FIELDS + _DECLARATIONS + _JSX + _STATEMENTS,
 )
 TYPESCRIPT = replace(
     JAVASCRIPT,
     grammar="tree_sitter_typescript:language_typescript",
-    table=_TYPES + _DECLARATIONS + _STATEMENTS,
+    query=_TYPES + _DECLARATIONS + _STATEMENTS,
 )
 TSX = replace(
-    JAVASCRIPT, grammar="tree_sitter_typescript:language_tsx", table=TYPESCRIPT.table + _JSX
+    JAVASCRIPT, grammar="tree_sitter_typescript:language_tsx", query=TYPESCRIPT.query + _JSX
 )
 
 JSON = Language(
     grammar="tree_sitter_json:language",
     empty=b"{}",
     comma_lists="object array",
-    table="""
+    query="""
     (pair key: (_) @name) @key
     (array (_) @item)
     """,

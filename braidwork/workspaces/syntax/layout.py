@@ -1,4 +1,4 @@
-"""The white space and the commas between merged children, in the style that the sides used."""
+"""Restores white space and commas between merged children, in the style that the sides used."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from braidwork.workspaces.syntax.tree import Body, Child, Role, pick
 
 
 class Versions(NamedTuple):
-    """One child of a merged node, as each version has it."""
+    """The base, our and their version of one child of a merged node."""
 
     base: Child | None
     ours: Child | None
@@ -29,11 +29,11 @@ def lay_out(merged: Sequence[tuple[Child, Versions]], base: Body, ours: Body, th
         gap = spacing.between(children[-1], versions) if children else spacing.first
         children.append(replace(child, gap=gap))
     opening = pick(base.opening, ours.opening, theirs.opening)
-    closing = _roomier(base.closing, ours.closing, theirs.closing)
+    closing = _merge_white_space(base.closing, ours.closing, theirs.closing)
     if ours.commas:
-        # A trailing comma goes with the fold: it is for the sides whose brackets close like this.
-        alike = [body for body in (ours, theirs) if body.closing == closing]
-        old, our, their = (_has_trailing_comma(body) for body in (base, alike[0], alike[-1]))
+        # A trailing comma depends on line wrapping, so follow the sides with this closing bracket.
+        matching = [body for body in (ours, theirs) if body.closing == closing]
+        old, our, their = (_has_trailing_comma(body) for body in (base, matching[0], matching[-1]))
         children = _with_commas(children, trailing=pick(old, our, their))
     return Body(opening, children, closing, ours.commas)
 
@@ -41,8 +41,8 @@ def lay_out(merged: Sequence[tuple[Child, Versions]], base: Body, ours: Body, th
 class _Spacing:
     def __init__(self, base: Body, ours: Body, theirs: Body) -> None:
         self.ours, self.theirs = ours, theirs
-        self.first = _roomier(_first_gap(base), _first_gap(ours), _first_gap(theirs))
-        """The gap before the first child, which belongs to the place and not to the child."""
+        self.first = _merge_white_space(_first_gap(base), _first_gap(ours), _first_gap(theirs))
+        """The gap before the first child. It stays in place whichever child comes first."""
         neighbours = [pair for body in (base, ours, theirs) for pair in pairwise(body.children)]
         self.before = {second: first for first, second in neighbours}
         self.after = dict(neighbours)
@@ -50,39 +50,39 @@ class _Spacing:
     def between(self, previous: Child, versions: Versions) -> bytes:
         base, ours, theirs = (c.gap if c and c in self.before else None for c in versions)
         if versions.base and ours is not None and theirs is not None:
-            return self._kept_gap(previous, versions, _roomier(base, ours, theirs))
+            return self._kept_gap(previous, versions, _merge_white_space(base, ours, theirs))
         child = versions.either
         gap = ours if ours is not None else theirs
         if versions.base:
             return child.gap if gap is None else gap
         side = self.ours if versions.ours else self.theirs
         if side.commas and (b"\n" in _first_gap(side)) != (b"\n" in self.first):
-            # The other side folded or unfolded the list.
+            # The other side wrapped or unwrapped the list.
             return previous.gap or b" "
         if gap is None:
             gap = self.after[child].gap if child in self.after else self._usual_gap(child)
-        is_stacked = child.role in (Role.IMPORT, Role.ENTRY)
-        return self._stacked_gap(previous, child, gap) if is_stacked else gap
+        is_grouped = child.role in (Role.IMPORT, Role.ENTRY)
+        return self._grouped_gap(previous, child, gap) if is_grouped else gap
 
-    def _stacked_gap(self, previous: Child, child: Child, gap: bytes) -> bytes:
-        """Imports and entries come in stacks, whose top alone stands apart from what is above."""
+    def _grouped_gap(self, previous: Child, child: Child, gap: bytes) -> bytes:
+        """Choose the gap for an import or entry. Only the first of a group is set apart."""
         if previous.role is child.role:
-            return gap if self._is_under_its_like(child) else _without_blank_lines(gap)
-        while self._is_under_its_like(child):
+            return gap if self._follows_same_role(child) else _without_blank_lines(gap)
+        while self._follows_same_role(child):
             child = self.before[child]
         return child.gap if child in self.before else gap
 
-    def _is_under_its_like(self, child: Child) -> bool:
+    def _follows_same_role(self, child: Child) -> bool:
         return child in self.before and self.before[child].role is child.role
 
     def _kept_gap(self, previous: Child, versions: Versions, merged: bytes) -> bytes:
-        """The merged gap, unless only one side has these two as neighbours and so knows better."""
+        """Return the merged gap, or one side's gap if only that side has these two adjacent."""
         gaps = [c.gap for c in versions[1:] if c and self.before[c].key == previous.key]
-        has_same_fold = len(gaps) == 1 and (b"\n" in gaps[0]) == (b"\n" in merged)
-        return gaps[0] if has_same_fold else merged
+        has_same_wrapping = len(gaps) == 1 and (b"\n" in gaps[0]) == (b"\n" in merged)
+        return gaps[0] if has_same_wrapping else merged
 
     def _usual_gap(self, only_child: Child) -> bytes:
-        """The gap for a child that had no neighbour to show one."""
+        """Choose a gap for an only child, which has no neighbour to copy one from."""
         if b"\n" in only_child.gap:
             blank_lines = only_child.role is Role.SECTION
             return only_child.gap if blank_lines else _without_blank_lines(only_child.gap)
@@ -96,8 +96,8 @@ def _first_gap(body: Body) -> bytes:
     return body.children[0].gap if body.children else b""
 
 
-def _roomier(base: bytes | None, ours: bytes, theirs: bytes) -> bytes:
-    """White space is never a conflict: if both sides changed it, take the one with more lines."""
+def _merge_white_space(base: bytes | None, ours: bytes, theirs: bytes) -> bytes:
+    """Merge white space, which never conflicts: if both sides changed it, take the most lines."""
     if base in (ours, theirs):
         return theirs if ours == base else ours
     return max(ours, theirs, key=lambda gap: gap.count(b"\n"))

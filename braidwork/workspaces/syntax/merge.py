@@ -1,4 +1,4 @@
-"""The three-way merge of one node, and through it of everything that both sides changed."""
+"""The three-way merge of a node, which recurses into the children that both sides changed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ def merge_nodes(base: Node, ours: Node, theirs: Node, *, statements: bool) -> No
 
 
 def _match_up(base: Body, ours: Body, theirs: Body, statements: bool) -> list[Versions]:
-    """The children of the merged node, in order, each with the versions that it comes from."""
+    """List the merged node's children in order, each with the versions that it comes from."""
     old = base.children
     our_pairs, their_pairs = pair_children(old, ours.children), pair_children(old, theirs.children)
     our_edits = edits(our_pairs, old, ours.children)
@@ -55,19 +55,26 @@ def _merge_child(row: Versions, statements: bool) -> Child:
         return row.either
     origin = base.node if base else _common_part(ours.node, theirs.node)
     node = merge_nodes(origin, ours.node, theirs.node, statements=statements)
-    remark = pick(base.remark if base else b"", ours.remark, theirs.remark)
-    return replace(ours, node=node, remark=remark, separator=ours.separator or theirs.separator)
+    trailing_comment = pick(
+        base.trailing_comment if base else b"", ours.trailing_comment, theirs.trailing_comment
+    )
+    return replace(
+        ours,
+        node=node,
+        trailing_comment=trailing_comment,
+        separator=ours.separator or theirs.separator,
+    )
 
 
 def _common_part(ours: Node, theirs: Node) -> Node:
-    """A base for an import or a section that both sides added: what the two have in common."""
+    """Build a base for an import or section that both sides added, from what they share."""
     if ours.text == theirs.text:
         return ours
     if not (ours.body and theirs.body):
         raise CannotMerge("both sides added different things at one place")
     our, their = ours.body.children, theirs.body.children
     children = [
-        replace(our[i], node=_common_part(our[i].node, their[j].node), remark=b"")
+        replace(our[i], node=_common_part(our[i].node, their[j].node), trailing_comment=b"")
         for i, j in sorted(pair_children(our, their).items())
     ]
     # Where brackets differ, the side that has them must count as the one that changed.
@@ -76,7 +83,7 @@ def _common_part(ours: Node, theirs: Node) -> Node:
 
 
 def _unshared(own: list[Edit[Child]], other: list[Edit[Child]]) -> list[Edit[Child]]:
-    """The edits of one side that the other did not make as well."""
+    """Return the edits of one side that the other side did not also make."""
 
     def effect(edit: Edit[Child]) -> tuple[int, int, tuple[bytes, ...]]:
         return edit.start, edit.end, tuple(child.content for child in edit.added)
@@ -91,16 +98,16 @@ def _check_lines(
     our_edits: list[Edit[Child]],
     their_edits: list[Edit[Child]],
 ) -> None:
-    """Refuse to make `c + d` out of `a + b`, `c + b` and `a + d`, which nobody wrote.
+    """Refuse to merge `c + b` and `a + d` (from `a + b`) into `c + d`, which nobody wrote.
 
-    Changes to different parts of a line go together only if the parts have names.
+    Changes to different parts of a line are combined only if the parts have names.
     """
     starts = [0, *accumulate(bytes(child).count(b"\n") for child in old)]
     lines = [start + c.gap.count(b"\n") for start, c in zip(starts, old, strict=False)]
     lines.append(starts[-1])
 
     def rewrites(side: int, own_edits: list[Edit[Child]]) -> dict[int, set[int]]:
-        """For each line, the children that a side changed there. A new child is `-side`."""
+        """Map each line to the children that a side changed there. A new child is `-side`."""
         parts: dict[int, set[int]] = {}
         for index, row in kept.items():
             texts = [child.node.text for child in row if child]

@@ -1,4 +1,4 @@
-"""From source text to a tree, by tree-sitter and a language's table."""
+"""Parses source text into a tree, using tree-sitter and the language's query."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ROLES = {role.name.lower(): role for role in Role}
 _BRACKETS = {("(", ")"), ("[", "]"), ("{", "}")}
 _LEAVES = {"string", "template_string", "regex", "comment"}
 _OPTIONAL_SEPARATORS = {"class_body", "interface_body", "object_type"}
-# A query's time grows with the square of the depth. What lies deeper keeps the most careful role.
+# Query time is quadratic in depth. Deeper nodes keep the strictest role, POSITIONAL.
 _MAX_DEPTH = 100
 
 Captures = dict[str, list[tree_sitter.Node]]
@@ -25,15 +25,15 @@ Captures = dict[str, list[tree_sitter.Node]]
 
 @cache
 def parser(language: Language) -> Callable[[bytes], Node]:
-    """A function that parses the language, and raises `Conflict` for text with errors."""
+    """Return a function that parses the language, and raises `CannotMerge` on syntax errors."""
     grammar = tree_sitter.Language(pkgutil.resolve_name(language.grammar)())
-    table = tree_sitter.Query(grammar, language.table)
+    query = tree_sitter.Query(grammar, language.query)
 
     def parse(source: bytes) -> Node:
         root = tree_sitter.Parser(grammar).parse(source).root_node
         if root.has_error:
             raise CannotMerge("the text does not parse")
-        cursor = tree_sitter.QueryCursor(table)
+        cursor = tree_sitter.QueryCursor(query)
         cursor.set_max_start_depth(_MAX_DEPTH)
         matches = sorted(cursor.matches(root), key=lambda match: match[0])
         reader = _Reader(source, language, root, [captures for _, captures in matches])
@@ -93,53 +93,55 @@ class _Reader:
             gap, text = self.source[position : inner.start], self.source[position : inner.end]
             position = inner.end
             if inner.kind == "comment" and b"\n" not in gap and children:
-                children[-1] = replace(children[-1], remark=children[-1].remark + text)
+                children[-1] = replace(
+                    children[-1], trailing_comment=children[-1].trailing_comment + text
+                )
             elif inner.kind == "comment" and b"\n" not in gap and opening:
                 opening += text
             elif separated and inner.kind in (",", ";"):
                 last = children[-1] if children else None
-                if not last or last.separator or last.remark or last.role is Role.COMMENT:
+                if not last or last.separator or last.trailing_comment or last.role is Role.COMMENT:
                     raise CannotMerge("a separator stands apart from what it follows")
                 children[-1] = replace(last, separator=text)
             else:
                 node = self.node(inner)
                 if node.role is Role.DOCSTRING and all(c.role is Role.COMMENT for c in children):
-                    node = replace(node, name=b"__doc__")  # Later ones are about attributes.
+                    node = replace(node, name=b"__doc__")  # Later ones document attributes.
                 children.append(Child(gap, node))
         return Body(opening, children, self.source[position : span.end], commas)
 
     def _regroup(self, parent: _Span) -> list[_Span]:
-        """A node's children, mended where a grammar parts what belongs together."""
+        """Return a node's children, regrouped where the grammar splits what belongs together."""
         spans: list[_Span] = []
         for index, node in enumerate(parent.children):
             span = self._span(node)
             if span.kind == "line_continuation" or not self.source[span.start : span.end].strip():
                 continue  # White space, which goes into the next gap.
             if span.kind == "block":
-                # Python: the first statement's indent and comments, like any other's.
+                # Python: move the first statement's indent and comments into the block.
                 while spans[-1].kind == "comment" and b"\n" in self._between(spans[-2], spans[-1]):
                     spans.pop()
                 before = [n for n in parent.children[:index] if n.start_byte >= spans[-1].end]
                 span = span._replace(start=spans[-1].end, children=before + span.children)
             elif span.kind == "method_definition":
-                # TypeScript: a method's decorators.
+                # TypeScript: attach a method's decorators to the method.
                 while spans and spans[-1].kind == "decorator":
                     span = span._replace(start=spans.pop().start)
                     index -= 1
                     span.children.insert(0, parent.children[index])
             elif spans and spans[-1].kind == "import" and spans[0].kind == "from":
-                # Python: the imported names as one list, with or without parentheses.
+                # Python: group the imported names into one list, with or without parentheses.
                 names = _Span("imported_names", span.start, parent.end, 0, parent.children[index:])
                 return [*spans, names]
             spans.append(span)
         return spans
 
     def _span(self, node: tree_sitter.Node) -> _Span:
-        # A comment takes in the "\r" of its line's end, which belongs to the next gap.
+        # tree-sitter includes the "\r" of a line ending in a comment. It belongs to the next gap.
         end = node.end_byte - self.source.endswith(b"\r", node.start_byte, node.end_byte)
         children = list(node.children)
         if node.type == "decorated_definition":
-            # With a decorator or without, it is the same definition.
+            # Treat a definition as the same node whether or not it has decorators.
             node = children.pop()
             return _Span(node.type, children[0].start_byte, end, node.id, children + node.children)
         return _Span(node.type, node.start_byte, end, node.id, children)
@@ -148,7 +150,7 @@ class _Reader:
         return self.source[first.end : second.start]
 
     def _words(self, nodes: Iterable[tree_sitter.Node]) -> bytes:
-        """The text of some nodes, without quotes: `a`, `'a'` and `"a"` are one key."""
+        """Join the nodes' text without quotes, so that `a`, `'a'` and `"a"` are the same key."""
         texts = (self.source[node.start_byte : node.end_byte] for node in nodes)
         return b" ".join(text.strip(b"'\"") or b'""' for text in texts)
 

@@ -1,31 +1,31 @@
-"""Text that has no tree: docstrings, long strings and comments. It is merged by whole lines."""
+"""Merges text that has no tree, by whole lines: docstrings, long strings and comments."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
-from braidwork.workspaces.syntax.align import Edit, edits, meetings, pair_equal
+from braidwork.workspaces.syntax.align import Edit, edits, pair_equal, touching_edits
 from braidwork.workspaces.syntax.tree import CannotMerge, Node, Role, pick
 
 Lines = Sequence[bytes]
-"""Each starts with its line break, so that the last is like any other."""
+"""Each line starts with its line break, so that the last line needs no special case."""
 
 _LINE = re.compile(rb"(?:\r?\n|\A)(?:[^\r\n]|\r(?!\n))*")
 _CLOSERS = (b'"""', b"'''", b"*/")
-# What documents one thing: `:param x:`, `@param {T} x`, `x (int):`, or a heading such as `Args:`.
+# Matches the label of a documented item: `:param x:`, `@param {T} x`, `x (int):` or `Args:`.
 _LABEL = re.compile(rb"[\s*]*(:\w[^:]*:(?!`)|@param (?:\{.*\} )?\S+|\w+(?= ?(?:\(.*\))?:(?:\s|$)))")
 
 
 def merge_text(base: Node, ours: Node, theirs: Node) -> bytes:
-    """Merge a leaf. Only documentation may take both sides' new lines at one place."""
+    """Merge a leaf. Only in documentation may both sides add lines at the same place."""
     is_documentation = base.role is Role.DOCSTRING or base.text.startswith(b"/**")
     (old, old_end), (our, our_end), (their, their_end) = (
         _split(node.text) for node in (base, ours, theirs)
     )
     our_edits = edits(pair_equal(old, our), old, our)
     their_edits = edits(pair_equal(old, their), old, their)
-    for a, b in meetings(our_edits, their_edits):
+    for a, b in touching_edits(our_edits, their_edits):
         if a != b and (a.overlaps(b) or not is_documentation):
             raise CannotMerge("both sides rewrote the same text")
     merged = _apply(old, our_edits, their_edits)
@@ -35,7 +35,7 @@ def merge_text(base: Node, ours: Node, theirs: Node) -> bytes:
 
 
 def _split(text: bytes) -> tuple[Lines, bytes]:
-    """The lines, and apart from them the closing quotes, which move when a text grows."""
+    """Split a text into its lines and its closing quotes, which move when the text grows."""
     closer = next((closer for closer in _CLOSERS if text.endswith(closer)), b"")
     content = text.removesuffix(closer).rstrip()
     return _LINE.findall(content), text[len(content) :]
@@ -48,15 +48,15 @@ def _apply(old: Lines, ours: list[Edit[bytes]], theirs: list[Edit[bytes]]) -> Li
     position = 0
     for start, end in sorted(our_lines.keys() | their_lines.keys()):
         merged += old[position:start]
-        merged += _both(our_lines.get((start, end), ()), their_lines.get((start, end), ()))
+        merged += _combine(our_lines.get((start, end), ()), their_lines.get((start, end), ()))
         position = end
     return [*merged, *old[position:]]
 
 
-def _both(ours: Lines, theirs: Lines) -> Lines:
-    """Two additions at one place: first what continues the paragraph, then new paragraphs."""
+def _combine(ours: Lines, theirs: Lines) -> Lines:
+    """Order two additions at one place: lines that continue the paragraph, then new paragraphs."""
     (our_rest, our_new), (their_rest, their_new) = _paragraphs(ours), _paragraphs(theirs)
-    return [*_once(our_rest, their_rest), *_once(our_new, their_new)]
+    return [*_join_without_repeat(our_rest, their_rest), *_join_without_repeat(our_new, their_new)]
 
 
 def _paragraphs(lines: Lines) -> tuple[Lines, Lines]:
@@ -66,8 +66,8 @@ def _paragraphs(lines: Lines) -> tuple[Lines, Lines]:
     return rest, lines[len(rest) :]
 
 
-def _once(ours: Lines, theirs: Lines) -> Lines:
-    """One after the other, with a start that they share, such as a heading, only once."""
+def _join_without_repeat(ours: Lines, theirs: Lines) -> Lines:
+    """Concatenate both sides' lines, keeping a shared start, such as a heading, only once."""
     shared = [a for a, _ in takewhile(lambda p: p[0] == p[1], zip(ours, theirs, strict=False))]
     if len(shared) < min(len(ours), len(theirs)):
         while shared and _is_blank(shared[-1]):

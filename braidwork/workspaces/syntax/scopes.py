@@ -1,4 +1,4 @@
-"""Clashes of names, which need not be anywhere near each other in the text."""
+"""Detects conflicts between names, which can be far apart in the text."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ _WORD = re.compile(rb"[\w$]+")
 
 
 def check_scope(base: Node, ours: Node, theirs: Node) -> None:
-    """Raise `Conflict` if the two sides disagree about a name in this scope."""
+    """Raise `CannotMerge` if the two sides disagree about a name in this scope."""
     if base.bindings is None:
         return
     our_new, their_new = _new_meanings(base, ours), _new_meanings(base, theirs)
@@ -22,8 +22,8 @@ def check_scope(base: Node, ours: Node, theirs: Node) -> None:
                 raise CannotMerge("one side removed a name that the other began to use")
 
 
-def check_doubles(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
-    """Raise `Conflict` if what both sides added to a file's top level is in it twice."""
+def check_duplicates(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
+    """Raise `CannotMerge` if a top-level name that both sides added is defined twice."""
     in_ours, in_theirs, in_merged = _names(ours), _names(theirs), _names(merged)
     both = _new_meanings(base, ours).keys() & _new_meanings(base, theirs).keys()
     if any(in_merged[name] > max(in_ours[name], in_theirs[name]) for name in both):
@@ -31,7 +31,7 @@ def check_doubles(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
 
 
 def _new_meanings(base: Node, side: Node) -> dict[bytes, set[bytes]]:
-    """The names that a side defines more often than the base, and what it says they are."""
+    """Map each name that a side defines more often than the base to its new definitions."""
     gained = _names(side) - _names(base)
     old: set[Binding] = set(base.bindings or ())
     meanings: dict[bytes, set[bytes]] = {name: set() for name in gained}

@@ -1,4 +1,4 @@
-"""The tree that is merged. It holds every byte of the file and knows no language."""
+"""The language-independent tree that is merged. It holds every byte of the file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class CannotMerge(Exception):
 
 
 def pick(base: T, ours: T, theirs: T) -> T:
-    """The version of the side that changed something, provided only one did."""
+    """Return the version that changed. Raises `CannotMerge` if both changed, differently."""
     if theirs in (base, ours):
         return ours
     if ours == base:
@@ -25,7 +25,7 @@ def pick(base: T, ours: T, theirs: T) -> T:
 
 
 class Role(IntEnum):
-    """What a node is among its siblings. Additions at one place are put in this order."""
+    """A node's role among its siblings. Additions at the same place are sorted in this order."""
 
     COMMENT = auto()
     DOCSTRING = auto()
@@ -33,24 +33,24 @@ class Role(IntEnum):
     """An import, or one name in it. Two with the same name are joined."""
     KEY = auto()
     ITEM = auto()
-    """A member of a collection, known only by its text."""
+    """A member of a collection, identified only by its text."""
     ENTRY = auto()
     """One change in a changelog."""
     DEFINITION = auto()
     """Anything else that is used by name: a function, an attribute, a keyword argument."""
     SECTION = auto()
-    """A heading with what is under it. Two with the same name are joined."""
+    """A heading and its content. Two with the same name are joined."""
     DIVIDER = auto()
     """The `*` in a signature, which changes the meaning of what follows."""
     STATEMENT = auto()
     EXIT = auto()
     """A statement after which nothing runs."""
     POSITIONAL = auto()
-    """Whatever gets its meaning from its place. It is the default, and the most careful."""
+    """A node whose meaning depends on its position. This is the default, and the strictest."""
 
 
 class Binding(NamedTuple):
-    """A name that a scope defines, and the text that says what it stands for."""
+    """A name that a scope defines, and the text of its definition."""
 
     name: bytes
     meaning: bytes
@@ -58,13 +58,12 @@ class Binding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Child:
-    """A node with the bytes around it that go where it goes."""
+    """A node with the white space, separator and comment that move with it."""
 
     gap: bytes
     node: Node
     separator: bytes = b""
-    remark: bytes = b""
-    """The comment at the end of its line."""
+    trailing_comment: bytes = b""
 
     @property
     def role(self) -> Role:
@@ -76,10 +75,10 @@ class Child:
 
     @property
     def content(self) -> bytes:
-        return self.node.text + self.remark
+        return self.node.text + self.trailing_comment
 
     def __bytes__(self) -> bytes:
-        return self.gap + self.node.text + self.separator + self.remark
+        return self.gap + self.node.text + self.separator + self.trailing_comment
 
 
 @dataclass(frozen=True)
@@ -106,9 +105,9 @@ class Node:
     role: Role = Role.POSITIONAL
     name: bytes | None = None
     bindings: Sequence[Binding] | None = None
-    """What it defines, if it is a scope."""
+    """The names that the node defines, if it is a scope."""
     read_body: Callable[[], Body] | None = None
-    """None for a leaf. Only the few nodes that both sides changed are ever opened."""
+    """Builds the body lazily, as only nodes that both sides changed need it. None for a leaf."""
     rebuilt: bool = False
 
     @cached_property
@@ -119,12 +118,12 @@ class Node:
         return replace(self, text=bytes(body), read_body=lambda: body, rebuilt=True)
 
     def matches(self, parsed: Node) -> bool:
-        """Whether a parser found in this node's text the structure that was put into it."""
+        """Check that parsing this node's text gave the structure that the node was built with."""
         if (self.kind, self.text) != (parsed.kind, parsed.text):
             return False
         if not (self.rebuilt and self.body and parsed.body):
             return True
-        meant, found = self.body.code, parsed.body.code
-        return len(meant) == len(found) and all(
-            a.node.matches(b.node) for a, b in zip(meant, found, strict=True)
+        intended, found = self.body.code, parsed.body.code
+        return len(intended) == len(found) and all(
+            a.node.matches(b.node) for a, b in zip(intended, found, strict=True)
         )

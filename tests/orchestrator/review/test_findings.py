@@ -94,7 +94,7 @@ def test_edits_to_the_check_or_ci_and_large_files_are_flagged(cli, repo):
     )
     assert attention(cli) == [
         ("check", "script", "check.sh", "It edits a file that the check depends on."),
-        ("check", "ci", ".github/workflows/test.yml", "It adds a file of CI's."),
+        ("check", "ci", ".github/workflows/test.yml", "It adds a CI file."),
         ("check", "settings", "web/package.json", "It adds a file that the check depends on."),
         ("large", "data", "data.csv", "It adds a file of 1.6 MB."),
     ]

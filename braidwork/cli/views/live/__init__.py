@@ -1,1 +1,1 @@
-"""Watching a run: entries come from its events or its trace, and go to a board or to lines."""
+"""The live view. Entries come from a run's events or trace, and go to a board or to log lines."""

@@ -1,4 +1,4 @@
-"""What the live view knows. Statuses come from the journal, and all that moves from entries."""
+"""The live view's state. Statuses come from the journal, and current activity from entries."""
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -23,9 +23,9 @@ class ActiveSpan:
     started: float
     usage: Usage = field(default_factory=Usage)
     tools: list[tuple[str, str]] = field(default_factory=list)
-    """The name and gist of each call under way."""
+    """The name and a short summary of each tool call in progress."""
     last: str = ""
-    """Its last call. Most are over too soon to be seen while they run."""
+    """Its last tool call, kept because most calls end too quickly to be seen while they run."""
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Lane:
     agents: dict[str, ActiveSpan] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     worked: float = 0
-    """Seconds, in the attempts that have ended."""
+    """The seconds spent in attempts that have ended."""
     changed: float = 0
 
     def seconds(self, now: float) -> float:
@@ -43,7 +43,7 @@ class Lane:
 
     @property
     def busy(self) -> list[ActiveSpan]:
-        """The agents that wait for no other."""
+        """The agents that are not waiting for a child."""
         parents = {agent.parent for agent in self.agents.values()}
         return [agent for span, agent in self.agents.items() if span not in parents]
 
@@ -54,7 +54,7 @@ class Board:
         self.lanes: dict[str, Lane] = defaultdict(Lane)
         self.usage = Usage()
         self.started = self.header.started
-        """When the run was last taken up, which is when its time limit starts."""
+        """When the run was last started or resumed, which is when its time limit starts."""
         self.check: Record | None = None
         self.notices: deque[Record] = deque(maxlen=NOTICES)
         self._journal, self._facts = run.journal, 0
@@ -73,7 +73,7 @@ class Board:
         match entry["type"]:
             case "span_started" if entry["parent_id"] is None:
                 self.started = entry["time"]
-                for other in self.lanes.values():  # a crash ends no span
+                for other in self.lanes.values():  # a crash leaves its spans open
                     other.agents.clear()
             case "span_started" if entry["task_id"] or entry["worker"] != "orchestrator":
                 lane.agents[span] = ActiveSpan(entry["worker"], entry["parent_id"], entry["time"])

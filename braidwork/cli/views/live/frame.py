@@ -1,4 +1,4 @@
-"""One picture of a run: bars, the tree, the merge queue and warnings."""
+"""Renders one frame of the live view: progress bars, the tree, the merge queue and warnings."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,20 +16,20 @@ SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 MARKS = {"merged": "✓", "done": "✓", "queued": "»", "waiting": "?", "pending": "·"}
 MARKS |= {"skipped": "-", "stopped": "-"}
 FIGURES = "{:>6}{:>7}{:>8}{:>8}"
-WIDEST, NARROW = 120, 70
-"""A wider row is hard to follow across, and a narrower one has no room for figures."""
-LOW = 18
-"""With fewer rows than this, the tasks get those that were blank, and the hint's."""
+MAX_WIDTH, FIGURES_WIDTH = 120, 70
+"""Rows wider than the first are hard to read. Below the second, figures do not fit."""
+COMPACT_HEIGHT = 18
+"""With fewer rows than this, blank lines and the hint are dropped to make room for tasks."""
 
 
 def frame(board: Board, now: float, columns: int, rows: int, hint: str) -> list[Text]:
-    width = min(columns - 1, WIDEST)  # writing in the last column makes some terminals wrap
+    width = min(columns - 1, MAX_WIDTH)  # writing in the last column makes some terminals wrap
     top = [_title(board, now, width), _tasks_bar(board, width), _budget_bar(board, width), Text()]
     bottom = [Text(), *_queue(board), *_warnings(board), line((hint, "dim"))]
-    if rows < LOW:
+    if rows < COMPACT_HEIGHT:
         top, bottom = top[:-1], bottom[1:-1]
-    branches = list(tree(board, now, rows - len(top) - len(bottom) - 1))
-    lines = [*top, *_table(branches, now, width), *bottom]
+    tree_rows = list(tree(board, now, rows - len(top) - len(bottom) - 1))
+    lines = [*top, *_table(tree_rows, now, width), *bottom]
     return [_fit(one, width, pad=False) for one in lines[:rows]]
 
 
@@ -37,64 +37,66 @@ def _title(board: Board, now: float, width: int) -> Text:
     limit = board.header.settings.timeout
     time = f"  {clock(now - board.started)}" + (f" of {duration(limit)}" if limit else "")
     name = line((board.gist(board.header.goal) or "braidwork", "bold"))
-    aside = line((f"  {board.id}" * (width >= NARROW), "dim"), time)
-    return _fit(name, width - aside.cell_len) + aside
+    right = line((f"  {board.id}" if width >= FIGURES_WIDTH else "", "dim"), time)
+    return _fit(name, width - right.cell_len) + right
 
 
 def _tasks_bar(board: Board, width: int) -> Text:
     state = board.state
     done = sum(task.done for task in state.tasks.values())
     failed = sum(task.failed for task in state.tasks.values())
-    whole = len(state.tasks) or 1
-    words = f"{done:,} of {whole:,} done" if state.tasks else "no plan yet"
-    words += f", {state.working:,} running" * bool(state.working)
-    words += f", {failed:,} failed or skipped" * bool(failed)
-    return _bar("Tasks", [(done / whole, "green"), (failed / whole, "red")], words, width)
+    count = len(state.tasks) or 1
+    label = f"{done:,} of {count:,} done" if state.tasks else "no plan yet"
+    label += f", {state.working:,} running" if state.working else ""
+    label += f", {failed:,} failed or skipped" if failed else ""
+    return _bar("Tasks", [(done / count, "green"), (failed / count, "red")], label, width)
 
 
 def _budget_bar(board: Board, width: int) -> Text:
-    """Shows whichever limit is nearer."""
+    """Draw a bar for the token limit or the dollar limit, whichever is closer."""
     usage, settings = board.usage, board.header.settings
-    share, words = 0.0, f"{rounded(usage.tokens)} tokens"
+    share, label = 0.0, f"{rounded(usage.tokens)} tokens"
     if settings.max_tokens:
         share = usage.tokens / settings.max_tokens
-        words = f"{rounded(usage.tokens)} of {rounded(settings.max_tokens)} tokens"
+        label = f"{rounded(usage.tokens)} of {rounded(settings.max_tokens)} tokens"
     if limit := settings.max_budget_usd:
         share = max(share, (usage.cost_usd or 0) / limit)
-        words = f"{dollars(usage.cost_usd or 0)} of {dollars(limit)}, {words}"
+        label = f"{dollars(usage.cost_usd or 0)} of {dollars(limit)}, {label}"
     elif usage.cost_usd is not None:
-        words = f"{dollars(usage.cost_usd)}, {words}"
-    return _bar("Budget", [(share, "yellow" if share > 0.8 else "cyan")], words, width)
+        label = f"{dollars(usage.cost_usd)}, {label}"
+    return _bar("Budget", [(share, "yellow" if share > 0.8 else "cyan")], label, width)
 
 
-def _bar(name: str, shares: Sequence[tuple[float, str]], words: str, width: int) -> Text:
+def _bar(name: str, shares: Sequence[tuple[float, str]], label: str, width: int) -> Text:
     length, bar, total = width // 4, Text(), 0.0
     for share, style in shares:
         total = min(total + share, 1)
         bar.append("━" * (round(total * length) - len(bar)), style)
-    return (
-        line((f"{name:<8}", "bold")) + bar + line(("╌" * (length - len(bar)), "dim"), "  ", words)
-    )
+    empty = "╌" * (length - len(bar))
+    return line((f"{name:<8}", "bold")) + bar + line((empty, "dim"), "  ", label)
 
 
-def _table(branches: Sequence[Row | str], now: float, width: int) -> Iterator[Text]:
-    rows = [row for row in branches if isinstance(row, Row)]
-    names = min(max(cell_len(row.twig + row.name) for row in rows) + 3, width // 4 + 2)
+def _table(tree_rows: Sequence[Row | str], now: float, width: int) -> Iterator[Text]:
+    rows = [row for row in tree_rows if isinstance(row, Row)]
+    names = min(max(cell_len(row.connector + row.name) for row in rows) + 3, width // 4 + 2)
     states = max(len("running"), *(len(row.status) for row in rows)) + 2
-    heading = FIGURES.format("turns", "tokens", "cost", "time") * (width >= NARROW)
+    heading = FIGURES.format("turns", "tokens", "cost", "time") if width >= FIGURES_WIDTH else ""
     rest = width - len(heading)
     yield line((" " * rest + heading, "dim"))
-    for row in branches:
+    for row in tree_rows:
         if isinstance(row, str):
             yield line((row, "dim"))
             continue
         running = row.status == "running"
         style = "dim" if row.status == "pending" else STYLES[row.status]
         mark = SPINNER[int(now * 8) % len(SPINNER)] if running else MARKS.get(row.status, "✗")
-        name = line((row.twig, "dim"), (mark, style), " ", (row.name, "bold" * running))
+        name = line(
+            (row.connector, "dim"), (mark, style), " ", (row.name, "bold" if running else "")
+        )
         quiet = row.status in ("pending", "merged", "done", "queued")
-        said = line((f" {row.status}".ljust(states + 1), style), (row.doing, "dim" * quiet))
-        yield _fit(_fit(name, names) + said, rest) + line(_figures(row) * bool(heading))
+        doing = (row.doing, "dim" if quiet else "")
+        status = line((f" {row.status}".ljust(states + 1), style), doing)
+        yield _fit(_fit(name, names) + status, rest) + line(_figures(row) if heading else "")
 
 
 def _figures(row: Row) -> str:
@@ -108,7 +110,7 @@ def _figures(row: Row) -> str:
 def _queue(board: Board) -> Iterator[Text]:
     state, checked = board.state, board.header.settings.check
     landing = f"{'checking' if checked else 'merging'} {few(sorted(state.landing))}"
-    behind = f"; {len(state.queued):,} behind" * bool(state.queued)
+    behind = f"; {len(state.queued):,} behind" if state.queued else ""
     yield line(("Queue   ", "bold"), (landing + behind, "cyan") if state.landing else "empty")
     if board.check and (verdict := describe(board.check)):
         yield line(" " * 8, "last ") + verdict

@@ -18,14 +18,14 @@ class Row:
     doing: str
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0
-    twig: str = ""
-    """The lines that join it to its parent."""
+    connector: str = ""
+    """The box-drawing characters that join the row to its parent."""
 
 
 def tree(board: Board, now: float, height: int) -> Iterator[Row | str]:
-    """Tasks stay in the plan's order. Those that do not fit are counted, on a last line."""
+    """Yield the rows in the plan's order. A last line counts the tasks that do not fit."""
     tasks = board.state.tasks
-    ranked = _most_telling(board)
+    ranked = _by_priority(board)
     room = max(height - 1, 1)
     forks, spare = {}, room - min(len(board.state.running) + 1, len(tasks))
     for id in board.state.running:
@@ -39,28 +39,28 @@ def tree(board: Board, now: float, height: int) -> Iterator[Row | str]:
     yield _root(board, now)
     for id in (id for id in tasks if id in shown):
         left -= 1
-        twig, stem = ("├─", "│ ") if left or hidden else ("└─", "  ")
-        yield replace(_task(board, tasks[id], now), twig=twig)
+        connector, stem = ("├─", "│ ") if left or hidden else ("└─", "  ")
+        yield replace(_task(board, tasks[id], now), connector=connector)
         for number, agent in enumerate(forks.get(id, ()), 1):
-            twig = stem + ("└─" if number == len(forks[id]) else "├─")
+            connector = stem + ("└─" if number == len(forks[id]) else "├─")
             seconds = now - agent.started
-            yield Row(agent.worker, "running", _doing(agent), agent.usage, seconds, twig)
+            yield Row(agent.worker, "running", _doing(agent), agent.usage, seconds, connector)
     if hidden:
         counts = ", ".join(f"{count:,} {status}" for status, count in hidden.most_common())
         yield f"└─… {hidden.total():,} more: {counts}"
 
 
-def _most_telling(board: Board) -> list[str]:
-    """Those at work, then those in trouble, then by turns the last done and the next to start."""
+def _by_priority(board: Board) -> list[str]:
+    """Rank tasks: active, then failed, then alternately the latest done and the next to start."""
     tasks, kinds = board.state.tasks, defaultdict(list)
     for id, task in tasks.items():
         kind = "done" if task.done else "failed" if task.failed else task.status
         kinds["skipped" if task.status == "skipped" else kind].append(id)
     for kind in ("done", "failed"):
         kinds[kind].sort(key=lambda id: -board.lanes[id].changed)
-    calm = [pair for kind in ("queued", "done", "pending") for pair in enumerate(kinds[kind])]
+    routine = [pair for kind in ("queued", "done", "pending") for pair in enumerate(kinds[kind])]
     urgent = kinds["waiting"] + kinds["running"] + kinds["failed"] + kinds["stopped"]
-    return urgent + [id for _, id in sorted(calm)] + kinds["skipped"]
+    return urgent + [id for _, id in sorted(routine)] + kinds["skipped"]
 
 
 def _root(board: Board, now: float) -> Row:
@@ -83,10 +83,10 @@ def _task(board: Board, task: TaskState, now: float) -> Row:
             case [ActiveSpan(worker="command")]:
                 doing = board.gist(spec.text)
             case [agent]:
-                doing = f"{agent.worker}: " * (agent.worker != "coder") + _doing(agent)
+                doing = ("" if agent.worker == "coder" else f"{agent.worker}: ") + _doing(agent)
             case several:
                 doing = f"{len(several)} at once"
-        doing = "repair: " * bool(task.repair) + doing
+        doing = f"repair: {doing}" if task.repair else doing
     elif task.status == "pending" and (needs := [id for id in spec.needs if not tasks[id].done]):
         doing = f"needs {few(needs)}"
     status = "done" if task.done and task.status == "empty" else task.status

@@ -1,4 +1,4 @@
-"""Where the tasks go in a drawing of what needs what."""
+"""Lays out the graph of the tasks' dependencies."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from braidwork.orchestrator.storage.report import TaskReport
 
 BOX_HEIGHT, ROW, GAP = 30, 40, 28
 LONGEST_LABEL = 20
-LOOSE_WIDTH = 1_000
-"""Where a row of tasks with no ties ends."""
+MAX_ROW_WIDTH = 1_000
+"""The width at which a row of unconnected tasks wraps."""
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,13 @@ class Graph:
     edges: list[str]
     """As SVG paths."""
     box: int
-    """The width of a task."""
+    """The width of a task's box."""
     width: int
     height: int
 
 
 def lay_out(tasks: Sequence[TaskReport]) -> Graph:
-    """Each task stands to the right of all that it needs. Those with no ties fill rows below."""
+    """Place each task to the right of its dependencies. Unconnected tasks fill rows below."""
     needs = {task.id: task.needs for task in tasks}
     needed = {need for task in tasks for need in task.needs}
     depth: dict[str, int] = {}
@@ -41,7 +41,7 @@ def lay_out(tasks: Sequence[TaskReport]) -> Graph:
         corners[id], filled[depth[id]] = (depth[id] * (box + GAP), row * ROW), row + 1
     top = max(filled.values(), default=0)
     for number, id in enumerate([id for id in needs if id not in corners]):
-        row, column = divmod(number, LOOSE_WIDTH // (box + GAP))
+        row, column = divmod(number, MAX_ROW_WIDTH // (box + GAP))
         corners[id] = column * (box + GAP), (top + row) * ROW
 
     edges = [_curve(corners[need], corners[id], box) for id in needs for need in needs[id]]

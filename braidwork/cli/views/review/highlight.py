@@ -1,4 +1,4 @@
-"""Code as lines of HTML, with its syntax marked."""
+"""Syntax highlighting of code, as lines of HTML."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -33,26 +33,26 @@ CLASSES = {
 
 
 def highlight(rows: Sequence[str], path: str) -> list[Markup]:
-    """As many lines as it was given."""
+    """Return one line of HTML for each line of code."""
     rows = [safe(row.removesuffix("\r")) for row in rows]
     lexer = _lexer(PurePosixPath(path).name)
     if not lexer or any(len(row) > LONGEST_LINE for row in rows):
         return [Markup.escape(row) for row in rows]
     code = "\n".join(rows) + "\n"
     # A hunk that starts inside a docstring would otherwise have its prose and its code swapped.
-    opening = '"""' * (lexer.name == "Python" and _starts_in_docstring(code))
+    opening = '"""' if lexer.name == "Python" and _starts_in_docstring(code) else ""
     tokens = lexer.get_tokens_unprocessed(f"{opening}\n{code}" if opening else code)
     pieces = []
     for name, run in groupby(tokens, key=lambda token: _class_of(token[1])):
         text = escape("".join(token[2] for token in run), quote=False)
         start, end = (f"<i class={name}>", "</i>") if name else ("", "")
         pieces.append(start + text.replace("\n", f"{end}\n{start}") + end)
-    marked = "".join(pieces).split("\n")[bool(opening) : -1]
+    marked = "".join(pieces).split("\n")[1 if opening else 0 : -1]
     return list(map(Markup, marked) if len(marked) == len(rows) else map(Markup.escape, rows))
 
 
 def hunk_rows(hunk: Hunk, path: str) -> Iterator[tuple[Line, Markup]]:
-    """The old and the new text are read apart, since a mix of the two is seldom valid code."""
+    """Highlight a hunk's old and new text separately, as a mix of them is seldom valid code."""
     lines = list(hunk.lines())
     removes = any(line.sign == "-" for line in lines)
     old = iter(highlight([line.text for line in lines if line.old], path) if removes else ())
@@ -64,7 +64,7 @@ def hunk_rows(hunk: Hunk, path: str) -> Iterator[tuple[Line, Markup]]:
 
 
 def _starts_in_docstring(code: str) -> bool:
-    """A guess: its first triple quote ends a line, and follows nothing that leads into a string."""
+    """Guess whether the first triple quote closes a string, from the text on either side."""
     before, quote, after = code.partition('"""')
     opens = before.rstrip().rstrip("rfb").endswith((":", "=", "(", ","))
     return bool(quote and before.strip()) and after.startswith("\n") and not opens
@@ -72,7 +72,7 @@ def _starts_in_docstring(code: str) -> bool:
 
 @cache
 def _lexer(name: str) -> Lexer | None:
-    # The search tries every pattern of every language, so files of one kind share its answer.
+    # The lookup tries every pattern of every language, so cache it per file extension.
     stem, dot, suffix = name.rpartition(".")
     if dot and stem != "any":
         return _lexer(f"any.{suffix}")

@@ -1,11 +1,8 @@
-"""How a review's findings are put, the same in each of its views."""
+"""Headings and labels that all views of a review share."""
 
 import re
 from collections.abc import Iterable
 
-from braidwork.cli.views.format import dollars, rounded
-from braidwork.core.text import plural
-from braidwork.core.usage import Usage
 from braidwork.orchestrator.review.findings import Concern, Kind
 from braidwork.orchestrator.review.review import Review
 from braidwork.orchestrator.storage.report import Report, TaskReport
@@ -22,7 +19,7 @@ HEADINGS: dict[Kind, str] = {
     "resolved": "Conflicts resolved",
     "large": "Large files",
 }
-GRAVE = ("head", "held", "secret")
+SEVERE = ("head", "held", "secret")
 CODE = re.compile("((?<!`)`[^`\n]+`(?!`))")
 """Splits a text so that every second part is code, with its backticks."""
 
@@ -35,23 +32,14 @@ def by_kind(concerns: Iterable[Concern]) -> dict[Kind, list[Concern]]:
 
 
 def place(concern: Concern) -> str:
-    return (concern.path or "") + f":{concern.line}" * bool(concern.line)
-
-
-def tally(report: Report) -> str:
-    done = sum(task.done for task in report.tasks)
-    return f"{done:,} of {plural(len(report.tasks), 'task')} done"
+    return (concern.path or "") + (f":{concern.line}" if concern.line else "")
 
 
 def extent(review: Review) -> tuple[int, int, int]:
-    """The files that the merged tasks change, and the lines that they add and remove."""
+    """Count the files that the merged tasks change, and the lines that they add and remove."""
     tasks = review.merged
     files = {patch.path for task in tasks for patch in task.patches}
     return len(files), sum(task.added for task in tasks), sum(task.removed for task in tasks)
-
-
-def verdict(report: Report) -> str:
-    return "unchecked" if report.check == "unchecked" else f"the check {report.check}"
 
 
 def check_result(task: TaskReport, report: Report) -> str:
@@ -64,24 +52,11 @@ def check_result(task: TaskReport, report: Report) -> str:
 
 
 def note(patch: Patch) -> str:
-    """What there is to say of a file's change, beside its lines."""
-    notes = [
-        {"modified": "", "renamed": f"renamed from {patch.old_path}"}.get(
-            patch.change, patch.change
-        ),
-        f"mode {' to '.join(patch.modes)}" if patch.modes else "",
-        ("too large to show" if patch.size > LARGE_BYTES else "binary") * patch.binary,
-    ]
-    return ", ".join(filter(None, notes))
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes}:{rest:02}"
-
-
-def price(usage: Usage) -> str:
-    """In dollars, or failing that in tokens."""
-    if usage.cost_usd:
-        return dollars(usage.cost_usd)
-    return f"{rounded(usage.tokens)} tokens" if usage.tokens else ""
+    """Describe what a patch does besides changing lines, such as a rename or a mode change."""
+    change = f"renamed from {patch.old_path}" if patch.change == "renamed" else patch.change
+    notes = [] if change == "modified" else [change]
+    if patch.modes:
+        notes.append(f"mode {' to '.join(patch.modes)}")
+    if patch.binary:
+        notes.append("too large to show" if patch.size > LARGE_BYTES else "binary")
+    return ", ".join(notes)

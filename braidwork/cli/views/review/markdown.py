@@ -1,9 +1,9 @@
-"""A review as the description of a pull request."""
+"""Renders a review as Markdown, for the description of a pull request."""
 
 import re
 from collections.abc import Iterator
 
-from braidwork.cli.views.format import cost
+from braidwork.cli.views.format import cost, tally
 from braidwork.cli.views.report import acceptance
 from braidwork.cli.views.review import labels
 from braidwork.core.text import few, one_line, plural
@@ -26,7 +26,7 @@ def _blocks(review: Review) -> Iterator[str]:
     files, added, removed = labels.extent(review)
     check = f"{_code(report.check_command or '')} {report.check}"
     yield (
-        f"{labels.tally(report)}: {plural(files, 'file')}, +{added:,} -{removed:,}. "
+        f"{tally(report)}: {plural(files, 'file')}, +{added:,} -{removed:,}. "
         f"{'Unchecked' if report.check == 'unchecked' else check} at {report.head[:8]}. "
         f"Cost: {cost(report.usage)}."
     )
@@ -54,12 +54,12 @@ def _item(task: TaskReview) -> str:
     files = few([_code(patch.path) for patch in task.patches])
     lines = f"+{task.added:,} -{task.removed:,}"
     head = f"- **{_text(report.title)}** ({_code(report.id)}): {files}, {lines}"
-    said = _text(one_line(" ".join(report.summary.split()), 600))
-    return f"{head}\\\n  {said}" if said else head
+    summary = _text(one_line(" ".join(report.summary.split()), 600))
+    return f"{head}\\\n  {summary}" if summary else head
 
 
 def _text(text: str) -> str:
-    """On one line, and with no markup of its own but for code in backticks."""
+    """Put text on one line and escape its Markdown, except for code in backticks."""
     parts = labels.CODE.split(" ".join(text.split()))
     parts[::2] = [_MARKUP.sub(r"\\\g<0>", part) for part in parts[::2]]
     return "".join(parts)
@@ -67,5 +67,5 @@ def _text(text: str) -> str:
 
 def _code(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    pad = " " * ("`" in text)
+    pad = " " if "`" in text else ""
     return f"{fence}{pad}{' '.join(text.split())}{pad}{fence}"

@@ -1,4 +1,4 @@
-"""A review as one page of HTML, which loads nothing from anywhere."""
+"""Renders a review as one self-contained HTML page."""
 
 import base64
 import hashlib
@@ -9,52 +9,50 @@ import jinja2
 from markupsafe import Markup
 
 from braidwork.cli.terminal.console import safe
-from braidwork.cli.views.format import STYLES, cost, duration
+from braidwork.cli.views.format import STYLES, clock, cost, duration, price, tally
 from braidwork.cli.views.report import acceptance, status_of
 from braidwork.cli.views.review import graph, highlight, labels
 from braidwork.core.text import one_line, plural
-from braidwork.orchestrator.review.findings import RESOLVERS, is_going
+from braidwork.orchestrator.review.findings import RESOLVERS, is_running
 from braidwork.orchestrator.review.review import Review
 
 UNFOLDED_LINES = 1_500
-"""Diffs start open until the page has this many lines. A browser lays out none that is folded."""
+"""Diffs start expanded until the page has this many lines. Browsers skip layout of the rest."""
 LONG_DIFF = 300
 
 
 def render(review: Review, *, served: bool = False) -> str:
-    """A page that is served has the buttons too."""
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            review=review,
-            report=review.report,
-            served=served,
-            running=is_going(review.report),
-            policy=policy(served=served),
-            style=Markup(_asset("page.css")),
-            script=Markup(_asset("page.js")),
-            anchors=_anchors(review),
-            unfolded=_unfolded(review),
-            drawing=graph.lay_out(review.report.tasks),
-        )
+    """Render the page. With `served`, it also has the buttons that act on the run."""
+    template = _templates().get_template("page.html")
+    return template.render(
+        review=review,
+        report=review.report,
+        served=served,
+        running=is_running(review.report),
+        policy=policy(served=served),
+        style=Markup(_asset("page.css")),
+        script=Markup(_asset("page.js")),
+        anchors=_anchors(review),
+        unfolded=_unfolded(review),
+        drawing=graph.lay_out(review.report.tasks),
     )
 
 
 def policy(*, served: bool) -> str:
-    """Only our own style and script may run, even if some text were to escape its escaping."""
+    """Build a Content-Security-Policy: even if escaping fails, only our style and script run."""
     style, script = (
         base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()
         for name in ("page.css", "page.js")
     )
     return (
         f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
-        "img-src data:; base-uri 'none'; form-action 'none'" + "; connect-src 'self'" * served
+        "img-src data:; base-uri 'none'; form-action 'none'"
+        + ("; connect-src 'self'" if served else "")
     )
 
 
 def _anchors(review: Review) -> dict[str | tuple[str, str, str], str]:
-    """For each task, and each of its files and conflicts. Numbers, since a name can be anything."""
+    """Make an HTML id for each task, file and conflict. Numbered, as a name can be anything."""
     anchors: dict[str | tuple[str, str, str], str] = {}
     for number, (id, task) in enumerate(review.tasks.items(), 1):
         anchors[id] = f"task-{number}"
@@ -94,11 +92,14 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        # A mark that reverses a line's direction misleads a reader here as it does in a terminal.
+        # A bidirectional override can mislead a reader here, as it can in a terminal.
         finalize=lambda value: safe(value) if type(value) is str else value,
     )
     templates.globals |= {
         "labels": labels,
+        "clock": clock,
+        "price": price,
+        "tally": tally,
         "acceptance": acceptance,
         "status_of": status_of,
         "graph": graph,

@@ -1,4 +1,4 @@
-"""A review for a terminal."""
+"""Renders a review for a terminal."""
 
 import shlex
 import textwrap
@@ -8,7 +8,7 @@ from rich.text import Text
 
 from braidwork.cli.options import Common
 from braidwork.cli.terminal.console import line
-from braidwork.cli.views.format import STYLES, cost
+from braidwork.cli.views.format import STYLES, clock, cost, tally, verdict
 from braidwork.cli.views.report import LISTED, OUTPUT_LINES, acceptance, status_of
 from braidwork.cli.views.review import labels
 from braidwork.core.text import few, plural
@@ -23,7 +23,7 @@ SIGNS = {"+": "green", "-": "red", "\\": "dim"}
 def review_lines(review: Review, common: Common) -> Iterator[Text]:
     report = review.report
     status = (report.status, f"bold {STYLES[report.status]}")
-    yield line(f"Run {report.run}: ", status, f", {labels.tally(report)}")
+    yield line(f"Run {report.run}: ", status, f", {tally(report)}")
     if report.goal:
         yield line(report.goal.strip())
     yield line()
@@ -33,17 +33,15 @@ def review_lines(review: Review, common: Common) -> Iterator[Text]:
 
     files, added, removed = labels.extent(review)
     yield line()
-    yield line(
-        ("Branch  ", "bold"), f"{report.branch} at {report.head[:8]}, {labels.verdict(report)}"
-    )
+    yield line(("Branch  ", "bold"), f"{report.branch} at {report.head[:8]}, {verdict(report)}")
     yield line(("Merged  ", "bold"), f"{plural(files, 'file')}, +{added:,} -{removed:,}")
     if accepted := acceptance(report):
         yield line(("Target  ", "bold"), accepted)
     yield line(("Cost    ", "bold"), cost(report.usage))
-    where = report.run + f" -C {shlex.quote(str(common.directory))}" * bool(common.directory.parts)
+    where = f" -C {shlex.quote(str(common.directory))}" if common.directory.parts else ""
     yield line(
         ("Next    ", "bold"),
-        f"braidwork review {where} --serve",
+        f"braidwork review {report.run}{where} --serve",
         ("  # read the diffs, accept, or send a task back", "dim"),
     )
 
@@ -54,25 +52,25 @@ def task_lines(review: Review, id: str) -> Iterator[Text]:
     if concerns := [concern for concern in review.attention if concern.task == id]:
         yield line()
         yield from _attention_lines(concerns)
-    for conflict, places in task.conflicts:
-        for place in places:
-            yield Text("\n").join([line(), *_collision_lines(conflict.path, place)])
+    for conflict, hunks in task.conflicts:
+        for hunk in hunks:
+            yield Text("\n").join([line(), *_conflict_lines(conflict.path, hunk)])
     for patch in task.patches:
         yield Text("\n").join([line(), *_patch_lines(patch)])
     yield line("\n", ("Log", "bold"))
-    for happening in task.history:
-        yield line((f"{labels.clock(happening.seconds):>7} ", "dim"), happening.text)
-        if happening.output:
-            yield _indented(happening.output, 8, "dim")
-    for remark in task.conversation:
-        yield line("\n  ", (remark.by, "cyan"), "\n") + _indented(remark.text, 4)
+    for event in task.history:
+        yield line((f"{clock(event.seconds):>7} ", "dim"), event.text)
+        if event.output:
+            yield _indented(event.output, 8, "dim")
+    for message in task.conversation:
+        yield line("\n  ", (message.by, "cyan"), "\n") + _indented(message.text, 4)
 
 
 def _attention_lines(concerns: Sequence[Concern]) -> Iterator[Text]:
     if not concerns:
         yield line(("Nothing needs your attention.", "green"))
     for kind, group in labels.by_kind(concerns).items():
-        yield line((labels.HEADINGS[kind], "bold red" if kind in labels.GRAVE else "bold yellow"))
+        yield line((labels.HEADINGS[kind], "bold red" if kind in labels.SEVERE else "bold yellow"))
         for concern in group[:LISTED]:
             who = f"{concern.task}  " if concern.task else ""
             where = f"{labels.place(concern)}  " if concern.path else ""
@@ -82,30 +80,30 @@ def _attention_lines(concerns: Sequence[Concern]) -> Iterator[Text]:
 
 
 def _summary_lines(task: TaskReview, review: Review, limit: int | None = None) -> Iterator[Text]:
-    """With a limit, only so many lines of its summary and of the check's output."""
+    """Describe one task. `limit` caps the lines of its summary and of the check's output."""
     report = task.report
     yield line((report.id, "bold"), "  ", status_of(report), f"  {report.title}")
     if report.summary.strip():
-        yield _indented(_cut(report.summary, limit, keep_end=report.status == "failed"), 4)
+        yield _indented(_truncate(report.summary, limit, keep_end=report.status == "failed"), 4)
     if report.check_output.strip():
-        yield _indented(_cut(report.check_output, limit, keep_end=True), 4, "dim")
+        yield _indented(_truncate(report.check_output, limit, keep_end=True), 4, "dim")
     if task.patches:
         files = few([patch.path for patch in task.patches])
         yield line(f"    {files}  ", (f"+{task.added:,}", "green"), (f" -{task.removed:,}", "red"))
     yield line((f"    {labels.check_result(report, review.report)}; {cost(report.usage)}", "dim"))
 
 
-def _collision_lines(path: str, place: ConflictHunk) -> Iterator[Text]:
+def _conflict_lines(path: str, hunk: ConflictHunk) -> Iterator[Text]:
     yield line((f"Conflict in {path}", "bold"))
-    sides = {"The branch had": place.ours, "This task wrote": place.theirs}
-    for label, text in (sides | {"It became": place.resolution}).items():
+    sides = {"The branch had": hunk.ours, "This task wrote": hunk.theirs}
+    for label, text in (sides | {"It became": hunk.resolution}).items():
         if text is not None:
             yield line("  ", (label, "cyan"), "\n") + _indented(text, 4)
 
 
 def _patch_lines(patch: Patch) -> Iterator[Text]:
     note = labels.note(patch)
-    yield line((patch.path, "bold"), (f"  ({note})" * bool(note), "dim"))
+    yield line((patch.path, "bold"), (f"  ({note})" if note else "", "dim"))
     for hunk in patch.hunks:
         old, new = (sum(one.sign in signs for one in hunk.lines()) for signs in (" -", " +"))
         span = f"@@ -{hunk.old},{old} +{hunk.new},{new} @@ {hunk.heading}"
@@ -114,7 +112,7 @@ def _patch_lines(patch: Patch) -> Iterator[Text]:
             yield line((row.removesuffix("\r"), SIGNS.get(row[:1], "")))
 
 
-def _cut(text: str, limit: int | None, *, keep_end: bool) -> str:
+def _truncate(text: str, limit: int | None, *, keep_end: bool) -> str:
     rows = text.strip().split("\n")
     if limit and len(rows) > limit:
         rows = ["...", *rows[-limit:]] if keep_end else [*rows[:limit], "..."]

@@ -1,11 +1,11 @@
-// The page reads without this. It adds keys, and where the page is served, works the buttons.
+// The page is readable without this script. It adds keyboard shortcuts, and a served page's buttons.
 "use strict";
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const tasks = all(".task");
 const notice = document.getElementById("notice");
 
-// Moving about
+// Navigation
 
 function unfoldTarget() {
   const target = document.getElementById(location.hash.slice(1));
@@ -41,7 +41,7 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", unfoldTarget);
 unfoldTarget();
 
-// Deciding
+// Review actions
 
 let confirmed = ""; // names the resolved conflicts that the server has shown
 
@@ -61,7 +61,7 @@ async function post(path, body, waiting) {
     });
     const message = await response.text();
     if (response.ok) {
-      sessionStorage.setItem("notice", message); // to outlast the reload
+      sessionStorage.setItem("notice", message); // so that it survives the reload
       return location.reload();
     }
     if (response.status === 428) {
