@@ -96,10 +96,8 @@ class Backup:
             return blob == change.new.id
         if not file.stat().st_size:
             return True
-        expected = await self.git.run(
-            "cat-file", "--filters", f"--path={change.path}", change.new.id
-        )
-        return expected.stdout.startswith(file.read_bytes())
+        full = await self.git.run("cat-file", "--filters", f"--path={change.path}", change.new.id)
+        return full.stdout.startswith(file.read_bytes())
 
 
 def _first_file(root: Path, path: str) -> Path | None:

@@ -42,17 +42,15 @@ async def work_in(repo: Repository, checkout: Checkout) -> tuple[str, tuple[str,
     """Commit all of a worktree's files. Returns that commit and the uncommitted paths."""
     if clean := await _head_if_clean(repo, checkout):
         return clean, ()
-    worktree = await Repository.discover(checkout.path)
-    head = await worktree.require_commit("HEAD")
+    other = await Repository.discover(checkout.path)
+    head = await other.require_commit("HEAD")
     nested = (one.path for one in await checkouts(repo) if checkout.path in one.path.parents)
     private = {f"{path.relative_to(checkout.path)}/" for path in nested}
-    private.update(await included_files(worktree))
-    tree = await snapshot(
-        worktree.git, head, worktree.git.git_dir / "index", private, user_worktree=True
-    )
+    private.update(await included_files(other))
+    tree = await snapshot(other.git, head, other.git.git_dir / "index", private, is_users=True)
     if not (files := await repo.changed(head, tree)):
         return head, ()
-    return await worktree.commit(tree, [head], f"Uncommitted work in {checkout.path.name}"), files
+    return await other.commit(tree, [head], f"Uncommitted work in {checkout.path.name}"), files
 
 
 async def _head_if_clean(repo: Repository, checkout: Checkout) -> str | None:

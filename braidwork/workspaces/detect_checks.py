@@ -15,7 +15,7 @@ from braidwork.workspaces.slots.python_env import PythonEnv
 PARSED_FILES = ("pyproject.toml", "package.json", "Makefile")
 PYTHON_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "requirements.txt")
 PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
-NODE_TOOLS = {
+NODE = {
     "pnpm-lock.yaml": ("pnpm", "pnpm install --frozen-lockfile"),
     "yarn.lock": ("yarn", "yarn install --frozen-lockfile"),
     "bun.lock": ("bun run", "bun install --frozen-lockfile"),
@@ -95,9 +95,7 @@ def _node(project: _Project) -> Proposal | None:
     if not script or "no test specified" in script:
         return None
     unlocked = "npm", "npm install --no-package-lock"
-    runner, setup = next(
-        (NODE_TOOLS[name] for name in NODE_TOOLS if name in project.files), unlocked
-    )
+    runner, setup = next((NODE[name] for name in NODE if name in project.files), unlocked)
     installs = package.keys() & {"dependencies", "devDependencies", "workspaces"}
     return Proposal(f"{runner} test", setup if installs else None)
 

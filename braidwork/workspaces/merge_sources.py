@@ -41,13 +41,11 @@ async def read_sources(
     """
     worktrees = await checkouts(repo)
     if names:
-        found = await _read_all(
-            partial(_read_named, repo, *named, worktrees, base) for named in names.items()
-        )
+        found = await _gather(partial(_by_name, repo, *n, worktrees, base) for n in names.items())
     else:
         others = (p for p in worktrees if (p.branch != target if target else p.path != repo.root))
-        sources = await _read_all(
-            partial(_read_source, repo, p.branch or str(p.path), p, base) for p in others
+        sources = await _gather(
+            partial(_read, repo, p.branch or str(p.path), p, base) for p in others
         )
         found = [source for source in sources if source.files]
     if not found:
@@ -71,10 +69,10 @@ async def read_source_again(
     else:  # the name must still be a branch, not FETCH_HEAD or the like
         checkout = next((one for one in worktrees if one.branch == name), None)
         same = branch == name
-    return await _read_source(repo, name, checkout, base) if same else None
+    return await _read(repo, name, checkout, base) if same else None
 
 
-async def _read_all(readings: Iterable[Callable[[], Awaitable[MergeSource]]]) -> list[MergeSource]:
+async def _gather(readings: Iterable[Callable[[], Awaitable[MergeSource]]]) -> list[MergeSource]:
     """Read sources concurrently. Keeps their order, both for results and for the first error."""
     outcomes: dict[int, MergeSource | BraidworkError] = {}
     waiting = enumerate(readings)
@@ -97,15 +95,12 @@ async def _read_all(readings: Iterable[Callable[[], Awaitable[MergeSource]]]) ->
     return sources
 
 
-async def _read_named(
+async def _by_name(
     repo: Repository, name: str, path: Path, worktrees: Sequence[Checkout], base: str
 ) -> MergeSource:
     place = next((place for place in worktrees if place.path == path.resolve()), None)
-    if (
-        branch := name
-        if any(p.branch == name for p in worktrees)
-        else await repo.branch_named(name)
-    ):
+    branch = name if any(p.branch == name for p in worktrees) else await repo.branch_named(name)
+    if branch:
         place = next((place for place in worktrees if place.branch == branch), None)
     if not (place or await repo.resolve(name)):
         branches = [ref.removeprefix("refs/heads/") for ref in await repo.refs("refs/heads")]
@@ -114,12 +109,10 @@ async def _read_named(
             f"{name!r} is neither a branch nor a worktree of this repository.",
             hint=f"Did you mean {close[0]!r}?" if close else "See `git worktree list`.",
         )
-    return await _read_source(repo, name, place, base)
+    return await _read(repo, name, place, base)
 
 
-async def _read_source(
-    repo: Repository, name: str, place: Checkout | None, base: str
-) -> MergeSource:
+async def _read(repo: Repository, name: str, place: Checkout | None, base: str) -> MergeSource:
     commit, uncommitted = (
         await work_in(repo, place) if place else (await repo.require_commit(name), ())
     )

@@ -49,7 +49,7 @@ class Remote:
                 hint="Leave that out, and give each machine a git credential helper or SSH key.",
             )
         remote = cls(repo, url)
-        remote._raise_if_failed("read", await repo.git.run("ls-remote", "--", url, "HEAD"))
+        remote._check("read", await repo.git.run("ls-remote", "--", url, "HEAD"))
         return remote
 
     @classmethod
@@ -77,13 +77,11 @@ class Remote:
         leases = [f"--force-with-lease={ref}:{old or ''}" for ref, old in expecting.items()]
         specs = [f"{'' if ref in expecting else '+'}{to or ''}:{ref}" for ref, to in moves.items()]
         options = ("--quiet", "--atomic", "--no-follow-tags", "--no-signed", *leases)
-        self._raise_if_failed(
-            "push to", await self.repo.git.run("push", *options, "--", self.url, *specs)
-        )
+        self._check("push to", await self.repo.git.run("push", *options, "--", self.url, *specs))
 
     async def tip(self, ref: str) -> str | None:
         ran = await self.repo.git.run("ls-remote", "--", self.url, ref)
-        self._raise_if_failed("read", ran)
+        self._check("read", ran)
         return ran.stdout.decode().partition("\t")[0] or None
 
     async def _fetch(self, specs: Iterable[str], *options: str) -> None:
@@ -94,16 +92,14 @@ class Remote:
             await anyio.sleep(delay)
             if (ran := await self.repo.git.run(*command, stdin=lines)).ok:
                 return
-        self._raise_if_failed("fetch from", ran)
+        self._check("fetch from", ran)
 
-    def _raise_if_failed(self, verb: str, ran: Completed) -> None:
+    def _check(self, verb: str, ran: Completed) -> None:
         if ran.ok:
             return
         lines = ran.stderr.decode(errors="replace").splitlines()
-        relevant = (
-            line for line in lines if not line.startswith(("To ", "hint:", "error: failed"))
-        )
-        detail = one_line(" ".join(" ".join(relevant).split()), 600) or ran.ending
+        useful = (line for line in lines if not line.startswith(("To ", "hint:", "error: failed")))
+        detail = one_line(" ".join(" ".join(useful).split()), 600) or ran.ending
         hint = (
             "Every machine must be able to fetch and push there without being asked for "
             "a password, to braidwork/* branches and to refs/braidwork*."

@@ -14,7 +14,7 @@ from braidwork.workspaces.environment import child_environment
 from braidwork.workspaces.git import VARIABLES, Git, GitError, is_object_id, readable
 
 OLDEST_GIT = (2, 39)
-FALLBACK_IDENTITY = {"NAME": "braidwork", "EMAIL": "braidwork@localhost"}
+ANONYMOUS = {"NAME": "braidwork", "EMAIL": "braidwork@localhost"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Repository:
     @property
     def anonymous(self) -> bool:
         """Whether the user has no git identity configured."""
-        return self.git.env.get("GIT_COMMITTER_EMAIL") == FALLBACK_IDENTITY["EMAIL"]
+        return self.git.env.get("GIT_COMMITTER_EMAIL") == ANONYMOUS["EMAIL"]
 
     async def resolve(self, revision: str) -> str | None:
         """Resolve a revision to a commit id, or return None."""
@@ -126,12 +126,10 @@ class Repository:
         """Create a commit as the user. Runs never sign, as signing may ask for a passphrase."""
         flags = [word for parent in parents for word in ("-p", parent)]
         flags.append("--gpg-sign" if sign else "--no-gpg-sign")
-        commit_id = await self.git(
-            "commit-tree", *flags, tree, stdin=utf8(message).replace(b"\0", b"")
-        )
+        new = await self.git("commit-tree", *flags, tree, stdin=utf8(message).replace(b"\0", b""))
         if is_object_id(tree):
-            self._trees[commit_id] = tree
-        return commit_id
+            self._trees[new] = tree
+        return new
 
     async def move(self, ref: str, *, old: str | None, new: str) -> None:
         """Move a ref from `old` to `new`, or fail if it has moved. With no `old`, create it."""
@@ -195,9 +193,7 @@ class Repository:
 async def with_identity(git: Git) -> Git:
     for role in ("AUTHOR", "COMMITTER"):
         if not await git.maybe("var", f"GIT_{role}_IDENT"):
-            git = git.with_env(
-                **{f"GIT_{role}_{key}": value for key, value in FALLBACK_IDENTITY.items()}
-            )
+            git = git.with_env(**{f"GIT_{role}_{key}": text for key, text in ANONYMOUS.items()})
     return git
 
 

@@ -51,9 +51,8 @@ class RunWorkspace:
         self, task: str, base: str, start: str | None = None
     ) -> AbstractAsyncContextManager[Slot]:
         """Lease a worktree whose files are saved to the task's ref on exit, even if cancelled."""
-        return self.pool.lease(
-            base, save_to=self.names.save_target(task, base), start=start, task=task
-        )
+        target = self.names.save_target(task, base)
+        return self.pool.lease(base, save_to=target, start=start, task=task)
 
 
 async def ensure_room_for_branches(repo: Repository) -> None:

@@ -36,28 +36,24 @@ async def snapshot(
     private: Collection[str] = (),
     *,
     keep_index: bool = False,
-    user_worktree: bool = False,
+    is_users: bool = False,
     known_gitlinks: Sequence[str] | None = None,
 ) -> str:
     """Write a tree of all unignored files, except `private` paths that `base` does not track.
 
     A private path that ends in a slash covers everything below it. `keep_index` replaces the
     worktree's index with one that matches the snapshot. Flags such as `--assume-unchanged` are
-    honoured only with `user_worktree`; otherwise the changes they hide are included. If the index
+    honoured only with `is_users`; otherwise the changes they hide are included. If the index
     is known to match `base`, pass `known_gitlinks` to save two reads of it.
     """
     with _copy_of(own_index, git) as (scratch, index):
         try:
             changes = await _update(
-                scratch,
-                base,
-                rebuild=not index.exists(),
-                user_worktree=user_worktree,
-                links=known_gitlinks,
+                scratch, base, rebuild=not index.exists(), is_users=is_users, links=known_gitlinks
             )
         except GitError:  # the worker damaged its index
             index.unlink(missing_ok=True)
-            changes = await _update(scratch, base, rebuild=True, user_worktree=user_worktree)
+            changes = await _update(scratch, base, rebuild=True, is_users=is_users)
 
         if unwanted := [one.path for one in changes if _wrongly_staged(one, git, private)]:
             remove = ("update-index", "-z", "--force-remove", "--stdin")
@@ -77,7 +73,7 @@ async def tracked_files(git: Git, base: str, index: Path) -> str | None:
     with _copy_of(index, git) as (scratch, _):
         if (await scratch.run("diff-files", "--quiet", "--ignore-submodules")).ok:
             return None
-        await _update(scratch, base, rebuild=False, user_worktree=False)
+        await _update(scratch, base, rebuild=False, is_users=False)
         return await scratch("write-tree")
 
 
@@ -90,7 +86,7 @@ def _copy_of(index: Path | None, git: Git) -> Iterator[tuple[Git, Path]]:
 
 
 async def _update(
-    git: Git, base: str, *, rebuild: bool, user_worktree: bool, links: Sequence[str] | None = None
+    git: Git, base: str, *, rebuild: bool, is_users: bool, links: Sequence[str] | None = None
 ) -> list[Change]:
     """Stage all changes to tracked files, and return how the index then differs from `base`."""
     if rebuild:
@@ -99,10 +95,10 @@ async def _update(
     if links is None:
         entries = await _special_entries(git)
         links = [entry.path for entry in entries if entry.mode == GITLINK]
-        if not user_worktree:
+        if not is_users:
             await _unhide(git, entries)
         by_worker = await staged(git, base)
-    if not user_worktree:  # a sandboxed worker's blobs are in its own store, so re-read them
+    if not is_users:  # a sandboxed worker's blobs are in its own store, so re-read them
         await set_entries(git, {one.path: one.new for one in by_worker if one.new.is_blob})
     # Exclude submodules: `add` would run git in them, with config the worker may have written.
     await git("add", "--update", "--", *(f":(exclude,literal){path}" for path in links))

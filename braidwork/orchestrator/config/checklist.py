@@ -31,9 +31,7 @@ NEED = re.compile(
 )
 NO_NEEDS = re.compile(r"(?i)(none|nothing|n/a|no)\b(?!\.?\s*\d)|[-\u2013\u2014]*$")
 BETWEEN_NEEDS = re.compile(r"[,;&+/]|\band\b|(?<=\d)\s+(?=#?T?\d|(?i:task)\s*\d)")
-AMBIGUOUS_JOIN = re.compile(
-    r"(?i)\s*(?:or|then|plus|through|thru|\.\.+|-+>|\u2192)\s*(?:task\s*)?#?T?\d"
-)
+ODD_JOIN = re.compile(r"(?i)\s*(?:or|then|plus|through|thru|\.\.+|-+>|\u2192)\s*(?:task\s*)?#?T?\d")
 REASON = re.compile(r"\s[-\u2013\u2014]+\s+(?!\d)([^:)]*)|(?<!\bNo)\.\s|\)")
 ANOTHER_NEED = re.compile(rf"(?:[,;&]|\band)\s*(?i:tasks?\s*)?#?{ID}\s*(?:$|[-\u2013\u2014,;:])")
 
@@ -182,18 +180,16 @@ def _references(value: str, ids: Sequence[str], place: str) -> Iterator[str]:
     if reason and ANOTHER_NEED.search(reason[0] or ""):  # as in "1 - schema, 2 - API"
         raise UserError(f"{place}: cannot tell the needs from their reasons.", hint=hint)
     for piece in filter(None, map(str.strip, BETWEEN_NEEDS.split(value))):
-        if not (need := NEED.match(piece)) or AMBIGUOUS_JOIN.match(piece, need.end()):
+        if not (need := NEED.match(piece)) or ODD_JOIN.match(piece, need.end()):
             raise UserError(f"{place}: cannot tell which task {piece!r} means.", hint=hint)
-        first, last = (
-            _matching_id(name, ids) for name in (need["first"], need["last"] or need["first"])
-        )
+        first, last = (_to_id(name, ids) for name in (need["first"], need["last"] or need["first"]))
         if first in ids and last in ids[ids.index(first) :]:
             yield from ids[ids.index(first) : ids.index(last) + 1]
         else:
             yield from (first, last)
 
 
-def _matching_id(name: str, ids: Collection[str]) -> str:
+def _to_id(name: str, ids: Collection[str]) -> str:
     """Match a reference to an id, treating "3" and "T3" as the same."""
     return next((id for id in (name, name.removeprefix("T"), f"T{name}") if id in ids), name)
 

@@ -98,11 +98,9 @@ def read_document(path: Path) -> Any:
             if any(sign in text for sign in signs)
         )
         cause = f"{path} is not valid {format}: {brief(str(error))}."
-        has_extras = format == "JSON" and NOT_IN_JSON.search(text)
-        default = (
-            "JSON allows no comments and no trailing commas." if has_extras else "Fix the syntax."
-        )
-        raise UserError(cause, hint=next(hints, default)) from None
+        relaxed = format == "JSON" and NOT_IN_JSON.search(text)
+        hint = "JSON allows no comments and no trailing commas." if relaxed else "Fix the syntax."
+        raise UserError(cause, hint=next(hints, hint)) from None
 
 
 def _reject_duplicate_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:

@@ -113,22 +113,18 @@ def _is_split_again(command: SimpleCommand, script: Script) -> bool:
     return _program(command) in _RECIPE_RUNNERS or (_program(command) == "echo" and has_xargs)
 
 
-def _may_be_evaluated(
-    command: SimpleCommand, word: str, all_commands: Sequence[SimpleCommand]
-) -> bool:
+def _may_be_evaluated(command: SimpleCommand, word: str, peers: Sequence[SimpleCommand]) -> bool:
     """Check whether names could reach a shell as code, via a variable, pipe or substitution."""
     argv = without_prefixes(command.argv)
-    scripts = [one for other in all_commands for one in scripts_run_by(other)]
+    scripts = [one for other in peers for one in scripts_run_by(other)]
     if any(_MARK in one for one in command.substitutions) and scripts_run_by(command):
         return True
     if _program(command) in _RECIPE_RUNNERS and "=" in word:
         return True
     # In `sh -c 'wc "$1"'` the variable is expanded after the script is parsed, which is safe.
-    pieces = (piece for other in all_commands for one in other.every_word for piece in one)
-    single_quoted = {
-        piece.text for piece in pieces if piece.quoting == "single" and "{}" not in piece.text
-    }
-    expanded = [one for one in scripts if one not in single_quoted]
+    pieces = (piece for other in peers for one in other.every_word for piece in one)
+    inert = {piece.text for piece in pieces if piece.quoting == "single" and "{}" not in piece.text}
+    expanded = [one for one in scripts if one not in inert]
     if word in argv and argv[0] not in _TEXT_FORWARDERS:
         return any(one and _ARGUMENTS.search(one) for one in expanded)
     return any(one is None or _VARIABLES.search(one) for one in expanded)

@@ -144,10 +144,8 @@ def ensure_sound(
     """Raise UserError unless the tasks can run. `earlier` has the needs of the run's others."""
     needs: dict[str, Collection[str]] = {}
     for task in tasks:
-        if problem := ref_name_problem(task.id):
-            cause = (
-                f"task {brief(repr(task.id))}: its id must be a valid git ref name, but {problem}"
-            )
+        if why := ref_name_problem(task.id):
+            cause = f"task {brief(repr(task.id))}: its id must be a valid git ref name, but {why}"
             raise UserError(f"{source}: {cause}.", hint="Use letters, digits, '-' and '_'.")
         ensure_runnable(task, f"{source}: task {task.id!r}")
         if task.id in needs:

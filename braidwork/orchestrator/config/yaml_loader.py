@@ -53,8 +53,7 @@ def _ensure_bounded(text: str) -> None:
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
             unfinished.append((event.anchor, Counter(values=1)))
-            # An alias inside it would be infinite.
-            anchors[event.anchor] = MAX_REPEATED + MAX_REPEATED
+            anchors[event.anchor] = MAX_REPEATED + MAX_REPEATED  # a self-reference is infinite
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, size = unfinished.pop()
             anchors[anchor] = size

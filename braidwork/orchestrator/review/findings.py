@@ -150,10 +150,9 @@ def _flaky_checks(checks: Sequence[Check], report: Report) -> Iterator[Concern]:
 def _reverted_files(report: Report, changed: Collection[str]) -> Iterator[Concern]:
     """Find files whose changes cancel out, as when a task resets its worktree to main."""
     authors = defaultdict[str, list[str]](list)
-    for task in report.tasks:
-        if task.status == "merged":
-            for path in task.files:
-                authors[path].append(task.id)
+    for task in (task for task in report.tasks if task.status == "merged"):
+        for path in task.files:
+            authors[path].append(task.id)
     for path, ids in authors.items():
         if len(ids) > 1 and path not in changed:
             text = f"The changes of {few(ids)} cancel out: the file is as it was before the run."

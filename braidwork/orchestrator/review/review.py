@@ -81,9 +81,7 @@ async def review_of(run: StoredRun, *, in_full: Collection[str] | None = None) -
         require_task(state, id)
     changes = await _changes(run, report)
     # Redacting a password such as "postgres" would hide that word throughout the code.
-    known = [
-        value for value in run.redactor.known if not value.isalpha() or len(value) > LONGEST_WORD
-    ]
+    known = [one for one in run.redactor.known if not one.isalpha() or len(one) > LONGEST_WORD]
     checks, changed = run.journal.checks(), set(await run.repo.changed(report.base, report.head))
     attention = concerns(report, changes, _commands(run, state), known, checks, changed)
     hunks = (hunk for files in changes.values() for patch in files for hunk in patch.hunks)

@@ -65,21 +65,18 @@ async def _redo_merges(
 
 def _hunks(marked: str, resolved: str | None) -> Iterator[ConflictHunk]:
     parts = _MARKED.split(marked)
-    clean_parts = [_lines(text) for text in parts[::3]]
-    if len(clean_parts) == 1:
+    clean = [_lines(text) for text in parts[::3]]
+    if len(clean) == 1:
         return
-    resolutions = iter(_resolutions(clean_parts, _lines(resolved)) if resolved is not None else ())
+    resolutions = iter(_resolutions(clean, _lines(resolved)) if resolved is not None else ())
     for number, (ours, theirs) in enumerate(zip(parts[1::3], parts[2::3], strict=True)):
-        before, after = (
-            clean_parts[number][-CONTEXT_LINES:],
-            clean_parts[number + 1][:CONTEXT_LINES],
-        )
+        before, after = clean[number][-CONTEXT_LINES:], clean[number + 1][:CONTEXT_LINES]
         yield ConflictHunk("".join(before), ours, theirs, next(resolutions, None), "".join(after))
 
 
-def _resolutions(clean_parts: Sequence[list[str]], resolved: list[str]) -> Iterator[str]:
+def _resolutions(clean: Sequence[list[str]], resolved: list[str]) -> Iterator[str]:
     """Yield the resolved file's text for each gap between the parts that were not in conflict."""
-    outline = [line for part in clean_parts for line in (_GAP, *part)][1:]
+    outline = [line for part in clean for line in (_GAP, *part)][1:]
     for _, start, end, first, last in SequenceMatcher(None, outline, resolved).get_opcodes():
         yield from ["".join(resolved[first:last])] * outline[start:end].count(_GAP)
 

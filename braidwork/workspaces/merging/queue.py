@@ -144,9 +144,7 @@ class MergeQueue:
         onto = self.head
         for candidate in waiting:
             async with self._merge_lock:
-                step = self._steps.get((candidate, onto)) or await self._merge_candidate(
-                    candidate, onto
-                )
+                step = self._steps.get((candidate, onto)) or await self._merge(candidate, onto)
                 if isinstance(step, _Step):
                     self._steps[candidate, onto] = step
                     stack.append(step)
@@ -203,27 +201,26 @@ class MergeQueue:
             self._landed[trailer_value(step.candidate.id)] = step.commit
             report(Landing(step.candidate.id, "merged", step.commit, conflicts=step.conflicts))
 
-    async def _merge_candidate(self, candidate: Candidate, onto: str) -> _Step | Landing:
+    async def _merge(self, candidate: Candidate, onto: str) -> _Step | Landing:
         repo, id = self._repo, candidate.id
         combined = await self._combine(onto, candidate)
-        rejected = Landing(id, "conflict", conflicts=combined.conflicts)
+        failed = Landing(id, "conflict", conflicts=combined.conflicts)
         if paths := combined.unresolved:
             if candidate.own_history and await blame.was_squashed(repo, candidate.commit, onto):
                 return Landing(id, "empty")
             others = await self._conflicting_tasks(candidate, paths)
             who = ", ".join(others) or "the branch"
-            return replace(
-                rejected, against=others, reason=f"It conflicts with {who} in {few(paths)}."
-            )
+            reason = f"It conflicts with {who} in {few(paths)}."
+            return replace(failed, against=others, reason=reason)
         tree = combined.tree
         if paths := await files_with_new_markers(repo, onto, tree):
-            return replace(rejected, reason=f"It leaves conflict markers in {few(paths)}.")
+            return replace(failed, reason=f"It leaves conflict markers in {few(paths)}.")
         if lock_files := sorted({*combined.lock_files, *candidate.lock_files}):
             try:
                 tree = await relock(self._pool, onto, tree, lock_files)
             except LockFailed as error:
                 reason = f"Its lock file conflicts, and could not be made again: {few(lock_files)}."
-                return replace(rejected, reason=reason, output=str(error), repairable=False)
+                return replace(failed, reason=reason, output=str(error), repairable=False)
 
         commit = onto
         if tree != await repo.tree_of(onto):

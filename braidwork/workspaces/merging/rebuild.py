@@ -46,9 +46,7 @@ class Rebuilder:
             )
             problem = f"{subject!r} does not apply {where}"
             hint = f"Leave that task out, or pick it by hand: `git cherry-pick {commit[:12]}`."
-            tree = await self._merge_or_raise(
-                *await sides(repo, first, commit, onto=tip), problem, hint
-            )
+            tree = await self._merge(*await sides(repo, first, commit, onto=tip), problem, hint)
             author = repo.git.with_env(
                 GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_AUTHOR_DATE=date
             )
@@ -62,12 +60,12 @@ class Rebuilder:
             return tip
         problem = "The run conflicts with what was committed since it started"
         hint = f"Merge it by hand: `git merge {tip[:12]}`."
-        tree = await self._merge_or_raise(target, tip, problem, hint)
+        tree = await self._merge(target, tip, problem, hint)
         if tree == await repo.tree_of(target):
             return target
         return await self._commit(repo, tree, [target] if squash else [target, tip], message)
 
-    async def _merge_or_raise(self, ours: str, theirs: str, problem: str, hint: str) -> str:
+    async def _merge(self, ours: str, theirs: str, problem: str, hint: str) -> str:
         combined = await combine(self.pool.repo, ours, theirs, checked=self.checked)
         if combined.unresolved:
             raise FatalError(

@@ -53,7 +53,7 @@ class PythonEnv:
             (thin / "!borrow.pth").write_bytes(os.fsencode(site) + b"\n")
             to_the_end = f"import sys; sys.path.sort(key=lambda path: path == {str(site)!a})\n"
             (thin / "~borrow.pth").write_text(to_the_end)
-            for link in _editable_files(site):
+            for link in _editables(site):
                 (thin / link.name).write_bytes(_rewrite_paths(link.read_bytes(), moves))
         shutil.copy(self.path / "pyvenv.cfg", target)
         (target / "bin").mkdir()
@@ -67,11 +67,7 @@ class PythonEnv:
 
     def _has_editable_install(self) -> bool:
         moves = {self.checkout: Path("/"), self.path: self.path}
-        texts = (
-            link.read_bytes()
-            for site in _site_packages(self.path)
-            for link in _editable_files(site)
-        )
+        texts = (one.read_bytes() for lib in _site_packages(self.path) for one in _editables(lib))
         return any(_rewrite_paths(text, moves) != text for text in texts)
 
 
@@ -92,11 +88,9 @@ def activated(env: Mapping[str, str], checkout: Path, slot: Path, thin: Path) ->
     slot_venvs = (slot / name for name in USUAL_NAMES)
     venv = next((place for place in (*slot_venvs, thin) if (place / "pyvenv.cfg").exists()), None)
     if venv:
-        user_venvs = [checkout / name for name in USUAL_NAMES] + [
-            Path(env.get("VIRTUAL_ENV", thin))
-        ]
+        outer = [checkout / name for name in USUAL_NAMES] + [Path(env.get("VIRTUAL_ENV", thin))]
         path = env.get("PATH", os.defpath).split(os.pathsep)
-        others = [entry for entry in path if Path(entry).parent not in user_venvs]
+        others = [entry for entry in path if Path(entry).parent not in outer]
         result |= {"VIRTUAL_ENV": str(venv), "PATH": os.pathsep.join([str(venv / "bin"), *others])}
         result.pop("UV_PROJECT_ENVIRONMENT", None)
     return result
@@ -106,7 +100,7 @@ def _site_packages(venv: Path) -> list[Path]:
     return sorted(venv.glob("lib/*/site-packages")) if (venv / "pyvenv.cfg").is_file() else []
 
 
-def _editable_files(site: Path) -> list[Path]:
+def _editables(site: Path) -> list[Path]:
     """List the files that build tools use to implement editable installs."""
     return [*site.glob("*.pth"), *site.glob("_*editable*.py")]
 

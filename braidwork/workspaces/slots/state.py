@@ -22,14 +22,8 @@ A bare slot has only tracked files: setup does not run there, and nothing is cop
 Stamp = tuple[int, str]
 """A file's ctime, and a digest of its content."""
 
-IN_PROGRESS_FILES = (
-    "index.lock",
-    "HEAD.lock",
-    "rebase-merge",
-    "rebase-apply",
-    "sequencer",
-    "BISECT_LOG",
-)
+STATE_FILE = "record.json"
+UNFINISHED = ("index.lock", "HEAD.lock", "rebase-merge", "rebase-apply", "sequencer", "BISECT_LOG")
 """Files that an interrupted or unfinished git operation leaves in a worktree's admin folder."""
 
 
@@ -99,9 +93,7 @@ class SlotFiles:
     def load(self, common_dir: Path) -> SlotState | None:
         """Read the state file. Raises ValueError if it is damaged or is another repository's."""
         try:
-            state = SlotState.model_validate(
-                json.loads((self.state_dir / "record.json").read_bytes())
-            )
+            state = SlotState.model_validate(json.loads((self.state_dir / STATE_FILE).read_bytes()))
         except FileNotFoundError:
             return None
         if state.admin and state.admin.parent.parent != common_dir:
@@ -113,7 +105,7 @@ class SlotFiles:
     def store(self, state: SlotState) -> None:
         # Use the json module, because pydantic rejects file names that are not UTF-8.
         text = json.dumps(state.model_dump(), default=_to_json)
-        write_atomically(self.state_dir / "record.json", text.encode())
+        write_atomically(self.state_dir / STATE_FILE, text.encode())
 
     def owns(self, admin: Path | None) -> bool:
         """Check that an admin folder is still this slot's: git reuses its name after a prune."""
@@ -122,7 +114,7 @@ class SlotFiles:
     def is_reusable(self, state: SlotState) -> bool:
         if not (state.reusable and state.admin and self.owns(state.admin)):
             return False
-        return not any((state.admin / name).exists() for name in IN_PROGRESS_FILES)
+        return not any((state.admin / name).exists() for name in UNFINISHED)
 
 
 def slots_of(common_dir: Path, pool: Path, project: str) -> list[SlotFiles]:
@@ -131,7 +123,7 @@ def slots_of(common_dir: Path, pool: Path, project: str) -> list[SlotFiles]:
     for root in filter(None, map(_worktree_of, common_dir.glob("worktrees/*"))):
         if root.parent.name.isdecimal() and root.parent.parent != pool:
             files = SlotFiles.numbered(root.parent.parent, int(root.parent.name), root.name)
-            if (files.state_dir / "record.json").exists():
+            if (files.state_dir / STATE_FILE).exists():
                 found.append(files)
     return sorted(found, key=lambda files: files.state_dir)
 

@@ -1,8 +1,7 @@
 """Checks out a slot's submodules from the repositories that the user already has.
 
 Nothing is fetched, and the user's config is not changed. In each submodule, the worker's git gets a
-small repository that borrows the user's objects. Our own git uses the user's repository, so it
-never reads config that a worker wrote.
+small repository that borrows the user's objects. Our git uses the user's, not a worker's config.
 """
 
 import hashlib
@@ -35,12 +34,10 @@ class Superproject:
 async def submodules_of(repo: Repository, tree: str) -> list[Submodule]:
     """List the submodules of a commit or tree, with parents before nested ones."""
 
-    async def find_in(
-        git: Git, tree: str, prefix: str, git_dirs: Sequence[Path]
-    ) -> list[Submodule]:
+    async def find_in(git: Git, tree: str, prefix: str, dirs: Sequence[Path]) -> list[Submodule]:
         names, found = await _names_by_path(git, tree), []
         for path, commit in (await _gitlinks(git, tree)).items() if names else ():
-            places = [one / "modules" / names.get(path, path) for one in git_dirs]
+            places = [one / "modules" / names.get(path, path) for one in dirs]
             for place in (*places, repo.root / prefix / path / ".git"):
                 inner = replace(git, git_dir=place)
                 if place.is_dir() and (await inner.run("cat-file", "-e", commit)).ok:
@@ -61,10 +58,8 @@ async def fill(parent: Superproject, tree: str, *, discard_edits: bool = False) 
     previous = {(one.path, one.commit, one.source): one for one in parent.state.submodules}
     parent.state.submodules = []
     for wanted in await submodules_of(parent.repo, tree):
-        old, folder = (
-            previous.get((wanted.path, wanted.commit, wanted.source)),
-            parent.files.root / wanted.path,
-        )
+        old = previous.get((wanted.path, wanted.commit, wanted.source))
+        folder = parent.files.root / wanted.path
         parent.state.submodules.append(old or wanted)
         if wanted.source and (discard_edits or not old):
             await _check_out(parent, wanted, wanted.source)
@@ -89,8 +84,7 @@ async def record_fetched(parent: Superproject) -> None:
 async def archive_changes(parent: Superproject, tree: str, archive: str) -> tuple[str, list[str]]:
     """Archive a worker's changes inside submodules, which the task's commit cannot contain.
 
-    Returns the tree without gitlinks to commits that exist only in the slot, and one sentence per
-    change that says where it was saved.
+    Returns the tree without gitlinks to slot-only commits, and a note on where each change is.
     """
     if not parent.state.submodules:
         return tree, []
@@ -116,16 +110,14 @@ def paths_under(folder: str, paths: Collection[str]) -> list[str]:
 
 async def _keep_changes(parent: Superproject, module: Submodule, archive: str) -> str | None:
     git = git_in(parent, module)
-    module_repo = Repository(git.work_tree, git.git_dir, git)
+    repo = Repository(git.work_tree, git.git_dir, git)
     files = await _snapshot(parent, module)
     before = module.commit if module.source else module.fetched or await _empty_tree(git)
-    if files == await module_repo.tree_of(before):
+    if files == await repo.tree_of(before):
         return None
-    module_repo = replace(module_repo, git=await with_identity(git))
-    work = await module_repo.commit(
-        files, [before] if module.source else [], f"Work kept for {archive}"
-    )
-    ref = await module_repo.archive(archive, work)
+    repo = replace(repo, git=await with_identity(git))
+    work = await repo.commit(files, [before] if module.source else [], f"Work kept for {archive}")
+    ref = await repo.archive(archive, work)
     return (
         f"It changed files inside the submodule {readable(module.path)}, which cannot be merged "
         f"from here. They are kept at {ref} in {readable(str(git.git_dir))}."

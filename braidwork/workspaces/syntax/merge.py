@@ -55,15 +55,8 @@ def _merge_child(row: Versions, statements: bool) -> Child:
         return row.either
     origin = base.node if base else _common_part(ours.node, theirs.node)
     node = merge_nodes(origin, ours.node, theirs.node, statements=statements)
-    trailing_comment = pick(
-        base.trailing_comment if base else b"", ours.trailing_comment, theirs.trailing_comment
-    )
-    return replace(
-        ours,
-        node=node,
-        trailing_comment=trailing_comment,
-        separator=ours.separator or theirs.separator,
-    )
+    comment = pick(base.comment if base else b"", ours.comment, theirs.comment)
+    return replace(ours, node=node, comment=comment, separator=ours.separator or theirs.separator)
 
 
 def _common_part(ours: Node, theirs: Node) -> Node:
@@ -74,7 +67,7 @@ def _common_part(ours: Node, theirs: Node) -> Node:
         raise CannotMerge("both sides added different things at one place")
     our, their = ours.body.children, theirs.body.children
     children = [
-        replace(our[i], node=_common_part(our[i].node, their[j].node), trailing_comment=b"")
+        replace(our[i], node=_common_part(our[i].node, their[j].node), comment=b"")
         for i, j in sorted(pair_children(our, their).items())
     ]
     # Where brackets differ, the side that has them must count as the one that changed.

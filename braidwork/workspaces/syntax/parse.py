@@ -93,14 +93,12 @@ class _Reader:
             gap, text = self.source[position : inner.start], self.source[position : inner.end]
             position = inner.end
             if inner.kind == "comment" and b"\n" not in gap and children:
-                children[-1] = replace(
-                    children[-1], trailing_comment=children[-1].trailing_comment + text
-                )
+                children[-1] = replace(children[-1], comment=children[-1].comment + text)
             elif inner.kind == "comment" and b"\n" not in gap and opening:
                 opening += text
             elif separated and inner.kind in (",", ";"):
                 last = children[-1] if children else None
-                if not last or last.separator or last.trailing_comment or last.role is Role.COMMENT:
+                if not last or last.separator or last.comment or last.role is Role.COMMENT:
                     raise CannotMerge("a separator stands apart from what it follows")
                 children[-1] = replace(last, separator=text)
             else:

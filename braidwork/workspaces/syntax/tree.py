@@ -63,7 +63,8 @@ class Child:
     gap: bytes
     node: Node
     separator: bytes = b""
-    trailing_comment: bytes = b""
+    comment: bytes = b""
+    """The comment at the end of its line."""
 
     @property
     def role(self) -> Role:
@@ -75,10 +76,10 @@ class Child:
 
     @property
     def content(self) -> bytes:
-        return self.node.text + self.trailing_comment
+        return self.node.text + self.comment
 
     def __bytes__(self) -> bytes:
-        return self.gap + self.node.text + self.separator + self.trailing_comment
+        return self.gap + self.node.text + self.separator + self.comment
 
 
 @dataclass(frozen=True)

@@ -88,13 +88,11 @@ def _table(tree_rows: Sequence[Row | str], now: float, width: int) -> Iterator[T
             yield line((row, "dim"))
             continue
         running = row.status == "running"
+        weight = "bold" if running else ""
         style = "dim" if row.status == "pending" else STYLES[row.status]
         mark = SPINNER[int(now * 8) % len(SPINNER)] if running else MARKS.get(row.status, "✗")
-        name = line(
-            (row.connector, "dim"), (mark, style), " ", (row.name, "bold" if running else "")
-        )
-        quiet = row.status in ("pending", "merged", "done", "queued")
-        doing = (row.doing, "dim" if quiet else "")
+        name = line((row.connector, "dim"), (mark, style), " ", (row.name, weight))
+        doing = (row.doing, "dim" if row.status in ("pending", "merged", "done", "queued") else "")
         status = line((f" {row.status}".ljust(states + 1), style), doing)
         yield _fit(_fit(name, names) + status, rest) + line(_figures(row) if heading else "")
 
