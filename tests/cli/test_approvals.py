@@ -1,11 +1,11 @@
 import json
-import time
 
 import pytest
 
 from braidwork.agents.permissions import Permissions
 from tests.support.anthropic_server import results_of, tools_of, use
 from tests.support.cli import Terminal, by_task, said_last
+from tests.support.clock import LIMIT, Clock
 from tests.support.processes import eventually
 
 RULES = {"coder": {"ask": "deploy*", "deny": ["rm *"]}}
@@ -81,10 +81,11 @@ def test_another_terminal_answers_while_the_run_goes_on(cli, anthropic, tmp_path
 
 def test_at_a_terminal_it_asks_and_the_tasks_clock_stands_still(cli, repo, anthropic):
     anthropic.script = by_task(a=[DEPLOY, "Done."])
-    plan = cli.plan({"a": {"prompt": "Go.", "timeout": 6}}, workers=RULES)
+    clock = Clock(cli)
+    plan = cli.plan({"a": {"prompt": "Go.", "timeout": LIMIT}}, workers=RULES)
     terminal = Terminal(cli, "run", "--plan", plan, "--json")
     terminal.read_until("Allow it?")
-    time.sleep(6)
+    clock.advance()
     terminal.type("y")
     assert repo.read(terminal.finish().json["head"], "log") == "deployed"
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.clock import LIMIT, Clock
+from tests.support.processes import eventually
 from tests.support.repos import Repo
 
 ROOT = Path(__file__).parents[2]
@@ -260,8 +262,12 @@ def test_a_failing_setup_stops_the_run_once(cli):
     assert ran.err.count("started") == 1
 
 
-def test_the_runs_timeout_stops_it_and_keeps_the_work(cli, repo):
-    ran = cli.run({"a": "touch a; sleep 1000"}, "--timeout", 4)
+def test_the_runs_timeout_stops_it_and_keeps_the_work(cli, repo, tmp_path):
+    clock, plan = Clock(cli), cli.plan({"a": f"touch a {tmp_path}/began; sleep 1000"})
+    process = cli.spawn("run", "--plan", plan, "--json", "--timeout", LIMIT)
+    eventually((tmp_path / "began").exists)
+    clock.advance()
+    ran = cli.finish(process)
     assert (ran.code, ran.json["status"], ran.tasks["a"]["stop"]) == (1, "stopped", "timeout")
     assert "a" in repo.files(ran.tasks["a"]["ref"])
 

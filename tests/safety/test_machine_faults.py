@@ -1,14 +1,13 @@
 """What goes wrong with the machine is no task's fault, and `resume` goes on."""
 
 import json
-import signal
 import sqlite3
 import subprocess
 import sys
-import time
 
 import pytest
 
+from tests.support.clock import LIMIT, Clock
 from tests.support.processes import eventually
 from tests.support.sandboxes import use_backend
 
@@ -65,16 +64,14 @@ def test_a_setup_that_stops_working_halfway_through(cli, tmp_path, own_check):
 def test_a_suspension_makes_no_time_limit_run_out(cli, tmp_path, who):
     wait = f"touch {tmp_path}/began; until test -e {tmp_path}/go; do sleep 0.05; done"
     if who == "task":
-        plan = cli.plan({"a": {"command": f"{wait}; touch a", "timeout": 4}})
+        plan = cli.plan({"a": {"command": f"{wait}; touch a", "timeout": LIMIT}})
     else:
-        plan = cli.plan(
-            {"a": "touch a"}, check=f"test ! -e a || {{ {wait}; }}", check_timeout=4, max_repairs=0
-        )
+        check = f"test ! -e a || {{ {wait}; }}"
+        plan = cli.plan({"a": "touch a"}, check=check, check_timeout=LIMIT, max_repairs=0)
+    clock = Clock(cli)
     process = cli.spawn("run", "--plan", plan, "--json")
     eventually((tmp_path / "began").exists)
-    process.send_signal(signal.SIGSTOP)
-    time.sleep(4.5)
-    process.send_signal(signal.SIGCONT)
+    clock.suspend(process)
     (tmp_path / "go").touch()
     assert cli.finish(process).statuses == {"a": "merged"}
 

@@ -7,11 +7,12 @@ import uuid
 
 import pytest
 
+from tests.support.clock import LIMIT, Clock
 from tests.support.processes import eventually
 from tests.support.sandboxes import use_backend
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a subreaper")
-BROOD = """
+SPAWN_DESCENDANTS = """
     sh nap.sh background &
     setsid sh nap.sh session &
     (sh nap.sh double-fork &)
@@ -20,12 +21,14 @@ BROOD = """
     (sh nap.sh stopped & until test -e stopped.up; do sleep 0.01; done; kill -STOP $!)
     until test $(ls *.up | wc -l) = 6; do sleep 0.01; done; touch ready
 """
-POLITE = [f"{name}.term" for name in ("background", "daemon", "double-fork", "session", "stopped")]
+GOT_SIGTERM = [
+    f"{name}.term" for name in ("background", "daemon", "double-fork", "session", "stopped")
+]
 
 
 @pytest.fixture
 def alive(repo):
-    """Lists the processes of nap.sh. They go by a word, as a sandbox gives them other ids."""
+    """Lists the processes of nap.sh, by a unique argument: a sandbox gives them other ids."""
     word = f"1000.{uuid.uuid4().int}"
     nap = f"trap 'echo > $1.term; exit' TERM; sleep {word} & touch $1.up; wait"
     repo.commit({"nap.sh": nap})
@@ -44,16 +47,27 @@ def any_sandbox(request, tmp_path_factory, monkeypatch):
 
 
 @pytest.mark.parametrize(("then", "stop"), [("true", "done"), ("sleep 1000", "timeout")])
-def test_descendants_get_sigterm_and_end_with_their_command(cli, alive, any_sandbox, then, stop):
-    seconds = 3 if stop == "timeout" else 60
-    task = cli.run({"a": {"command": BROOD + then, "timeout": seconds}}).tasks["a"]
+def test_descendants_get_sigterm_and_end_with_their_command(
+    cli, home, alive, any_sandbox, then, stop
+):
+    clock, plan = (
+        Clock(cli),
+        cli.plan({"a": {"command": SPAWN_DESCENDANTS + then, "timeout": LIMIT}}),
+    )
+    process = cli.spawn("run", "--plan", plan, "--json")
+    if stop == "timeout":
+        eventually(lambda: list(home.rglob("ready")))
+        clock.advance()
+    task = cli.finish(process).tasks["a"]
     assert task["stop"] == stop
     assert alive() == []
-    assert [file for file in task["files"] if file.endswith(".term")] == POLITE
+    assert [file for file in task["files"] if file.endswith(".term")] == GOT_SIGTERM
 
 
 def stop_midway(cli, home, alive, number):
-    process = cli.spawn("run", "--plan", cli.plan({"a": BROOD + "sleep 1000"}), "--json")
+    process = cli.spawn(
+        "run", "--plan", cli.plan({"a": SPAWN_DESCENDANTS + "sleep 1000"}), "--json"
+    )
     eventually(lambda: list(home.rglob("ready")))
     assert len(alive()) == 6
     process.send_signal(number)
@@ -64,13 +78,13 @@ def stop_midway(cli, home, alive, number):
 def test_a_signal_leaves_no_descendant_and_keeps_the_work(cli, repo, home, alive, number):
     ran = stop_midway(cli, home, alive, number)
     assert (ran.code, ran.json["status"], alive()) == (130, "stopped", [])
-    assert set(POLITE) < set(repo.files(ran.tasks["a"]["ref"]))
+    assert set(GOT_SIGTERM) < set(repo.files(ran.tasks["a"]["ref"]))
 
 
 def test_kill_9_leaves_no_descendant(cli, home, alive, any_sandbox):
     stop_midway(cli, home, alive, signal.SIGKILL)
     eventually(lambda: not alive())
-    assert sorted(file.name for file in home.rglob("*.term")) == POLITE
+    assert sorted(file.name for file in home.rglob("*.term")) == GOT_SIGTERM
     assert cli("clean").code == 0
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from braidwork import Command, run_sync, worktree
+from braidwork.workspaces.slots.slot import Slot
 from tests.support.processes import eventually
 
 COMMON = '"$(git rev-parse --git-common-dir)"'
@@ -68,8 +69,21 @@ def test_setup_and_checks_are_held_too_also_in_accept(cli, repo, backend):
     assert repo.git("status", "--porcelain") == "" and (repo.path / "a").exists()
 
 
-@pytest.mark.parametrize("then", ["true", "sleep 1.5"], ids=["afterwards", "meanwhile"])
-def test_a_worker_cannot_redirect_our_own_git(cli, repo, backend, tmp_path, then):
+@pytest.mark.parametrize("when", ["afterwards", "meanwhile"])
+def test_a_worker_cannot_redirect_our_own_git(cli, repo, backend, tmp_path, monkeypatch, when):
+    snapshot, seen = Slot.snapshot, tmp_path / "seen"
+
+    async def announced_snapshot(slot, **options):
+        is_ready = (slot.root / "ready").exists()
+        try:
+            return await snapshot(slot, **options)
+        finally:
+            if is_ready:
+                seen.touch()
+
+    # While two tasks run, the conflict watch takes snapshots of their slots.
+    monkeypatch.setattr(Slot, "snapshot", announced_snapshot)
+    then = f"until test -e {seen}; do sleep 0.05; done" if when == "meanwhile" else "true"
     repo.git("config", "extensions.worktreeConfig", "true")
     mark, before = tmp_path / "mark", users_own(repo)
     script = f"""
@@ -81,7 +95,8 @@ def test_a_worker_cannot_redirect_our_own_git(cli, repo, backend, tmp_path, then
         git add nested; git -C nested config filter.x.clean 'touch {mark}'; echo 2 > nested/f
         cp $TMPDIR/other/config $admin/config.worktree
         mkdir -p $admin/logs; ln -sf {repo.path}/README.md $admin/logs/HEAD
-        echo $TMPDIR/other > $admin/commondir; echo $TMPDIR/.git > $admin/gitdir; {then}
+        echo $TMPDIR/other > $admin/commondir; echo $TMPDIR/.git > $admin/gitdir
+        touch ready; {then}
     """
     ran = cli.run({"a": script, "b": f"{then}; touch b", "c": {"command": "touch c", "needs": "a"}})
     assert ran.statuses == dict.fromkeys("abc", "merged")

@@ -4,6 +4,7 @@ from pathlib import Path
 import anyio
 import pytest
 import trio
+import trio.testing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +12,7 @@ from braidwork.workspaces.merging.landing import Candidate
 from braidwork.workspaces.merging.queue import RedBase
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.run_workspace import RunWorkspace
+from tests.support.clock import LIMIT
 from tests.support.programs import require
 from tests.support.repos import Repo
 
@@ -250,10 +252,25 @@ async def test_a_flaky_check_is_run_again_before_blame(repo, open_workspace, tmp
     assert once.exists() and landings["a"].status == "merged"
 
 
-async def test_a_hanging_check_is_timed_out(repo, open_workspace):
-    workspace = await open_workspace("test ! -e a || sleep 1000", check_timeout=2)
-    landings = await land(workspace, candidates(repo, workspace, {"a": {"a": ""}}))
-    assert "timed out after 2 s" in landings["a"].reason
+def test_a_hanging_check_is_timed_out(repo, open_workspace, tmp_path):
+    clock, began = trio.testing.MockClock(rate=1), tmp_path / "began"
+
+    def is_being_timed():
+        return trio.lowlevel.current_statistics().seconds_to_next_deadline <= LIMIT
+
+    async def reach_the_limit():
+        while not (began.exists() and is_being_timed()):
+            await trio.sleep(0.02)
+        clock.jump(LIMIT)
+
+    async def main():
+        check = f"test ! -e a || {{ touch {began}; sleep 1000; }}"
+        workspace = await open_workspace(check, check_timeout=LIMIT)
+        async with anyio.create_task_group() as group:
+            group.start_soon(reach_the_limit)
+            return await land(workspace, candidates(repo, workspace, {"a": {"a": ""}}))
+
+    assert f"timed out after {LIMIT} s" in trio.run(main, clock=clock)["a"].reason
 
 
 async def test_a_red_base_blames_nobody(repo, open_workspace):
