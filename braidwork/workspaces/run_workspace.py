@@ -1,4 +1,4 @@
-"""One run's share of a repository: its names, its pool of worktrees, and its queue."""
+"""One run's part of a repository: its refs, its pool of worktrees, and its merge queue."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -50,8 +50,9 @@ class RunWorkspace:
     def slot_for(
         self, task: str, base: str, start: str | None = None
     ) -> AbstractAsyncContextManager[Slot]:
-        """A worktree whose files go to the task's ref on the way out, even if it is cancelled."""
-        return self.pool.lease(base, claim=self.names.claim(task, base), start=start, task=task)
+        """Lease a worktree whose files are saved to the task's ref on exit, even if cancelled."""
+        target = self.names.save_target(task, base)
+        return self.pool.lease(base, save_to=target, start=start, task=task)
 
 
 async def ensure_room_for_branches(repo: Repository) -> None:
