@@ -56,6 +56,8 @@ class Flags:
     """How long a check may take."""
     allow_red_base: bool | None = None
     """Start even though the check fails, because the goal is to fix that."""
+    protect: Annotated[list[str] | None, Parameter(metavar="GLOB", negative=())] = None
+    """Reject a task that changes or deletes an existing file that matches. It can be repeated."""
     setup: Cmd = None
     """Prepares a worktree."""
     jobs: Count = None

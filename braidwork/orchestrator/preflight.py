@@ -165,6 +165,12 @@ async def for_request(
     else:
         launch.registry.ensure_known((), source)
         launch = await _with_proposed_check(launch)
+    for glob in settings.protect:
+        if not await repo.files(header.base, glob):
+            launch = launch.with_warning(
+                f"`protect` has {glob}, which matches no committed file. Write it from the "
+                "repository's root; ** matches any folders."
+            )
     await _ensure_programs_are_committed(launch)
     return launch
 

@@ -1,6 +1,6 @@
 """One run's part of a repository: its refs, its pool of worktrees, and its merge queue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
@@ -36,6 +36,7 @@ class RunWorkspace:
         setup: str | None,
         check_timeout: float = DEFAULT_CHECK_SECONDS,
         allow_red_base: bool = False,
+        protect: Sequence[str] = (),
         sandbox: Sandbox | None = None,
         on_verdict: Callable[[Verdict], None] = lambda verdict: None,
     ) -> "RunWorkspace":
@@ -43,7 +44,7 @@ class RunWorkspace:
         names = RunRefs(run)
         pool = Pool(repo, await Provision.read(repo, setup), run, sandbox)
         checker = Checker(pool, check_timeout, on_verdict)
-        queue = MergeQueue(pool, checker, names, check, allow_red_base)
+        queue = MergeQueue(pool, checker, names, check, allow_red_base, protect)
         await queue.open(base)
         return cls(repo, names, pool, checker, queue)
 

@@ -6,7 +6,7 @@ from braidwork.orchestrator.storage.report import Report
 
 STYLES = {
     **dict.fromkeys(("merged", "done"), "green"),
-    **dict.fromkeys(("failed", "conflict", "check_failed"), "red"),
+    **dict.fromkeys(("failed", "conflict", "check_failed", "rejected"), "red"),
     **dict.fromkeys(("empty", "skipped", "stopped", "partial", "waiting", "pending"), "yellow"),
     **dict.fromkeys(("running", "queued"), "cyan"),
 }

@@ -38,6 +38,8 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
     yield command("check", settings.check, "none, so the branch will be unchecked")
     if settings.setup:
         yield command("setup", settings.setup, "")
+    if settings.protect:
+        yield _field("Protect", ", ".join(settings.protect))
     limits = [plural(settings.jobs, "job"), duration(settings.timeout or 0)]
     needed, usd = launch.requirements, settings.max_budget_usd
     agents = {one.name: one.account for one in needed if isinstance(one, ExternalAgent)}

@@ -44,6 +44,12 @@ def _shell_command(command: str) -> str:
     return command if command.strip() else ""
 
 
+def _glob(glob: str) -> str:
+    if not glob.strip() or glob.startswith("/") or ".." in glob.split("/"):
+        raise ValueError("write a glob from the repository's root, such as tests/**")
+    return glob
+
+
 def _command_line(command: str) -> str:
     split_command(_shell_command(command))
     return command
@@ -55,6 +61,10 @@ ShellCommand = Annotated[str, AfterValidator(_shell_command)]
 Rules = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Paths = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: v.split(os.pathsep) if isinstance(v, str) else v)
+]
+Globs = Annotated[
+    tuple[Annotated[str, AfterValidator(_glob)], ...],
+    BeforeValidator(lambda v: v.split(os.pathsep) if isinstance(v, str) else v),
 ]
 
 
@@ -102,6 +112,8 @@ class Settings(Strict):
     """A faster check that workers are told to run, if `check` is slow."""
     check_timeout: PositiveFloat = DEFAULT_CHECK_SECONDS
     allow_red_base: bool = False
+    protect: Globs = ()
+    """Existing files that no task may change or delete."""
     setup: ShellCommand | None = None
     jobs: Annotated[int, Field(ge=1, le=1024)] = 4
     model: ModelName | None = None

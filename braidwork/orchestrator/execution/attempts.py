@@ -171,7 +171,7 @@ class Attempts:
         begun = AttemptStarted(
             id, head, None, await workspace.repo.resolve(workspace.names.ref(id))
         )
-        brief = prompts.task_brief(self.goal, state, id)
+        brief = prompts.task_brief(self.goal, state, id, workspace.queue.protected)
         if task.repair != "coder":
             worker: Worker = Command() if spec.command else task_worker(self.registry, spec)
             if spec.attempts > 1:

@@ -13,6 +13,10 @@ SUMMARY_TOKENS = 2_000
 NEEDS_TOKENS = 6_000
 RESUMED = "You were interrupted. Your files are as you left them. Go on with your task."
 BESIDE = "Being done by others right now, and not yours to do"
+PROTECTED = (
+    "Your work is rejected if it changes, renames or deletes an existing file that matches one of "
+    "these globs. You may add new files. `git checkout HEAD -- FILE` restores one"
+)
 BY_TIMING = (
     rf"\n\n{BESIDE}:(?:\n- .*)*",
     r"(?s)\ATask [^\n]*, which runs beside yours, .*",
@@ -21,7 +25,7 @@ BY_TIMING = (
 """Patterns for what a worker is told in one run and not in the next, which a replay ignores."""
 
 
-def task_brief(goal: str, state: State, id: str) -> str:
+def task_brief(goal: str, state: State, id: str, protect: Sequence[str] = ()) -> str:
     """The goal, the task, what those it needs reported, and what runs beside it."""
     spec = state.tasks[id].spec
     needs = [_said(state.tasks[need]) for need in dict.fromkeys(spec.needs)]
@@ -32,6 +36,7 @@ def task_brief(goal: str, state: State, id: str) -> str:
         "The goal of the whole run": goal,
         f"Your task ({id})": spec.prompt
         or f"Make the change that this command makes:\n{spec.text}",
+        PROTECTED: "\n".join(f"- {glob}" for glob in protect),
         "Done already, and in your worktree": _fit(needs, NEEDS_TOKENS),
         BESIDE: _fit(beside, 1_000),
     }

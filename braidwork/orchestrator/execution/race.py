@@ -13,6 +13,7 @@ from braidwork.core.worker import Result, Task, Worker
 from braidwork.core.workspace import require_workspace
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.patterns.fork import fork
+from braidwork.workspaces.merging import protect
 from braidwork.workspaces.run_workspace import RunWorkspace
 from braidwork.workspaces.slots.slot import Slot
 
@@ -95,6 +96,8 @@ class _Checked:
     async def _passes(self, slot: Slot) -> bool:
         repo, tree = self.workspace.repo, await slot.snapshot()
         if tree == await repo.tree_of(slot.base):
+            return False
+        if await protect.violation(repo, self.workspace.queue.protected, slot.base, tree):
             return False
         commit = await repo.commit(tree, [slot.base], "An attempt, to be checked")
         for command, owner in ((self.check, None), (self.spec.check, self.spec.id)):

@@ -50,6 +50,7 @@ class Runtime:
             setup=settings.setup,
             check_timeout=settings.check_timeout,
             allow_red_base=settings.allow_red_base,
+            protect=settings.protect,
             sandbox=await Sandbox.choose(run.repo, settings.policy),
             on_verdict=on_verdict,
         )

@@ -43,7 +43,8 @@ def _next_repair(state: State, task: TaskState, landing: Landing) -> NextRepair:
     options = state.options
     if task.repairs >= options.max_repairs or not landing.repairable or task.spec.read_only:
         return "none"
-    may_rerun = task.spec.command and not task.comments  # a rerun would undo what was asked for
+    # A rerun would undo what a comment asked for, and would repeat what was rejected.
+    may_rerun = task.spec.command and not task.comments and landing.status != "rejected"
     if may_rerun and task.repairs == 0:
         return "rerun"
     if options.has_model or not (task.spec.command or task.brought):

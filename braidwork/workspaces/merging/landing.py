@@ -7,7 +7,7 @@ from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.refs import RUN_TRAILER, TASK_TRAILER
 from braidwork.workspaces.repository import Repository
 
-Outcome = Literal["merged", "empty", "conflict", "check_failed", "failed", "stopped"]
+Outcome = Literal["merged", "empty", "conflict", "check_failed", "rejected", "failed", "stopped"]
 """The last two are for work that never reached the queue, or was withdrawn from it."""
 
 

@@ -11,7 +11,7 @@ import anyio
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few
 from braidwork.workspaces.git import GitError
-from braidwork.workspaces.merging import blame
+from braidwork.workspaces.merging import blame, protect
 from braidwork.workspaces.merging.checks import Checker, Verdict
 from braidwork.workspaces.merging.conflicts import Combined, Conflict, combine
 from braidwork.workspaces.merging.landing import Candidate, Landing, landed_on
@@ -45,13 +45,20 @@ class _Batch:
 
 class MergeQueue:
     def __init__(
-        self, pool: Pool, checker: Checker, names: RunRefs, check: str | None, allow_red_base: bool
+        self,
+        pool: Pool,
+        checker: Checker,
+        names: RunRefs,
+        check: str | None,
+        allow_red_base: bool,
+        protected: Sequence[str],
     ) -> None:
         self.head = ""
         self.green = False
         """Whether the check is known to pass on the head."""
         self._pool, self._repo, self._checker, self._refs = pool, pool.repo, checker, names
         self._check, self._allow_red_base = check, allow_red_base
+        self.protected = protected
         self._ref = names.branch_ref
         self._landed: dict[str, str] = {}
         self._head_check_lock = anyio.Lock()
@@ -221,6 +228,8 @@ class MergeQueue:
             except LockFailed as error:
                 reason = f"Its lock file conflicts, and could not be made again: {few(lock_files)}."
                 return replace(failed, reason=reason, output=str(error), repairable=False)
+        if refusal := await protect.violation(repo, self.protected, onto, tree):
+            return replace(failed, status="rejected", reason=refusal)
 
         commit = onto
         if tree != await repo.tree_of(onto):

@@ -1,0 +1,18 @@
+"""The `protect` setting: existing files that no task may change or delete."""
+
+from collections.abc import Sequence
+
+from braidwork.core.text import few
+from braidwork.workspaces.git import readable
+from braidwork.workspaces.repository import Repository
+
+
+async def violation(repo: Repository, globs: Sequence[str], old: str, new: str) -> str | None:
+    """Say which protected files of `old` differ in `new`, if any. A rename is a deletion."""
+    if not globs:
+        return None
+    listing = ("diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=a", old, new)
+    paths = await repo.git.records(*listing, "--", *(f":(glob){glob}" for glob in globs))
+    if not paths:
+        return None
+    return f"It changes or deletes protected files: {few([readable(path) for path in paths])}."
