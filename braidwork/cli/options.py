@@ -52,10 +52,12 @@ class Flags:
     """Must pass before the branch moves. "" means none."""
     quick_check: Cmd = None
     """What workers are told to run, where the check is slow."""
+    test_report: Annotated[str | None, Parameter(metavar="GLOB")] = None
+    """The JUnit XML files that the check writes, if its test runner is not recognised."""
     check_timeout: Seconds = None
     """How long a check may take."""
     allow_red_base: bool | None = None
-    """Start even though the check fails, because the goal is to fix that."""
+    """Start even though the check fails. Only the tests that fail already may go on failing."""
     protect: Annotated[list[str] | None, Parameter(metavar="GLOB", negative=())] = None
     """Reject a task that changes or deletes an existing file that matches. It can be repeated."""
     setup: Cmd = None

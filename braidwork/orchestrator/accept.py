@@ -12,6 +12,7 @@ from braidwork.orchestrator.storage.acceptances import Acceptance
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces import checkouts
 from braidwork.workspaces.merging.checks import Checker, Verdict, rewrite_warning
+from braidwork.workspaces.merging.judging import Objection, regression
 from braidwork.workspaces.merging.landing import landed_on
 from braidwork.workspaces.merging.rebuild import Rebuilder
 from braidwork.workspaces.sandbox.policy import Sandbox
@@ -97,9 +98,18 @@ async def accept(
             await confirm(accepted)
         changed = last.changed if last else ()
         if checking:
-            checker = Checker(pool, settings.check_timeout, on_verdict)
+            checker = Checker(
+                pool,
+                settings.check_timeout,
+                on_verdict,
+                test_report=settings.test_report,
+                keep_going=settings.allow_red_base,
+            )
             verdict = await checker.run(checking, new, confirm=True)
-            _ensure_passed(verdict, target)
+            if not verdict.passed:
+                may_excuse = settings.allow_red_base and verdict.results.failed
+                on_target = await checker.run(checking, old) if may_excuse else None
+                _ensure_excused(verdict, on_target, target)
             changed = verdict.changed
         if changed and settings.check:
             accepted = replace(accepted, warnings=(rewrite_warning(settings.check, changed),))
@@ -200,10 +210,14 @@ def _message(run: StoredRun, kept: Sequence[str], squash: bool) -> str:
     return run.names.message(None, subject, "\n".join(f"- {title}" for title in titles))
 
 
-def _ensure_passed(verdict: Verdict, target: str | None) -> None:
-    if not verdict.passed:
+def _ensure_excused(failure: Verdict, on_target: Verdict | None, target: str | None) -> None:
+    """Raise unless the same tests fail on the target already."""
+    objection: Objection | None = Objection.to(failure)
+    if on_target and on_target.results.failed:
+        objection = regression(failure, on_target)
+    if objection:
         raise FatalError(
-            f"The check `{verdict.command}` {verdict.ending} on what {target or 'HEAD'} would "
-            f"become:\n{verdict.output}\n",
-            hint=f"Nothing was changed. To see it: `git switch --detach {verdict.commit[:12]}`.",
+            f"The check `{failure.command}` {objection.ending} on what {target or 'HEAD'} would "
+            f"become:\n{objection.details}\n",
+            hint=f"Nothing was changed. To see it: `git switch --detach {failure.commit[:12]}`.",
         )

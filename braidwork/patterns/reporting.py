@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from braidwork.core.context import Context
 from braidwork.core.events import Checked, Notice
-from braidwork.core.text import clip
+from braidwork.core.text import clip, few
 from braidwork.core.worker import Result, as_text
 from braidwork.workspaces.merging.checks import Verdict, rewrite_warning
 
@@ -18,6 +18,8 @@ def summary_of(result: Result) -> str:
 def announcer(ctx: Context) -> Callable[[Verdict], None]:
     def announce(v: Verdict) -> None:
         ctx.emit(Checked(ctx.span, v.command, v.commit, v.passed, v.seconds, v.output))
+        if failed := list(v.results.failed):
+            ctx.emit(Notice(ctx.span, f"Failing on {v.commit[:8]}: {few(failed)}"))
         if v.passed and v.changed:
             ctx.emit(Notice(ctx.span, rewrite_warning(v.command, v.changed)))
 

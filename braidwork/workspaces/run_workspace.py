@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from braidwork.core.errors import UserError
 from braidwork.workspaces.merging.checks import Checker, Verdict
+from braidwork.workspaces.merging.gate import Gate
 from braidwork.workspaces.merging.queue import MergeQueue
 from braidwork.workspaces.refs import RunRefs
 from braidwork.workspaces.repository import Repository
@@ -34,6 +35,8 @@ class RunWorkspace:
         *,
         check: str | None,
         setup: str | None,
+        quick_check: str | None = None,
+        test_report: str | None = None,
         check_timeout: float = DEFAULT_CHECK_SECONDS,
         allow_red_base: bool = False,
         protect: Sequence[str] = (),
@@ -43,8 +46,10 @@ class RunWorkspace:
         await ensure_room_for_branches(repo)
         names = RunRefs(run)
         pool = Pool(repo, await Provision.read(repo, setup), run, sandbox)
-        checker = Checker(pool, check_timeout, on_verdict)
-        queue = MergeQueue(pool, checker, names, check, allow_red_base, protect)
+        checker = Checker(
+            pool, check_timeout, on_verdict, test_report=test_report, keep_going=allow_red_base
+        )
+        queue = MergeQueue(Gate(checker, check, quick_check, allow_red_base), names, protect)
         await queue.open(base)
         return cls(repo, names, pool, checker, queue)
 

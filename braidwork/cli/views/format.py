@@ -2,7 +2,7 @@
 
 from braidwork.core.text import plural
 from braidwork.core.usage import Usage
-from braidwork.orchestrator.storage.report import Report
+from braidwork.orchestrator.storage.report import Report, Tests
 
 STYLES = {
     **dict.fromkeys(("merged", "done"), "green"),
@@ -60,4 +60,12 @@ def tally(report: Report) -> str:
 
 
 def verdict(report: Report) -> str:
-    return "unchecked" if report.check == "unchecked" else f"the check {report.check}"
+    if report.check == "unchecked":
+        return "unchecked"
+    return f"the check {report.check}" + (f" ({counts(report.tests)})" if report.tests else "")
+
+
+def counts(tests: Tests) -> str:
+    numbers = {"failed": tests.failed, "skipped": tests.skipped}
+    others = [f"{number:,} {word}" for word, number in numbers.items() if number]
+    return ", ".join([f"{plural(tests.passed, 'test')} passed", *others])

@@ -10,7 +10,7 @@ from rich.text import Text
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.cli.options import Common
 from braidwork.cli.terminal.console import Exit, line, show, show_json
-from braidwork.cli.views.format import STYLES, cost, dollars, duration
+from braidwork.cli.views.format import STYLES, cost, dollars, duration, verdict
 from braidwork.core.redaction import Redactor
 from braidwork.core.text import few, one_line, plural
 from braidwork.orchestrator.config.plan import PlanTask
@@ -133,8 +133,9 @@ def report_lines(report: Report, common: Common, redactor: Redactor) -> Iterator
     if report.reason:
         label = "Stopped" if report.status == "stopped" else "Note"
         yield _field(label, redactor(report.reason).replace("\n ", "\n"))
-    verdict = "unchecked" if report.check == "unchecked" else f"the check {report.check}"
-    yield _field("Branch", f"{report.branch} at {report.head[:8]}, {verdict}")
+    yield _field("Branch", f"{report.branch} at {report.head[:8]}, {verdict(report)}")
+    if report.tests and (known := report.tests.known_failing):
+        yield _field("Known", f"failing on the base too: {redactor(few(known))}")
     if accepted := acceptance(report):
         yield _field("Target", accepted)
     yield _field("Cost", cost(report.usage))
@@ -169,8 +170,9 @@ def _task_lines(task: TaskReport, width: int) -> Iterator[Text]:
     yield line("  ", (status.ljust(12), colour), " ", (task.id.ljust(width), "bold"), f"  {detail}")
     said = task.summary if task.status in ("failed", "empty") else task.check_output
     if (not task.done or not task.files) and said.strip() not in task.reason:
-        ending = "\n".join(row[:200] for row in said.strip().split("\n")[-OUTPUT_LINES:])
-        yield line((textwrap.indent(ending, " " * 6), "dim"))
+        rows = [row[:200] for row in said.strip().split("\n")]
+        shown = rows[:OUTPUT_LINES] if task.failing_tests else rows[-OUTPUT_LINES:]
+        yield line((textwrap.indent("\n".join(shown), " " * 6), "dim"))
     if task.ref and (task.status != "merged" or task.left_out):
         yield line((f"      its work: {task.ref}", "dim"))
 

@@ -50,6 +50,14 @@ def _glob(glob: str) -> str:
     return glob
 
 
+def _report_glob(glob: str) -> str:
+    if any("**" in part and part != "**" for part in glob.split("/")) or (
+        not glob.strip("./") and glob
+    ):
+        raise ValueError("write a glob for files, with ** only for whole folders: out/**/*.xml")
+    return glob and _glob(glob)
+
+
 def _command_line(command: str) -> str:
     split_command(_shell_command(command))
     return command
@@ -110,6 +118,8 @@ class Settings(Strict):
     """Must pass before the branch moves. An empty string means no check, and none is proposed."""
     quick_check: ShellCommand | None = None
     """A faster check that workers are told to run, if `check` is slow."""
+    test_report: Annotated[str, AfterValidator(_report_glob)] | None = None
+    """A glob of JUnit XML files that the check writes. If empty, no results by test are read."""
     check_timeout: PositiveFloat = DEFAULT_CHECK_SECONDS
     allow_red_base: bool = False
     protect: Globs = ()

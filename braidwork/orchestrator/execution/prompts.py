@@ -52,6 +52,8 @@ def repair_brief(
         "Your worktree now holds the branch's newest commit with that work merged in, "
         "so read a file again before you change it.",
     ]
+    if task.landing and task.landing.failures:
+        parts.insert(0, f"These tests fail:\n{task.landing.failures}")
     if unresolved:
         parts.append(
             f"These files are in conflict: {', '.join(unresolved)}. Between the markers, the first "

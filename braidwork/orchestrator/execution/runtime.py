@@ -48,6 +48,8 @@ class Runtime:
             header.base,
             check=settings.check,
             setup=settings.setup,
+            quick_check=settings.quick_check,
+            test_report=settings.test_report,
             check_timeout=settings.check_timeout,
             allow_red_base=settings.allow_red_base,
             protect=settings.protect,

@@ -11,16 +11,15 @@ from braidwork.core import redaction
 from braidwork.core.text import few, plural
 from braidwork.orchestrator.scheduling.state import UNENDED
 from braidwork.orchestrator.storage.journal import Check
-from braidwork.orchestrator.storage.report import Report, TaskReport
+from braidwork.orchestrator.storage.report import Report, TaskReport, flag_warning
+from braidwork.workspaces.merging.landing import Landing
+from braidwork.workspaces.merging.weakening.source import TEST_FILE
 from braidwork.workspaces.patches import LARGE_BYTES, Patch
 
 Kind = Literal["head", "held", "secret", "tests", "check", "flaky", "undone", "resolved", "large"]
 """In order of severity."""
 
 RESOLVERS = {"rule": "by rule", "tool": "by the lock file's own tool", "repair": "by a repair"}
-_TEST_FILE = re.compile(
-    r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|tests?\.\w+)$|([._-](test|spec)|Tests?)\.\w+$"
-)
 _TEST = re.compile(
     r"""\s*(?:(?:async )?(?:def|func|fn) ([tT]est\w*)|x?(?:it|test)[.\w]*[( ]\s*["'`](.+?)["'`])"""
 )
@@ -64,13 +63,18 @@ def concerns(
     known: Collection[str],
     checks: Sequence[Check],
     changed: Collection[str],
+    landings: Mapping[str, Landing],
 ) -> tuple[Concern, ...]:
     """List a run's concerns, the most severe first.
 
     `commands`: its checks and setup. `known`: the user's secrets. `changed`: the files it changed.
     """
     words = {word.removeprefix("./") for word in re.findall(r"[\w./@+-]+", " ".join(commands))}
-    found, asking = list(_head_concerns(report)), {question.task for question in report.questions}
+    asking = {question.task for question in report.questions}
+    flags = [(id, flag) for id, landing in landings.items() for flag in landing.flags]
+    flagged = {flag_warning(id, flag) for id, flag in flags}
+    found = [concern for concern in _head_concerns(report) if concern.text not in flagged]
+    found += (Concern("tests", flag.text, id, flag.path, flag.line) for id, flag in flags)
     found += (*_flaky_checks(checks, report), *_reverted_files(report, changed))
     for task in report.tasks:
         patches = changes.get(task.id, ())
@@ -79,7 +83,8 @@ def concerns(
         if task.commit and task.id not in changes:
             text = "Git no longer has its commit, so its diff is not shown, counted or searched."
             found.append(Concern("head", text, task.id))
-        found += _test_concerns(task.id, patches)
+        landing = landings.get(task.id)
+        found += _test_concerns(task.id, patches, landing.accounted_for if landing else ())
         for patch in patches:
             found += _added_secrets(task.id, patch, known)
             found += _file_concerns(task.id, patch, words)
@@ -124,7 +129,9 @@ def _head_concerns(report: Report) -> Iterator[Concern]:
         return
     unknown_head = report.head not in (report.base, *(task.commit for task in report.tasks))
     if report.check == "failed":
-        yield Concern("head", f"The check `{report.check_command}` fails on the branch.")
+        known = report.tests.known_failing if report.tests else ()
+        tests = f" Failing as on the base: {few(known)}." if known else ""
+        yield Concern("head", f"The check `{report.check_command}` fails on the branch.{tests}")
     elif report.check == "unchecked" and not unknown_head:
         why = "the check never ran on it" if report.check_command else "the run has no check"
         yield Concern("head", f"The branch is unchecked: {why}.")
@@ -140,10 +147,15 @@ def _flaky_checks(checks: Sequence[Check], report: Report) -> Iterator[Concern]:
         return check.tree, check.command, check.setup, check.task
 
     failed = {subject(check) for check in checks if not check.passed}
+    failing = defaultdict[object, set[str]](set)
+    for check in checks:
+        failing[subject(check)].update(check.failing)
     landed_as = {task.commit: task.id for task in report.tasks}
     for check in checks:
-        if check.passed and subject(check) in failed:
-            text = f"The check `{check.command}` both failed and passed on {check.commit[:8]}."
+        flaky = sorted(failing[subject(check)].difference(check.failing)) if check.counts else []
+        if flaky or (check.passed and subject(check) in failed):
+            what = few(flaky) or f"The check `{check.command}`"
+            text = f"{what} both failed and passed on {check.commit[:8]}."
             yield Concern("flaky", text, check.task or landed_as.get(check.commit))
 
 
@@ -171,15 +183,19 @@ def _landing_concerns(task: TaskReport, report: Report) -> Iterator[Concern]:
             yield Concern("resolved", text, task.id, conflict.path)
 
 
-def _test_concerns(id: str, patches: Sequence[Patch]) -> Iterator[Concern]:
+def _test_concerns(
+    id: str, patches: Sequence[Patch], accounted_for: Collection[str]
+) -> Iterator[Concern]:
+    """Read the diff for what the results by test cannot show, such as tests outside the check."""
     # A removed test that reappears in another of the task's files has only moved.
-    kept = sum((_tests_in(p.signed("+")) for p in patches if _TEST_FILE.search(p.path)), Counter())
+    kept = sum((_tests_in(p.signed("+")) for p in patches if TEST_FILE.search(p.path)), Counter())
     for patch in patches:
-        was_test, is_test = _TEST_FILE.search(patch.old_path), _TEST_FILE.search(patch.path)
+        was_test, is_test = TEST_FILE.search(patch.old_path), TEST_FILE.search(patch.path)
         if not (was_test or is_test or patch.path.endswith(".rs")):  # Rust tests sit in the code
             continue
         added, removed = patch.signed("+"), patch.signed("-")
         gone = list(_tests_in(removed) - (kept if was_test else _tests_in(added)))
+        gone = [title for title in gone if title not in accounted_for]
         if was_test and patch.change == "deleted" and (gone or not _tests_in(removed)):
             yield Concern("tests", "It deletes this test file.", id, patch.path)
         elif _is_collected(patch.old_path) and not _is_collected(patch.path):
@@ -194,7 +210,7 @@ def _test_concerns(id: str, patches: Sequence[Patch]) -> Iterator[Concern]:
 
 
 def _is_collected(path: str) -> bool:
-    return bool(_TEST_FILE.search(PurePosixPath(path).name))
+    return bool(TEST_FILE.search(PurePosixPath(path).name))
 
 
 def _tests_in(lines: Sequence[str]) -> Counter[str]:

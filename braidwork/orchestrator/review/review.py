@@ -83,7 +83,8 @@ async def review_of(run: StoredRun, *, in_full: Collection[str] | None = None) -
     # Redacting a password such as "postgres" would hide that word throughout the code.
     known = [one for one in run.redactor.known if not one.isalpha() or len(one) > LONGEST_WORD]
     checks, changed = run.journal.checks(), set(await run.repo.changed(report.base, report.head))
-    attention = concerns(report, changes, _commands(run, state), known, checks, changed)
+    merged = {id: t.landing for id, t in state.tasks.items() if t.landing and t.status == "merged"}
+    attention = concerns(report, changes, _commands(run, state), known, checks, changed, merged)
     hunks = (hunk for files in changes.values() for patch in files for hunk in patch.hunks)
     found = (value for hunk in hunks for _, _, value in redaction.find(hunk.text))
     redactor = redaction.Redactor([*found, *known])

@@ -6,6 +6,7 @@ One process executes the run. Others read the journal meanwhile, and write only 
 import json
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
@@ -25,6 +26,7 @@ from braidwork.orchestrator.scheduling.facts import Fact
 from braidwork.orchestrator.storage import schema
 from braidwork.workspaces.machine_faults import MAKE_ROOM
 from braidwork.workspaces.merging.checks import Verdict
+from braidwork.workspaces.runners.results import MOST_NAMES
 
 POLL_SECONDS = 0.2
 """How often a process looks for what another has written."""
@@ -107,10 +109,17 @@ class Check(pydantic.BaseModel, frozen=True):
     passed: bool
     changed: tuple[str, ...] = ()
     """The tracked files that it changed."""
+    counts: dict[str, int] = {}
+    """The number of tests with each outcome. Empty if it gave no results by test."""
+    failing: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, verdict: Verdict, setup: str | None) -> "Check":
-        return cls.model_validate(asdict(verdict) | {"setup": setup})
+        tests = {
+            "counts": Counter(case.outcome for case in verdict.results.cases.values()),
+            "failing": list(verdict.results.failed)[:MOST_NAMES],
+        }
+        return cls.model_validate(vars(verdict) | tests | {"setup": setup})
 
 
 @dataclass(frozen=True)

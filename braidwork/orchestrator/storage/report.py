@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from braidwork.core.errors import Stop
-from braidwork.core.text import few
+from braidwork.core.text import few, one_line
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
 from braidwork.orchestrator.scheduling.facts import Landed
@@ -17,6 +17,7 @@ from braidwork.orchestrator.storage.landed import unlanded
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.merging.checks import rewrite_warning
 from braidwork.workspaces.merging.conflicts import Conflict
+from braidwork.workspaces.merging.landing import Flag
 
 RunStatus = Literal["running", "waiting", "stopped", "done", "partial", "failed"]
 
@@ -40,7 +41,7 @@ class TaskReport:
     commit: str | None
     """Its commit on the branch."""
     check_output: str
-    """The output of the last check that it failed."""
+    """The output of the last check that it failed, after the failing tests and their messages."""
     against: tuple[str, ...]
     """The tasks that it conflicts with, or fails together with."""
     conflicts: tuple[Conflict, ...]
@@ -51,6 +52,19 @@ class TaskReport:
     """Whether its work was made elsewhere, and given to `merge`."""
     left_out: bool
     """Whether the target has the run without it, because of `accept --without`."""
+    failing_tests: tuple[str, ...] = ()
+    """The tests for which the check held it."""
+
+
+@dataclass(frozen=True)
+class Tests:
+    """The check's results on the head."""
+
+    passed: int
+    failed: int
+    skipped: int
+    known_failing: tuple[str, ...]
+    """The failing tests that fail on the base too."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +97,8 @@ class Report:
     discarded: bool
     seconds: float | None
     """From its start to its end, any time spent stopped included."""
+    tests: Tests | None = None
+    """None if the check gives no results by test."""
 
     @property
     def left_out(self) -> list[str]:
@@ -145,6 +161,7 @@ async def report_of(run: StoredRun) -> Report:
         accepted=accepted,
         discarded=header.discarded and not on_branch,
         seconds=header.ended and round(header.ended - header.started, 3),
+        tests=await _tests(run, tree),
     )
 
 
@@ -171,6 +188,22 @@ def _warnings(run: StoredRun, state: State, tree: str) -> Iterator[str]:
             yield whose + rewrite_warning(check.command, check.changed)
     for id, task in state.tasks.items():
         yield from (f"Task {id}: {warning}" for warning in task.warnings)
+        if task.landing and task.status == "merged":
+            yield from (flag_warning(id, flag) for flag in task.landing.flags)
+
+
+def flag_warning(id: str, flag: Flag) -> str:
+    return f"Task {id}: {one_line(flag.text, 300)}"
+
+
+async def _tests(run: StoredRun, tree: str) -> Tests | None:
+    check = run.journal.last_check(tree)
+    if not (check and check.counts):
+        return None
+    base = run.journal.last_check(await run.repo.tree_of(run.journal.header.base))
+    known = set(base.failing if base else ())
+    passed, failed, skipped = (check.counts.get(one, 0) for one in ("passed", "failed", "skipped"))
+    return Tests(passed, failed, skipped, tuple(name for name in check.failing if name in known))
 
 
 async def _last_head(run: StoredRun) -> str:
@@ -214,11 +247,12 @@ def _task_report(
         done=task.done,
         reason=task.reason,
         commit=landing.commit if landing and task.done else None,
-        check_output=held.output if held else "",
+        check_output=f"{held.failures}\n\n{held.output}".strip() if held else "",
         against=held.against if held else (),
         conflicts=task.repaired + (landing.conflicts if landing else ()),
         repairs=task.repairs,
         undone=task.undone,
         brought=task.brought,
         left_out=left_out,
+        failing_tests=held.failing_tests if held else (),
     )

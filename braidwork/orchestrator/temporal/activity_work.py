@@ -67,7 +67,7 @@ class ActivityWork:
 
     async def _land(self) -> None:
         queue = self.runtime.workspace.queue
-        queue.green = bool(self.log.green)
+        queue.gate.green = bool(self.log.green)
         if self.log.green is None:
             await self.runtime.check_base()
             self.standing.green = queue.green

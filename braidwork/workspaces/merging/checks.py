@@ -2,17 +2,21 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import anyio
 
+from braidwork.core.processes.run import Completed
 from braidwork.core.text import few, tail
 from braidwork.workspaces.git import GitError
+from braidwork.workspaces.runners.recording import record
+from braidwork.workspaces.runners.results import Case, Results
 from braidwork.workspaces.slots.pool import Pool
 from braidwork.workspaces.slots.provision import SetupFailed
-from braidwork.workspaces.slots.slot import Vanished
+from braidwork.workspaces.slots.shell import run_shell
+from braidwork.workspaces.slots.slot import Slot, Vanished
 
 OUTPUT_CHARACTERS = 6_000
 NOT_SET_UP = "could not be set up"
@@ -36,6 +40,18 @@ class Verdict:
     """The task that this check belongs to. None for the run's check."""
     changed: tuple[str, ...] = ()
     """The tracked files that the check modified, and so did not check as committed."""
+    results: Results = field(default_factory=Results)
+    exited_ok: bool = False
+    """Whether it exited 0. It can have failed even so, by its results."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    command: str
+    tree: str
+    task: str | None
+    only: tuple[Case, ...] | None
+    commit: str = field(compare=False)
 
 
 def rewrite_warning(command: str, changed: Sequence[str]) -> str:
@@ -48,76 +64,125 @@ def rewrite_warning(command: str, changed: Sequence[str]) -> str:
 class Checker:
     """Runs checks, and caches the verdicts by tree so that no tree is checked twice."""
 
-    def __init__(self, pool: Pool, timeout: float, on_verdict: Callable[[Verdict], None]) -> None:
-        self._pool, self._timeout, self._on_verdict = pool, timeout, on_verdict
-        self._verdicts: dict[tuple[str, str, str | None], Verdict] = {}
-        self._locks: dict[object, anyio.Lock] = defaultdict(anyio.Lock)
+    def __init__(
+        self,
+        pool: Pool,
+        timeout: float,
+        on_verdict: Callable[[Verdict], None],
+        *,
+        test_report: str | None = None,
+        keep_going: bool = False,
+    ) -> None:
+        """With `keep_going`, failing tests do not keep the rest of a command from running."""
+        self.pool, self.test_report, self._keep_going = pool, test_report, keep_going
+        self._timeout, self._on_verdict = timeout, on_verdict
+        self._verdicts: dict[_Request, Verdict] = {}
+        self._locks: dict[_Request, anyio.Lock] = defaultdict(anyio.Lock)
         self._start_lock = anyio.Lock()
         self._overlapped: dict[anyio.Event, bool] = {}
         """Maps each running check's end event to whether another check has overlapped with it."""
 
     async def run(
-        self, command: str, commit: str, *, confirm: bool = False, task: str | None = None
+        self,
+        command: str,
+        commit: str,
+        *,
+        confirm: bool = False,
+        task: str | None = None,
+        only: Iterable[Case] | None = None,
     ) -> Verdict:
         """Check a commit, or return the cached verdict.
 
         Checks can be flaky or interfere, so `confirm` retries an inconclusive failure on its own.
+        `only` leaves out other tests if the runner can, and such a run is not announced.
         """
-        tree = await self._pool.repo.tree_of(commit)
-        key = tree, command, task
-        async with self._locks[key]:
-            if key not in self._verdicts:
-                self._verdicts[key] = await self._run_concurrently(command, commit, tree, task)
-            if confirm and not self._verdicts[key].conclusive:
-                self._verdicts[key] = await self._run_alone(command, commit, tree, task)
-        return self._verdicts[key]
+        tests = None if only is None or self.test_report is not None else tuple(only)
+        request = _Request(command, await self.pool.repo.tree_of(commit), task, tests, commit)
+        async with self._locks[request]:
+            if request not in self._verdicts:
+                self._verdicts[request] = await self._run_concurrently(request)
+            if confirm and not self._verdicts[request].conclusive:
+                self._verdicts[request] = await self._run_alone(request)
+        return self._verdicts[request]
+
+    def cached(self, command: str, tree: str) -> Verdict | None:
+        return self._verdicts.get(_Request(command, tree, None, None, ""))
 
     async def ensure_setup_works(self, failure: Verdict, head: str) -> None:
         """Raise SetupFailed if setup also fails without the change, as when the network is down."""
         if failure.ending == NOT_SET_UP:
-            async with self._pool.lease(head, role="check"):
+            async with self.pool.lease(head, role="check"):
                 pass
 
-    async def _run_concurrently(
-        self, command: str, commit: str, tree: str, task: str | None
-    ) -> Verdict:
+    async def _run_concurrently(self, request: _Request) -> Verdict:
         async with self._start_lock:
             running = [*self._overlapped, ended := anyio.Event()]
             self._overlapped = dict.fromkeys(running, len(running) > 1)
         try:
-            verdict = await self._run_once(command, commit, tree, task)
+            verdict = await self._run_once(request)
             overlapped = self._overlapped[ended]
             return replace(verdict, conclusive=verdict.passed) if overlapped else verdict
         finally:
             del self._overlapped[ended]
             ended.set()
 
-    async def _run_alone(self, command: str, commit: str, tree: str, task: str | None) -> Verdict:
+    async def _run_alone(self, request: _Request) -> Verdict:
         async with self._start_lock:
             for ended in list(self._overlapped):
                 await ended.wait()
-            return replace(await self._run_once(command, commit, tree, task), conclusive=True)
+            return replace(await self._run_once(request), conclusive=True)
 
-    async def _run_once(self, command: str, commit: str, tree: str, task: str | None) -> Verdict:
+    async def _run_once(self, request: _Request) -> Verdict:
         started, changed = time.monotonic(), tuple[str, ...]()
+        verdict = Verdict(
+            request.command, request.commit, request.tree, False, "", "", 0, False, request.task
+        )
         try:
-            async with self._pool.lease(commit, role="check", task=task) as slot:
-                before = await slot.tracked_files() if self._pool.provision.setup else tree
-                ran = await slot.run(command, timeout=self._timeout)
+            async with self.pool.lease(request.commit, role="check", task=request.task) as slot:
+                before = await slot.tracked_files() if self.pool.provision.setup else request.tree
+                ran, results = await self._record(slot, request)
                 with suppress(GitError):  # the check left a file that git cannot read
                     if (after := await slot.tracked_files()) != before:
-                        changed = await self._pool.repo.changed(before, after)
+                        changed = await self.pool.repo.changed(before, after)
         except SetupFailed as error:  # the change is at fault if it broke setup, say in a manifest
-            passed, ending, output, conclusive = False, NOT_SET_UP, str(error), False
+            verdict = replace(verdict, ending=NOT_SET_UP, output=str(error))
         except Vanished as error:
-            passed, ending, output, conclusive = False, "lost its worktree", str(error), False
+            verdict = replace(verdict, ending="lost its worktree", output=str(error))
         else:
-            passed, output = ran.ok, tail(ran.output, OUTPUT_CHARACTERS)
-            ending = f"timed out after {self._timeout:g} s" if ran.timed_out else ran.ending
-            conclusive = ran.ok or ran.timed_out or ran.code in CANNOT_RUN
-        seconds = time.monotonic() - started
-        verdict = Verdict(
-            command, commit, tree, passed, ending, output, seconds, conclusive, task, changed
-        )
-        self._on_verdict(verdict)
+            passed = ran.ok and results.finished and not results.failed
+            is_retry = request.only is not None
+            verdict = replace(
+                verdict,
+                passed=passed,
+                ending=self._ending(ran, results),
+                output=tail(ran.output, OUTPUT_CHARACTERS),
+                conclusive=passed or is_retry or ran.timed_out or ran.code in CANNOT_RUN,
+                changed=changed,
+                results=results,
+                exited_ok=ran.ok,
+            )
+        verdict = replace(verdict, seconds=time.monotonic() - started)
+        if request.only is None:
+            self._on_verdict(verdict)
         return verdict
+
+    async def _record(self, slot: Slot, request: _Request) -> tuple[Completed, Results]:
+        with record(
+            slot.root,
+            slot.state.temporary,
+            test_report=self.test_report,
+            only=request.only,
+            keep_going=self._keep_going or request.only is not None,
+        ) as recording:
+            command = recording.command(request.command)
+            ran = await run_shell(slot, command, self._timeout, recording.environment)
+            return ran, await anyio.to_thread.run_sync(recording.read)
+
+    def _ending(self, ran: Completed, results: Results) -> str:
+        if ran.timed_out:
+            return f"timed out after {self._timeout:g} s"
+        if ran.ok and results.failed:
+            return "failed"
+        if ran.ok and not results.finished:
+            return "exited 0 without a result for all of its tests"
+        return ran.ending

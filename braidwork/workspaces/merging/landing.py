@@ -27,6 +27,15 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Flag:
+    """A way in which a task that landed has weakened the tests."""
+
+    text: str
+    path: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
 class Landing:
     id: str
     status: Outcome
@@ -40,6 +49,13 @@ class Landing:
     """The already landed tasks that it conflicts with, or fails the check with."""
     conflicts: tuple[Conflict, ...] = ()
     repairable: bool = True
+    failing_tests: tuple[str, ...] = ()
+    """The tests that it is held for."""
+    failures: str = ""
+    """The first of those, with their messages."""
+    flags: tuple[Flag, ...] = ()
+    accounted_for: tuple[str, ...] = ()
+    """The titles of tests that it removed, and that are either flagged or only renamed."""
 
 
 async def landed_on(repo: Repository, run: str, base: str, head: str) -> dict[str, str]:

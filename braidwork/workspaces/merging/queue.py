@@ -1,6 +1,6 @@
 """The merge queue: stack the ready candidates, check the top once, and bisect if that fails.
 
-The branch only ever moves to a commit on which the check has passed.
+The branch only ever moves to a commit on which the whole check has run, and that the gate allows.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,21 +8,18 @@ from dataclasses import dataclass, field, replace
 
 import anyio
 
-from braidwork.core.errors import FatalError, UserError
+from braidwork.core.errors import FatalError
 from braidwork.core.text import few
 from braidwork.workspaces.git import GitError
 from braidwork.workspaces.merging import blame, protect
-from braidwork.workspaces.merging.checks import Checker, Verdict
 from braidwork.workspaces.merging.conflicts import Combined, Conflict, combine
+from braidwork.workspaces.merging.gate import Gate
+from braidwork.workspaces.merging.gate import RedBase as RedBase
+from braidwork.workspaces.merging.judging import Objection
 from braidwork.workspaces.merging.landing import Candidate, Landing, landed_on
 from braidwork.workspaces.merging.lock_files import LockFailed, relock
 from braidwork.workspaces.merging.trees import files_with_new_markers
 from braidwork.workspaces.refs import RunRefs, trailer_value
-from braidwork.workspaces.slots.pool import Pool
-
-
-class RedBase(UserError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -44,31 +41,24 @@ class _Batch:
 
 
 class MergeQueue:
-    def __init__(
-        self,
-        pool: Pool,
-        checker: Checker,
-        names: RunRefs,
-        check: str | None,
-        allow_red_base: bool,
-        protected: Sequence[str],
-    ) -> None:
+    def __init__(self, gate: Gate, names: RunRefs, protected: Sequence[str]) -> None:
         self.head = ""
-        self.green = False
-        """Whether the check is known to pass on the head."""
-        self._pool, self._repo, self._checker, self._refs = pool, pool.repo, checker, names
-        self._check, self._allow_red_base = check, allow_red_base
-        self.protected = protected
+        self.gate, self.protected, self._refs = gate, protected, names
+        self._checker, self._check = gate.checker, gate.check
+        self._pool, self._repo = gate.checker.pool, gate.checker.pool.repo
         self._ref = names.branch_ref
         self._landed: dict[str, str] = {}
-        self._head_check_lock = anyio.Lock()
-        self._red_base: RedBase | None = None
         self._batches: list[_Batch] = []
         self._withdrawn: set[str] = set()
         self._heads: set[str] = set()
         """Every commit that the branch has pointed to since `open`."""
         self._steps: dict[tuple[Candidate, str], _Step] = {}
         self._merge_lock = anyio.Lock()
+
+    @property
+    def green(self) -> bool:
+        """Whether the check is known to pass on the head."""
+        return self.gate.green
 
     async def open(self, base: str) -> None:
         """Create the run's branch, or continue from its head if it already exists."""
@@ -81,13 +71,7 @@ class MergeQueue:
 
     async def check_head(self) -> None:
         """Check the head. Raises RedBase if it fails before any task could have caused that."""
-        async with self._head_check_lock:
-            if self._check and not self.green:
-                verdict = await self._checker.run(self._check, self.head, confirm=True)
-                self.green = verdict.passed
-                if not (verdict.passed or self._allow_red_base):
-                    self._red_base = _red_base(verdict, resumed=bool(self._landed))
-                    raise self._red_base
+        await self.gate.check_head(self.head, resumed=bool(self._landed))
 
     async def land(self, batch: Sequence[Candidate], report: Callable[[Landing], None]) -> None:
         """Land candidates in order, and call `report` for each as soon as its outcome is known.
@@ -161,38 +145,53 @@ class MergeQueue:
         return stack
 
     async def _land_stack(self, stack: list[_Step], report: Callable[[Landing], None]) -> None:
-        """Land the steps before the first one that fails the check, and reject that one."""
+        """Land some of the steps, or reject one. The others keep waiting."""
         landed = 0
 
         async def try_land(index: int, confirm: bool = False) -> bool:
             nonlocal landed
-            if not await self._may_land(stack[index].commit, confirm):
+            if await self._objection(stack[index], confirm):
                 return False
             await self._advance(stack[landed : index + 1], report)
             landed = index + 1
             return True
 
-        if stack and not await try_land(len(stack) - 1):
-            culprit = await blame.first_failure(len(stack), try_land)
-            if not await try_land(culprit, confirm=True):
-                report(await self._reject_failing(stack[culprit]))
+        top = len(stack) - 1
+        if not stack or await try_land(top):
+            return
+        if top and (objection := await self._objection(stack[top])):
+            rest = await self._without_suspects(stack, objection)
+            if len(rest) < len(stack):
+                # A suspect is only put off. It is rejected once the whole check has failed on it.
+                await self._land_stack(rest or stack[:1], report)
+                return
+            if objection.tests and await try_land(top, confirm=True):  # they may be flaky
+                return
+        culprit = await blame.first_failure(len(stack), try_land)
+        if objection := await self._objection(stack[culprit], confirm=True):
+            report(await self._reject_failing(stack[culprit], objection))
+        else:
+            await try_land(culprit)
 
-    async def _may_land(self, commit: str, confirm: bool) -> bool:
-        """Return whether the check allows a commit to land. The first pass sets `green`."""
-        if not self._check:
-            return True
-        verdict = await self._checker.run(self._check, commit, confirm=confirm)
-        async with self._head_check_lock:  # wait for the base's verdict, if it is being checked
-            if self._red_base:
-                raise self._red_base
-        if verdict.passed:
-            self.green = True
-            return True
-        await self.check_head()
-        return not self.green  # on a failing base, no task is blamed until the check passes
+    async def _objection(self, step: _Step, confirm: bool = False) -> Objection | None:
+        resumed = bool(self._landed)
+        return await self.gate.objection(step.commit, self.head, confirm=confirm, resumed=resumed)
+
+    async def _without_suspects(self, stack: list[_Step], objection: Objection) -> list[_Step]:
+        """Take out each step at which a cheap stand-in for the check starts to fail."""
+        for probe in self.gate.probes(objection):
+            while stack:
+                index = await probe.first_failure(self.head, [step.commit for step in stack])
+                if index is None:
+                    break
+                others = [step.candidate for step in stack if step is not stack[index]]
+                stack = await self._stack(others, lambda landing: None)
+        return stack
 
     async def _advance(self, steps: Sequence[_Step], report: Callable[[Landing], None]) -> None:
         new = steps[-1].commit
+        tree = await self._repo.tree_of(new)
+        audits = await self.gate.audit(self.head, [step.commit for step in steps])
         await anyio.lowlevel.checkpoint_if_cancelled()  # one of them may just have been withdrawn
         with anyio.CancelScope(shield=True):  # once the branch moves, the landings must be reported
             try:
@@ -203,10 +202,12 @@ class MergeQueue:
                     f"Could not move {self._refs.branch}: {error}", hint=hint
                 ) from None
         self.head = new
+        self.gate.note_head(tree)
         self._heads.add(new)
-        for step in steps:
+        for step, audit in zip(steps, audits, strict=True):
             self._landed[trailer_value(step.candidate.id)] = step.commit
-            report(Landing(step.candidate.id, "merged", step.commit, conflicts=step.conflicts))
+            landing = Landing(step.candidate.id, "merged", step.commit, conflicts=step.conflicts)
+            report(audit.added_to(landing))
 
     async def _merge(self, candidate: Candidate, onto: str) -> _Step | Landing:
         repo, id = self._repo, candidate.id
@@ -241,7 +242,7 @@ class MergeQueue:
             )
             if not verdict.passed:
                 await self._checker.ensure_setup_works(verdict, self.head)
-                return _check_failed(id, "Its own check", verdict, combined.conflicts)
+                return Objection.to(verdict).landing(id, "Its own check", combined.conflicts)
         return (
             Landing(id, "empty") if commit == onto else _Step(candidate, commit, combined.conflicts)
         )
@@ -259,16 +260,17 @@ class MergeQueue:
         landed = dict(self._landed)  # an earlier batch may add to it meanwhile
         return await blame.conflicts_with(self._repo, landed, candidate.commit, paths, conflicts_on)
 
-    async def _reject_failing(self, step: _Step) -> Landing:
-        check = self._check or ""
-        verdict = await self._checker.run(check, step.commit)
-        await self._checker.ensure_setup_works(verdict, self.head)
-        landing = _check_failed(step.candidate.id, "The check", verdict, step.conflicts)
+    async def _reject_failing(self, step: _Step, objection: Objection) -> Landing:
+        await self._checker.ensure_setup_works(objection.verdict, self.head)
+        landing = objection.landing(step.candidate.id, "The check", step.conflicts)
+        probe = await self.gate.reproducing(objection, step.commit, self.head)
 
         async def passes_on(head: str) -> bool:
             combined = await self._combine(head, step.candidate)
             commit = await self._repo.commit(combined.tree, [head], step.candidate.message)
-            return (await self._checker.run(check, commit)).passed
+            if probe:
+                return await probe.passes(commit)
+            return not objection.applies_to(await self._checker.run(self._check or "", commit))
 
         if other := await blame.fails_with(
             self._repo, self._landed, step.candidate.commit, passes_on
@@ -276,16 +278,3 @@ class MergeQueue:
             reason = f"It passes alone but not with {other}. {landing.reason}"
             return replace(landing, reason=reason, against=(other,))
         return landing
-
-
-def _check_failed(id: str, what: str, verdict: Verdict, conflicts: tuple[Conflict, ...]) -> Landing:
-    reason = f"{what} `{verdict.command}` {verdict.ending}."
-    return Landing(id, "check_failed", reason=reason, output=verdict.output, conflicts=conflicts)
-
-
-def _red_base(verdict: Verdict, *, resumed: bool) -> RedBase:
-    when = "on the run's branch as it stands" if resumed else "before any task had merged"
-    return RedBase(
-        f"The check `{verdict.command}` {verdict.ending} {when}:\n{verdict.output}\n",
-        hint="Fix the check or the setup. If the goal is to make it pass, add --allow-red-base.",
-    )

@@ -32,13 +32,19 @@ GIT_LOG = "git.log"
 FALLBACK_IDENTITY = "[user]\nname = braidwork\nemail = braidwork@localhost\n"
 
 
-async def run_shell(slot: Worktree, command: str, timeout: float | None) -> Completed:
+async def run_shell(
+    slot: Worktree,
+    command: str,
+    timeout: float | None,
+    adjust: Callable[[dict[str, str]], dict[str, str]] = dict,
+) -> Completed:
+    """Run a command. `adjust` has the last word on its environment."""
     sandbox, shell = slot.pool.sandbox, Program(["/bin/sh", "-c", command])
     with _confinement(slot, shell) as confined:
         ran = await run_process(
             [*confined.prefix, *shell.argv],
             cwd=slot.root,
-            env=_environment(slot, command),
+            env=adjust(_environment(slot, command)),
             timeout=timeout,
             keep=OUTPUT_BYTES,
             merge_output=True,

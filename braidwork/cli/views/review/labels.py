@@ -12,7 +12,7 @@ HEADINGS: dict[Kind, str] = {
     "head": "The branch",
     "held": "Held tasks",
     "secret": "Likely secrets",
-    "tests": "Tests deleted or skipped",
+    "tests": "Tests deleted, skipped or changed",
     "check": "The check or CI edited",
     "flaky": "Flaky check",
     "undone": "Others' lines taken back",

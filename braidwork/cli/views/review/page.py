@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from braidwork.cli.terminal.console import safe
-from braidwork.cli.views.format import STYLES, clock, cost, duration, price, tally
+from braidwork.cli.views.format import STYLES, clock, cost, counts, duration, price, tally
 from braidwork.cli.views.report import acceptance, status_of
 from braidwork.cli.views.review import graph, highlight, labels
 from braidwork.core.text import one_line, plural
@@ -100,6 +100,7 @@ def _templates() -> jinja2.Environment:
         "clock": clock,
         "price": price,
         "tally": tally,
+        "test_counts": counts,
         "acceptance": acceptance,
         "status_of": status_of,
         "graph": graph,

@@ -86,7 +86,8 @@ def _summary_lines(task: TaskReview, review: Review, limit: int | None = None) -
     if report.summary.strip():
         yield _indented(_truncate(report.summary, limit, keep_end=report.status == "failed"), 4)
     if report.check_output.strip():
-        yield _indented(_truncate(report.check_output, limit, keep_end=True), 4, "dim")
+        output = _truncate(report.check_output, limit, keep_end=not report.failing_tests)
+        yield _indented(output, 4, "dim")
     if task.patches:
         files = few([patch.path for patch in task.patches])
         yield line(f"    {files}  ", (f"+{task.added:,}", "green"), (f" -{task.removed:,}", "red"))

@@ -41,6 +41,9 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", unfoldTarget);
 unfoldTarget();
 
+// Without failing tests to start with, a check says what went wrong at the end of its output.
+for (const output of all("[data-from-end]")) output.scrollTop = output.scrollHeight;
+
 // Review actions
 
 let confirmed = ""; // names the resolved conflicts that the server has shown

@@ -1,0 +1,34 @@
+"""JUnit XML: from ctest, and from any runner through the `test_report` setting."""
+
+import re
+from xml.etree import ElementTree
+
+from braidwork.workspaces.runners.results import Adapter, Case, Outcome, Report, pattern_for
+
+
+def parse(text: str) -> Report:
+    if "<!ENTITY" in text.partition("<testsuite")[0]:
+        raise ValueError("it defines entities, which can expand without limit")
+    try:
+        root = ElementTree.fromstring(text.lstrip())
+    except ElementTree.ParseError as error:
+        raise ValueError(str(error)) from None
+    return Report(
+        [_case(test, parent) for parent in root.iter() for test in parent.findall("{*}testcase")]
+    )
+
+
+def _case(test: ElementTree.Element, suite: ElementTree.Element) -> Case:
+    name = test.get("name", "")
+    group = test.get("classname") or suite.get("name") or name
+    problems = test.findall("{*}failure") + test.findall("{*}error")
+    is_skipped = test.find("{*}skipped") is not None or test.get("status") in ("disabled", "notrun")
+    outcome: Outcome = "failed" if problems else "skipped" if is_skipped else "passed"
+    said = [text for one in problems for text in (one.get("message"), one.text)]
+    message = "\n".join(filter(None, [*said, test.findtext("{*}system-out")]))
+    title = re.split(r"[\[(]", name)[0].strip()
+    file = test.get("file", "").removeprefix("./")
+    return Case(name if group == name else f"{group}.{name}", outcome, title, file, name, message)
+
+
+ADAPTER = Adapter(parse, pattern_for)

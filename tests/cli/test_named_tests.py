@@ -1,0 +1,122 @@
+"""Results by test, as a user sees them: known failures, reports, reviews and repairs."""
+
+import pytest
+
+from tests.support.anthropic_server import use
+from tests.support.cli import by_task, said_last
+from tests.workspaces.test_blame import CHECK, suite
+
+OLD, GUARD = "test_it.T.test_old", "test_it.T.test_guard"
+LINT = "test ! -e untidy"
+
+
+@pytest.fixture
+def red(repo):
+    repo.commit({"test_it.py": suite(guard="not has('bad'), 'no bad'", old="has('fix')")})
+
+
+@pytest.fixture
+def green(red, repo):
+    repo.commit({"fix": ""})
+
+
+def attention(cli, kind):
+    return [one for one in cli("review", "--json").json["attention"] if one["kind"] == kind]
+
+
+def test_a_red_base_names_its_failing_tests_and_offers_the_flag(cli, red):
+    reason = cli.run({"a": "touch a"}, check=CHECK).json["reason"]
+    assert f"FAILED {OLD}" in reason and "--allow-red-base: these tests may then fail" in reason
+
+
+def test_known_failures_excuse_nothing_else(cli, red, repo):
+    tasks = {"good": "touch good", "bad": "touch bad", "untidy": "touch untidy"}
+    ran = cli.run(tasks, "--allow-red-base", check=f"{CHECK} -f && {LINT}", max_repairs=0)
+
+    assert ran.statuses == {"good": "merged", "bad": "check_failed", "untidy": "check_failed"}
+    assert [ran.tasks[id]["failing_tests"] for id in tasks] == [[], [GUARD], []]
+    assert "no known failing test explains that" in ran.tasks["untidy"]["reason"]
+    assert ran.json["tests"] == {"passed": 1, "failed": 1, "skipped": 0, "known_failing": [OLD]}
+    assert f"failing on the base too: {OLD}" in cli("status").out
+
+    repo.commit({"meanwhile": ""})
+    assert cli("accept").code == 0 and "good" in repo.files("main")
+
+
+def test_accept_refuses_a_new_failure_on_a_red_target(cli, repo):
+    repo.commit({"test_it.py": suite(guard="not (has('a') and has('b'))", old="False")})
+    cli.run({"a": "touch a"}, "--allow-red-base", check=CHECK)
+    repo.commit({"b": ""})
+    refused = cli("accept")
+    assert refused.code == 1 and f"FAILED {GUARD}" in refused.err
+
+
+def test_a_test_that_was_fixed_is_known_no_longer(cli, repo):
+    repo.commit({"test_it.py": suite(never="False", old="has('fix')")})
+    tasks = {"fix": "touch fix", "undo": {"command": "rm fix", "needs": "fix"}}
+    ran = cli.run(tasks, "--allow-red-base", check=CHECK, max_repairs=0)
+    assert ran.tasks["undo"]["failing_tests"] == [OLD]
+
+
+def test_emptying_a_known_failing_test_is_flagged(cli, red):
+    ran = cli.run(
+        {"a": "sed -i \"s/has('fix')/True/\" test_it.py"}, "--allow-red-base", check=CHECK
+    )
+    text = f"The earlier version of {OLD} fails on the new code."
+    assert (ran.code, ran.json["warnings"]) == (0, [f"Task a: {text}"])
+    (flag,) = cli("review", "--json").json["attention"]
+    assert (flag["kind"], flag["path"], flag["line"]) == ("tests", "test_it.py", 5)
+    assert flag["text"].startswith(f"{text}\n- def test_old")
+
+
+def test_a_renamed_test_needs_no_attention(cli, green):
+    assert cli.run({"a": "sed -i s/test_old/test_new/ test_it.py"}, check=CHECK).code == 0
+    assert cli("review", "--json").json["attention"] == []
+
+
+def test_a_flaky_test_is_named(cli, repo, tmp_path):
+    once = tmp_path / "failed-once"
+    flaky = f"not has('a') or has('{once}') or open('{once}', 'w').close()"
+    repo.commit({"test_it.py": suite(old=flaky)})
+    assert cli.run({"a": "touch a"}, check=CHECK).code == 0
+    (flaky,) = attention(cli, "flaky")
+    assert flaky["text"].startswith(f"{OLD} both failed and passed on")
+
+
+def test_every_view_starts_with_the_failure_however_long_the_output(cli, green, tmp_path):
+    plan = cli.plan({"bad": "touch bad"}, check=f"{CHECK}; s=$?; seq 9999; exit $s", max_repairs=0)
+    ran = cli("run", "--plan", plan)
+    cli("review", "--html", page := tmp_path / "page.html")
+    assert f": {GUARD}\n" in ran.err and "the check passed (2 tests passed)" in ran.out
+    for view in (ran.out, cli("review").out, page.read_text()):
+        assert f"FAILED {GUARD}" in view and "AssertionError: no bad" in view
+
+
+def test_a_repairs_brief_starts_with_the_failing_tests(cli, green, anthropic):
+    steps = [use("bash", command="touch bad a"), "Done.", use("bash", command="rm bad"), "Fixed."]
+    anthropic.script = by_task(a=steps)
+    assert cli.run({"a": {"prompt": "Add a."}}, check=CHECK).code == 0
+    start = said_last(anthropic.requests[2]).partition("The work on task")[0]
+    assert start.startswith(f"These tests fail:\nFAILED {GUARD}") and "no bad" in start
+
+
+def test_any_runner_can_give_junit_xml(cli, repo):
+    case = '<testcase classname="c" name="%s">$(test -e %s && echo "<failure/>")</testcase>'
+    report = f"<testsuite>{case % ('old', 'run.sh')}{case % ('guard', 'bad')}</testsuite>"
+    repo.commit({"run.sh": f"mkdir out; cat > out/r.xml <<END\n{report}\nEND\nexit 1\n"})
+    tasks = {"good": "touch good", "bad": "touch bad", "untidy": "touch untidy"}
+    flags = "--allow-red-base", "--test-report", "out/*.xml"
+    ran = cli.run(tasks, *flags, check=f"{LINT} && sh run.sh", max_repairs=0)
+    assert ran.statuses == {"good": "merged", "bad": "check_failed", "untidy": "check_failed"}
+    assert ran.tasks["bad"]["failing_tests"] == ["c.guard"]
+    assert ran.json["tests"]["known_failing"] == ["c.old"]
+
+
+def test_a_check_with_no_results_reports_none(cli):
+    assert cli.run({"a": "touch a"}, check="true").json["tests"] is None
+
+
+@pytest.mark.parametrize("glob", ["/tmp/*.xml", "../*.xml", "out/**.xml", "."])
+def test_a_bad_glob_is_refused(cli, glob):
+    ran = cli.run({"a": "touch a"}, "--test-report", glob)
+    assert ran.code == 2 and "write a glob" in ran.err
