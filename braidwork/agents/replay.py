@@ -21,7 +21,7 @@ from braidwork.core.traces.trace import Trace, tools_of
 from braidwork.core.usage import Usage
 
 OVERRULED = ("cancelled", "UserError")
-"""If a call that ended so was made again, by a fork or after a resume, that is the one to give."""
+"""If such a call was made again, by a fork or after a resume, the later answer is preferred."""
 
 
 class Replay:
@@ -48,8 +48,8 @@ class Replay:
         return self._answer(self._take(request), progress)
 
     def _take(self, request: Request) -> Record:
-        calls = self._unused[_last_answer(request.messages)]
-        if not calls:
+        unused = self._unused[_last_answer(request.messages)]
+        if not (calls := list(filter(self._may_answer, unused))):
             raise FatalError("The record has no answer to this request: it ends before this turn.")
         now = self._normalizer.segments(request.system, tools_of(request), request.messages)
         normalized = self._normalizer.normalize(now)
@@ -64,8 +64,11 @@ class Replay:
         call = max(calls, key=closeness)
         if (recorded := self._normalizer.normalize(self._segments(call))) != normalized:
             self._differs(call, recorded, normalized)
-        calls.remove(call)
+        unused.remove(call)
         return call
+
+    def _may_answer(self, call: Record) -> bool:
+        return True
 
     def _differs(self, call: Record, recorded: list[Segment], now: list[Segment]) -> None:
         raise FatalError(
@@ -88,10 +91,10 @@ class Replay:
         raise kinds.get(call["kind"], FatalError)(cause)
 
     def _segments(self, call: Record) -> list[Segment]:
-        if "passages" not in call:
+        if "segments" not in call:
             system, tools = (self._trace.content(call[part]) or "" for part in ("system", "tools"))
-            call["passages"] = self._normalizer.segments(system, tools, self._messages(call))
-        segments: list[Segment] = call["passages"]
+            call["segments"] = self._normalizer.segments(system, tools, self._messages(call))
+        segments: list[Segment] = call["segments"]
         return segments
 
     def _messages(self, call: Record) -> list[Message]:
@@ -106,7 +109,7 @@ class Replay:
 
 
 def _last_answer(messages: Sequence[Message]) -> str:
-    """It came from the record, so unlike the rest of a request it is certain to be the same."""
+    """The key of a request. It came from the record, so unlike the rest it cannot have changed."""
     for message in reversed(messages):
         if message["role"] == "assistant":
             calls = [(call["name"], call["arguments"]) for call in calls_of(message)]

@@ -1,4 +1,4 @@
-"""Whether two requests differ by more than any two runs do, and if so, where."""
+"""Compares two model requests, ignoring what changes from one run to the next."""
 
 import json
 import re
@@ -42,7 +42,7 @@ class RequestNormalizer:
         self._normalized = cache(lambda text: VOLATILE.sub("…", text))
 
     def segments(self, system: str, tools: Any, messages: Sequence[Message]) -> list[Segment]:
-        """All that a model reads of a request, less what is to be ignored."""
+        """All that a model reads of a request, without the ignored text."""
         found = [("the instructions", system)]
         found += [(f"the tool {name}", json.dumps(rest)) for name, *rest in tools]
         found += _conversation(messages)
@@ -58,7 +58,7 @@ class RequestNormalizer:
 
 
 def agreement(one: Sequence[Segment], other: Sequence[Segment]) -> tuple[int, int]:
-    """How many passages two requests share before they part, and how much of the next."""
+    """How many segments two requests share before they differ, and how much of the next."""
     for index, (mine, theirs) in enumerate(zip(one, other, strict=False)):
         if mine != theirs:
             return index, _shared(mine.text, theirs.text)
@@ -75,7 +75,7 @@ def same_course(one: Sequence[Segment], other: Sequence[Segment]) -> bool:
 
 
 def differences(recorded: Sequence[Segment], now: Sequence[Segment]) -> Iterator[str]:
-    """Each place at which two requests part, as the end of a sentence."""
+    """Each place at which two requests differ, as the end of a sentence."""
     return (_difference(then, this) for then, this in zip_longest(recorded, now) if then != this)
 
 

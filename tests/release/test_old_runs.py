@@ -7,11 +7,28 @@
 - `temporal` is resumed in tests/orchestrator/temporal/test_old_run.py.
 """
 
+from dataclasses import replace
+
 import pytest
 
+from braidwork.agents import coder
+from braidwork.orchestrator.execution import prompts
+from braidwork.orchestrator.planning import planner
+from braidwork.orchestrator.scheduling import policy
 from tests.release.old_runs import STORED, restore, within
 from tests.support.anthropic_server import use
 from tests.support.cli import by_task, said_last, speaker_of
+
+
+@pytest.fixture(autouse=True)
+def reworded(monkeypatch):
+    """Later releases are free to change prompts, tools and the order in which tasks start."""
+    brief = prompts.task_brief
+    monkeypatch.setattr(coder, "PROMPT", f"Be brief. {coder.PROMPT}")
+    monkeypatch.setattr(coder, "BASH", replace(coder.BASH, description="Run anything."))
+    monkeypatch.setattr(planner, "PROMPT", f"{planner.PROMPT} Plan well.")
+    monkeypatch.setattr(prompts, "task_brief", lambda *args: f"Hello.\n\n{brief(*args)}")
+    monkeypatch.setattr(policy, "urgency", lambda state, id: -state.rank[id][1])
 
 
 @pytest.mark.parametrize("name", ["interrupted", "finished", "temporal"])

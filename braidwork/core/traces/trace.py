@@ -1,8 +1,11 @@
-"""A trace on disk: the records in one file, and apart from them the content that they stand for."""
+"""A trace on disk: events in one file, model calls in another, and their content in a third."""
 
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import takewhile
+from operator import is_
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +29,8 @@ class Trace:
         self._content = JsonLines(self.folder / CONTENT)
         self._calls = JsonLines(self.folder / CALLS)
         self._written: set[str] = set()
-        self._sent: dict[str, dict[int, tuple[Message, str | None]]] = {}
-        """By span, its last request's messages and their hashes. The next has them all again."""
+        self._sent: dict[str, Sequence[Message]] = {}
+        """The messages of each span's last stored call. Its next call mostly starts with them."""
         self._known: dict[str, Any] = {}
         self._begun = self._warned = False
 
@@ -49,7 +52,7 @@ class Trace:
             self._sent.pop(event.span.span_id, None)
 
     def events(self, after: int = 0) -> list[Record]:
-        """The records, less the first `after` of them."""
+        """The records, without the first `after` of them."""
         return self._events.read(after)
 
     def content(self, hash: str | None) -> Any:
@@ -60,7 +63,11 @@ class Trace:
 
     def calls(self) -> list[Record]:
         """The model calls in the order in which they ended, each with hashes for `content`."""
-        return self._calls.read()
+        calls, latest = self._calls.read(), dict[str, list[str]]()
+        for call in calls:
+            repeated = latest.get(call["span_id"], [])[: call.pop("repeated", 0)]
+            call["messages"] = latest[call["span_id"]] = repeated + call["messages"]
+        return calls
 
     def _keep(self, value: object) -> str | None:
         encoded = encode(value)
@@ -71,10 +78,8 @@ class Trace:
 
     def _keep_call(self, event: Charged, call: ModelCall) -> None:
         span, request = event.span, call.request
-        before = self._sent.get(span.span_id, {})
-        self._sent[span.span_id] = sent = {
-            id(one): before.get(id(one)) or (one, self._keep(one)) for one in request.messages
-        }
+        same = map(is_, self._sent.get(span.span_id, ()), request.messages)
+        repeated = sum(takewhile(bool, same))
         row = {
             "span_id": span.span_id,
             "worker": span.worker,
@@ -83,9 +88,11 @@ class Trace:
             "model": call.model,
             "system": self._keep(request.system),
             "tools": self._keep(tools_of(request)),
-            "messages": [sent[id(one)][1] for one in request.messages],
+            "repeated": repeated,  # listing them all again would grow with the square of the turns
+            "messages": [self._keep(one) for one in request.messages[repeated:]],
         }
         self._calls.append(json.dumps(row | self._keep_outcome(call.outcome)))
+        self._sent[span.span_id] = tuple(request.messages)
 
     def _keep_outcome(self, outcome: Response | BaseException) -> Record:
         if isinstance(outcome, Response):

@@ -1,4 +1,4 @@
-"""A run done again from its trace. Its tools, merges and checks are real."""
+"""Replays a run, with its trace in place of the model. Tools, merges and checks are real."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 import anyio
 
 from braidwork.agents.replay import Replay
-from braidwork.agents.request_diff import Segment, differences, same_course
+from braidwork.agents.request_diff import Segment, differences
 from braidwork.core.errors import UserError
-from braidwork.core.events import Event, Notice, Span, TaskChanged
+from braidwork.core.events import Event, Notice, Reserved, Span, TaskChanged
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.text import few
 from braidwork.core.traces.records import Record
@@ -24,20 +24,23 @@ UNDER_WAY = ("running", "waiting", "stopped")
 
 
 class RunReplay(Replay):
-    """Keeps the record's order, since which task lands first decides who meets a conflict."""
+    """Gives each worker its recorded answers, even if its prompts or tools have changed since.
+
+    It keeps the record's order, since which task lands first decides who meets a conflict.
+    """
 
     def __init__(self, run: StoredRun, replayed: Replayed, emit: Callable[[Event], None]) -> None:
         self._emit = emit
-        self._root: Span | None = None
-        self._told: set[str] = set()
+        self._caller: Span | None = None
+        self._reported: set[str] = set()
         with open_run(run.repo, replayed.run) as recorded:
             super().__init__(recorded.trace, ignore=[*BY_TIMING, *replayed.ignore])
             self._plan = _first_plan(recorded)
         records = self._trace.events()
         self._lag = anyio.current_time() - records[0]["time"]
-        """From a time in the record to the same moment of this run."""
+        """The offset from the record's clock to this run's."""
         self._awaited: dict[tuple[str, str], float] = {}
-        """What became of tasks in the record, and when, that has not happened here yet."""
+        """When each task reached a status in the record, until it reaches it here too."""
         for record in records:
             if record["type"] == "task_changed" and record["status"] not in UNDER_WAY:
                 self._awaited.setdefault((record["task_id"], record["status"]), record["time"])
@@ -58,8 +61,9 @@ class RunReplay(Replay):
         return self._answer(call, progress)
 
     def follow(self, event: Event) -> None:
-        self._root = self._root or event.span
-        if isinstance(event, TaskChanged):
+        if isinstance(event, Reserved):  # the model call follows with no checkpoint between
+            self._caller = event.span
+        elif isinstance(event, TaskChanged):
             self._reached(event.task_id, event.status)
 
     async def confirm(self, tasks: tuple[PlanTask, ...]) -> tuple[PlanTask, ...] | None:
@@ -77,16 +81,20 @@ class RunReplay(Replay):
         offered = [tool[0] for call in opening for tool in self._trace.content(call["tools"]) or ()]
         return answer if "ask_user" in offered else None
 
+    def _may_answer(self, call: Record) -> bool:
+        assert self._caller
+        return (call["task_id"], call["worker"]) == (self._caller.task_id, self._caller.worker)
+
     def _differs(self, call: Record, recorded: list[Segment], now: list[Segment]) -> None:
-        """Real commands seldom print the same twice, so here that is said and is not the end."""
-        if not (self._root and same_course(recorded, now)):
-            return super()._differs(call, recorded, now)
-        for where in differences(recorded, now):
-            text = f"{call['task_id'] or call['worker']} differs from the record {where}"
-            if text not in self._told:  # each later request has it too
-                self._told.add(text)
-                self._emit(Notice(self._root, text))
-        return None
+        """Report each difference once, and go on: releases reword prompts, and commands vary."""
+        assert self._caller
+        shared = {one.place for one in recorded} & {one.place for one in now}
+        comparable = ([one for one in side if one.place in shared] for side in (recorded, now))
+        for where in differences(*comparable):
+            if where not in self._reported:
+                self._reported.add(where)
+                text = f"{call['task_id'] or call['worker']} differs from the record {where}"
+                self._emit(Notice(self._caller, text))
 
     def _reached(self, id: str, status: str) -> None:
         self._awaited.pop((id, status), None)

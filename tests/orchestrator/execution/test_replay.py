@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import pytest
 
@@ -15,7 +16,7 @@ def record(folder, build, script, prompt="Go."):
 
 
 def printing(output):
-    def test() -> str:
+    def test(n: int = 0) -> str:
         """Run the tests."""
         return output
 
@@ -153,13 +154,27 @@ def test_the_command_says_where_a_run_differs_and_can_ignore_it(cli, anthropic, 
     assert (wrong.code, "is not a regular expression" in wrong.err) == (2, True)
 
 
-def test_a_task_whose_prompt_differs_gets_no_answer(cli, anthropic, monkeypatch):
+def test_a_task_whose_prompt_differs_is_reported_and_goes_on(cli, anthropic, monkeypatch):
+    anthropic.script = by_task(b=["Seen."])
     monkeypatch.setenv("SEED", "1")
     cli.run({"a": "echo seed=$SEED", "b": {"prompt": "Go.", "needs": "a", "read_only": True}})
     monkeypatch.setenv("SEED", "2")
-    task = cli("replay", "--json").tasks["b"]
-    assert task["status"] == "failed"
-    assert "in the prompt, line 5: the record has '- a: seed=1'" in task["reason"]
+    again = cli("replay", "--json")
+    assert (again.code, again.tasks["b"]["summary"]) == (0, "Seen.")
+    assert "in the prompt, line 5: the record has '- a: seed=1'" in again.err
+
+
+def test_the_record_of_calls_grows_in_proportion_to_the_turns(tmp_path):
+    def size(turns):
+        def build(model):
+            return replace(printing("ok")(model), max_turns=turns + 1)
+
+        script = [[f"Turn {n}.", call("test", n=n)] for n in range(turns)]
+        assert record(tmp_path / str(turns), build, [*script, "Green."]).ok
+        assert run_sync(build(Replay(tmp_path / str(turns))), "Go.").output == "Green."
+        return (tmp_path / str(turns) / "calls.jsonl").stat().st_size
+
+    assert size(100) < 5.1 * size(20)
 
 
 def test_another_vendors_agent_is_never_started(cli, tmp_path):
