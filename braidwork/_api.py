@@ -1,79 +1,41 @@
 """The public names. Take them from `braidwork`, which loads this on first use."""
 
-from braidwork.agents.agent import Agent
-from braidwork.agents.coder import Coder
-from braidwork.agents.command import Command
-from braidwork.agents.external.public import External
-from braidwork.agents.mcp import mcp_tools
-from braidwork.agents.openai_agents.worker import OpenAIAgent
-from braidwork.agents.prices import Price
-from braidwork.core import events
-from braidwork.core.budget import Budget, Limits
-from braidwork.core.context import Context
-from braidwork.core.errors import FatalError, ToolError, UserError
-from braidwork.core.live import Live, start
-from braidwork.core.messages import ToolCall
-from braidwork.core.model import Request, Response
-from braidwork.core.running import run, run_sync
-from braidwork.core.store import MemoryStore
-from braidwork.core.tool import Tool, tool
-from braidwork.core.traces.otel import OpenTelemetry
-from braidwork.core.traces.trace import Trace
-from braidwork.core.usage import Usage
-from braidwork.core.worker import Handoff, Result, Task, Worker
-from braidwork.core.wrapper import Wrapper
-from braidwork.orchestrator.orchestrate import orchestrate
-from braidwork.orchestrator.run import Run
-from braidwork.orchestrator.storage.report import Report
-from braidwork.patterns.as_tool import as_tool
-from braidwork.patterns.conversation import conversation
-from braidwork.patterns.fork import fork
-from braidwork.patterns.graph import graph
-from braidwork.patterns.handoff import handoff
-from braidwork.patterns.plan_then_execute import plan_then_execute
-from braidwork.patterns.worktree import worktree
-
-__all__ = [
-    "Agent",
-    "Budget",
-    "Coder",
-    "Command",
-    "Context",
-    "External",
-    "FatalError",
-    "Handoff",
-    "Limits",
-    "Live",
-    "MemoryStore",
-    "OpenAIAgent",
-    "OpenTelemetry",
-    "Price",
-    "Report",
-    "Request",
-    "Response",
-    "Result",
-    "Run",
-    "Task",
-    "Tool",
-    "ToolCall",
-    "ToolError",
-    "Trace",
-    "Usage",
-    "UserError",
-    "Worker",
-    "Wrapper",
-    "as_tool",
-    "conversation",
-    "events",
-    "fork",
-    "graph",
-    "handoff",
-    "mcp_tools",
-    "orchestrate",
-    "plan_then_execute",
-    "run",
-    "run_sync",
-    "start",
-    "tool",
-    "worktree",
-]
+from braidwork.agents.agent import Agent as Agent
+from braidwork.agents.coder import Coder as Coder
+from braidwork.agents.command import Command as Command
+from braidwork.agents.external.public import External as External
+from braidwork.agents.mcp import mcp_tools as mcp_tools
+from braidwork.agents.openai_agents.worker import OpenAIAgent as OpenAIAgent
+from braidwork.agents.prices import Price as Price
+from braidwork.core import events as events
+from braidwork.core.budget import Budget as Budget
+from braidwork.core.budget import Limits as Limits
+from braidwork.core.context import Context as Context
+from braidwork.core.errors import FatalError as FatalError
+from braidwork.core.errors import ToolError as ToolError
+from braidwork.core.errors import UserError as UserError
+from braidwork.core.live import Live as Live
+from braidwork.core.live import start as start
+from braidwork.core.messages import ToolCall as ToolCall
+from braidwork.core.model import Request as Request
+from braidwork.core.model import Response as Response
+from braidwork.core.running import run as run
+from braidwork.core.running import run_sync as run_sync
+from braidwork.core.store import MemoryStore as MemoryStore
+from braidwork.core.tool import Tool as Tool
+from braidwork.core.tool import tool as tool
+from braidwork.core.traces.otel import OpenTelemetry as OpenTelemetry
+from braidwork.core.traces.trace import Trace as Trace
+from braidwork.core.usage import Usage as Usage
+from braidwork.core.worker import Handoff as Handoff
+from braidwork.core.worker import Result as Result
+from braidwork.core.worker import Task as Task
+from braidwork.core.worker import Worker as Worker
+from braidwork.core.wrapper import Wrapper as Wrapper
+from braidwork.patterns.as_tool import as_tool as as_tool
+from braidwork.patterns.conversation import conversation as conversation
+from braidwork.patterns.fork import fork as fork
+from braidwork.patterns.graph import graph as graph
+from braidwork.patterns.handoff import handoff as handoff
+from braidwork.patterns.plan_then_execute import plan_then_execute as plan_then_execute
+from braidwork.patterns.worktree import worktree as worktree

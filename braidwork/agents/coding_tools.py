@@ -77,10 +77,8 @@ def edit(path: str, old: str, new: str, ctx: Context, replace_all: bool = False)
     if count == 0:
         raise ToolError(f"That text is not in {path}.", hint="Read the file and copy it exactly.")
     if count > 1 and not replace_all:
-        raise ToolError(
-            f"That text is in {path} {count} times.",
-            hint="Include more of what surrounds it, or set replace_all.",
-        )
+        hint = "Include more of what surrounds it, or set replace_all."
+        raise ToolError(f"That text is in {path} {count} times.", hint=hint)
     file.write_bytes(text.replace(old, new).encode(errors="surrogateescape"))
     return f"Edited {path} in {plural(count, 'place')}."
 

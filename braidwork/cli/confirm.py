@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,13 +15,13 @@ from braidwork.cli.terminal.console import agree, ask, complain, forget_typing, 
 from braidwork.cli.terminal.screen import aside
 from braidwork.cli.views.report import plan_lines, settings_lines
 from braidwork.core.errors import FatalError, UserError
-from braidwork.orchestrator.config.plan import Plan, PlanTask, write_plan
+from braidwork.orchestrator.config.plan import Plan, Tasks, write_plan
 from braidwork.orchestrator.config.settings import FILE_NAME
 from braidwork.orchestrator.preflight import Consent, Launch
 from braidwork.orchestrator.run import Run
 from braidwork.orchestrator.storage.journal import POLL_SECONDS, Question
 
-Tasks = tuple[PlanTask, ...]
+CHOICES = {True: "Y/n/e", False: "n/E"}
 
 
 @dataclass(frozen=True)
@@ -63,20 +62,13 @@ async def interview(question: str) -> str | None:
 
 async def confirm_plan(run: Run, tasks: Tasks) -> Tasks | None:
     """The plan as the user wants it, or None if they decline it."""
-    async with aside():
-        return await _confirm_or_edit(run, tasks)
-
-
-async def _confirm_or_edit(run: Run, tasks: Tasks) -> Tasks | None:
-    forget_typing()
-    with tempfile.TemporaryDirectory(prefix="braidwork-") as folder:
+    async with aside(), anyio.TemporaryDirectory(prefix="braidwork-") as folder:
+        forget_typing()
         draft = Path(folder, "plan.toml")
         write_plan(Plan(tasks=tasks), draft)
         show("", *plan_lines(tasks, whole=True), "", stderr=True)
         valid = True
-        while (
-            typed := await ask(f"Run this plan? [{'Y/n/e' if valid else 'n/E'}(dit)]")
-        ) is not None:
+        while (typed := await ask(f"Run this plan? [{CHOICES[valid]}(dit)]")) is not None:
             choice = typed[:1].lower() or ("y" if valid else "e")
             if choice == "n" or (choice == "y" and valid):
                 return tasks if choice == "y" else None

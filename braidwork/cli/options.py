@@ -82,9 +82,7 @@ class Flags:
     """Send spans to the OpenTelemetry collector at OTEL_EXPORTER_OTLP_ENDPOINT."""
 
     def settings(self) -> Settings:
-        return from_flags(
-            {name: value for name, value in asdict(self).items() if value is not None}
-        )
+        return from_flags({key: value for key, value in asdict(self).items() if value is not None})
 
 
 COMMON, FLAGS = Common(), Flags()

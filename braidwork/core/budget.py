@@ -134,9 +134,8 @@ class Account:
         else:
             return None
         room = f"has {left} left, and the next model call could take {most}"
-        return LimitReached(
-            "budget", f"The budget of {limit} {'is spent' if call is ANY else room}."
-        )
+        state = "is spent" if call is ANY else room
+        return LimitReached("budget", f"The budget of {limit} {state}.")
 
 
 class _Holds:

@@ -252,9 +252,8 @@ class Context:
         progress = self.so_far or (None if self.history else self._below)
         if progress:
             return Result(progress.output, stop, error, history=progress.history)
-        return Result(
-            self.last_words, stop, error, history=answered(self.history or self._inherited)
-        )
+        history = answered(self.history or self._inherited)
+        return Result(self.last_words, stop, error, history=history)
 
 
 def _briefed(handoff: Handoff, before: Task, history: list[Message]) -> Handoff:

@@ -25,7 +25,7 @@ class _Outcome:
     text: str
     is_error: bool
     finish: Finish | None
-    """Set if the call ends the worker: as it asked, or by an error that no model can mend."""
+    """Set if the call ends the worker: as it asked, or by an error that no model can fix."""
     seconds: float
 
     @property
@@ -45,7 +45,7 @@ class Toolbox:
             self._use = partial(wrapper.tool, ctx=ctx, proceed=self._use)
 
     async def run(self, calls: Sequence[ToolCall]) -> tuple[list[ToolResult], Finish | None]:
-        """Add the calls' results to the history. Also give the wish to finish that prevails."""
+        """Add the calls' results to the history. Also return the `Finish` that wins, if any."""
         results = [unfinished(call) for call in calls]
         outcomes: dict[int, _Outcome] = {}
 

@@ -64,8 +64,6 @@ class Workspace(Protocol):
 
 def require_workspace(ctx: Context) -> Workspace:
     if ctx.workspace is None:
-        raise FatalError(
-            f"{ctx.span.worker} works on files, and has no workspace.",
-            hint="Run it inside the `worktree` pattern.",
-        )
+        hint = "Run it inside the `worktree` pattern."
+        raise FatalError(f"{ctx.span.worker} works on files, and has no workspace.", hint=hint)
     return ctx.workspace

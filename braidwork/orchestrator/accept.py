@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few
-from braidwork.orchestrator.config.loader import nearest
 from braidwork.orchestrator.config.settings import from_environment
 from braidwork.orchestrator.storage import acceptances
 from braidwork.orchestrator.storage.acceptances import Acceptance
@@ -64,7 +63,7 @@ async def accept(
         if head == header.base:
             raise FatalError(f"Run {run.id} has no merged work to accept.")
         earlier = await acceptances.in_effect(run)
-        since, footing = await _what_is_new(run, old, earlier)
+        since, equivalent = await _what_is_new(run, old, earlier)
         landed = await landed_on(repo, run.id, since, head)
         before = earlier.left_out if earlier else ()
         left_out = await _left_out(run, landed, without, before, had=since, target=old)
@@ -84,7 +83,7 @@ async def accept(
         pool = Pool(repo, await Provision.read(repo, settings.setup), run.id, sandbox)
         rebuilder = await Rebuilder.of(pool, checked=bool(settings.check))
         dropped = {commit: id for id, commit in landed.items() if id in left_out}
-        new = await rebuilder.replay(since, head, footing, dropped)
+        new = await rebuilder.replay(since, head, equivalent, dropped)
         new = await rebuilder.onto(old, new, _message(run, kept, squash), squash=squash)
         await forward.ensure_possible(target, old, new)  # before the user waits for the check
 
@@ -113,22 +112,22 @@ async def accept(
 
 
 async def _what_is_new(run: StoredRun, target: str, earlier: Acceptance | None) -> tuple[str, str]:
-    """The commit of the run after which the target lacks its work, and what stands for it there.
+    """The run's last commit whose work the target has, and the target's equivalent of that commit.
 
-    The two differ once commits have been made again: by an earlier `accept`, or by the user, who
+    The two differ once commits have been rewritten: by an earlier `accept`, or by the user, who
     amended or rebased the base. A plain merge would then bring back what has since been undone.
     """
     repo, header = run.repo, run.journal.header
-    since, footing = header.base, header.base
+    since, equivalent = header.base, header.base
     if earlier:
-        since, footing = earlier.head, earlier.commit
+        since, equivalent = earlier.head, earlier.commit
     elif header.on_target:
-        footing = target
-    return since, since if await repo.contains(target, since) else footing
+        equivalent = target
+    return since, since if await repo.contains(target, since) else equivalent
 
 
 async def discard(run: StoredRun) -> str:
-    """Drop a run's branch, and give the commit that it was on. A ref still keeps that."""
+    """Drop a run's branch, and return the commit that it was on. A ref still keeps that."""
     async with run.held():
         await acceptances.fast_forward_of(run.repo, run.id).recover()
         repo, names, head = run.repo, run.names, await run.head()
@@ -160,12 +159,9 @@ async def _left_out(
     """The tasks named now or before, and all that need them or were branched from them."""
     repo, state, out = run.repo, run.state(), set[str]()
     for id in without:
-        if id not in state.tasks:
-            raise UserError(f"The run has no task {id!r}.", hint=nearest(id, state.tasks, "ids"))
+        on_target = state.require_task(id).status == "merged" and id not in before
         if id in landed:
             on_target = await repo.contains(target, landed[id])
-        else:
-            on_target = state.tasks[id].status == "merged" and id not in before
         if on_target:
             cause = f"{id} has been accepted already, so it cannot be left out."
             raise UserError(cause, hint="Undo it with `git revert`.")

@@ -11,13 +11,12 @@ import anyio
 from braidwork.core.context import Context
 from braidwork.core.events import Event
 from braidwork.core.worker import Result
-from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.config.plan import Tasks
 from braidwork.orchestrator.config.settings import Settings
 from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.orchestrator.preflight import Consent, Launch
 from braidwork.orchestrator.storage.runs import StoredRun
 
-Tasks = tuple[PlanTask, ...]
 Warn = Callable[[str], None]
 log_warning: Warn = logging.getLogger("braidwork").warning
 

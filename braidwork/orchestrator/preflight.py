@@ -156,9 +156,8 @@ async def for_request(
     if request.branches is not None:
         launch = await _with_sources(launch, request.branches)
     elif files := [readable(path) for path in await repo.uncommitted()]:
-        launch = launch.with_warning(
-            f"Workers will not see your uncommitted changes to {few(files)}."
-        )
+        warning = f"Workers will not see your uncommitted changes to {few(files)}."
+        launch = launch.with_warning(warning)
     if plan:
         tasks = await expanded_tasks(launch, plan, source)
         launch = replace(launch, tasks=select(request.only, plan, tasks))
@@ -171,9 +170,7 @@ async def for_request(
 
 async def for_replay(run: StoredRun, ignore: Sequence[str]) -> Launch:
     if names := run.journal.header.python_workers:
-        cause = (
-            f"Run {run.id} had Python objects for workers ({few(names)}), and they are not here."
-        )
+        cause = f"Run {run.id} had Python objects for workers, which are not here: {few(names)}."
         raise UserError(cause, hint="`braidwork trace --content` shows what was said.")
     header, planned = header_of_replay(run, ignore)
     await run.repo.require_commit(header.base)

@@ -9,7 +9,6 @@ from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.orchestrator.preflight import Consent, Launch, plan_of_sources
 from braidwork.orchestrator.scheduling.facts import Planned
 from braidwork.orchestrator.scheduling.state import TaskState
-from braidwork.orchestrator.storage.landed import unlanded
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.storage.trace_recovery import recover_trace
 from braidwork.workspaces.checkouts import holder_of
@@ -28,7 +27,7 @@ async def prepare_resume(
     header, state, branch = run.journal.header, run.state(), run.names.branch
     if header.discarded or any(task.status == "merged" for task in state.tasks.values()):
         head = await run.head()
-        if missing := await unlanded(run, state, head):
+        if missing := await run.unlanded(state, head):
             run.journal.append(missing)
             state = run.state()
     if holder := await holder_of(run.repo, branch):

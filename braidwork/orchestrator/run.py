@@ -16,9 +16,9 @@ from braidwork.core.events import Event
 from braidwork.core.worker import Result
 from braidwork.orchestrator import accept, preflight
 from braidwork.orchestrator.accept import Accepted, Confirm
-from braidwork.orchestrator.backend import Backend, Observer, Tasks, Warn, log_warning
+from braidwork.orchestrator.backend import Backend, Observer, Warn, log_warning
 from braidwork.orchestrator.config import trust
-from braidwork.orchestrator.config.plan import read_plan
+from braidwork.orchestrator.config.plan import Tasks, read_plan
 from braidwork.orchestrator.config.settings import Settings
 from braidwork.orchestrator.execution.python_objects import PythonObjects, split_arguments
 from braidwork.orchestrator.local.backend import LocalBackend
@@ -182,11 +182,10 @@ class Run:
         if not self._is_prepared:
             await self.prepare(retry_failed=retry_failed)
         self._is_prepared = False
-        objects = self._objects.resuming(self.stored.journal.header, Settings())
+        stored, observer = self.stored, replace(observer, warn=self._warn)
+        objects = self._objects.resuming(stored.journal.header, Settings())
         with _ungrouped():
-            return await self._backend.execute(
-                self.stored, objects, replace(observer, warn=self._warn), retry_failed=retry_failed
-            )
+            return await self._backend.execute(stored, objects, observer, retry_failed=retry_failed)
 
     async def detach(self, program: Sequence[str], *, retry_failed: bool) -> dict[str, object]:
         """Start a prepared run in the background."""
@@ -232,9 +231,8 @@ class Run:
         plan, stored = read_plan(path), self.stored
         if plan.given() or plan.goal:
             cause = f"{path}: only the tasks can change once the run has started."
-            raise UserError(
-                cause, hint="Remove the settings, or say no and start again with flags."
-            )
+            hint = "Remove the settings, or say no and start again with flags."
+            raise UserError(cause, hint=hint)
         launch = Launch(stored.repo, stored.journal.header, objects=self._objects)
         tasks = await preflight.expanded_tasks(launch, plan, str(path))
         await self._backend.prepare(replace(launch, tasks=tasks), Consent())
@@ -268,9 +266,8 @@ async def preview(repo: Repository, request: RunRequest) -> Launch:
     """The part of the preflight that needs no key or program, which is all that a dry run does."""
     cluster = await find_cluster(repo, request.temporal, request.remote)
     backend = _backend_for(cluster)
-    return await backend.inspect(
-        await preflight.for_request(repo, request, cluster, backend.defaults)
-    )
+    launch = await preflight.for_request(repo, request, cluster, backend.defaults)
+    return await backend.inspect(launch)
 
 
 async def preview_replay(run: Run, ignore: Sequence[str]) -> Launch:

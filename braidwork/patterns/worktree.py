@@ -122,10 +122,8 @@ class _Worktree:
 
         if blocked := next((one for one in results if one.stop == "blocked"), None):
             return Result(merged, "blocked", blocked.error)
-        unmerged = [
-            one for one in merged.landings.values() if one.status not in ("merged", "empty")
-        ]
-        if unmerged:
+        landings = merged.landings.values()
+        if unmerged := [one for one in landings if one.status not in ("merged", "empty")]:
             return Result(merged, "failed", " ".join(f"{one.id}: {one.reason}" for one in unmerged))
         return Result(merged)
 

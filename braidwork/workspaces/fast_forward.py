@@ -204,7 +204,5 @@ async def _ensure_no_local_changes(local: Repository, old: str, new: str) -> Non
     dirty = {change.path for change in changes}.intersection(await local.uncommitted())
     dirty.update(untracked_in_the_way(local.root, changes))
     if names := sorted(map(readable, dirty)):
-        raise UserError(
-            f"The run changes {few(names)}, where you have uncommitted work in {local.root}.",
-            hint="Commit it, stash it or move it, then accept again.",
-        )
+        cause = f"The run changes {few(names)}, where you have uncommitted work in {local.root}."
+        raise UserError(cause, hint="Commit it, stash it or move it, then accept again.")

@@ -49,9 +49,8 @@ async def read_sources(
         )
         found = [source for source in sources if source.files]
     if not found:
-        raise UserError(
-            "No other worktree has work of its own.", hint="Name the branches to merge."
-        )
+        hint = "Name the branches to merge."
+        raise UserError("No other worktree has work of its own.", hint=hint)
     if clash := clash_among(ref_name(source.name) for source in found):
         raise UserError(f"Two names clash: {clash}.", hint="Write one of them another way.")
     return tuple(found)

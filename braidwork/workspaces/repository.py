@@ -217,10 +217,8 @@ async def _ensure_usable(start: Path, env: dict[str, str]) -> None:
         ["git", "rev-parse", "--show-toplevel"], cwd=start, env=env | VARIABLES, trusted=True
     )
     if "not a git repository" in found.output:
-        raise UserError(
-            f"{start.resolve()} is not in a git repository.",
-            hint="Go to one, name one with -C, or run `git init` and commit.",
-        )
+        hint = "Go to one, name one with -C, or run `git init` and commit."
+        raise UserError(f"{start.resolve()} is not in a git repository.", hint=hint)
     if not found.ok:
         detail = one_line(found.output.removeprefix("fatal:"), 300)
         hint = "Run `git status` there to see more."

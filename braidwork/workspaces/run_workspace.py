@@ -57,7 +57,5 @@ class RunWorkspace:
 
 async def ensure_room_for_branches(repo: Repository) -> None:
     if await repo.resolve("refs/heads/braidwork"):
-        raise UserError(
-            "There is a branch named braidwork, so git cannot make braidwork/<run>.",
-            hint="Rename it: `git branch -m braidwork NEW_NAME`.",
-        )
+        cause = "There is a branch named braidwork, so git cannot make braidwork/<run>."
+        raise UserError(cause, hint="Rename it: `git branch -m braidwork NEW_NAME`.")

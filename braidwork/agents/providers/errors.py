@@ -2,13 +2,7 @@
 
 from collections.abc import Mapping
 
-from braidwork.core.errors import (
-    BraidworkError,
-    ContextFull,
-    FatalError,
-    TransientError,
-    UserError,
-)
+from braidwork.core.errors import BraidworkError, ContextFull, FatalError, TransientError, UserError
 from braidwork.core.text import one_line
 
 SILENCE_SECONDS = 300.0

@@ -173,9 +173,8 @@ def _pieces(source: str, quoting: Quoting, script: Script) -> Iterator[Piece]:
         elif kind == "ansi":
             yield Piece("ansi", text[2:-1].replace("\\n", "\n").replace("\\t", "\t"))
         elif kind == "escape":
-            escapable = quoting == "none" or text[1] in "\\`$" + (
-                '"' if quoting == "double" else ""
-            )
+            special = '\\`$"' if quoting == "double" else "\\`$"
+            escapable = quoting == "none" or text[1] in special
             yield Piece(quoting, "" if text == "\\\n" else text[1] if escapable else text)
         elif kind == "backticks":
             yield Piece("backticks", text, re.sub(r"\\([\\`$])", r"\1", text[1:-1]))

@@ -36,16 +36,12 @@ async def review(
         serve: Serve that page on this machine, with buttons to accept and to send a task back.
     """
     if sum([task is not None, markdown, bool(html), serve]) > 1 or (markdown and common.as_json):
-        raise UserError(
-            "A review is shown in one way at a time.",
-            hint="Give one of --task, --markdown, --html and --serve; and --markdown has no JSON.",
-        )
+        hint = "Give one of --task, --markdown, --html and --serve; and --markdown has no JSON."
+        raise UserError("A review is shown in one way at a time.", hint=hint)
     opened = await common.open_run(run)
     async with opened.connected() as stored:
         if serve:
-            from braidwork.cli.views.review.server import (
-                serve_review,  # starlette is slow to import
-            )
+            from braidwork.cli.views.review.server import serve_review  # slow to import
 
             await serve_review(opened, common)
         elif html:
@@ -64,7 +60,7 @@ async def review(
 
 
 async def _write_page(run: StoredRun, path: Path, common: Common) -> None:
-    from braidwork.cli.views.review.page import render  # as are jinja2 and pygments
+    from braidwork.cli.views.review.page import render  # slow to import
 
     if not path.parent.is_dir() or path.is_dir():
         raise UserError(f"Cannot write {path}.", hint="Name a file in a folder that exists.")

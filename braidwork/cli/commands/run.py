@@ -14,12 +14,7 @@ from braidwork.cli.terminal.screen import open_screen
 from braidwork.cli.terminal.signals import interruptible
 from braidwork.cli.views.format import cost
 from braidwork.cli.views.progress import ProgressLines
-from braidwork.cli.views.report import (
-    plan_lines,
-    settings_lines,
-    show_started,
-    source_lines,
-)
+from braidwork.cli.views.report import plan_lines, settings_lines, show_started, source_lines
 from braidwork.core import redaction
 from braidwork.core.errors import UserError
 from braidwork.orchestrator.backend import Observer

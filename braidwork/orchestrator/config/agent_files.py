@@ -41,10 +41,8 @@ def read_agent_files(root: Path, *, claude: bool) -> dict[str, tuple[Path, dict[
             if name in VENDORS:  # or `--worker codex` would run our coder, on another bill
                 name += "-agent"
             if name in found:
-                raise UserError(
-                    f"{found[name][0]} and {path} both define a worker named {name!r}.",
-                    hint="Give one of them another `name`, or remove it.",
-                )
+                cause = f"{found[name][0]} and {path} both define a worker named {name!r}."
+                raise UserError(cause, hint="Give one of them another `name`, or remove it.")
             found[name] = path, _worker(keys, parts["body"], claude)
     return found
 

@@ -78,6 +78,9 @@ class PlanTask(Strict):
         return one_line(self.title or self.text, 72)
 
 
+Tasks = tuple[PlanTask, ...]
+
+
 class Plan(Settings):
     goal: str | None = None
     tasks: Annotated[tuple[PlanTask, ...], Field(fail_fast=True)]

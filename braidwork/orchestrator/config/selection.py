@@ -5,12 +5,7 @@ from collections.abc import Sequence
 
 from braidwork.core.errors import UserError
 from braidwork.orchestrator.config.loader import nearest
-from braidwork.orchestrator.config.plan import Plan, PlanTask
-
-
-def select(only: Sequence[str], plan: Plan, tasks: Sequence[PlanTask]) -> tuple[PlanTask, ...]:
-    """Select from `tasks`, which are the plan's tasks with each `for_each` expanded."""
-    return _with_needs(tasks, _expanded(only, plan, tasks))
+from braidwork.orchestrator.config.plan import Plan, PlanTask, Tasks
 
 
 def _expanded(ids: Sequence[str], plan: Plan, tasks: Sequence[PlanTask]) -> list[str]:
@@ -24,10 +19,10 @@ def _expanded(ids: Sequence[str], plan: Plan, tasks: Sequence[PlanTask]) -> list
     return [part for id in ids for part in parts.get(id, [id])]
 
 
-def _with_needs(tasks: Sequence[PlanTask], only: Sequence[str]) -> tuple[PlanTask, ...]:
-    """Return the named tasks and everything that they need. With no names, return all."""
+def select(only: Sequence[str], plan: Plan, tasks: Tasks) -> Tasks:
+    """Return the named ones of the plan's expanded `tasks`, and all that they need; or all."""
     by_id = {task.id: task for task in tasks}
-    wanted, waiting = set(), list(only or by_id)
+    wanted, waiting = set(), _expanded(only, plan, tasks) if only else list(by_id)
     while waiting:
         if (id := waiting.pop()) not in by_id:
             raise UserError(f"--only: there is no task {id!r}.", hint=nearest(id, by_id, "ids"))

@@ -168,17 +168,15 @@ class Attempts:
     async def _assign(self, state: State, id: str) -> _Assignment:
         task, workspace, check = state.tasks[id], self.workspace, self.registry.settings.check
         spec, head = task.spec, workspace.queue.head
-        begun = AttemptStarted(
-            id, head, None, await workspace.repo.resolve(workspace.names.ref(id))
-        )
+        saved = await workspace.repo.resolve(workspace.names.ref(id))
+        begun = AttemptStarted(id, head, None, saved)
         brief = prompts.task_brief(self.goal, state, id)
         if task.repair != "coder":
             worker: Worker = Command() if spec.command else task_worker(self.registry, spec)
             if spec.attempts > 1:
                 worker = Race(worker, spec, workspace, check, lambda: self.journal.asked(id))
-            return _Assignment(
-                begun, worker, Task(spec.command or prompts.with_comments(brief, task))
-            )
+            prompt = spec.command or prompts.with_comments(brief, task)
+            return _Assignment(begun, worker, Task(prompt))
 
         work = task.work.commit if task.work else None
         combined = await combine(
@@ -219,9 +217,8 @@ class Attempts:
             return None  # a repair began on another machine, and had saved nothing yet
         reentry = Reentry.into(history)
         # If it was waiting for approval, its next call had not begun. Only our coder can redo it.
-        is_ours = (
-            task.spec.worker or self.registry.settings.worker
-        ) not in self.registry.objects.workers
+        name = task.spec.worker or self.registry.settings.worker
+        is_ours = name not in self.registry.objects.workers
         if reentry and is_ours and self.journal.has_asked(task.spec.id):
             coder = task_worker(self.registry, task.spec, speaker, reentry)
             return _Assignment(begun, coder, Task("", history=reentry.history))
@@ -254,9 +251,8 @@ class Attempts:
             return fact
         self.journal.withdraw_questions(id)
         if task.repair and task.work and task.work.commit:
-            return await self._repaired(
-                task, task.work, task.work.commit, await self._vetted(begun, fact)
-            )
+            fact = await self._vetted(begun, fact)
+            return await self._repaired(task, task.work, task.work.commit, fact)
         return fact
 
     async def _vetted(self, begun: AttemptStarted, fact: AttemptEnded) -> AttemptEnded:
@@ -264,17 +260,15 @@ class Attempts:
         left = [one.path for one in begun.conflicts if one.resolved_by == "repair"]
         if not (left and begun.start and fact.stop == "done"):
             return fact
-        if fact.commit and (
-            marked := await files_with_new_markers(self.workspace.repo, begun.base, fact.commit)
-        ):
+        repo = self.workspace.repo
+        if marked := await files_with_new_markers(repo, begun.base, fact.commit or begun.base):
             error = f"It left conflict markers in {few(marked)}."
             return replace(fact, stop="failed", error=error, retry=True)
         # A conflict with no markers, as in a binary file, looks resolved if it is left alone.
-        touched = {*fact.files, *await self.workspace.repo.changed(begun.base, begun.start)}
+        touched = {*fact.files, *await repo.changed(begun.base, begun.start)}
         if dropped := [path for path in left if path not in touched]:
-            return replace(
-                fact, stop="failed", error=f"It left out the task's change to {few(dropped)}."
-            )
+            error = f"It left out the task's change to {few(dropped)}."
+            return replace(fact, stop="failed", error=error)
         return fact
 
     async def _repaired(

@@ -97,10 +97,8 @@ class _Checked:
         if tree == await repo.tree_of(slot.base):
             return False
         commit = await repo.commit(tree, [slot.base], "An attempt, to be checked")
+        checker = self.workspace.checker
         for command, owner in ((self.check, None), (self.spec.check, self.spec.id)):
-            if (
-                command
-                and not (await self.workspace.checker.run(command, commit, task=owner)).passed
-            ):
+            if command and not (await checker.run(command, commit, task=owner)).passed:
                 return False
         return True

@@ -123,13 +123,10 @@ class WorkerRegistry:
             named,
             settings,
             model=task.model if own else None,
-            checks=self.checks_for(task),
+            checks=list(filter(None, [settings.quick_check or settings.check, task.check])),
             read_only=task.read_only,
             callers=callers,
         )
-
-    def checks_for(self, task: PlanTask) -> list[str]:
-        return list(filter(None, [self.settings.quick_check or self.settings.check, task.check]))
 
     @property
     def _default_model(self) -> str | Model | Missing | None:

@@ -30,9 +30,8 @@ def task_worker(
     """
     own = task.worker or registry.settings.worker
     colleagues = registry.colleagues if registry.is_our_coder(own) else ()
-    return TaskWorker(
-        speaker if speaker and speaker in colleagues else own, registry, task, wrappers
-    )
+    name = speaker if speaker and speaker in colleagues else own
+    return TaskWorker(name, registry, task, wrappers)
 
 
 @dataclass(frozen=True)
@@ -61,14 +60,13 @@ class TaskWorker:
         named = registry.workers[self.name]
         own = Permissions(named.allow, named.ask, named.deny)
         wrappers = self.wrappers if own in self.wrappers else (*self.wrappers, own)
+        may_delegate = named.tools is None or "delegate" in named.tools
         agent = registry.agent(
             self.name,
             registry.model_for(self.spec, self.name),
             instructions=named.instructions,
             max_turns=named.max_turns or settings.max_turns,
-            tools=self._colleagues(wrappers)
-            if named.tools is None or "delegate" in named.tools
-            else [],
+            tools=self._colleagues(wrappers) if may_delegate else [],
             wrappers=wrappers,
         )
         coder = Coder(agent, check, self.spec.read_only, named.tools, task_check=self.spec.check)

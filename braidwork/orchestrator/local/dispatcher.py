@@ -11,17 +11,10 @@ from braidwork.core.events import TaskChanged
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.execution.conflict_watch import watch_for_conflicts
 from braidwork.orchestrator.execution.runtime import Runtime
+from braidwork.orchestrator.scheduling import scheduler
 from braidwork.orchestrator.scheduling.commands import Stop
 from braidwork.orchestrator.scheduling.facts import Fact, Halted, TaskStopped
 from braidwork.orchestrator.scheduling.policy import with_decision
-from braidwork.orchestrator.scheduling.scheduler import (
-    Announce,
-    Attempt,
-    Interrupt,
-    Land,
-    Withdraw,
-    step,
-)
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.storage.journal import POLL_SECONDS
 from braidwork.orchestrator.storage.report import outcome_of
@@ -39,7 +32,7 @@ class Dispatcher:
     async def apply(self, ctx: Context, *facts: Fact) -> Result:
         result = await ctx.delegate(self, Task("Run the plan.", input=facts))
         if not result.ok:
-            self.state, _ = step(self.state, Halted(result.error or result.stop))
+            self.state, _ = scheduler.step(self.state, Halted(result.error or result.stop))
         return result
 
     async def run(self, task: Task, ctx: Context) -> Result:
@@ -54,18 +47,18 @@ class Dispatcher:
 
         def tell(fact: Fact) -> None:
             self._journal.append(fact := with_decision(self.state, fact))
-            self.state, actions = step(self.state, fact)
+            self.state, actions = scheduler.step(self.state, fact)
             for action in actions:
                 match action:
-                    case Attempt(id):
+                    case scheduler.Attempt(id):
                         work.start_soon(runtime.attempts.run, self.state, id, ctx, tell)
-                    case Land(ids):
+                    case scheduler.Land(ids):
                         work.start_soon(runtime.land, [self.state.tasks[i] for i in ids], tell)
-                    case Interrupt(id):
+                    case scheduler.Interrupt(id):
                         runtime.attempts.interrupt(id)
-                    case Withdraw(id):
+                    case scheduler.Withdraw(id):
                         runtime.workspace.queue.withdraw(id)
-                    case Announce(id, status, reason):
+                    case scheduler.Announce(id, status, reason):
                         ctx.emit(TaskChanged(ctx.span, id, status, reason))
                     case _:
                         assert_never(action)

@@ -43,18 +43,10 @@ class _Drafter:
         repo, header = self.launch.repo, self.launch.header
         pool = Pool(repo, await Provision.read(repo, None), "plan", self.launch.sandbox)
         async with pool.lease(header.base, role="bare") as slot:
-            planner = Planner(
-                self.launch.registry,
-                slot,
-                lambda: header.base,
-                State,
-                on_plan,
-                self.observer.interview,
-            )
-            agent = await planner.agent()
-            result = await ctx.delegate(agent, task, workspace=slot)
+            registry, interview = self.launch.registry, self.observer.interview
+            planner = Planner(registry, slot, lambda: header.base, State, on_plan, interview)
+            result = await ctx.delegate(await planner.agent(), task, workspace=slot)
         if result.ok and isinstance(result.output, str):
-            return Result(
-                stop="failed", error=f"The planner made no plan. It said: {result.output}"
-            )
+            error = f"The planner made no plan. It said: {result.output}"
+            return Result(stop="failed", error=error)
         return result

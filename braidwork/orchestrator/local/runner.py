@@ -10,7 +10,8 @@ from braidwork.core.context import Context
 from braidwork.core.errors import is_failure
 from braidwork.core.events import Event
 from braidwork.core.worker import Result, Task
-from braidwork.orchestrator.backend import Observer, Tasks
+from braidwork.orchestrator.backend import Observer
+from braidwork.orchestrator.config.plan import Tasks
 from braidwork.orchestrator.execution.otel import exporting
 from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.orchestrator.execution.registry import WorkerRegistry

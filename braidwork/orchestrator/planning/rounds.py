@@ -9,15 +9,13 @@ import anyio
 from braidwork.core.context import Context
 from braidwork.core.tool import Finish
 from braidwork.core.worker import Result, Task
-from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.config.plan import Tasks
 from braidwork.orchestrator.execution.prompts import run_summary
 from braidwork.orchestrator.execution.runtime import Runtime
 from braidwork.orchestrator.planning.planner import Planner
 from braidwork.orchestrator.scheduling.facts import Fact, Planned
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.storage.journal import PLANNER
-
-Tasks = tuple[PlanTask, ...]
 
 
 class FactSink(Protocol):
@@ -45,6 +43,9 @@ class Planning:
     async def run(self, task: Task, ctx: Context) -> Result:
         """Plan until the planner answers. The result is `done` if no resume could add a task."""
 
+        workspace = self.runtime.workspace
+        queue = workspace.queue
+
         async def on_plan(tasks: Tasks, ctx: Context) -> object:
             agreed = tasks if self.orchestrator.state.rounds else await self.confirm(tasks)
             result = Result(stop="blocked", error="The plan was declined.")
@@ -54,24 +55,16 @@ class Planning:
             if not result.ok:
                 self._cut_short = result
                 return Finish(None, result.stop, result.error)
-            await slot.check_out(self.runtime.workspace.queue.head)
+            await slot.check_out(queue.head)
             edited = "The user edited your plan. " if agreed != tasks else ""
             return edited + self._summary()
 
         if self.orchestrator.state.rounds:
             news = f"{self.preface} {self._summary()}"
             task = Task(news, history=self.runtime.journal.conversation(PLANNER)[1])
-        async with self.runtime.workspace.pool.lease(
-            self.runtime.workspace.queue.head, role="bare"
-        ) as slot:
-            planner = Planner(
-                self.runtime.registry,
-                slot,
-                lambda: self.runtime.workspace.queue.head,
-                lambda: self.orchestrator.state,
-                on_plan,
-                self.interview,
-            )
+        async with workspace.pool.lease(queue.head, role="bare") as slot:
+            head, state = (lambda: queue.head), (lambda: self.orchestrator.state)
+            planner = Planner(self.runtime.registry, slot, head, state, on_plan, self.interview)
             agent = await planner.agent()
             self.runtime.recorder.follow(PLANNER, ctx, agent.name, task)
             async with anyio.create_task_group() as beside:
@@ -81,9 +74,8 @@ class Planning:
         return self._cut_short or self._conclude(result)
 
     async def _fill_pool(self) -> None:
-        await self.runtime.workspace.pool.fill(
-            self.runtime.workspace.queue.head, self.slots_to_fill
-        )
+        workspace = self.runtime.workspace
+        await workspace.pool.fill(workspace.queue.head, self.slots_to_fill)
         self._filled.set()
 
     def _conclude(self, result: Result) -> Result:

@@ -5,16 +5,7 @@ from dataclasses import dataclass
 
 from braidwork.core.messages import Message
 from braidwork.core.text import few, plural
-from braidwork.orchestrator.scheduling.facts import (
-    AttemptEnded,
-    AttemptStarted,
-    Fact,
-    Landed,
-    Paused,
-    SentBack,
-    TaskStopped,
-    Unlanded,
-)
+from braidwork.orchestrator.scheduling import facts
 from braidwork.orchestrator.storage.journal import Journal
 
 
@@ -42,28 +33,28 @@ def histories(journal: Journal) -> dict[str, list[HistoryEntry]]:
     return entries
 
 
-def _describe_all(fact: Fact) -> list[tuple[str, str, str]]:
-    if isinstance(fact, Unlanded):
+def _describe_all(fact: facts.Fact) -> list[tuple[str, str, str]]:
+    if isinstance(fact, facts.Unlanded):
         return [(id, "Its commit was no longer on the branch.", "") for id in fact.ids]
     return [entry] if (entry := _describe(fact)) else []
 
 
-def _describe(fact: Fact) -> tuple[str, str, str] | None:
+def _describe(fact: facts.Fact) -> tuple[str, str, str] | None:
     match fact:
-        case AttemptStarted(id=id, base=base, conflicts=conflicts):
+        case facts.AttemptStarted(id=id, base=base, conflicts=conflicts):
             detail = f", with conflicts in {few([c.path for c in conflicts])}" if conflicts else ""
             return id, f"Started on {base[:8]}{detail}.", ""
-        case AttemptEnded(id=id, stop=stop, files=files, error=error):
+        case facts.AttemptEnded(id=id, stop=stop, files=files, error=error):
             return id, f"Ended ({stop}) with {plural(len(files), 'file')} changed.", error
-        case Landed(landing=landing) if landing.commit:
+        case facts.Landed(landing=landing) if landing.commit:
             return landing.id, f"Merged as {landing.commit[:8]}.", ""
-        case Landed(landing=landing):
+        case facts.Landed(landing=landing):
             return landing.id, landing.reason or "It had nothing to merge.", landing.output
-        case Paused(id=id, reason=reason):
+        case facts.Paused(id=id, reason=reason):
             return id, "It waited for a person." if reason else "It went on.", reason or ""
-        case TaskStopped(id=id):
+        case facts.TaskStopped(id=id):
             return id, "The user stopped it.", ""
-        case SentBack(id=id, comment=comment):
+        case facts.SentBack(id=id, comment=comment):
             return id, "A reviewer sent it back.", comment
     return None
 

@@ -4,9 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from braidwork.core import redaction
-from braidwork.core.errors import UserError
 from braidwork.core.text import one_line
-from braidwork.orchestrator.config.loader import nearest
 from braidwork.orchestrator.review.findings import Concern, concerns
 from braidwork.orchestrator.review.history import (
     HistoryEntry,
@@ -78,7 +76,7 @@ async def review_of(run: StoredRun, *, in_full: Collection[str] | None = None) -
     report = await report_of(run)
     state, history = run.state(), histories(run.journal)
     for id in in_full or ():
-        require_task(state, id)
+        state.require_task(id)
     changes = await _changes(run, report)
     # Redacting a password such as "postgres" would hide that word throughout the code.
     known = [one for one in run.redactor.known if not one.isalpha() or len(one) > LONGEST_WORD]
@@ -110,12 +108,6 @@ async def review_of(run: StoredRun, *, in_full: Collection[str] | None = None) -
     return Review(redacted, redactor(attention), tasks, timeline)
 
 
-def require_task(state: State, id: str) -> TaskState:
-    if id not in state.tasks:
-        raise UserError(f"The run has no task {id!r}.", hint=nearest(id, state.tasks, "ids"))
-    return state.tasks[id]
-
-
 async def _changes(run: StoredRun, report: Report) -> dict[str, tuple[Patch, ...]]:
     """Return each merged task's diff, and the diff that each unmerged task would add."""
     ranges = {}
@@ -123,10 +115,8 @@ async def _changes(run: StoredRun, report: Report) -> dict[str, tuple[Patch, ...
         if task.commit:
             ranges[task.id] = f"{task.commit}^", task.commit
         elif task.ref and not task.done:
-            ranges[task.id] = (
-                await fork_point(run.repo, task.ref, report.head) or report.base,
-                task.ref,
-            )
+            start = await fork_point(run.repo, task.ref, report.head) or report.base
+            ranges[task.id] = start, task.ref
     return await patches(run.repo, ranges)
 
 

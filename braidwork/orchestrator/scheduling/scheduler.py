@@ -10,21 +10,7 @@ from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any, assert_never
 
-from braidwork.orchestrator.scheduling import format_1, policy
-from braidwork.orchestrator.scheduling.facts import (
-    AttemptEnded,
-    AttemptStarted,
-    Fact,
-    Halted,
-    Landed,
-    NextRepair,
-    Paused,
-    Planned,
-    RunOpened,
-    SentBack,
-    TaskStopped,
-    Unlanded,
-)
+from braidwork.orchestrator.scheduling import facts, format_1, policy
 from braidwork.orchestrator.scheduling.state import State, Status, TaskState
 from braidwork.workspaces.merging.landing import Landing
 
@@ -61,17 +47,17 @@ class Announce:
 Action = Attempt | Land | Interrupt | Withdraw | Announce
 
 
-def step(state: State, fact: Fact) -> tuple[State, list[Action]]:
+def step(state: State, fact: facts.Fact) -> tuple[State, list[Action]]:
     change = _Change(replace(state, tasks=dict(state.tasks)))
     change.apply(fact)
     change.dispatch()
     return change.state, change.actions
 
 
-def replay(facts: Iterable[Fact], state: State | None = None) -> State:
+def replay(history: Iterable[facts.Fact], state: State | None = None) -> State:
     """The state that the facts lead to, from the start or from an earlier state."""
     change = _Change(replace(state, tasks=dict(state.tasks)) if state else State())
-    for fact in facts:
+    for fact in history:
         change.apply(fact)
         change.dispatch()
     return change.state
@@ -82,31 +68,31 @@ class _Change:
         self.state = state
         self.actions: list[Action] = []
 
-    def apply(self, fact: Fact) -> None:
+    def apply(self, fact: facts.Fact) -> None:
         match fact:
-            case RunOpened():
+            case facts.RunOpened():
                 self._open(fact)
-            case Planned():
+            case facts.Planned():
                 self._plan(fact)
-            case AttemptStarted():
+            case facts.AttemptStarted():
                 self._started(fact)
-            case AttemptEnded():
+            case facts.AttemptEnded():
                 self._ended(fact)
-            case Paused():
+            case facts.Paused():
                 self._set(fact.id, "waiting" if fact.reason else "running", fact.reason or "")
-            case TaskStopped():
+            case facts.TaskStopped():
                 self._stop(fact.id)
-            case Landed():
+            case facts.Landed():
                 self._landed(fact)
-            case Unlanded():
+            case facts.Unlanded():
                 for id in fact.ids:
                     self._set_aside(id, "It had merged, but its commit is no longer on the branch.")
                 self._reindex()
-            case SentBack():
+            case facts.SentBack():
                 self._update(fact.id, comments=(*self.state.tasks[fact.id].comments, fact.comment))
                 self._send_back(fact.id)
                 self._reindex()
-            case Halted():
+            case facts.Halted():
                 self.state.halted = self.state.halted or fact.reason
             case _:
                 assert_never(fact)
@@ -131,7 +117,7 @@ class _Change:
         if state.idle and not state.options.attended:  # only waiting tasks are left: save them
             self.actions += map(Interrupt, state.running)
 
-    def _open(self, fact: RunOpened) -> None:
+    def _open(self, fact: facts.RunOpened) -> None:
         state = self.state
         state.options, state.halted, state.running, state.batches = fact, None, (), ()
         for id, task in list(state.tasks.items()):
@@ -161,7 +147,7 @@ class _Change:
         self._update(id, repairs=0, repair="coder", begun=None, finished=False)
         self._set(id, "pending", f"A reviewer sent it back: {self.state.tasks[id].comments[-1]}")
 
-    def _plan(self, fact: Planned) -> None:
+    def _plan(self, fact: facts.Planned) -> None:
         state = self.state
         state.rounds += 1
         for spec in fact.tasks:
@@ -172,14 +158,14 @@ class _Change:
             self._queue(work.id)
         self._reindex()
 
-    def _started(self, fact: AttemptStarted) -> None:
+    def _started(self, fact: facts.AttemptStarted) -> None:
         state, id = self.state, fact.id
         self._update(id, begun=fact)
         if id not in state.running:  # an earlier policy started it sooner than today's would
             state.ready, state.running = _without(state.ready, id), (*state.running, id)
             self._update(id, status="running")
 
-    def _ended(self, fact: AttemptEnded) -> None:
+    def _ended(self, fact: facts.AttemptEnded) -> None:
         state, id = self.state, fact.id
         task = state.tasks[id]
         state.ready, state.running = _without(state.ready, id), _without(state.running, id)
@@ -230,7 +216,7 @@ class _Change:
             reason = task.reason if task.repair else "It was stopped before it started."
             self._set(id, "stopped", reason)
 
-    def _landed(self, fact: Landed) -> None:
+    def _landed(self, fact: facts.Landed) -> None:
         state, landing, id = self.state, fact.landing, fact.landing.id
         state.batches = tuple(filter(None, (batch - {id} for batch in state.batches)))
         state.queued = _without(state.queued, id)
@@ -245,7 +231,7 @@ class _Change:
             repair = fact.next_repair or format_1.implied_repair(state.options, task, landing, None)
             self._hold(id, landing, repair)
 
-    def _hold(self, id: str, landing: Landing, repair: NextRepair, failure: str = "") -> None:
+    def _hold(self, id: str, landing: Landing, repair: facts.NextRepair, failure: str = "") -> None:
         """Send a task that did not land back for repair, or end it if it gets none."""
         task = self.state.tasks[id]
         if repair == "none":

@@ -68,9 +68,8 @@ async def in_effect(run: StoredRun) -> Acceptance | None:
             return await merged_by_hand(run, acceptance.head) or acceptance
         # After an amend or a rebase the commit is gone, but its work is there.
         with suppress(GitError):  # git may have pruned it
-            if await _changes_nothing(repo, tip, acceptance.commit) or await _was_rebased(
-                repo, acceptance.commit, tip
-            ):
+            commit = acceptance.commit
+            if await _changes_nothing(repo, tip, commit) or await _was_rebased(repo, commit, tip):
                 return replace(acceptance, commit=tip)
     return None
 

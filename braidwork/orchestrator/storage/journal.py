@@ -174,13 +174,11 @@ class Journal:
         return int(self._read("SELECT count(*) FROM facts")[0][0])
 
     def facts(self, after: int = 0) -> list[Fact]:
-        rows = self._read("SELECT body FROM facts WHERE number > ? ORDER BY number", after)
-        with self.decoding():
-            return [_FACT.validate_python(json.loads(body)) for (body,) in rows]
+        return [fact for _, fact in self.timeline(after)]
 
-    def timeline(self) -> list[tuple[float, Fact]]:
+    def timeline(self, after: int = 0) -> list[tuple[float, Fact]]:
         """The facts, each with the time at which it was written."""
-        rows = self._read("SELECT time, body FROM facts ORDER BY number")
+        rows = self._read("SELECT time, body FROM facts WHERE number > ? ORDER BY number", after)
         with self.decoding():
             return [(when, _FACT.validate_python(json.loads(body))) for when, body in rows]
 
@@ -273,9 +271,8 @@ class Journal:
 
     def asked(self, task: str) -> dict[str, bool | None]:
         """The commands that a task waits to run, each with its answer if there is one yet."""
-        rows = self._read(
-            "SELECT command, answer FROM questions WHERE task = ? AND NOT taken", task
-        )
+        query = "SELECT command, answer FROM questions WHERE task = ? AND NOT taken"
+        rows = self._read(query, task)
         return {command: None if answer is None else bool(answer) for command, answer in rows}
 
     def note_asked(self, task: str, asked: Mapping[str, bool | None]) -> None:
@@ -306,9 +303,8 @@ class Journal:
         """Store a command, and return its number."""
         with self.transaction():
             body = json.dumps(_COMMAND.dump_python(command))
-            return (
-                self._db.execute("INSERT INTO commands (body) VALUES (?)", (body,)).lastrowid or 0
-            )
+            cursor = self._db.execute("INSERT INTO commands (body) VALUES (?)", (body,))
+        return cursor.lastrowid or 0
 
     def pending_commands(self) -> dict[int, Command]:
         """The commands that have yet to be applied, by number."""

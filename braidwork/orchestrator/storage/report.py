@@ -13,7 +13,6 @@ from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import UNENDED, State, Status, TaskState
 from braidwork.orchestrator.storage import acceptances
 from braidwork.orchestrator.storage.journal import Header, Journal, Question
-from braidwork.orchestrator.storage.landed import unlanded
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.merging.checks import rewrite_warning
 from braidwork.workspaces.merging.conflicts import Conflict
@@ -116,7 +115,7 @@ async def report_of(run: StoredRun) -> Report:
 
     # Without its branch, a run's tasks are merged only if the user has accepted or discarded it.
     has_head = on_branch or header.discarded or accepted or await run.repo.is_on_a_branch(head)
-    if missing := await unlanded(run, state, head if has_head else header.base):
+    if missing := await run.unlanded(state, head if has_head else header.base):
         state = replay([missing], state)
 
     def task_report(id: str) -> TaskReport:

@@ -15,11 +15,12 @@ from braidwork.core.files import try_lock
 from braidwork.core.traces.records import Record, event_of
 from braidwork.core.traces.trace import Trace
 from braidwork.orchestrator.config.loader import nearest
-from braidwork.orchestrator.scheduling.facts import Planned
+from braidwork.orchestrator.scheduling.facts import Planned, Unlanded
 from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.storage.journal import POLL_SECONDS, Header, Journal
-from braidwork.workspaces.refs import RunRefs, new_run_id
+from braidwork.workspaces.merging.landing import landed_on
+from braidwork.workspaces.refs import RunRefs, new_run_id, trailer_value
 from braidwork.workspaces.repository import Repository
 
 JOURNAL = "journal.sqlite"
@@ -65,13 +66,13 @@ class StoredRun:
         return redaction.Redactor(redaction.of_user(self.repo.root))
 
     def events(self, after: int = 0) -> list[Record]:
-        """Its stored records, less the first `after`. Asking again for what is new is cheap."""
+        """Its stored records, without the first `after`. Asking again for what is new is cheap."""
         return self.trace.events(after)
 
     async def follow(
         self, on_event: Callable[[Event], None], after: int, is_going: Callable[[], bool]
     ) -> None:
-        """Pass on the events that another process stores, less the first `after`, until it ends."""
+        """Pass on the events that another process stores, from position `after`, until it ends."""
         going = True
         while going:
             going = is_going()  # first, so that its last events are read after it has ended
@@ -93,6 +94,25 @@ class StoredRun:
         if kept := await self.repo.resolve(self.names.discarded):
             hint = f"To get it back: `git branch {branch} {kept[:12]}`."
         raise UserError(f"The branch {branch} is gone.", hint=hint)
+
+    async def unlanded(self, state: State, head: str) -> Unlanded | None:
+        """The merged tasks that `head` lacks. One whose commit was rewritten is still there.
+
+        Read `state` before `head`, or a task that lands in between would seem to be missing.
+        """
+        merged = {
+            id: task.landing.commit
+            for id, task in state.tasks.items()
+            if task.status == "merged" and task.landing
+        }
+        if not merged:
+            return None
+        base = self.journal.header.base
+        commits = set((await self.repo.git("rev-list", head, f"^{base}")).split())
+        if missing := [id for id, commit in merged.items() if commit not in commits]:
+            rewritten = await landed_on(self.repo, self.id, base, head)
+            missing = [id for id in missing if trailer_value(id) not in rewritten]
+        return Unlanded(tuple(missing)) if missing else None
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:

@@ -29,7 +29,7 @@ MIGRATIONS = {
         "CREATE TABLE commands (number INTEGER PRIMARY KEY, body TEXT NOT NULL, applied INTEGER)",
         # `stops` stays, as a process of the last release may be polling it.
         "INSERT INTO commands (body) SELECT json_object('kind', 'stop', 'task', task) FROM stops",
-    ],
+    ]
 }
 """By format: the statements that lead to it from the one before."""
 

@@ -11,9 +11,9 @@ import anyio
 from braidwork.core.context import Context
 from braidwork.core.errors import UserError
 from braidwork.core.worker import Result, Task
-from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.config.plan import PlanTask, Tasks
 from braidwork.orchestrator.execution.runtime import Runtime
-from braidwork.orchestrator.planning.rounds import Planning, Tasks
+from braidwork.orchestrator.planning.rounds import Planning
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Fact, Paused
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.temporal.checkpoints import ActivityState

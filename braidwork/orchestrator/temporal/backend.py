@@ -36,10 +36,8 @@ WORKER_SECONDS = 30
 
 def ensure_sdk() -> None:
     if not find_spec("temporalio"):
-        raise UserError(
-            "A run on many machines needs Temporal's SDK.",
-            hint="Install it: `pip install 'braidwork[temporal]'`.",
-        )
+        hint = "Install it: `pip install 'braidwork[temporal]'`."
+        raise UserError("A run on many machines needs Temporal's SDK.", hint=hint)
 
 
 async def find_cluster(repo: Repository, address: str | None, remote: str | None) -> Cluster | None:
@@ -47,10 +45,8 @@ async def find_cluster(repo: Repository, address: str | None, remote: str | None
     if not (address or remote):
         return None
     if not (address and remote):
-        raise UserError(
-            "--temporal and --remote go together: code reaches the workers through the remote.",
-            hint="Write `--temporal HOST:PORT --remote GIT_URL`.",
-        )
+        cause = "--temporal and --remote go together: code reaches the workers through the remote."
+        raise UserError(cause, hint="Write `--temporal HOST:PORT --remote GIT_URL`.")
     ensure_sdk()
     from braidwork.orchestrator.temporal.client import locate
 
@@ -64,10 +60,8 @@ class TemporalBackend:
     async def inspect(self, launch: Launch) -> Launch:
         if objects := launch.objects:
             names = few([*objects.workers, *objects.settings])
-            raise UserError(
-                f"Python objects cannot be sent to Temporal's workers: {names}.",
-                hint="Name a model or an agent, or run it on this machine.",
-            )
+            cause = f"Python objects cannot be sent to Temporal's workers: {names}."
+            raise UserError(cause, hint="Name a model or an agent, or run it on this machine.")
         if modules := await submodules_of(launch.repo, launch.header.base):
             paths = few([readable(module.path) for module in modules])
             return launch.with_warning(
@@ -116,9 +110,8 @@ class TemporalBackend:
         async with _client_for(run) as client:
             async with _syncing(client, warn):
                 if warn and client.no_workers and run.is_remote:
-                    warn(
-                        f"No worker listens to the queue {client.cluster.queue}, so the run waits."
-                    )
+                    queue = client.cluster.queue
+                    warn(f"No worker listens to the queue {queue}, so the run waits.")
                 yield
             if not warn:
                 await client.sync()

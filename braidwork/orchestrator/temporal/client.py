@@ -126,9 +126,7 @@ class RunClient:
         if not ending:
             with anyio.CancelScope(shield=True):
                 await self._send_commands(id)
-        elif (
-            ending.stop == "interrupted"
-        ):  # it was cut short, so no log entry will say that it ended
+        elif ending.stop == "interrupted":  # so no log entry will say that it ended
             self._copy.close(ending, time.time())
         if self._stopping:
             raise UserError(f"The run was told to stop. {trouble.cause}", hint=trouble.hint)

@@ -125,10 +125,8 @@ def _outcome(log: RunLog, completion: Completion, standing: ActivityState) -> At
     """None if the attempt is to continue: with more budget, an answer, or another worker."""
     outcome = standing.outcome
     if completion.last:
-        base = log.head
-        return outcome or AttemptEnded(
-            completion.task, "interrupted", base, error="It was stopped."
-        )
+        stopped = AttemptEnded(completion.task, "interrupted", log.head, error="It was stopped.")
+        return outcome or stopped
     if not (outcome and outcome.stopped):
         return outcome
     asks = None in standing.asked.values() or outcome.error == AWAITS_APPROVAL

@@ -80,10 +80,8 @@ class LocalCopy:
                 for verdict in checkpoint.verdicts:
                     journal.note_verdict(*verdict)
                 if checkpoint.speaker and checkpoint.stint not in self._lost:
-                    said = (
-                        journal.conversation(checkpoint.task)[1][: checkpoint.said_before]
-                        + checkpoint.said
-                    )
+                    _, said = journal.conversation(checkpoint.task)
+                    said[checkpoint.said_before :] = checkpoint.said
                     journal.start_conversation(checkpoint.task, checkpoint.speaker, said)
                 for name in (CONTENT, CALLS, EVENTS):
                     if name in checkpoint.trace:

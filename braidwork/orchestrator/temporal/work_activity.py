@@ -49,9 +49,8 @@ async def activity_run(activity: ActivityInput, clones: Clones) -> AsyncIterator
             closing(Journal.create(Path(":memory:"), _with_local_sandbox(log.header))) as journal,
             tempfile.TemporaryDirectory(prefix="braidwork-") as folder,
         ):
-            yield ActivityRun(
-                activity, clones, log, journal, Uploader(activity, log, journal, Path(folder))
-            )
+            uploader = Uploader(activity, log, journal, Path(folder))
+            yield ActivityRun(activity, clones, log, journal, uploader)
 
 
 @dataclass
@@ -79,9 +78,8 @@ class ActivityRun:
         finally:
             await self._push_result()
         ended = self.standing.outcome or self.standing.ending
-        return ActivityResult(
-            Amount.of(self.uploader.spend), starved=bool(ended and ended.stop == "budget")
-        )
+        out_of_budget = bool(ended and ended.stop == "budget")
+        return ActivityResult(Amount.of(self.uploader.spend), starved=out_of_budget)
 
     async def _restore(self) -> None:
         """Fetch the conversation, questions and files, whichever worker had them last."""
@@ -126,9 +124,8 @@ class ActivityRun:
     def _account(self, settings: Settings) -> Account:
         """The run's account, as if all but this activity's allocation were spent."""
         account = Account(settings.budget)
-        others = (
-            Amount(settings.max_tokens or 0, settings.max_budget_usd or 0) - self.activity.share
-        )
+        limit = Amount(settings.max_tokens or 0, settings.max_budget_usd or 0)
+        others = limit - self.activity.share
         account.charge(Usage(others.tokens, cost_usd=others.usd))
         return account
 

@@ -122,11 +122,8 @@ class RunWorkflow:
         task = state.tasks.get(id)
         if duty == "plan" or (task and (task.spec.prompt or task.repair == "coder")):
             concurrent = min(state.options.jobs, len(state.running) + len(state.ready))
-            if not (
-                share := self._allocator.allocate(
-                    concurrent, last_allocation=self._last_allocation.get(key)
-                )
-            ):
+            last = self._last_allocation.get(key)
+            if not (share := self._allocator.allocate(concurrent, last_allocation=last)):
                 return
         self._started += 1
         silence = self._input.silence

@@ -138,10 +138,8 @@ def _require_unprotected(given: str | Path, protected: Sequence[Path]) -> Path:
         cause = f"sandbox_writable: {str(given)!r} is not an absolute path."
         raise UserError(cause, hint="Start it with / or ~. The worktree is writable already.")
     if other := _overlap(Path(os.path.realpath(path)), protected):
-        raise UserError(
-            f"sandbox_writable: {given} would let commands change {other}.",
-            hint="Name a narrower folder, outside the checkout and its git directory.",
-        )
+        hint = "Name a narrower folder, outside the checkout and its git directory."
+        raise UserError(f"sandbox_writable: {given} would let commands change {other}.", hint=hint)
     if not path.exists():
         raise UserError(f"sandbox_writable: there is no {given}.", hint="Make it first.")
     return path.resolve()

@@ -128,10 +128,8 @@ class Provision:
     async def _run_setup(self, slot: Worktree, command: str) -> None:
         ran = await run_shell(slot, command, SETUP_SECONDS)
         if not ran.ok:
-            raise SetupFailed(
-                f"The setup command `{command}` {ran.ending}:\n{tail(ran.output, 2000)}\n",
-                hint="Mend it, or give another with --setup.",
-            )
+            cause = f"The setup command `{command}` {ran.ending}:\n{tail(ran.output, 2000)}\n"
+            raise SetupFailed(cause, hint="Mend it, or give another with --setup.")
         if slot.state.role == "check":
             return
         # Undo setup's changes to tracked files, such as a lock file: they are not the task's work.
