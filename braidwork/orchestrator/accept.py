@@ -45,11 +45,10 @@ Confirm = Callable[[Accepted], Awaitable[None]]
 
 async def accept(
     run: StoredRun,
-    *,
-    without: Sequence[str] = (),
-    squash: bool = False,
-    on_verdict: Callable[[Verdict], None] = lambda verdict: None,
-    confirm: Confirm | None = None,
+    without: Sequence[str],
+    squash: bool,
+    on_verdict: Callable[[Verdict], None],
+    confirm: Confirm | None,
 ) -> Accepted:
     """Raises UserError if the checkout is not ready, and FatalError if it conflicts or is red."""
     async with run.held():

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import anyio
 
 from braidwork.core.errors import BraidworkError, UserError, innermost
 from braidwork.core.events import Event
+from braidwork.core.text import few
 from braidwork.core.worker import Result
 from braidwork.orchestrator import accept, preflight
 from braidwork.orchestrator.accept import Accepted, Confirm
@@ -46,7 +48,9 @@ class Run:
 
     def __init__(self, stored: StoredRun, warn: Warn = log_warning) -> None:
         weakref.finalize(self, stored.journal.close)
-        self.id, self.stored, self._warn = stored.id, stored, warn
+        self.id = stored.id
+        self.stored = stored
+        self._warn = warn
         self._backend = _backend_for(stored.journal.header.cluster)
         self._objects, self._changes = PythonObjects(), Settings()
         self._is_prepared = False
@@ -128,7 +132,11 @@ class Run:
 
     async def accept(self, *, without: Sequence[str] = (), squash: bool = False) -> Accepted:
         """Bring the run's branch into the branch that it started from, wholly or not at all."""
-        return await self.accept_reviewed(None, _many(without), squash)
+        ids, without = list(self.stored.state().tasks), _many(without)
+        # A program cannot know which tasks a planner will make. A likely typo is still refused.
+        if absent := [id for id in without if not get_close_matches(id, ids)]:
+            self._warn(f"Run {self.id} has no task {few(absent)} to leave out.")
+        return await self.accept_reviewed(None, [id for id in without if id not in absent], squash)
 
     async def discard(self) -> str:
         """Delete the run's branch, and return the commit that it was on. A ref still keeps that."""
@@ -189,9 +197,8 @@ class Run:
 
     async def detach(self, program: Sequence[str], *, retry_failed: bool) -> dict[str, object]:
         """Start a prepared run in the background."""
-        return await self._backend.detach(
-            self.stored, program, self._warn, retry_failed=retry_failed
-        )
+        stored, warn = self.stored, self._warn
+        return await self._backend.detach(stored, program, warn, retry_failed=retry_failed)
 
     async def accept_reviewed(
         self,
@@ -206,9 +213,7 @@ class Run:
             if head is not None and await stored.head() != head:
                 cause = "The branch has moved since this page was loaded."
                 raise UserError(cause, hint="Reload it, and look again.")
-            return await accept.accept(
-                stored, without=without, squash=squash, on_verdict=on_verdict, confirm=confirm
-            )
+            return await accept.accept(stored, without, squash, on_verdict, confirm)
 
     def answer(self, question: Question, approved: bool) -> None:
         approvals.answer(self.stored.journal, question, approved)

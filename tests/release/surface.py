@@ -62,11 +62,13 @@ def python_with_internals():
     handed_out = {"worktree().output": Merged, "worktree().output.landings[]": Landing}
     for name, value in (public_objects() | handed_out).items():
         yield name
-        if name not in (*handed_out, "Context", "Live", "Tool", "Worker") and "events." not in name:
+        made_by_us = (*handed_out, "Context", "Live", "Report", "Run", "Tool", "Worker")
+        if name not in made_by_us and "events." not in name:
             yield from _signature(name, value)
         for member in _members(value) if inspect.isclass(value) else ():
             yield f"{name}.{member}"
-            if inspect.isfunction(method := getattr(value, member, None)):
+            method = getattr(value, member, None)
+            if inspect.isfunction(method) or inspect.ismethod(method):
                 yield from _signature(f"{name}.{member}", method)
 
 

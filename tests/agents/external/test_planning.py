@@ -5,7 +5,11 @@ import os
 import pty
 from contextlib import suppress
 
+import pytest
+
+from braidwork import Agent, Coder, External, Run, UserError, orchestrate, run
 from braidwork.orchestrator.config.plan import read_plan
+from braidwork.testing import ScriptedModel, call
 from tests.agents.external.recordings import stream
 from tests.support.sandboxes import backend  # noqa: F401
 
@@ -30,6 +34,25 @@ def test_it_plans_read_only_and_hears_how_the_plan_went(cli, programs, vendor):
     assert closing["stdin"].startswith("1 of 1 tasks are done")
     limits = [*planning["argv"], planning["env"].get("OPENCODE_PERMISSION", "")]
     assert {"Read,Glob,Grep", "read-only"} & set(limits) or '"edit": "deny"' in limits[-1]
+
+
+@pytest.mark.anyio
+async def test_a_program_uses_its_own_worker_and_then_a_team(repo, programs, caplog):
+    mine = Coder(Agent("mine", model=ScriptedModel([call("write", path="own", content=""), "OK."])))
+    plan = {"tasks": [{"id": "own", "prompt": "...", "worker": "mine"}]}
+    job = await Run.create(repo.path, plan=plan, workers={"mine": mine}, check="true")
+    report = await job.execute(on_event=print)
+    with pytest.raises(UserError, match="Did you mean 'own'"):
+        await job.accept(without=["onw"])
+    assert (await job.accept(without=["docs"])).tasks == ("own",)
+    assert "no task docs to leave out" in caplog.text
+    assert (await (await Run.open(repo.path, report.run)).stop()).accepted
+
+    programs.install("claude-code", "plan", dict(WORK), "summary")
+    team = orchestrate(External("claude-code"), repo=repo.path, check="true")
+    result = await run(team, "Retry failed requests")
+    assert (result.stop, result.output.summary) == ("done", "It is in.")
+    assert result.usage.tokens == result.output.usage.tokens > 0
 
 
 def test_a_bad_plan_goes_back_with_the_reason(cli, programs):
