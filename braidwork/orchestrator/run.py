@@ -6,6 +6,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ import anyio
 
 from braidwork.core.errors import BraidworkError, UserError, innermost
 from braidwork.core.events import Event
+from braidwork.core.text import few
 from braidwork.core.worker import Result
 from braidwork.orchestrator import accept, preflight
 from braidwork.orchestrator.accept import Accepted, Confirm
-from braidwork.orchestrator.backend import Backend, Observer, Tasks, Warn, log_warning
+from braidwork.orchestrator.backend import Backend, Observer, Warn, log_warning
 from braidwork.orchestrator.config import trust
-from braidwork.orchestrator.config.plan import read_plan
+from braidwork.orchestrator.config.plan import Tasks, read_plan
 from braidwork.orchestrator.config.settings import Settings
 from braidwork.orchestrator.execution.python_objects import PythonObjects, split_arguments
 from braidwork.orchestrator.local.backend import LocalBackend
@@ -46,7 +48,9 @@ class Run:
 
     def __init__(self, stored: StoredRun, warn: Warn = log_warning) -> None:
         weakref.finalize(self, stored.journal.close)
-        self.id, self.stored, self._warn = stored.id, stored, warn
+        self.id = stored.id
+        self.stored = stored
+        self._warn = warn
         self._backend = _backend_for(stored.journal.header.cluster)
         self._objects, self._changes = PythonObjects(), Settings()
         self._is_prepared = False
@@ -128,7 +132,11 @@ class Run:
 
     async def accept(self, *, without: Sequence[str] = (), squash: bool = False) -> Accepted:
         """Bring the run's branch into the branch that it started from, wholly or not at all."""
-        return await self.accept_reviewed(None, _many(without), squash)
+        ids, without = list(self.stored.state().tasks), _many(without)
+        # A program cannot know which tasks a planner will make. A likely typo is still refused.
+        if absent := [id for id in without if not get_close_matches(id, ids)]:
+            self._warn(f"Run {self.id} has no task {few(absent)} to leave out.")
+        return await self.accept_reviewed(None, [id for id in without if id not in absent], squash)
 
     async def discard(self) -> str:
         """Delete the run's branch, and return the commit that it was on. A ref still keeps that."""
@@ -182,17 +190,15 @@ class Run:
         if not self._is_prepared:
             await self.prepare(retry_failed=retry_failed)
         self._is_prepared = False
-        objects = self._objects.resuming(self.stored.journal.header, Settings())
+        stored, observer = self.stored, replace(observer, warn=self._warn)
+        objects = self._objects.resuming(stored.journal.header, Settings())
         with _ungrouped():
-            return await self._backend.execute(
-                self.stored, objects, replace(observer, warn=self._warn), retry_failed=retry_failed
-            )
+            return await self._backend.execute(stored, objects, observer, retry_failed=retry_failed)
 
     async def detach(self, program: Sequence[str], *, retry_failed: bool) -> dict[str, object]:
         """Start a prepared run in the background."""
-        return await self._backend.detach(
-            self.stored, program, self._warn, retry_failed=retry_failed
-        )
+        stored, warn = self.stored, self._warn
+        return await self._backend.detach(stored, program, warn, retry_failed=retry_failed)
 
     async def accept_reviewed(
         self,
@@ -207,9 +213,7 @@ class Run:
             if head is not None and await stored.head() != head:
                 cause = "The branch has moved since this page was loaded."
                 raise UserError(cause, hint="Reload it, and look again.")
-            return await accept.accept(
-                stored, without=without, squash=squash, on_verdict=on_verdict, confirm=confirm
-            )
+            return await accept.accept(stored, without, squash, on_verdict, confirm)
 
     def answer(self, question: Question, approved: bool) -> None:
         approvals.answer(self.stored.journal, question, approved)
@@ -232,9 +236,8 @@ class Run:
         plan, stored = read_plan(path), self.stored
         if plan.given() or plan.goal:
             cause = f"{path}: only the tasks can change once the run has started."
-            raise UserError(
-                cause, hint="Remove the settings, or say no and start again with flags."
-            )
+            hint = "Remove the settings, or say no and start again with flags."
+            raise UserError(cause, hint=hint)
         launch = Launch(stored.repo, stored.journal.header, objects=self._objects)
         tasks = await preflight.expanded_tasks(launch, plan, str(path))
         await self._backend.prepare(replace(launch, tasks=tasks), Consent())
@@ -268,9 +271,8 @@ async def preview(repo: Repository, request: RunRequest) -> Launch:
     """The part of the preflight that needs no key or program, which is all that a dry run does."""
     cluster = await find_cluster(repo, request.temporal, request.remote)
     backend = _backend_for(cluster)
-    return await backend.inspect(
-        await preflight.for_request(repo, request, cluster, backend.defaults)
-    )
+    launch = await preflight.for_request(repo, request, cluster, backend.defaults)
+    return await backend.inspect(launch)
 
 
 async def preview_replay(run: Run, ignore: Sequence[str]) -> Launch:
