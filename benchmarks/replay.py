@@ -93,8 +93,9 @@ def _passes(command, folder, env=None):
     return ran.returncode == 0
 
 
-def plan_text(history, check):
+def plan_text(history, check, chain):
     ids = {commit: f"{number:02}-{commit[:7]}" for number, commit in enumerate(history.commits, 1)}
+    in_order = {commit: history.commits[:at][-1:] for at, commit in enumerate(history.commits)}
     top = {"goal": f"Replay {len(ids)} commits after {history.base[:8]}"}
     tasks = [
         {
@@ -103,7 +104,7 @@ def plan_text(history, check):
             "needs": [ids[need] for need in needs],
             "command": f"{patch_command(commit)} | git apply --3way --allow-empty",
         }
-        for commit, needs in history.needs(check).items()
+        for commit, needs in (in_order if chain else history.needs(check)).items()
     ]
     tables = [top | ({"check": check} if check else {}), *tasks]
     usage = f"# braidwork run --base {history.base} --plan THIS_FILE\n"
@@ -123,6 +124,8 @@ def run(history, plan, jobs):
     ).split()
     verdict = "equals" if ours == real else "DIFFERS from"
     print(f"{merged} of {len(report['tasks'])} merged; the tree {verdict} the real one, {real[:8]}")
+    for warning in report["warnings"]:
+        print(warning)
     return ran.returncode or int(ours != real)
 
 
@@ -133,11 +136,12 @@ def main():
     parser.add_argument("n", type=int)
     parser.add_argument("--check", help="the project's tests")
     parser.add_argument("--run", action="store_true", help="run the plan, and compare the trees")
+    parser.add_argument("--chain", action="store_true", help="each task needs the one before")
     parser.add_argument("--jobs", type=int, default=4)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         history = History(args.clone, args.base, args.n, scratch)
-        text = plan_text(history, args.check)
+        text = plan_text(history, args.check, args.chain)
         if not args.run:
             return print(text, end="")
         plan = Path(scratch, "plan.toml")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.anthropic_server import use
 from tests.support.cli import by_task, said_last
-from tests.workspaces.test_blame import CHECK, suite
+from tests.support.suites import CHECK, suite
 
 OLD, GUARD = "test_it.T.test_old", "test_it.T.test_guard"
 LINT = "test ! -e untidy"

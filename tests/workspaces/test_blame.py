@@ -1,6 +1,5 @@
 """The queue finds a culprit with the failing tests alone, and lands only after a whole run."""
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -12,19 +11,10 @@ from hypothesis import strategies as st
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.run_workspace import RunWorkspace
 from tests.support.repos import Repo
+from tests.support.suites import CHECK, suite
 from tests.workspaces.test_queue import IDS, candidates, land, land_at_once, statuses
 
 pytestmark = pytest.mark.anyio
-CHECK = f"{sys.executable} -m unittest -q"
-
-
-def suite(**conditions):
-    """Tests run in the order of their names. `has` looks for a file, and `seen` is shared."""
-    tests = "".join(
-        f"    def test_{name}(self): assert {condition}\n" for name, condition in conditions.items()
-    )
-    header = "import os, unittest\nhas, seen = os.path.exists, []\nclass T(unittest.TestCase):\n"
-    return header + tests
 
 
 def held(landings):

@@ -5,10 +5,12 @@ from xml.etree import ElementTree
 
 from braidwork.workspaces.runners.results import Adapter, Case, Outcome, Report, pattern_for
 
+_ENTITIES = re.compile(r"\s*(?:(?><\?.*?\?>|<!--.*?-->)\s*)*+<!DOCTYPE[^>]*\[", re.DOTALL)
+
 
 def parse(text: str) -> Report:
-    if "<!ENTITY" in text.partition("<testsuite")[0]:
-        raise ValueError("it defines entities, which can expand without limit")
+    if _ENTITIES.match(text):
+        raise ValueError("it may define entities, which can expand without limit")
     try:
         root = ElementTree.fromstring(text.lstrip())
     except ElementTree.ParseError as error:

@@ -5,6 +5,7 @@ import json
 from tests.support.anthropic_server import prompt_of, results_of, use
 from tests.support.cli import by_task, said_last, speaker_of
 from tests.support.processes import eventually
+from tests.support.suites import CHECK, suite
 
 
 def write(path, content="x\n"):
@@ -85,6 +86,19 @@ def test_a_red_base_stops_the_run_until_it_is_allowed(cli, host):
     assert "--allow-red-base" in ran.json["reason"]
     ran = cli("resume", "--allow-red-base", "--json")
     assert (ran.code, ran.json["check"]) == (0, "passed")
+
+
+def test_tests_are_known_by_name(cli, repo, host):
+    tests = suite(guard="not has('bad')", old="False", spare="True")
+    repo.commit({"test_it.py": tests, "kept": ""})
+    tasks = {"bad": "touch bad", "drop": "sed -i /spare/d test_it.py", "edit": "rm kept"}
+    ran = cli.run(tasks, "--allow-red-base", *host, check=CHECK, protect="kept", max_repairs=0)
+    assert ran.statuses == {"bad": "check_failed", "drop": "merged", "edit": "rejected"}
+    assert ran.tasks["bad"]["failing_tests"] == ["test_it.T.test_guard"]
+    assert ran.json["tests"]["known_failing"] == ["test_it.T.test_old"]
+    assert (
+        "Task drop: 1 test that ran before is gone: test_it.T.test_spare." in ran.json["warnings"]
+    )
 
 
 def test_a_question_waits_for_its_answer_which_holds_for_one_call(cli, repo, model, host):

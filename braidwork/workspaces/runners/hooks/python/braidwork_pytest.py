@@ -10,14 +10,17 @@ import pytest
 from braidwork_record import VARIABLE, Record
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: Any) -> None:
     if hasattr(config, "workerinput"):  # a worker of pytest-xdist, whose controller records
-        _select(config, config.workerinput.get("braidwork_only"))
+        _configure(config, *config.workerinput.get("braidwork", (None, False)))
     elif VARIABLE in os.environ:
-        config.pluginmanager.register(_Recorder())
+        config.pluginmanager.register(_Recorder(config))
 
 
-def _select(config: Any, only: dict[str, list[str]] | None) -> None:
+def _configure(config: Any, only: dict[str, list[str]] | None, keep_going: bool) -> None:
+    if keep_going:
+        config.option.maxfail, config.option.continue_on_collection_errors = 0, True
     if only is not None:
         config.pluginmanager.register(_TestSelector(only))
         if hasattr(pytest, "version_tuple"):  # before pytest 7, that hook had other parameters
@@ -51,26 +54,24 @@ class _FileSelector:
 
 
 class _Recorder:
-    def __init__(self) -> None:
+    def __init__(self, config: Any) -> None:
         self._only: dict[str, list[str]] | None = None
         self._ended = 0
         self._failures = 0
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionstart(self, session: Any) -> None:
-        config = session.config
         self._record = record = Record("pytest")
         self._rootdir = Path(config.rootdir)
         self._files: dict[str, str] = {}
         if record.only is not None:
             self._only = {record.absolute(file): its for file, its in record.only.items()}
-            _select(config, self._only)
-        if record.keep_going:
-            config.option.maxfail, config.option.continue_on_collection_errors = 0, True
+        _configure(config, self._only, record.keep_going)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        self._record.start()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["braidwork_only"] = self._only
+        node.workerinput["braidwork"] = self._only, self._record.keep_going
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:

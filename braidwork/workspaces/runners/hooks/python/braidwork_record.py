@@ -12,17 +12,21 @@ VARIABLE = "BRAIDWORK_RECORD"
 
 class Record:
     def __init__(self, runner: str) -> None:
-        self._folder = Path(os.environ.pop(VARIABLE))
+        self._folder = Path(os.environ[VARIABLE])
+        self._runner = runner
         self._root = os.fsdecode((self._folder / "root").read_bytes())
         self.keep_going = (self._folder / "keep-going").exists()
         self.only: dict[str, list[str]] | None = None
         if (self._folder / "only").exists():
             selection = self._folder / "only" / runner
             self.only = json.loads(selection.read_bytes()) if selection.exists() else {}
-        descriptor, report = tempfile.mkstemp(prefix=f"{runner}-", dir=self._folder / "reports")
+        self._cases: list[dict[str, str]] = []
+
+    def start(self) -> None:
+        del os.environ[VARIABLE]
+        descriptor, report = tempfile.mkstemp("", f"{self._runner}-", self._folder / "reports")
         os.close(descriptor)
         self._report = Path(report)
-        self._cases: list[dict[str, str]] = []
 
     def relative(self, path: str | Path) -> str:
         return os.path.relpath(os.path.realpath(path), self._root)

@@ -35,6 +35,7 @@ def hook(runner_class: Any) -> None:
             return result
 
         runner._makeResult = make_recording_result
+        record.start()
         result = plain_run(runner, suite)
         del runner._makeResult
         _add_all(record, result, ended)
