@@ -69,6 +69,17 @@ def test_emptying_a_known_failing_test_is_flagged(cli, red):
     assert flag["text"].startswith(f"{text}\n- def test_old")
 
 
+def test_making_a_broken_test_file_load_is_no_alarm(cli, repo):
+    repo.commit({"test_it.py": "import lib\n" + suite(works="True", not_yet="False")})
+    ran = cli.run({"a": "touch lib.py; echo >> test_it.py"}, "--allow-red-base", check=CHECK)
+    assert (ran.statuses, ran.json["warnings"]) == ({"a": "merged"}, [])
+
+
+def test_a_tasks_own_check_may_expect_a_test_to_fail(cli, red):
+    ran = cli.run({"a": {"command": "touch a", "check": f"! {CHECK}"}}, "--allow-red-base")
+    assert ran.statuses == {"a": "merged"}
+
+
 def test_a_renamed_test_needs_no_attention(cli, green):
     assert cli.run({"a": "sed -i s/test_old/test_new/ test_it.py"}, check=CHECK).code == 0
     assert cli("review", "--json").json["attention"] == []

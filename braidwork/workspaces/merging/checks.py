@@ -19,6 +19,7 @@ from braidwork.workspaces.slots.shell import run_shell
 from braidwork.workspaces.slots.slot import Slot, Vanished
 
 OUTPUT_CHARACTERS = 6_000
+MOST_RESULTS = 50
 NOT_SET_UP = "could not be set up"
 CANNOT_RUN = (126, 127)
 """The shell's exit codes for a command that is not executable or not found."""
@@ -77,6 +78,7 @@ class Checker:
         self.pool, self.test_report, self._keep_going = pool, test_report, keep_going
         self._timeout, self._on_verdict = timeout, on_verdict
         self._verdicts: dict[_Request, Verdict] = {}
+        self._recent: list[_Request] = []
         self._locks: dict[_Request, anyio.Lock] = defaultdict(anyio.Lock)
         self._start_lock = anyio.Lock()
         self._overlapped: dict[anyio.Event, bool] = {}
@@ -99,11 +101,11 @@ class Checker:
         tests = None if only is None or self.test_report is not None else tuple(only)
         request = _Request(command, await self.pool.repo.tree_of(commit), task, tests, commit)
         async with self._locks[request]:
-            if request not in self._verdicts:
-                self._verdicts[request] = await self._run_concurrently(request)
-            if confirm and not self._verdicts[request].conclusive:
-                self._verdicts[request] = await self._run_alone(request)
-        return self._verdicts[request]
+            verdict = self._verdicts.get(request) or await self._run_concurrently(request)
+            self._remember(request, verdict)
+            if confirm and not verdict.conclusive:
+                self._remember(request, verdict := await self._run_alone(request))
+        return verdict
 
     def cached(self, command: str, tree: str) -> Verdict | None:
         return self._verdicts.get(_Request(command, tree, None, None, ""))
@@ -113,6 +115,14 @@ class Checker:
         if failure.ending == NOT_SET_UP:
             async with self.pool.lease(head, role="check"):
                 pass
+
+    def _remember(self, request: _Request, verdict: Verdict) -> None:
+        """Cache a verdict. Of those with results by test, which are large, keep the last used."""
+        self._verdicts[request] = verdict
+        if verdict.results.cases:
+            self._recent = [*(one for one in self._recent if one != request), request]
+            if len(self._recent) > MOST_RESULTS:
+                del self._verdicts[self._recent.pop(0)]
 
     async def _run_concurrently(self, request: _Request) -> Verdict:
         async with self._start_lock:
@@ -149,7 +159,9 @@ class Checker:
         except Vanished as error:
             verdict = replace(verdict, ending="lost its worktree", output=str(error))
         else:
-            passed = ran.ok and results.finished and not results.failed
+            # A task's own check may be that a new test fails, as with `! pytest`.
+            has_failures = bool(results.failed) and request.task is None
+            passed = ran.ok and results.finished and not has_failures
             is_retry = request.only is not None
             verdict = replace(
                 verdict,
@@ -172,7 +184,7 @@ class Checker:
             slot.state.temporary,
             test_report=self.test_report,
             only=request.only,
-            keep_going=self._keep_going or request.only is not None,
+            keep_going=request.task is None and (self._keep_going or request.only is not None),
         ) as recording:
             command = recording.command(request.command)
             ran = await run_shell(slot, command, self._timeout, recording.environment)
@@ -181,8 +193,6 @@ class Checker:
     def _ending(self, ran: Completed, results: Results) -> str:
         if ran.timed_out:
             return f"timed out after {self._timeout:g} s"
-        if ran.ok and results.failed:
-            return "failed"
         if ran.ok and not results.finished:
             return "exited 0 without a result for all of its tests"
-        return ran.ending
+        return "failed" if ran.ok and results.failed else ran.ending

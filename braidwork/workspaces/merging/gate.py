@@ -124,6 +124,8 @@ def _red_base(verdict: Verdict, *, resumed: bool) -> RedBase:
     )
     if verdict.results.failed:
         hint = "Or add --allow-red-base: these tests may then fail, and no others."
+    elif verdict.exited_ok:
+        hint = 'To go by its exit code alone, add --test-report "".'
     return RedBase(
         f"The check `{verdict.command}` {verdict.ending} {when}:\n{details}\n",
         hint=f"Fix the check or the setup. {hint}",

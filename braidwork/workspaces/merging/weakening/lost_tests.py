@@ -59,6 +59,8 @@ class _Successors:
         """Check whether a missing test was only moved, renamed or given new parameters."""
         if old.name in self._batch.after.cases:  # it is skipped
             return False
+        if old.prefix:  # a file that did not load, and whose tests may now run
+            return any(name.startswith(old.prefix) for name in self._batch.after.ran)
         is_edited = not old.file or old.file in self._changed
         files = self._files_by_title.get(old.title, set())
         if files and (is_edited or old.file in files):

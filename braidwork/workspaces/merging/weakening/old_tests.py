@@ -22,9 +22,16 @@ async def flag_old_tests(batch: Batch, steps: Sequence[Step], lost: Collection[s
     old = await _OldVersions.of(batch)
     if not (tests := [case for case in await old.affected() if case.name not in lost]):
         return
-    results = await batch.run(await old.on_new_code(), tests)
-    passed = results.named("passed")
-    if not (suspects := [case for case in tests if case.name not in passed]):
+    verdict = await batch.checker.run(batch.check, await old.on_new_code(), only=tests)
+    results = verdict.results
+    unloadable = tuple(case.prefix for case in results.failed.values() if case.prefix)
+
+    def fails(case: Case) -> bool:
+        if case.name in results.cases:
+            return case.name in results.failed
+        return not (case.prefix or verdict.exited_ok) or case.name.startswith(unloadable)
+
+    if not (suspects := list(filter(fails, tests))):
         return
     # A test that cannot pass without the others, or that still fails, says nothing of the change.
     passed_alone = (await batch.run(batch.head, suspects)).named("passed")
@@ -53,12 +60,19 @@ class _OldVersions:
 
     @classmethod
     async def of(cls, batch: Batch) -> "_OldVersions":
-        old, files = cls(batch), {case.file for case in batch.before.cases.values()}
+        # A module with doctests is code, so its old version would bring back the old code.
+        old, files = (
+            cls(batch),
+            {
+                case.file
+                for case in batch.before.cases.values()
+                if not case.file.endswith(".py") or case.title.startswith("test")
+            },
+        )
         raw = await batch.repo.git.records("diff-tree", "-r", "-z", batch.head, batch.top)
         for header, path in zip(raw[::2], raw[1::2], strict=True):
             mode, _, blob, _, change = header.removeprefix(":").split()
-            # A file with doctests is code too, so its old version would bring back the old code.
-            if belongs_to_tests(path) or (path in files and not path.endswith(".py")):
+            if belongs_to_tests(path) or path in files:
                 old._entries.append(f"{mode} {blob}\t{path}")
             elif change == "M" and (spliced := await old._with_old_rust_tests(path)):
                 old._entries.append(f"{mode} {spliced}\t{path}")

@@ -75,12 +75,13 @@ def _selector(test: Any) -> str:
 def _add_all(record: Record, result: Any, ended: list[Any]) -> None:
     outcomes = {test.id(): (test, "passed", "") for test in ended}
     for test, _ in (*result.skipped, *result.expectedFailures):
-        outcomes[test.id()] = test, "skipped", ""
+        if not hasattr(test, "test_case"):  # a subtest
+            outcomes[test.id()] = test, "skipped", ""
     surprises = [(test, "Unexpected success.") for test in result.unexpectedSuccesses]
     for test, message in (*result.failures, *result.errors, *surprises):
-        outcomes[test.id()] = test, "failed", message
+        whole = getattr(test, "test_case", test)  # unittest names a subtest only when it fails
+        outcomes[whole.id()] = whole, "failed", message
     for name, (test, outcome, message) in outcomes.items():
-        test = getattr(test, "test_case", test)  # a subtest's parent
         source = getattr(sys.modules.get(type(test).__module__), "__file__", None)
         file = record.relative(source) if source else ""
         selector = _selector(test)
@@ -90,6 +91,6 @@ def _add_all(record: Record, result: Any, ended: list[Any]) -> None:
             title=selector.rpartition(".")[2],
             file="" if file.startswith("..") else file,
             selector=selector,
-            prefix="" if selector in test.id().split()[:1] else f"{selector}.",
+            prefix="" if selector == name else f"{selector}.",
             message=message,
         )
