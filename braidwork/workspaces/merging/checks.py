@@ -19,7 +19,8 @@ from braidwork.workspaces.slots.shell import run_shell
 from braidwork.workspaces.slots.slot import Slot, Vanished
 
 OUTPUT_CHARACTERS = 6_000
-MOST_RESULTS = 50
+MOST_CASES, FEWEST_RESULTS = 200_000, 12
+"""The cache holds this many tests' results, but at least this many verdicts."""
 NOT_SET_UP = "could not be set up"
 CANNOT_RUN = (126, 127)
 """The shell's exit codes for a command that is not executable or not found."""
@@ -78,7 +79,8 @@ class Checker:
         self.pool, self.test_report, self._keep_going = pool, test_report, keep_going
         self._timeout, self._on_verdict = timeout, on_verdict
         self._verdicts: dict[_Request, Verdict] = {}
-        self._recent: list[_Request] = []
+        self._sizes: dict[_Request, int] = {}
+        """The number of tests in each cached verdict that has any, in order of last use."""
         self._locks: dict[_Request, anyio.Lock] = defaultdict(anyio.Lock)
         self._start_lock = anyio.Lock()
         self._overlapped: dict[anyio.Event, bool] = {}
@@ -117,12 +119,14 @@ class Checker:
                 pass
 
     def _remember(self, request: _Request, verdict: Verdict) -> None:
-        """Cache a verdict. Of those with results by test, which are large, keep the last used."""
+        """Cache a verdict. Results by test are large, so the longest unused ones are dropped."""
         self._verdicts[request] = verdict
         if verdict.results.cases:
-            self._recent = [*(one for one in self._recent if one != request), request]
-            if len(self._recent) > MOST_RESULTS:
-                del self._verdicts[self._recent.pop(0)]
+            self._sizes.pop(request, None)
+            self._sizes[request] = len(verdict.results.cases)
+        while len(self._sizes) > FEWEST_RESULTS and sum(self._sizes.values()) > MOST_CASES:
+            oldest = next(iter(self._sizes))
+            del self._sizes[oldest], self._verdicts[oldest]
 
     async def _run_concurrently(self, request: _Request) -> Verdict:
         async with self._start_lock:
