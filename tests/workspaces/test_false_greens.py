@@ -2,6 +2,7 @@
 
 import pytest
 
+from braidwork.workspaces.merging.weakening.source import belongs_to_tests
 from tests.workspaces.runners.projects import PYTEST
 from tests.workspaces.test_queue import candidates, land, statuses
 
@@ -115,6 +116,10 @@ async def test_moving_renaming_and_new_parameters_are_no_alarm(submit):
     moved = TESTS.replace("test_double", "test_twice").replace("[2, 4]", "[6]")
     landing = (await submit({"tidy": {FILE: None, "tests/test_moved.py": moved}}))["tidy"]
     assert (landing.status, landing.flags) == ("merged", ())
+
+
+def test_in_go_a_file_named_like_a_test_can_be_code():
+    assert belongs_to_tests("mux_test.go") and not belongs_to_tests("test_helpers.go")
 
 
 async def test_an_empty_test_report_turns_results_off(submit):

@@ -24,6 +24,8 @@ class Definition:
 
 
 def belongs_to_tests(path: str) -> bool:
+    if path.endswith(".go"):  # any other file is compiled into the package, whatever its name
+        return path.endswith("_test.go")
     return bool(TEST_FILE.search(path) or _SUPPORT_FILE.search(path))
 
 
