@@ -156,9 +156,8 @@ class WorkerRegistry:
         if isinstance(own := self.objects.settings.get("planner"), Agent):
             instructions = f"{instructions}\n\n{own.instructions}".strip()
             tools = [*tools, *cast(Sequence[Tool], own.tools)]
-            return replace(
-                own, name="planner", instructions=instructions, tools=tools, output_type=None
-            )
+            own = replace(own, name="planner", output_type=None)
+            return replace(own, instructions=instructions, tools=tools)
         return self.agent("planner", self.planner_model, instructions=instructions, tools=tools)
 
     def ensure_known(self, tasks: Iterable[PlanTask], source: str) -> None:

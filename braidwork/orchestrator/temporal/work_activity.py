@@ -23,7 +23,7 @@ from braidwork.orchestrator.storage.journal import Header, Journal
 from braidwork.orchestrator.storage.recorder import Recorder
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.temporal import checkpoints
-from braidwork.orchestrator.temporal.activity_work import ActivityWork
+from braidwork.orchestrator.temporal.activity_kinds import ActivityWork
 from braidwork.orchestrator.temporal.checkpoints import ActivityState, SavedWork
 from braidwork.orchestrator.temporal.clones import Clones
 from braidwork.orchestrator.temporal.payloads import ActivityInput, ActivityResult, Amount, Ending

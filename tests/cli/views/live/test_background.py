@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import sys
 from pathlib import Path
 
 import pytest
@@ -73,7 +72,7 @@ def test_bad_input_is_refused_in_the_foreground(cli, task, cause):
 def test_a_process_that_dies_on_its_way_up_is_reported(cli, monkeypatch):
     plan = cli.plan({"a": "touch a"})
     with monkeypatch.context() as patch:
-        patch.setattr(sys, "executable", "false")
+        patch.setattr("braidwork.cli.background.PROGRAM", ["false"])
         failed = cli("run", "--plan", plan, "--detach")
     assert (failed.code, failed.out) == (1, "") and "braidwork resume" in failed.err
     assert cli("resume").code == 0
