@@ -187,8 +187,9 @@ class Attempts:
             begun, start=combined.tree, conflicts=tuple(conflicts), lock_files=combined.lock_files
         )
         speaker, history = self.journal.conversation(id)
-        trouble = prompts.repair_brief(state, id, combined.unresolved, combined.lock_files)
-        prompt = trouble if history else f"{brief}\n\n{trouble}"
+        prompt = prompts.repair_brief(
+            state, id, combined.unresolved, combined.lock_files, "" if history else brief
+        )
         coder = task_worker(self.registry, spec, speaker)
         return _Assignment(begun, coder, Task(prompts.with_comments(prompt, task), history=history))
 

@@ -44,16 +44,18 @@ def task_brief(goal: str, state: State, id: str, protect: Sequence[str] = ()) ->
 
 
 def repair_brief(
-    state: State, id: str, unresolved: Sequence[str], lock_files: Sequence[str]
+    state: State, id: str, unresolved: Sequence[str], lock_files: Sequence[str], brief: str = ""
 ) -> str:
+    """Why the work was held. `brief` is the task's own, for a coder that has not seen it."""
     task = state.tasks[id]
+    failures = task.landing.failures if task.landing else ""
     parts = [
+        failures and f"These tests fail:\n{failures}",
+        brief,
         f"The work on task {id} has not landed. {task.reason}",
         "Your worktree now holds the branch's newest commit with that work merged in, "
         "so read a file again before you change it.",
     ]
-    if task.landing and task.landing.failures:
-        parts.insert(0, f"These tests fail:\n{task.landing.failures}")
     if unresolved:
         parts.append(
             f"These files are in conflict: {', '.join(unresolved)}. Between the markers, the first "
@@ -70,7 +72,7 @@ def repair_brief(
             _said(state.tasks[other]) for other in task.landing.against if other in state.tasks
         ]
         parts.append(f"Do not undo what these tasks did:\n{_fit(others, NEEDS_TOKENS)}")
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, parts))
 
 
 def with_comments(prompt: str, task: TaskState) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from braidwork.workspaces.runners.results import LONGEST_PATTERN, Adapter, Case, Outcome, Report
 
-_TARGET = re.compile(r"^ {3,5}((?:Running|Doc-tests) .+)$", re.MULTILINE)
+_TARGET = re.compile(r"^ {3,5}((?:Running|Doc-tests) .{1,1000})$", re.MULTILINE)
 _BINARY = re.compile(r"\(.*/([^/]+)-[0-9a-f]+\)$")
 _STARTED = re.compile(r"^running \d+ tests?$", re.MULTILINE)
 _ENDED = re.compile(r"^test result: ", re.MULTILINE)

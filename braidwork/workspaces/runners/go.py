@@ -12,7 +12,7 @@ _PACKAGE = re.compile(r"(?:ok  |FAIL)\t(\S+)")
 
 
 def parse(text: str) -> Report:
-    cases, finished, current = [], True, ""
+    cases, finished, current, summary = [], True, "", ""
     outcomes: dict[str, Outcome | None] = {}
     printed = defaultdict[str, list[str]](list)
     for line in text.split("\n"):
@@ -25,6 +25,8 @@ def parse(text: str) -> Report:
                 outcomes[result[2]] = OUTCOMES[result[1]]
         elif package := _PACKAGE.match(line):  # it follows all of the package's output
             for test, outcome in outcomes.items():
+                if summary == "PASS" and outcome in ("failed", None):
+                    continue  # a test printed it, as those of a testing library do
                 finished &= outcome is not None
                 if outcome or line.startswith("FAIL"):
                     name, title = f"{package[1]}.{test}", test.partition("/")[0]
@@ -32,7 +34,10 @@ def parse(text: str) -> Report:
                     cases.append(Case(name, outcome or "failed", title, "", title, message))
             outcomes.clear()
             printed.clear()
-        elif line not in ("PASS", "FAIL"):
+            summary = ""
+        elif line in ("PASS", "FAIL"):
+            summary = line
+        else:
             printed[current].append(line)
     return Report(cases, finished and not outcomes)
 

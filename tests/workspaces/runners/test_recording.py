@@ -42,6 +42,12 @@ def test_a_malformed_report_counts_as_unfinished(run, runner, text):
     assert not results.finished and not results.cases
 
 
+def test_a_name_that_is_not_valid_unicode_is_kept(run):
+    report = r'{"cases": [{"name": "\ud800", "outcome": "failed", "message": "\ud800"}]}'
+    _, results = run('cp report "$BRAIDWORK_RECORD/reports/node-1"', {"report": report})
+    assert [(case.name, case.message) for case in results.failed.values()] == [(r"\ud800", "?")]
+
+
 def test_only_new_regular_files_inside_the_worktree_are_read(run, tmp_path):
     (outside := tmp_path / "outside.xml").write_text(PASSING)
     command = f"mkfifo pipe.xml; mkdir folder.xml; ln -s {outside} link.xml"
@@ -126,6 +132,12 @@ def test_go_subtests_packages_and_a_crash():
         ["m/a.TestA", "m/a.TestA/x_y", "m/b.TestA"], "failed"
     )
     assert not report.finished and "wrong" in report.cases[1].message
+
+
+@pytest.mark.parametrize(("summary", "failed"), [("PASS", []), ("FAIL", ["m.TestA"])])
+def test_go_tells_a_printed_failure_from_one_that_testmain_hides(summary, failed):
+    report = go.parse(f"=== RUN   TestA\n--- FAIL: TestA (0.00s)\n{summary}\nok  \tm\t0.1s\n")
+    assert [case.name for case in report.cases] == failed
 
 
 def test_cargo_doctests_and_an_early_exit():

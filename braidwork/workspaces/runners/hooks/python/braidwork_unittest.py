@@ -14,12 +14,11 @@ from braidwork_record import VARIABLE, Record
 def hook(runner_class: Any) -> None:
     plain_run = runner_class.run
 
-    def run(runner: Any, suite: Any) -> Any:
+    def run(runner: Any, test: Any) -> Any:
         if VARIABLE not in os.environ:
-            return plain_run(runner, suite)
+            return plain_run(runner, test)
         record, make_result, ended = Record("unittest"), runner._makeResult, []
-        if record.only is not None:
-            suite = _selected(suite, record.only)
+        suite = test if record.only is None else _selected(test, record.only)
         if record.keep_going:
             runner.failfast = False
 
