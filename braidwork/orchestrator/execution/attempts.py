@@ -170,7 +170,7 @@ class Attempts:
         spec, head = task.spec, workspace.queue.head
         saved = await workspace.repo.resolve(workspace.names.ref(id))
         begun = AttemptStarted(id, head, None, saved)
-        brief = prompts.task_brief(self.goal, state, id)
+        brief = prompts.task_brief(self.goal, state, id, workspace.queue.protected)
         if task.repair != "coder":
             worker: Worker = Command() if spec.command else task_worker(self.registry, spec)
             if spec.attempts > 1:
