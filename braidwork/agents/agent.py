@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from braidwork.agents import providers
-from braidwork.agents.answers import Answers
+from braidwork.agents.answers import Answers, Validate
 from braidwork.agents.compaction import DEFAULT_WINDOW, SMALLEST_WINDOW, Compaction
 from braidwork.agents.loop import open_conversation, run_loop
 from braidwork.agents.meter import Meter
@@ -51,6 +51,8 @@ class Agent:
     price: Price | None = None
     """For a model whose price is not listed, or is not the one that you pay."""
     wrappers: Sequence[Wrapper] = ()
+    validate: Validate | None = field(default=None, repr=False)
+    """Returns the output, or raises ToolError to send the answer back to the model."""
     _answers: Answers = field(init=False, repr=False)
     _made: tuple[Sequence[object], dict[str, Tool]] | None = field(
         init=False, repr=False, default=None
@@ -62,7 +64,7 @@ class Agent:
             raise ValueError(f"context_window must be {SMALLEST_WINDOW:,} tokens or more.")
         if isinstance(self.model, str):
             providers.split_model(self.model)
-        answers = Answers(self.output_type)
+        answers = Answers(self.output_type, self.validate)
         object.__setattr__(self, "_answers", answers)
         self._tools()  # a bad one is an error now, and not a failed run
 

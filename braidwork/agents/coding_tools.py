@@ -2,6 +2,9 @@
 
 import os
 import shlex
+from collections import Counter
+from difflib import get_close_matches
+from heapq import nlargest
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +20,7 @@ from braidwork.core.workspace import require_workspace
 MAX_CHARACTERS = 30_000
 """Of one tool result."""
 MAX_LINE = 2_000
+MAX_COMPARED_LINES = 20_000
 MAX_FILE_BYTES = 20_000_000
 Positive = Annotated[int, Field(ge=1)]
 
@@ -75,7 +79,7 @@ def edit(path: str, old: str, new: str, ctx: Context, replace_all: bool = False)
         old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")  # `read` hides the CRs
     count = text.count(old) if old else 0
     if count == 0:
-        raise ToolError(f"That text is not in {path}.", hint="Read the file and copy it exactly.")
+        raise ToolError(f"That text is not in {path}.", hint=_nearest_match(old, text))
     if count > 1 and not replace_all:
         hint = "Include more of what surrounds it, or set replace_all."
         raise ToolError(f"That text is in {path} {count} times.", hint=hint)
@@ -110,17 +114,37 @@ async def bash(
     """
     # Where there is a bash, use it: models write its syntax whatever they are told.
     script = f'exec "$(command -v bash || echo sh)" -c {shlex.quote(command)}'
-    ran = await require_workspace(ctx).run(script, timeout=timeout)
+    ran = await require_workspace(ctx).run(script, timeout=timeout, keep_whole=True)
     return f"{ran.output.rstrip()}\n[{ran.ending}]".lstrip("\n")
 
 
-def give_up(reason: str) -> Finish:
-    """End the task as failed, because it cannot be done. Your edits are kept but not merged.
+def give_up(reason: str, finished: str = "") -> Finish:
+    """End the task as not done, in whole or in part. Your edits are kept but not merged.
 
     Args:
-        reason: What stands in the way, and what you tried.
+        reason: What is missing, what stands in the way, and what you tried.
+        finished: The part that is done and works, if any.
     """
+    if finished.strip():
+        return Finish(finished, "failed", f"It did only part of the task. Missing: {reason}")
     return Finish(reason, "failed", f"Gave up: {reason}")
+
+
+def _nearest_match(wanted: str, text: str) -> str:
+    """Quote the lines of a text that are most like `wanted`, whatever their indentation."""
+    lines, sought = text.split("\n"), [line.strip() for line in wanted.strip().split("\n")]
+    stripped, starts = [line.strip() for line in lines], Counter[int]()
+    # Each of the longest lines votes for where the whole would start.
+    for offset, line in nlargest(5, enumerate(sought), key=lambda pair: len(pair[1])):
+        close = set(get_close_matches(line[:MAX_LINE], set(stripped[:MAX_COMPARED_LINES]), n=1))
+        starts.update(
+            max(at - offset, 0) for at, one in enumerate(stripped) if one and one in close
+        )
+    if not starts:
+        return "Nothing in it is similar. Read the file, and copy the text exactly."
+    start = starts.most_common(1)[0][0]
+    quoted = "\n".join(_shorten(line.rstrip("\r")) for line in lines[start : start + len(sought)])
+    return f"The nearest match starts at line {start + 1}:\n{quoted[:MAX_CHARACTERS]}"
 
 
 def _inside(ctx: Context, path: str) -> Path:

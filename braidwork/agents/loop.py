@@ -26,7 +26,7 @@ async def run_loop(
     ctx: Context,
     ask: Callable[[Sequence[Message]], Awaitable[Response]],
     tools: Toolbox,
-    read_answer: Callable[[Response], object],
+    read_answer: Callable[[Response, Context], Awaitable[object]],
     max_turns: int,
 ) -> Finish:
     """Continue `ctx.history` to its end.
@@ -51,7 +51,7 @@ async def run_loop(
             nudge = watchdog.after_calls(calls, results)
         else:
             try:
-                return Finish(read_answer(response))
+                return Finish(await read_answer(response, ctx))
             except ToolError as error:
                 nudge = watchdog.after_bad_answer(str(error))
         if nudge:

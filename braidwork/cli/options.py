@@ -70,6 +70,10 @@ class Flags:
     """Who does a task that names nobody: claude-code, codex, opencode, or a named worker."""
     planner: Annotated[str | None, Parameter(metavar="NAME")] = None
     """Which of those agents plans, read-only."""
+    verify: Literal["auto", "tasks", "off"] | None = None
+    """What a verifier judges. auto: a goal, and tasks with `done_when`. tasks: every prompt too."""
+    verifier: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """A worker's name or PROVIDER:NAME. Default: whoever plans."""
     max_turns: Count = None
     """For each agent."""
     max_tokens: Count = None

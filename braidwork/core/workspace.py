@@ -37,8 +37,13 @@ class Workspace(Protocol):
     def number(self) -> int:
         """Tells it from the others that are in use at the same time."""
 
-    async def run(self, command: str, *, timeout: float | None = None) -> Completed:
-        """Run a shell command at the root, with its two output streams as one."""
+    async def run(
+        self, command: str, *, timeout: float | None = None, keep_whole: bool = False
+    ) -> Completed:
+        """Run a shell command at the root, with its two output streams as one.
+
+        With `keep_whole`, output that is cut is also written to a file, which the cut names.
+        """
 
     @property
     def sandboxed(self) -> bool: ...

@@ -28,6 +28,7 @@ from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.orchestrator.execution.registry import ANY_TASK, Requirement, WorkerRegistry
 from braidwork.orchestrator.execution.replay import header_of_replay
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Planned
+from braidwork.orchestrator.scheduling.policy import is_verified
 from braidwork.orchestrator.storage.journal import Cluster, Header
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.detect_checks import propose
@@ -90,7 +91,15 @@ class Launch:
         if header.settings.max_repairs and registry.repairs_anything:
             coding = self.tasks
         planning = header.kind == "goal" and header.answer is None
-        return registry.requirements(coding, planning=planning)
+        return registry.requirements(coding, planning=planning, verifying=self.verifies)
+
+    @property
+    def verifies(self) -> bool:
+        """Whether a verifier will be needed, for the goal or for a task."""
+        header, verify = self.header, self.header.settings.verify
+        if header.kind == "goal" and (header.answer is None or self.tasks):
+            return verify != "off"
+        return header.kind == "plan" and any(is_verified(task, verify) for task in self.tasks)
 
     @property
     def planned(self) -> Planned | None:

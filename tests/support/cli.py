@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pytest
 
 from braidwork.cli.app import main
-from tests.support.anthropic_server import prompt_of, tools_of, turn_of
+from tests.support.anthropic_server import prompt_of, tools_of, turn_of, use
 from tests.support.programs import require
 
 
@@ -113,8 +113,14 @@ def cli(repo, tmp_path, capsys, monkeypatch):
         process.communicate()
 
 
+MET = use("verdict", met=True, missing=[], evidence="It works.")
+
+
 def speaker_of(body):
-    """The task that a request is for, or "planner"."""
+    """The task that a request is for; "planner"; "verifier", of the goal; or "verifier_TASK"."""
+    if "verdict" in tools_of(body):
+        task = prompt_of(body).partition("The task to verify (")[2].partition("):")[0]
+        return f"verifier_{task}" if task else "verifier"
     if "run_plan" in tools_of(body):
         return "planner"
     return prompt_of(body).partition("Your task (")[2].partition("):")[0]
@@ -123,8 +129,9 @@ def speaker_of(body):
 def by_task(**scripts):
     """A server's script: for each task, and for "planner", its replies turn by turn.
 
-    A reply may be a function of the request's body.
+    A reply may be a function of the request's body. By default, the verifier finds a goal met.
     """
+    scripts = {"verifier": [MET]} | scripts
 
     def script(body):
         reply = scripts[speaker_of(body)][turn_of(body)]

@@ -6,10 +6,11 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from braidwork.agents.answers import Validate
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.agents.tool_calls import tool_call, tool_name
 from braidwork.core.context import Context
-from braidwork.core.errors import LimitReached, OutOfTurns
+from braidwork.core.errors import LimitReached, OutOfTurns, ToolError
 from braidwork.core.messages import ToolCall
 from braidwork.core.tool import Tool, by_name
 from braidwork.core.toolbox import Toolbox
@@ -33,6 +34,8 @@ class Relay:
     name: str
     agent: ExternalAgent
     tools: Sequence[Tool]
+    validate: Validate = lambda output, ctx: output
+    """Gets an answer that has no call, and raises ToolError to send it back."""
 
     async def run(self, task: Task, ctx: Context) -> Result:
         listed = (f"{t.name}: {t.description}\nArguments: {as_text(t.schema)}" for t in self.tools)
@@ -41,8 +44,14 @@ class Relay:
         toolbox = Toolbox(by_name(self.tools), ctx.tree.wrappers, ctx)
         for _ in range(agent.options.max_turns):
             answer = await agent.run(task, ctx)
-            if not answer.ok or not CALL.search(answer.output):
+            if not answer.ok:
                 return answer
+            if not CALL.search(answer.output):
+                try:
+                    return replace(answer, output=self.validate(answer.output, ctx))
+                except ToolError as error:
+                    task = Task(str(error), history=ctx.history)
+                    continue
             call = _last_call(answer.output)
             ctx.remember({"role": "assistant", "parts": [call]})
             (result,), finish = await toolbox.run([call])

@@ -2,6 +2,7 @@
 
 from braidwork.core.text import plural
 from braidwork.core.usage import Usage
+from braidwork.orchestrator.scheduling.facts import Verification
 from braidwork.orchestrator.storage.report import Report
 
 STYLES = {
@@ -52,6 +53,13 @@ def price(usage: Usage) -> str:
     if usage.cost_usd:
         return dollars(usage.cost_usd)
     return f"{rounded(usage.tokens)} tokens" if usage.tokens else ""
+
+
+def ruling(verdict: Verification) -> tuple[str, str]:
+    """A verifier's verdict in a word or two, and its colour."""
+    if verdict.met is None:
+        return "unverified", "yellow"
+    return ("met", "green") if verdict.met else ("not met", "red")
 
 
 def tally(report: Report) -> str:

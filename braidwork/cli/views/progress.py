@@ -11,6 +11,7 @@ from braidwork.core.events import Event
 from braidwork.core.redaction import Redactor
 from braidwork.core.text import one_line
 from braidwork.core.traces.records import Record
+from braidwork.orchestrator.scheduling.scheduler import VERIFYING
 from braidwork.workspaces.merging.checks import Verdict
 
 
@@ -32,6 +33,7 @@ def describe(entry: Record) -> Text | None:
     match entry:
         case {"type": "task_changed", "status": str(status)} if status != "queued":
             word = {"running": "started", "pending": "sent back"}.get(status, status)
+            word = "is being verified" if gist == VERIFYING else word
             why = "" if status == "running" or not gist else f": {one_line(gist, 200)}"
             return line((task, "bold"), " ", (word, STYLES.get(status, "")), why)
         case {"type": "tool_started", "tool_name": name, "worker": worker}:

@@ -10,13 +10,14 @@ from rich.text import Text
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.cli.options import Common
 from braidwork.cli.terminal.console import Exit, line, show, show_json
-from braidwork.cli.views.format import STYLES, cost, dollars, duration
+from braidwork.cli.views.format import STYLES, cost, dollars, duration, ruling
 from braidwork.core.redaction import Redactor
 from braidwork.core.text import few, one_line, plural
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.config.settings import DEFAULT_MODEL
 from braidwork.orchestrator.preflight import Launch
 from braidwork.orchestrator.review.findings import way_out
+from braidwork.orchestrator.scheduling.facts import Verification
 from braidwork.orchestrator.storage.report import Report, TaskReport
 
 LISTED = 40
@@ -47,6 +48,10 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
         planner = f", planned by {settings.planner_model}" if settings.planner_model else ""
         yield _field("Model", (model or settings.model or DEFAULT_MODEL) + planner)
     yield from (_field("Agent", f"{name}, {account}") for name, account in agents.items())
+    if launch.verifies:
+        what = "the goal" if header.kind == "goal" else "tasks with done_when"
+        what += ", and every prompt task" if settings.verify == "tasks" else ""
+        yield _field("Verify", what + (f", by {settings.verifier}" if settings.verifier else ""))
     if agents and usd:
         yield line((SUBSCRIPTION_DOLLARS, "dim"))
     if needed:
@@ -71,6 +76,8 @@ def plan_lines(tasks: Sequence[PlanTask], *, whole: bool = False) -> Iterator[Te
         yield line("  ", (task.id.ljust(width), "bold"), f"  {task.headline}", (needs, "dim"))
         if whole and task.text.strip() != task.headline:
             yield line((textwrap.indent(task.text.strip(), " " * 6), "dim"))
+        if whole:
+            yield from (line((f"      Done when: {one}", "dim")) for one in task.done_when)
     if rest := len(tasks) - len(shown):
         yield line(f"  and {rest:,} more")
 
@@ -130,6 +137,8 @@ def report_lines(report: Report, common: Common, redactor: Redactor) -> Iterator
         yield line((warning, "yellow"))
     if report.summary:
         yield _field("Planner", redactor(report.summary.strip()))
+    if report.verdict:
+        yield from verdict_lines(redactor(report.verdict), "Goal", evidence=False)
     if report.reason:
         label = "Stopped" if report.status == "stopped" else "Note"
         yield _field(label, redactor(report.reason).replace("\n ", "\n"))
@@ -140,6 +149,14 @@ def report_lines(report: Report, common: Common, redactor: Redactor) -> Iterator
     yield _field("Cost", cost(report.usage))
     for number, (command, purpose) in enumerate(_next_steps(report)):
         yield next_step(f"{command} {report.run}", purpose, common, "" if number else "Next")
+
+
+def verdict_lines(verdict: Verification, label: str, *, evidence: bool) -> Iterator[Text]:
+    yield _field(label, "") + line(ruling(verdict))
+    if verdict.met is False:
+        yield _field("Missing", verdict.shortfall)
+    if verdict.evidence and (evidence or verdict.met is None):
+        yield _field("", verdict.evidence)
 
 
 def acceptance(report: Report) -> str:
@@ -166,7 +183,11 @@ def next_step(command: str, purpose: str, common: Common, label: str = "Next") -
 def _task_lines(task: TaskReport, width: int) -> Iterator[Text]:
     status, colour = status_of(task)
     detail = task.title if task.done else one_line(task.reason, 300) or task.title
+    if task.verdict and task.verdict.met is None:
+        detail += " (unverified)"
     yield line("  ", (status.ljust(12), colour), " ", (task.id.ljust(width), "bold"), f"  {detail}")
+    if task.verdict and task.verdict.met is False:
+        yield line((textwrap.indent(task.verdict.shortfall, " " * 6), "dim"))
     said = task.summary if task.status in ("failed", "empty") else task.check_output
     if (not task.done or not task.files) and said.strip() not in task.reason:
         ending = "\n".join(row[:200] for row in said.strip().split("\n")[-OUTPUT_LINES:])
@@ -186,7 +207,8 @@ def _next_steps(report: Report) -> Iterator[tuple[str, str]]:
     if report.tasks and not report.accepted:
         yield "review", "see what it did"
     if report.head != report.base and not report.accepted:
-        yield "accept", f"bring it into {report.target or 'HEAD'}"
+        although = ", although the goal is not met" if report.is_unmet else ""
+        yield "accept", f"bring it into {report.target or 'HEAD'}{although}"
     if report.status in ("stopped", "waiting"):
         spent = any(task.stop == "budget" and task.status == "stopped" for task in report.tasks)
         larger = "go on, with a larger --max-budget-usd or --max-tokens"

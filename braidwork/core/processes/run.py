@@ -15,6 +15,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from braidwork.core.processes.supervision import ProcessGroupChild, SubreaperChild
 
 LONGEST_LINE = 32 * 2**20
+OVERFLOW_BYTES = 50_000_000
 
 
 class Splitter:
@@ -80,6 +81,7 @@ async def run_process(
     on_line: Callable[[bytes], None] | None = None,
     timeout: float | None = None,
     keep: float = math.inf,
+    overflow: Path | None = None,
     merge_output: bool = False,
     trusted: bool = False,
     ruleset: int | None = None,
@@ -87,9 +89,9 @@ async def run_process(
     """Run a program to its end, then end whatever it left running. If we die, all of it does.
 
     Of each output stream at most `keep` bytes are kept, from its start and its end. The program
-    has no terminal, so it cannot wait for a person. A `tame` one, which keeps to its process group,
-    is spared the cost of a guard. `ruleset` is the descriptor of Landlock rules to hold it to.
-    `on_line` gets each line of stdout as it comes.
+    has no terminal, so it cannot wait for a person. A `trusted` one, which keeps to its process
+    group, is spared the cost of a guard. `ruleset` is the descriptor of Landlock rules to enforce.
+    `on_line` gets each line of stdout as it comes. If stdout is cut, `overflow` gets all of it.
     """
     await anyio.lowlevel.checkpoint_if_cancelled()
     child = (
@@ -109,18 +111,18 @@ async def run_process(
                 pass_fds=child.fds,
             )
         child.attach(process.pid)
-        return await _attend(process, child, stdin, on_line, timeout, keep)
+        stdout = _Ends(keep, on_line and Splitter(on_line), overflow)
+        return await _attend(process, child, stdin, stdout, _Ends(keep), timeout)
 
 
 async def _attend(
     process: Process,
     child: SubreaperChild | ProcessGroupChild,
     stdin: Input,
-    on_line: Callable[[bytes], None] | None,
+    stdout: "_Ends",
+    stderr: "_Ends",
     timeout: float | None,
-    keep: float,
 ) -> Completed:
-    stdout, stderr = _Ends(keep, on_line and Splitter(on_line)), _Ends(keep)
     async with process, anyio.create_task_group() as pipes:
         if process.stdin and stdin is not None:
             pipes.start_soon(_feed, process.stdin, stdin)
@@ -166,7 +168,10 @@ async def _feed(stream: ByteSendStream, data: bytes | AsyncIterable[bytes]) -> N
 class _Ends:
     """The start and the end of a stream, in bounded memory."""
 
-    def __init__(self, keep: float, lines: Splitter | None = None) -> None:
+    def __init__(
+        self, keep: float, lines: Splitter | None = None, overflow: Path | None = None
+    ) -> None:
+        self._overflow = overflow
         self._keep = keep
         self._lines = lines
         self._kept = bytearray()
@@ -176,6 +181,7 @@ class _Ends:
         async for chunk in stream:
             self._kept += chunk
             if len(self._kept) > self._keep:
+                self._save(chunk if self._dropped else self._kept)
                 half, excess = int(self._keep) // 2, len(self._kept) - int(self._keep)
                 del self._kept[half : half + excess]
                 self._dropped += excess
@@ -184,9 +190,20 @@ class _Ends:
         if self._lines:
             self._lines.flush()
 
+    def _save(self, data: bytes | bytearray) -> None:
+        if self._overflow and self._dropped < OVERFLOW_BYTES:
+            try:
+                self._overflow.parent.mkdir(mode=0o700, exist_ok=True)
+                with self._overflow.open("ab") as file:
+                    file.write(data)
+            except OSError:  # a full disk must not fail the command for the sake of its log
+                self._overflow = None
+
     def value(self) -> bytes:
         if not self._dropped:
             return bytes(self._kept)
         half = int(self._keep) // 2
-        gap = f"\n[... {self._dropped:,} bytes left out ...]\n".encode()
+        part = "All of it" if self._dropped < OVERFLOW_BYTES else "Its start"
+        where = f" {part} is in {self._overflow}, for grep or sed." if self._overflow else ""
+        gap = os.fsencode(f"\n[... {self._dropped:,} bytes left out ...]{where}\n")
         return bytes(self._kept[:half] + gap + self._kept[half:])

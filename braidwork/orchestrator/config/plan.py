@@ -41,6 +41,11 @@ def _as_list(needs: Any) -> Any:
 
 Id = Annotated[str, AfterValidator(str.strip)]
 Needs = Annotated[tuple[Id, ...], BeforeValidator(_as_list)]
+Conditions = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given or ()),
+    AfterValidator(lambda lines: tuple(filter(None, map(str.strip, lines)))),
+]
 
 
 class PlanTask(Strict):
@@ -49,6 +54,7 @@ class PlanTask(Strict):
     needs: Needs = ()
     prompt: str | None = None
     command: Annotated[ShellCommand, Field(max_length=LONGEST_COMMAND)] | None = None
+    done_when: Conditions = ()
     worker: str | None = None
     model: ModelName | None = None
     check: ShellCommand | None = None
@@ -218,13 +224,15 @@ def _for_files(task: PlanTask, files: Names) -> list[PlanTask]:
     }
     # A leading ./ keeps a name from being read as an option.
     names = [f"./{name}" if name.startswith("-") else name for name in files]
-    return [
-        task.model_copy(
-            update={key: fill(names[at : at + task.batch]) for key, fill in fillers.items()}
-            | {"id": f"{task.id}-{number}", "for_each": None, "batch": 1}
-        )
-        for number, at in enumerate(range(0, len(names), task.batch), 1)
-    ]
+
+    def part(number: int, batch: Names) -> PlanTask:
+        texts = {key: fill(batch) for key, fill in fillers.items()}
+        conditions = tuple(_text_filler(text)(batch) for text in task.done_when)
+        own = {"id": f"{task.id}-{number}", "for_each": None, "batch": 1, "done_when": conditions}
+        return task.model_copy(update=texts | own)
+
+    starts = range(0, len(names), task.batch)
+    return [part(number, names[at : at + task.batch]) for number, at in enumerate(starts, 1)]
 
 
 def _text_filler(text: str) -> Filler:

@@ -38,6 +38,10 @@ def _model_name(spec: str) -> str:
     return spec
 
 
+def _worker_or_model(name: str) -> str:
+    return _model_name(name) if ":" in name else name
+
+
 def _shell_command(command: str) -> str:
     if "\0" in command:
         raise ValueError("a command cannot hold a NUL character")
@@ -55,6 +59,7 @@ def _command_line(command: str) -> str:
     return command
 
 
+Verify = Literal["auto", "tasks", "off"]
 CommandLine = Annotated[str, AfterValidator(_command_line)]
 ModelName = Annotated[str, AfterValidator(_model_name)]
 ShellCommand = Annotated[str, AfterValidator(_shell_command)]
@@ -121,6 +126,9 @@ class Settings(Strict):
     worker: str = DEFAULT_WORKER
     planner: str | None = None
     """An external agent that plans instead of our planner."""
+    verify: Verify = "auto"
+    verifier: Annotated[str, AfterValidator(_worker_or_model)] | None = None
+    """A worker's name or a model. By default, whoever plans."""
     max_turns: PositiveInt = DEFAULT_MAX_TURNS
     """The limit for each agent."""
     max_tokens: PositiveInt | None = DEFAULT_BUDGET.tokens

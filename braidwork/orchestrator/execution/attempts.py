@@ -1,10 +1,11 @@
-"""One attempt at a task: a first try, a repair, or either of those resumed after a stop."""
+"""One attempt at a task: a first try, a repair or a verification, or one of those resumed."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import anyio
 
@@ -19,7 +20,10 @@ from braidwork.core.worker import Result, Task, Worker
 from braidwork.orchestrator.execution import prompts
 from braidwork.orchestrator.execution.race import Race
 from braidwork.orchestrator.execution.registry import WorkerRegistry
+from braidwork.orchestrator.execution.repair_brief import repair_brief
 from braidwork.orchestrator.execution.task_worker import task_worker
+from braidwork.orchestrator.execution.verifier import Verifier, verdict_of
+from braidwork.orchestrator.scheduling import policy
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, AttemptStarted, Fact, Paused
 from braidwork.orchestrator.scheduling.state import State, TaskState
 from braidwork.orchestrator.storage.journal import Journal
@@ -76,6 +80,7 @@ class Attempts:
     registry: WorkerRegistry
     journal: Journal
     recorder: Recorder
+    verifier: Verifier
     goal: str
     running: dict[str, RunningAttempt] = field(default_factory=lambda: defaultdict(RunningAttempt))
 
@@ -112,6 +117,9 @@ class Attempts:
         """Tells `AttemptStarted`, and then, even if it is cancelled, `AttemptEnded`."""
         task, attempt = state.tasks[id], self.running[id]
         attempt.tell = tell
+        if task.verifying:
+            await self._verify(state, task, ctx, attempt)
+            return
         if await self._files_are_lost(task):
             job = replace(await self._assign(state, id), warnings=(STARTED_OVER,))
         else:
@@ -146,8 +154,23 @@ class Attempts:
                 result = replace(result, stop="budget")  # the limit was not the task's own
             with anyio.CancelScope(shield=True):
                 fact = await self._outcome(task, job.begun, result, used, ctx)
+                if isinstance(job.worker, Race) and fact.stop == "done":
+                    fact = replace(fact, verdict=await job.worker.verdict_on(fact))
             del self.running[id]
             tell(replace(fact, warnings=job.warnings + fact.warnings))
+
+    async def _verify(
+        self, state: State, task: TaskState, ctx: Context, attempt: RunningAttempt
+    ) -> None:
+        id, result = task.spec.id, None
+        assert task.work
+        try:
+            result = await self.verifier.on_task(state, task.work, ctx, attempt.scope)
+        finally:
+            del self.running[id]
+            ended = result or ctx.cancelled()
+            fact = AttemptEnded(id, ended.stop, task.work.base, error=ended.error or "")
+            attempt.tell(replace(fact, cut_off=not result, verdict=verdict_of(ended)))
 
     def _unless_machine_fault(self, result: Result) -> Result:
         try:
@@ -171,26 +194,37 @@ class Attempts:
         saved = await workspace.repo.resolve(workspace.names.ref(id))
         begun = AttemptStarted(id, head, None, saved)
         brief = prompts.task_brief(self.goal, state, id, workspace.queue.protected)
-        if task.repair != "coder":
-            worker: Worker = Command() if spec.command else task_worker(self.registry, spec)
-            if spec.attempts > 1:
-                worker = Race(worker, spec, workspace, check, lambda: self.journal.asked(id))
-            prompt = spec.command or prompts.with_comments(brief, task)
-            return _Assignment(begun, worker, Task(prompt))
+        if task.repair == "coder":
+            begun, trouble = await self._carry_over(state, task, begun)
+            speaker, history = self.journal.conversation(id)
+            prompt = prompts.with_comments(trouble if history else f"{brief}\n\n{trouble}", task)
+            coder = task_worker(self.registry, spec, speaker)
+            return _Assignment(begun, coder, Task(prompt, history=history))
 
-        work = task.work.commit if task.work else None
-        combined = await combine(
-            workspace.repo, head, work or head, checked=bool(check), since=work and task.own_base
+        if task.earlier and not spec.command:
+            begun, trouble = await self._carry_over(state, task.earlier, begun)
+            brief = f"{brief}\n\n{trouble}"
+        worker: Worker = Command() if spec.command else task_worker(self.registry, spec)
+        if spec.attempts > 1:
+            judge = partial(self.verifier.on_task, state)
+            verify = judge if policy.needs_verdict(state, id) else None
+            worker = Race(worker, spec, workspace, check, lambda: self.journal.asked(id), verify)
+        return _Assignment(begun, worker, Task(spec.command or prompts.with_comments(brief, task)))
+
+    async def _carry_over(
+        self, state: State, held: TaskState, begun: AttemptStarted
+    ) -> tuple[AttemptStarted, str]:
+        """Start from the head with a held task's work merged in, and say what was wrong with it."""
+        repo, head, checked = self.workspace.repo, begun.base, bool(self.registry.settings.check)
+        work = held.work.commit if held.work and not held.spec.read_only else None
+        merged = await combine(
+            repo, head, work or head, checked=checked, since=work and held.own_base
         )
-        conflicts = [replace(c, resolved_by=c.resolved_by or "repair") for c in combined.conflicts]
-        begun = replace(
-            begun, start=combined.tree, conflicts=tuple(conflicts), lock_files=combined.lock_files
+        conflicts = tuple(
+            replace(c, resolved_by=c.resolved_by or "repair") for c in merged.conflicts
         )
-        speaker, history = self.journal.conversation(id)
-        trouble = prompts.repair_brief(state, id, combined.unresolved, combined.lock_files)
-        prompt = trouble if history else f"{brief}\n\n{trouble}"
-        coder = task_worker(self.registry, spec, speaker)
-        return _Assignment(begun, coder, Task(prompts.with_comments(prompt, task), history=history))
+        begun = replace(begun, start=merged.tree, conflicts=conflicts, lock_files=merged.lock_files)
+        return begun, await repair_brief(repo, state, held, head, merged)
 
     async def _files_are_lost(self, task: TaskState) -> bool:
         """A conversation must not go on without its files: the model would take them for done."""

@@ -2,23 +2,31 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from heapq import nlargest
 
 from braidwork.core.messages import ToolCall
-from braidwork.core.text import clip, count_tokens, one_line
+from braidwork.core.text import clip, count_tokens, few, one_line, plural
 from braidwork.core.worker import as_text
+from braidwork.orchestrator.scheduling.facts import Verification
 from braidwork.orchestrator.scheduling.state import State, TaskState
+from braidwork.workspaces.merging.conflict_hunks import ConflictHunk
 
 SUMMARY_TOKENS = 2_000
 NEEDS_TOKENS = 6_000
+DIGEST_TOKENS = 1_500
+DIGEST_TASKS = 20
+MERGED = "Others have also merged this, newest first"
 RESUMED = "You were interrupted. Your files are as you left them. Go on with your task."
 BESIDE = "Being done by others right now, and not yours to do"
 PROTECTED = (
     "Your work is rejected if it changes, renames or deletes an existing file that matches one of "
     "these globs. You may add new files. `git checkout HEAD -- FILE` restores one"
 )
+VERDICTS = {True: "It is verified.", False: "", None: "The verifier gave no verdict."}
+"""A false verdict is in the task's reason already."""
 BY_TIMING = (
-    rf"\n\n{BESIDE}:(?:\n- .*)*",
+    rf"\n\n({BESIDE}|{MERGED}):(?:\n- .*)*",
     r"(?s)\ATask [^\n]*, which runs beside yours, .*",
     re.escape(RESUMED),
 )
@@ -28,47 +36,32 @@ BY_TIMING = (
 def task_brief(goal: str, state: State, id: str, protect: Sequence[str] = ()) -> str:
     """The goal, the task, what those it needs reported, and what runs beside it."""
     spec = state.tasks[id].spec
-    needs = [_said(state.tasks[need]) for need in dict.fromkeys(spec.needs)]
+    needs = [report_line(state.tasks[need]) for need in dict.fromkeys(spec.needs)]
     beside = [
         f"- {other}: {state.tasks[other].spec.headline}" for other in state.running if other != id
     ]
+    others = (task for task in state.tasks.values() if task.done and task.spec.id not in spec.needs)
+    newest = nlargest(DIGEST_TASKS, others, key=lambda task: task.ended_at)
     sections = {
         "The goal of the whole run": goal,
         f"Your task ({id})": spec.prompt
         or f"Make the change that this command makes:\n{spec.text}",
-        PROTECTED: "\n".join(f"- {glob}" for glob in protect),
-        "Done already, and in your worktree": _fit(needs, NEEDS_TOKENS),
-        BESIDE: _fit(beside, 1_000),
+        "It is done when all of this is true": bullets(spec.done_when),
+        PROTECTED: bullets(protect),
+        "Done already, and in your worktree": fit(needs, NEEDS_TOKENS),
+        MERGED: fit([_digest(task) for task in newest], DIGEST_TOKENS),
+        BESIDE: fit(beside, 1_000),
     }
+    return titled(sections)
+
+
+def titled(sections: Mapping[str, str]) -> str:
+    """Each section that is not empty, under its title."""
     return "\n\n".join(f"{title}:\n{text}" for title, text in sections.items() if text)
 
 
-def repair_brief(
-    state: State, id: str, unresolved: Sequence[str], lock_files: Sequence[str]
-) -> str:
-    task = state.tasks[id]
-    parts = [
-        f"The work on task {id} has not landed. {task.reason}",
-        "Your worktree now holds the branch's newest commit with that work merged in, "
-        "so read a file again before you change it.",
-    ]
-    if unresolved:
-        parts.append(
-            f"These files are in conflict: {', '.join(unresolved)}. Between the markers, the first "
-            "side is the branch's and the last is the task's. Keep what both sides meant, and "
-            "remove the markers. A file with no markers is binary, or was deleted or renamed on "
-            "one side."
-        )
-    if lock_files:
-        parts.append(f"Leave {', '.join(lock_files)} alone: its own tool will make it again.")
-    if task.landing and task.landing.output:
-        parts.append(f"The output of the check:\n{task.landing.output}")
-    if task.landing and task.landing.against:
-        others = [
-            _said(state.tasks[other]) for other in task.landing.against if other in state.tasks
-        ]
-        parts.append(f"Do not undo what these tasks did:\n{_fit(others, NEEDS_TOKENS)}")
-    return "\n\n".join(parts)
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
 
 
 def with_comments(prompt: str, task: TaskState) -> str:
@@ -96,21 +89,42 @@ def run_summary(state: State, closing: str) -> str:
     opening = f"{done} of {len(state.tasks)} tasks are done ({tally})."
     tasks = sorted(state.tasks.values(), key=lambda task: (task.done, task.status == "skipped"))
     room = SUMMARY_TOKENS - count_tokens(opening + closing) - 10
-    return f"{opening}\n{_fit([_outcome(task) for task in tasks], room)}\n{closing}"
+    return f"{opening}\n{fit([_outcome(task) for task in tasks], room)}\n{closing}"
 
 
-def _said(task: TaskState) -> str:
+def report_line(task: TaskState) -> str:
     summary = task.work.summary if task.work else ""
     return f"- {task.spec.id}: {summary or task.spec.headline}"
 
 
+def _digest(task: TaskState) -> str:
+    """One line on what a task did and learnt."""
+    files = f" ({few(task.work.files)})" if task.work and task.work.files else ""
+    said = (task.work and task.work.summary) or task.spec.headline
+    return " ".join(f"- {task.spec.id}{files}: {said}".split())
+
+
+def unmet_goal(verdict: Verification) -> str:
+    return titled(
+        {
+            "A verifier has tried the branch, and the goal is not met. Missing": verdict.shortfall,
+            "Its evidence": verdict.evidence,
+            "What to do": "Call run_plan for what is missing, or give_up if that cannot be done.",
+        }
+    )
+
+
 def _outcome(task: TaskState) -> str:
     output = task.landing.output[-600:] if task.landing and not task.done else ""
-    details = (task.reason, output, task.work.summary if task.work else "")
+    files = task.work.files if task.work else ()
+    changed = f"It changed {plural(len(files), 'file')}: {clip(', '.join(files), 100)}."
+    verdict = VERDICTS[task.verdict.met] if task.verdict else ""
+    summary = task.work.summary if task.work else ""
+    details = (task.reason, verdict, changed if files else "", output, summary)
     return f"- {task.spec.id}: {task.status}. {' '.join(' '.join(details).split())}".rstrip()
 
 
-def _fit(lines: Sequence[str], tokens: int) -> str:
+def fit(lines: Sequence[str], tokens: int) -> str:
     """Fit lines into a number of tokens, in their order. Those that are left over are counted."""
     least, room, kept = 60, tokens - 30, []
     for index, line in enumerate(lines):
@@ -123,9 +137,11 @@ def _fit(lines: Sequence[str], tokens: int) -> str:
     return "\n".join(kept)
 
 
-def hunk_warning(other: str, paths: Sequence[str], hunk: str) -> str:
+def hunk_warning(other: str, path: str, hunk: ConflictHunk | None) -> str:
+    """`hunk.theirs` is the other task's side. With no hunk, the conflict is about the file."""
+    place = f"{hunk.before}{hunk.theirs}{hunk.after}" if hunk else ""
     return (
-        f"Task {one_line(other, 200)}, which runs beside yours, is changing the same lines of "
-        f"{', '.join(paths)}. As things stand the two will conflict. If you can, keep your change "
-        f"apart from it, or make the two fit together. Its change so far:\n{clip(hunk, 1_500)}"
-    )
+        f"Task {one_line(other, 200)}, which runs beside yours, is changing the same "
+        f"{'lines of' if hunk else 'file,'} {path}. As things stand the two will conflict. If you "
+        "can, keep your change apart from it, or make the two fit together."
+    ) + (f" Its version of that place:\n{clip(place, 500)}" if place else "")

@@ -36,7 +36,7 @@ class Missing:
 class PythonObjects:
     workers: Mapping[str, Worker | Missing] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """A `Model` for `model` or `planner_model`, or an `Agent` for `planner`; or `Missing`."""
+    """An `Agent` for `planner`, and a `Model` for the other settings; or `Missing`."""
 
     def __bool__(self) -> bool:
         return bool(self.workers or self.settings)
@@ -56,6 +56,11 @@ class PythonObjects:
         )
 
 
+def agent_of(worker: object) -> Agent | None:
+    agent = worker.agent if isinstance(worker, Coder) else worker
+    return agent if isinstance(agent, Agent) else None
+
+
 def split_arguments(arguments: Mapping[str, Any], source: str) -> tuple[Settings, PythonObjects]:
     """Sort a Python caller's keyword arguments into settings and objects."""
     plain = {name: value for name, value in arguments.items() if value is not None}
@@ -66,19 +71,19 @@ def split_arguments(arguments: Mapping[str, Any], source: str) -> tuple[Settings
     if not isinstance(worker := plain.get("worker", ""), str):
         require_worker(worker)
         named[worker.name], plain["worker"] = worker, worker.name
-    if not isinstance(planner := plain.get("planner", ""), str | Agent):
-        if isinstance(planner, External):
-            name = planner.name if named.get(planner.name, planner) == planner else "planner"
-            named[name], plain["planner"] = planner, name
-        elif hasattr(planner, "respond"):
-            plain["planner_model"] = plain.pop("planner")
-        else:
-            raise TypeError("`planner` must be an Agent, an External, a model, or a name.")
-    elif isinstance(planner, str) and ":" in planner:
+    for role in ("planner", "verifier"):
+        if isinstance(agent := plain.get(role), External):
+            name = agent.name if named.get(agent.name, agent) == agent else role
+            named[name], plain[role] = agent, name
+        elif not (isinstance(agent, str | Agent | None) or hasattr(agent, "respond")):
+            raise TypeError(f"`{role}` must be an Agent, an External, a model, or a name.")
+    if isinstance(verifier := plain.get("verifier"), Agent):
+        named[verifier.name], plain["verifier"] = verifier, verifier.name
+    planner = plain.get("planner")
+    if hasattr(planner, "respond") or (isinstance(planner, str) and ":" in planner):
         plain["planner_model"] = plain.pop("planner")
     # A program that brings its own model may have no key for our default one.
-    agent = worker.agent if isinstance(worker, Coder) else worker
-    if isinstance(agent, Agent) and not plain.keys() & {"model", "planner", "planner_model"}:
+    if (agent := agent_of(worker)) and not plain.keys() & {"model", "planner", "planner_model"}:
         plain["planner_model"] = agent.model
 
     tables, workers = {}, {}
@@ -90,7 +95,7 @@ def split_arguments(arguments: Mapping[str, Any], source: str) -> tuple[Settings
             workers[name] = one
     objects = {
         name: plain.pop(name)
-        for name in ("model", "planner_model", "planner")
+        for name in ("model", "planner_model", "planner", "verifier")
         if hasattr(plain.get(name), "respond") or isinstance(plain.get(name), Agent)
     }
     if any(isinstance(one, Agent) for name, one in objects.items() if name != "planner"):

@@ -1,6 +1,6 @@
-"""A task's `attempts`: forks race, and the first whose work passes the checks wins."""
+"""A task's `attempts`: forks race, and the first to pass the checks and any verifier wins."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +12,10 @@ from braidwork.core.messages import calls_of
 from braidwork.core.worker import Result, Task, Worker
 from braidwork.core.workspace import require_workspace
 from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.execution.verifier import verdict_of
+from braidwork.orchestrator.scheduling.facts import AttemptEnded, Verification
 from braidwork.patterns.fork import fork
+from braidwork.patterns.reporting import summary_of
 from braidwork.workspaces.merging import protect
 from braidwork.workspaces.run_workspace import RunWorkspace
 from braidwork.workspaces.slots.slot import Slot
@@ -33,10 +36,20 @@ class Race:
     check: str | None
     asked: Callable[[], Collection[str]]
     """The commands that its attempts wait to have approved."""
+    verify: Callable[[AttemptEnded, Context], Awaitable[Result]] | None
     name: str = field(default="race", init=False)
+    verdicts: dict[str, Verification] = field(default_factory=dict, init=False)
+    """By tree, or for a read-only task by answer, so that no copy is verified twice."""
+
+    async def verdict_on(self, work: AttemptEnded) -> Verification | None:
+        return self.verdicts.get(await self.key_of(work))
+
+    async def key_of(self, work: AttemptEnded) -> str:
+        tree = await self.workspace.repo.tree_of(work.commit or work.base)
+        return work.summary if self.spec.read_only else tree
 
     async def run(self, task: Task, ctx: Context) -> Result:
-        runner = _Checked(self.worker, self.spec, self.workspace, self.check)
+        runner = _Checked(self)
         try:
             result = await ctx.delegate(fork(runner, n=self.spec.attempts), task)
         except anyio.get_cancelled_exc_class():
@@ -70,38 +83,46 @@ class Race:
 
 @dataclass(frozen=True)
 class _Checked:
-    worker: Worker
-    spec: PlanTask
-    workspace: RunWorkspace
-    check: str | None
+    race: Race
     ended: dict[Slot, Result] = field(default_factory=dict, compare=False)
     """Each attempt's result, even if it was cancelled."""
 
     @property
     def name(self) -> str:
-        return f"{self.worker.name}, checked"
+        return f"{self.race.worker.name}, checked"
 
     async def run(self, task: Task, ctx: Context) -> Result:
         assert isinstance(ctx.workspace, Slot)
         result = None
         try:
-            result = await ctx.delegate(self.worker, task)
+            result = await ctx.delegate(self.race.worker, task)
         finally:
             self.ended[ctx.workspace] = result or ctx.cancelled()
-        if result.ok and not (self.spec.read_only or await self._passes(ctx.workspace)):
-            error = "Its work is empty, or does not pass the checks."
+        if result.ok and not await self._wins(ctx.workspace, summary_of(result), ctx):
+            error = "Its work is empty, or does not satisfy the checks or the verifier."
             return replace(result, output=_Lost(result.output), stop="failed", error=error)
         return result
 
-    async def _passes(self, slot: Slot) -> bool:
-        repo, tree = self.workspace.repo, await slot.snapshot()
+    async def _wins(self, slot: Slot, summary: str, ctx: Context) -> bool:
+        race, commit = self.race, None
+        if not race.spec.read_only and not (commit := await self._passing_commit(slot)):
+            return False
+        if not race.verify:
+            return True
+        work = AttemptEnded(race.spec.id, "done", slot.base, commit, summary)
+        verdict = verdict_of(await race.verify(work, ctx))
+        race.verdicts[await race.key_of(work)] = verdict
+        return verdict.met is not False
+
+    async def _passing_commit(self, slot: Slot) -> str | None:
+        workspace, spec = self.race.workspace, self.race.spec
+        repo, tree = workspace.repo, await slot.snapshot()
         if tree == await repo.tree_of(slot.base):
-            return False
-        if await protect.violation(repo, self.workspace.queue.protected, slot.base, tree):
-            return False
+            return None
+        if await protect.violation(repo, workspace.queue.protected, slot.base, tree):
+            return None
         commit = await repo.commit(tree, [slot.base], "An attempt, to be checked")
-        checker = self.workspace.checker
-        for command, owner in ((self.check, None), (self.spec.check, self.spec.id)):
-            if command and not (await checker.run(command, commit, task=owner)).passed:
-                return False
-        return True
+        for command, owner in ((self.race.check, None), (spec.check, spec.id)):
+            if command and not (await workspace.checker.run(command, commit, task=owner)).passed:
+                return None
+        return commit

@@ -24,7 +24,7 @@ from braidwork.orchestrator.config.settings import (
     Settings,
 )
 from braidwork.orchestrator.execution.external_agents import external_agent, inherit_program
-from braidwork.orchestrator.execution.python_objects import Missing, PythonObjects
+from braidwork.orchestrator.execution.python_objects import Missing, PythonObjects, agent_of
 
 ANY_TASK = PlanTask(id="any", prompt="Any.")
 Requirement = str | Model | ExternalAgent | Missing
@@ -110,6 +110,27 @@ class WorkerRegistry:
             name, workers[name], settings, model=settings.planner_model, read_only=True
         )
 
+    @property
+    def verifier(self) -> Requirement:
+        """The external agent or the model that verifies: by default, whoever plans."""
+        settings, name = self.settings, self.settings.verifier
+        if given := self.objects.settings.get("verifier"):
+            return cast(Requirement, given)
+        if name and ":" in name:
+            return name
+        if own := self.objects.workers.get(name or ""):
+            return own if isinstance(own, Missing) else cast(Agent, agent_of(own)).model
+        if name and not self.workers[name].is_external:
+            return self.model_for(ANY_TASK, name)
+        if not (chosen := name or (self.planner and self.planner.name)):
+            return self.planner_model
+        # It is not read-only, since it must run things. Its worktree is thrown away.
+        model, checks = None if name else settings.planner_model, self._checks(ANY_TASK)
+        return external_agent(chosen, self.workers[chosen], settings, model=model, checks=checks)
+
+    def _checks(self, task: PlanTask) -> list[str]:
+        return list(filter(None, [self.settings.quick_check or self.settings.check, task.check]))
+
     def external(
         self, task: PlanTask, name: str | None = None, callers: Sequence[Permissions] = ()
     ) -> ExternalAgent | None:
@@ -123,7 +144,7 @@ class WorkerRegistry:
             named,
             settings,
             model=task.model if own else None,
-            checks=list(filter(None, [settings.quick_check or settings.check, task.check])),
+            checks=self._checks(task),
             read_only=task.read_only,
             callers=callers,
         )
@@ -166,18 +187,28 @@ class WorkerRegistry:
         wanted += [(f"{source}: task {task.id!r}", task.worker) for task in tasks if task.worker]
         if planner := self.settings.planner:
             wanted.append(("the `planner` setting", planner))
+        if (verifier := self.settings.verifier) and ":" not in verifier:
+            wanted.append(("the `verifier` setting", verifier))
+            own = self.objects.workers.get(verifier)
+            if own and not (isinstance(own, Missing) or agent_of(own)):
+                cause = f"The worker {verifier!r} cannot be given a verifier's tools."
+                raise UserError(cause, hint="Name an Agent, an External or a model.")
         for place, name in wanted:
             if name not in self.workers:
                 hint = nearest(name, self.workers, "workers")
                 cause = f"{place}: there is no worker named {brief(repr(name))}."
                 raise UserError(cause, hint=hint)
 
-    def requirements(self, tasks: Iterable[PlanTask], *, planning: bool) -> list[Requirement]:
-        """The models and the other agents that these tasks, and any planner, may call on."""
+    def requirements(
+        self, tasks: Iterable[PlanTask], *, planning: bool, verifying: bool = False
+    ) -> list[Requirement]:
+        """The models and other agents that these tasks, any planner and any verifier may use."""
         tasks = [*tasks, ANY_TASK] if planning else list(tasks)
         if planning:
             tasks += (ANY_TASK.model_copy(update={"worker": name}) for name in self._plannable)
         needed: list[Requirement] = [self.planner or self.planner_model] if planning else []
+        if verifying:
+            needed.append(self.verifier)
         uses_our_coder = False
         for task in {(task.worker, task.model): task for task in tasks}.values():
             name = task.worker or self.settings.worker

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import anyio
 
+from braidwork.agents.external.worker import ExternalAgent
 from braidwork.agents.replay import Replay
 from braidwork.agents.request_diff import Segment, differences
 from braidwork.core.errors import UserError
@@ -13,8 +14,10 @@ from braidwork.core.model import Progress, Request, Response
 from braidwork.core.text import few
 from braidwork.core.traces.records import Record
 from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.config.settings import Settings
 from braidwork.orchestrator.execution.prompts import BY_TIMING
 from braidwork.orchestrator.execution.registry import WorkerRegistry
+from braidwork.orchestrator.execution.verifier import VERIFIER
 from braidwork.orchestrator.scheduling.facts import Planned
 from braidwork.orchestrator.storage.journal import Header, Replayed
 from braidwork.orchestrator.storage.runs import StoredRun, open_run
@@ -114,12 +117,18 @@ def header_of_replay(run: StoredRun, ignore: Sequence[str]) -> tuple[Header, Pla
     registry, worked = WorkerRegistry(was.settings), {record["worker"] for record in records}
     if was.kind == "goal" and registry.planner:
         worked.add(registry.planner.name)
+    if VERIFIER in worked and isinstance(registry.verifier, ExternalAgent):
+        worked.add(registry.verifier.name)
     external = {name for name, worker in registry.workers.items() if worker.is_external}
     if others := sorted(worked & external):
         cause = f"Run {run.id} used {few(others)}, whose model calls are not in the record."
         raise UserError(cause, hint="`braidwork trace --content` shows what was said.")
     start = {name: getattr(was, name) for name in ("kind", "goal", "base", "target", "settings")}
-    header = Header(**start, replayed=Replayed(run=run.id, ignore=tuple(ignore)))
+    if VERIFIER not in worked:  # the record has no answers for a verifier
+        start["settings"] = was.settings.under(Settings(verify="off"))
+    continues = any(isinstance(fact, Planned) and fact.continued for fact in run.journal.facts())
+    replayed = Replayed(run=run.id, ignore=tuple(ignore), continues=continues)
+    header = Header(**start, replayed=replayed)
     return header, None if was.kind == "goal" else _first_plan(run)
 
 

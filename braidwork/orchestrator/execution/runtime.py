@@ -7,6 +7,7 @@ from functools import partial
 from braidwork.core.context import Context
 from braidwork.orchestrator.execution.attempts import Attempts
 from braidwork.orchestrator.execution.registry import WorkerRegistry
+from braidwork.orchestrator.execution.verifier import Verifier
 from braidwork.orchestrator.scheduling.facts import Fact, Landed
 from braidwork.orchestrator.scheduling.state import TaskState
 from braidwork.orchestrator.storage.approvals import JournalApprover
@@ -54,7 +55,8 @@ class Runtime:
             sandbox=await Sandbox.choose(run.repo, settings.policy),
             on_verdict=on_verdict,
         )
-        attempts = Attempts(workspace, registry, journal, recorder, header.goal)
+        verifier = Verifier(workspace, registry, journal, recorder)
+        attempts = Attempts(workspace, registry, journal, recorder, verifier, header.goal)
         ctx.tree.approver = ctx.tree.approver or JournalApprover(journal, attempts.paused)
         ctx.tree.may_wait = partial(attempts.may_wait, deadline=ctx.deadline)
         return cls(journal, recorder, registry, workspace, attempts)

@@ -35,6 +35,10 @@ class Dispatcher:
             self.state, _ = scheduler.step(self.state, Halted(result.error or result.stop))
         return result
 
+    def note(self, fact: Fact) -> None:
+        self._journal.append(fact)
+        self.state = scheduler.replay([fact], self.state)
+
     async def run(self, task: Task, ctx: Context) -> Result:
         async with anyio.create_task_group() as beside:
             beside.start_soon(watch_for_conflicts, self._runtime.attempts, ctx)

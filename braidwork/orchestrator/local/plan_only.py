@@ -6,10 +6,10 @@ from braidwork.core.context import Context, RunScope
 from braidwork.core.tool import Finish
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.backend import Observer
-from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.execution.otel import exporting
 from braidwork.orchestrator.planning.planner import Planner
 from braidwork.orchestrator.preflight import Launch
+from braidwork.orchestrator.scheduling.facts import Planned
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.workspaces.slots.pool import Pool
 from braidwork.workspaces.slots.provision import Provision
@@ -37,8 +37,8 @@ class _Drafter:
     name: str = "plan"
 
     async def run(self, task: Task, ctx: Context) -> Result:
-        async def on_plan(tasks: tuple[PlanTask, ...], ctx: Context) -> Finish:
-            return Finish(tasks)
+        async def on_plan(planned: Planned, ctx: Context) -> Finish:
+            return Finish(planned.tasks)
 
         repo, header = self.launch.repo, self.launch.header
         pool = Pool(repo, await Provision.read(repo, None), "plan", self.launch.sandbox)

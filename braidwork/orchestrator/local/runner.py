@@ -116,15 +116,16 @@ class _RunWorker:
             self.retry_failed,
             observer.attended,
             overlap=True,
+            verify=settings.verify,
         )
         result = await dispatcher.apply(ctx, opened)
-        if not (result.ok and header.kind == "goal" and header.answer is None):
-            return result
         # A setup command that is only our guess must wait until the user has agreed to the plan.
         slots = 0 if header.setup_proposed and observer.attended else settings.jobs
         confirm = observer.confirm or self._show_plan
         planning = Planning(runtime, dispatcher, confirm, observer.interview, slots_to_fill=slots)
-        return await planning.run(task, ctx)
+        while result.ok and run.journal.header.needs_planning(dispatcher.state):
+            result = await planning.step(task, ctx)
+        return result
 
     async def _show_plan(self, tasks: Tasks) -> Tasks:
         self.observer.on_plan(tasks)

@@ -1,5 +1,6 @@
 """The top tier: a read-only agent that splits a goal into tasks, and delegates by `run_plan`."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -12,11 +13,19 @@ from braidwork.agents.external.text_tools import Relay
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError, UserError
 from braidwork.core.text import clip, one_line
-from braidwork.core.tool import tool
+from braidwork.core.tool import Finish, tool
 from braidwork.core.worker import Worker
 from braidwork.orchestrator.config.loader import Strict, validate
-from braidwork.orchestrator.config.plan import MAX_ATTEMPTS, Needs, PlanTask, ensure_sound, expand
+from braidwork.orchestrator.config.plan import (
+    MAX_ATTEMPTS,
+    Conditions,
+    Needs,
+    PlanTask,
+    ensure_sound,
+    expand,
+)
 from braidwork.orchestrator.execution.registry import WorkerRegistry
+from braidwork.orchestrator.scheduling.facts import Planned, PlannerAnswered
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.workspaces.git import readable
 from braidwork.workspaces.slots.slot import Slot
@@ -33,13 +42,16 @@ others need.
 - Keep files apart. Tasks that run side by side should not edit the same lines; where they must, \
 make one need the other. Add no need without a reason, for it makes a task wait.
 - A worker sees the goal, its own prompt and the summaries of the tasks it needs, and nothing of \
-this conversation. Name the files, and say what done looks like.
+this conversation. Name the files.
+- Give each task `done_when`: what must be true at its end, in statements that someone can check \
+by running something. Together they must cover every requirement of the goal.
 - Each task must leave the check passing by itself.
 
 run_plan tells you how the tasks ended, and your own files then show the merged result. If the \
-goal is met, answer with a short summary. If not, you may plan again for what is left. To try a \
-task again, reuse its id with a better prompt: it starts afresh, and the tasks that were skipped \
-because of it then run too."""
+goal is met, answer with a short summary. If not, plan again for what is left. To try a task \
+again, reuse its id with a better prompt: it goes on from its earlier work and is told why that \
+failed, and the tasks that were skipped because of it then run too. An answer says that the goal \
+is met. If it is not, and you cannot or may not plan again, call give_up."""
 FILE_LIST_TOKENS = 3_000
 
 
@@ -48,6 +60,7 @@ class Step(Strict):
 
     id: str = Field(description="Short, of letters, digits and '-'.")
     prompt: str
+    done_when: Conditions = Field((), description="What must be true when it is done.")
     title: str | None = Field(None, description="The subject of its commit.")
     needs: Needs = Field((), description="Ids of tasks that must merge before it starts.")
     worker: str | None = None
@@ -57,6 +70,16 @@ class Step(Strict):
         None, description="A glob such as src/**/*.py. Makes many tasks, filling in {files}."
     )
     batch: int = Field(1, ge=1, description="Files for each task, with for_each.")
+    fresh: bool = Field(False, description="If its id is reused: drop the earlier work.")
+
+
+def give_up(reason: str) -> Finish:
+    """End the run as not done, because the goal is not met. What has merged stays on the branch.
+
+    Args:
+        reason: What is missing, and what stands in the way.
+    """
+    return Finish(PlannerAnswered(reason, gave_up=True), "failed", f"It gave up: {reason}")
 
 
 @dataclass(frozen=True)
@@ -67,7 +90,7 @@ class Planner:
     head: Callable[[], str]
     """The branch's newest commit. The slot's `base` stays the one that it was leased at."""
     state: Callable[[], State]
-    on_plan: Callable[[tuple[PlanTask, ...], Context], Awaitable[object]]
+    on_plan: Callable[[Planned, Context], Awaitable[object]]
     """Gets each valid plan, and gives the value of the `run_plan` call."""
     interview: Callable[[str], Awaitable[str | None]] | None = None
     """Puts a question to the user, if one is there."""
@@ -81,7 +104,10 @@ class Planner:
                 valid = await self._validate(tasks)
             except UserError as error:  # here it is the model that wrote the plan
                 raise ToolError(f"The plan was not run. {error}") from None
-            return await self.on_plan(valid, ctx)
+            fresh = [_ids_from(step) for step in tasks if step.fresh]
+            reused = (task.id for task in valid if task.id in self.state().tasks)
+            continued = tuple(id for id in reused if not re.fullmatch("|".join(fresh), id))
+            return await self.on_plan(Planned(valid, continued=continued), ctx)
 
         async def ask_user(question: str) -> str:
             """Before you plan, ask the user what is unclear and cannot be read in the code."""
@@ -90,7 +116,8 @@ class Planner:
             return await self.interview(question) or "No answer. Use your own judgement."
 
         asking = [tool(ask_user, writes=True)] if self.interview else []
-        own, instructions = [*asking, tool(run_plan, writes=True)], await self._instructions()
+        own = [*asking, tool(run_plan, writes=True), tool(give_up, writes=True)]
+        instructions = await self._instructions()
         if external := self.registry.planner:
             return Relay("planner", replace(external, instructions=instructions), own)
         return self.registry.planning_agent(instructions, [READ, SEARCH, *own])
@@ -115,8 +142,9 @@ class Planner:
     async def _validate(self, steps: Sequence[Step]) -> tuple[PlanTask, ...]:
         state, source = self.state(), "The plan"
         if state.rounds > self.registry.settings.max_replans:
-            raise UserError("You have used all your plans.", hint="Answer with a summary.")
-        tasks = [validate(PlanTask, step.model_dump(), f"task {step.id!r}") for step in steps]
+            raise UserError("You have used all your plans.", hint="Answer, or call give_up.")
+        keys = [step.model_dump(exclude={"fresh"}) for step in steps]
+        tasks = [validate(PlanTask, one, f"task {one['id']!r}") for one in keys]
         earlier = {id: task.spec.needs for id, task in state.tasks.items()}
         ensure_sound(tasks, source, earlier)
         self.registry.ensure_known(tasks, source)
@@ -137,3 +165,8 @@ class Planner:
                     cause = f"Task {task.id!r} needs {need.spec.id!r}, which is not done."
                     raise UserError(cause, hint="Plan that one again too, or do without it.")
         return plan
+
+
+def _ids_from(step: Step) -> str:
+    """A pattern for the ids of the tasks that a step makes."""
+    return re.escape(step.id) + (r"-\d+" if step.for_each else "")

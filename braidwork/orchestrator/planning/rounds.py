@@ -1,7 +1,7 @@
-"""The planner's part in a run: its plans go to the orchestrator, and their summaries come back."""
+"""A goal's rounds: the planner plans, the tasks run, and a verifier judges the planner's answer."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import anyio
@@ -10,12 +10,15 @@ from braidwork.core.context import Context
 from braidwork.core.tool import Finish
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.config.plan import Tasks
-from braidwork.orchestrator.execution.prompts import run_summary
+from braidwork.orchestrator.execution.prompts import run_summary, unmet_goal
 from braidwork.orchestrator.execution.runtime import Runtime
+from braidwork.orchestrator.execution.verifier import verdict_of
 from braidwork.orchestrator.planning.planner import Planner
-from braidwork.orchestrator.scheduling.facts import Fact, Planned
+from braidwork.orchestrator.scheduling.facts import Fact, GoalVerified, Planned, PlannerAnswered
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.storage.journal import PLANNER
+
+NO_MORE_PLANS = "You cannot plan again: answer with a summary if the goal is met, or give_up."
 
 
 class FactSink(Protocol):
@@ -24,6 +27,9 @@ class FactSink(Protocol):
     state: State
 
     async def apply(self, ctx: Context, *facts: Fact) -> Result: ...
+
+    def note(self, fact: Fact) -> None:
+        """Store a fact that starts no task."""
 
 
 @dataclass
@@ -36,22 +42,49 @@ class Planning:
     """What a planner is told first if it continues from the journal."""
     slots_to_fill: int = 0
     """How many worktrees to set up while the planner thinks."""
+    may_get_more_budget: bool = False
+    """On Temporal: whether running out of budget only means that a new allocation is needed."""
     _filled: anyio.Event = field(default_factory=anyio.Event)
     _cut_short: Result | None = None
     """Why the run itself ended the planner's work."""
 
-    async def run(self, task: Task, ctx: Context) -> Result:
-        """Plan until the planner answers. The result is `done` if no resume could add a task."""
+    async def step(self, task: Task, ctx: Context) -> Result:
+        """Let the planner plan until it answers, or verify that answer: whichever is due."""
+        result, state = Result(), self.orchestrator.state
+        if state.awaits_verdict:
+            result = await self._verify(ctx)
+        elif not state.answer:
+            result = await self._plan(task, ctx)
+        state = self.orchestrator.state
+        if result.ok and state.answer and not state.awaits_verdict:
+            self.runtime.journal.update(answer=state.answer.text)
+        return result
 
+    async def _verify(self, ctx: Context) -> Result:
+        head, verifier = self.runtime.workspace.queue.head, self.runtime.attempts.verifier
+        result = await verifier.on_goal(self.orchestrator.state, head, ctx)
+        if result.stop in ("blocked", "interrupted") or (
+            result.stop == "budget" and self.may_get_more_budget
+        ):
+            return Result(stop=result.stop, error=f"The verifier stopped: {result.error}")
+        verdict = verdict_of(result)
+        replan = verdict.met is False and not self._out_of_plans
+        self.orchestrator.note(GoalVerified(head, verdict, replan))
+        return Result()
+
+    async def _plan(self, task: Task, ctx: Context) -> Result:
         workspace = self.runtime.workspace
-        queue = workspace.queue
+        queue, replayed = workspace.queue, self.runtime.journal.header.replayed
 
-        async def on_plan(tasks: Tasks, ctx: Context) -> object:
+        async def on_plan(planned: Planned, ctx: Context) -> object:
+            tasks = planned.tasks
             agreed = tasks if self.orchestrator.state.rounds else await self.confirm(tasks)
+            if replayed and not replayed.continues:
+                planned = replace(planned, continued=())
             result = Result(stop="blocked", error="The plan was declined.")
             if agreed:
                 await self._filled.wait()  # or the tasks would skip those slots, and make more
-                result = await self.orchestrator.apply(ctx, Planned(agreed))
+                result = await self.orchestrator.apply(ctx, planned.edited(agreed))
             if not result.ok:
                 self._cut_short = result
                 return Finish(None, result.stop, result.error)
@@ -60,8 +93,7 @@ class Planning:
             return edited + self._summary()
 
         if self.orchestrator.state.rounds:
-            news = f"{self.preface} {self._summary()}"
-            task = Task(news, history=self.runtime.journal.conversation(PLANNER)[1])
+            task = Task(self._news(), history=self.runtime.journal.conversation(PLANNER)[1])
         async with workspace.pool.lease(queue.head, role="bare") as slot:
             head, state = (lambda: queue.head), (lambda: self.orchestrator.state)
             planner = Planner(self.runtime.registry, slot, head, state, on_plan, self.interview)
@@ -79,15 +111,27 @@ class Planning:
         self._filled.set()
 
     def _conclude(self, result: Result) -> Result:
-        if not (result.ok or self._out_of_plans):  # its tasks may be done, but the goal is not
+        state = self.orchestrator.state
+        if isinstance(result.output, PlannerAnswered):
+            self.orchestrator.note(result.output)
+            return Result()
+        # With plans left, a resume could add a task: the tasks may be done, but the goal is not.
+        if not (result.ok or self._out_of_plans):
             return Result(stop=result.stop, error=f"The planner stopped: {result.error}")
-        self.runtime.journal.update(answer=result.output if result.ok else "")
-        return Result(error=None if self.orchestrator.state.tasks else "The planner made no plan.")
+        self.orchestrator.note(PlannerAnswered(result.output if result.ok else ""))
+        return Result(error=None if state.tasks else "The planner made no plan.")
+
+    def _news(self) -> str:
+        """What a planner is told when it continues from the journal."""
+        state = self.orchestrator.state
+        if state.verified and state.verified_at > state.changed_at:
+            return unmet_goal(state.verified.verdict)
+        return f"{self.preface} {self._summary()}"
 
     @property
     def _out_of_plans(self) -> bool:
         return self.orchestrator.state.rounds > self.runtime.registry.settings.max_replans
 
     def _summary(self) -> str:
-        closing = "You cannot plan again: answer with a summary." if self._out_of_plans else ""
+        closing = NO_MORE_PLANS if self._out_of_plans else ""
         return run_summary(self.orchestrator.state, closing)

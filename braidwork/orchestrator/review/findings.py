@@ -14,7 +14,9 @@ from braidwork.orchestrator.storage.journal import Check
 from braidwork.orchestrator.storage.report import Report, TaskReport
 from braidwork.workspaces.patches import LARGE_BYTES, Patch
 
-Kind = Literal["head", "held", "secret", "tests", "check", "flaky", "undone", "resolved", "large"]
+Kind = Literal[
+    "unmet", "head", "held", "secret", "tests", "check", "flaky", "undone", "resolved", "large"
+]
 """In order of severity."""
 
 RESOLVERS = {"rule": "by rule", "tool": "by the lock file's own tool", "repair": "by a repair"}
@@ -69,9 +71,8 @@ def concerns(
 
     `commands`: its checks and setup. `known`: the user's secrets. `changed`: the files it changed.
     """
-    words = {word.removeprefix("./") for word in re.findall(r"[\w./@+-]+", " ".join(commands))}
     found, asking = list(_head_concerns(report)), {question.task for question in report.questions}
-    found += (*_flaky_checks(checks, report), *_reverted_files(report, changed))
+    found += (*_flaky_checks(checks, report), *_reverted_files(report, changed), *_unmet(report))
     for task in report.tasks:
         patches = changes.get(task.id, ())
         if task.id not in asking:  # or it would be listed twice
@@ -79,11 +80,20 @@ def concerns(
         if task.commit and task.id not in changes:
             text = "Git no longer has its commit, so its diff is not shown, counted or searched."
             found.append(Concern("head", text, task.id))
-        found += _test_concerns(task.id, patches)
+        found += change_concerns(task.id, patches, commands)
         for patch in patches:
             found += _added_secrets(task.id, patch, known)
-            found += _file_concerns(task.id, patch, words)
     return tuple(sorted(dict.fromkeys(found), key=lambda one: get_args(Kind).index(one.kind)))
+
+
+def change_concerns(
+    id: str, patches: Sequence[Patch], commands: Sequence[str]
+) -> Iterator[Concern]:
+    """The concerns that a diff alone shows, other than secrets."""
+    words = {word.removeprefix("./") for word in re.findall(r"[\w./@+-]+", " ".join(commands))}
+    yield from _test_concerns(id, patches)
+    for patch in patches:
+        yield from _file_concerns(id, patch, words)
 
 
 def is_running(report: Report) -> bool:
@@ -135,6 +145,15 @@ def _head_concerns(report: Report) -> Iterator[Concern]:
         yield Concern("head", report.reason)
 
 
+def _unmet(report: Report) -> Iterator[Concern]:
+    for id, verdict in ((None, report.verdict), *((one.id, one.verdict) for one in report.tasks)):
+        subject = "It" if id else "The goal"
+        if verdict and verdict.met is None:
+            yield Concern("unmet", f"{subject} is unverified. {verdict.evidence}", id)
+        elif verdict and not verdict.met:
+            yield Concern("unmet", f"{subject} is not met. Missing:\n{verdict.shortfall}", id)
+
+
 def _flaky_checks(checks: Sequence[Check], report: Report) -> Iterator[Concern]:
     def subject(check: Check) -> object:
         return check.tree, check.command, check.setup, check.task
@@ -162,6 +181,8 @@ def _reverted_files(report: Report, changed: Collection[str]) -> Iterator[Concer
 def _landing_concerns(task: TaskReport, report: Report) -> Iterator[Concern]:
     if not task.done and task.status not in UNENDED:
         reason = task.reason or "The run stopped before it was done."
+        if task.status == "rejected" and task.verdict and task.verdict.met is False:
+            reason = "The verifier rejected it."  # what is missing is listed under "unmet"
         yield Concern("held", f"{reason}\n{way_out(task, report)}".strip(), task.id)
     for path in task.undone:
         yield Concern("undone", "Its repair took back lines of other tasks.", task.id, path)

@@ -8,6 +8,12 @@ from braidwork.core.text import few, plural
 from braidwork.orchestrator.scheduling import facts
 from braidwork.orchestrator.storage.journal import Journal
 
+VERDICTS = {
+    True: "The verifier found it done.",
+    False: "The verifier found something missing.",
+    None: "It was not verified.",
+}
+
 
 @dataclass(frozen=True)
 class HistoryEntry:
@@ -44,6 +50,8 @@ def _describe(fact: facts.Fact) -> tuple[str, str, str] | None:
         case facts.AttemptStarted(id=id, base=base, conflicts=conflicts):
             detail = f", with conflicts in {few([c.path for c in conflicts])}" if conflicts else ""
             return id, f"Started on {base[:8]}{detail}.", ""
+        case facts.AttemptEnded(id=id, commit=None, verdict=facts.Verification() as verdict):
+            return id, VERDICTS[verdict.met], verdict.evidence
         case facts.AttemptEnded(id=id, stop=stop, files=files, error=error):
             return id, f"Ended ({stop}) with {plural(len(files), 'file')} changed.", error
         case facts.Landed(landing=landing) if landing.commit:

@@ -3,18 +3,34 @@
 Each `kind` and each field's name is stored, so neither may change.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from braidwork.core.errors import Stop
-from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.config.plan import PlanTask, Tasks
+from braidwork.orchestrator.config.settings import Verify
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing
 
 Repair = Literal["rerun", "coder"]
 NextRepair = Repair | Literal["none"]
+
+
+@dataclass(frozen=True)
+class Verification:
+    """A verifier's verdict on a task or a goal."""
+
+    met: bool | None
+    """None if it gave no verdict. `evidence` then says why."""
+    missing: tuple[str, ...] = ()
+    evidence: str = ""
+
+    @property
+    def shortfall(self) -> str:
+        """What is missing, as a list."""
+        return "\n".join(f"- {line}" for line in self.missing or [self.evidence])
 
 
 @dataclass(frozen=True)
@@ -30,6 +46,7 @@ class RunOpened:
     """Whether someone is there to answer questions."""
     overlap: bool = False
     """Whether the backend can check a batch while the one before it is still being checked."""
+    verify: Verify = "off"
     kind: Literal["opened"] = "opened"
 
 
@@ -50,6 +67,8 @@ class AttemptStarted:
 
 @dataclass(frozen=True)
 class AttemptEnded:
+    """The end of a first try, of a repair, or of the verification of either."""
+
     id: str
     stop: Stop
     base: str
@@ -66,7 +85,11 @@ class AttemptEnded:
     """It was a repair that failed in a way that its coder can fix, if told."""
     warnings: tuple[str, ...] = ()
     next_repair: NextRepair | None = None
-    """What follows if this was a repair, and it failed. Format 1 did not store it."""
+    """What follows if this was a repair that failed, or is rejected. Format 1 did not store it."""
+    verify: bool = False
+    """Whether the work goes to the verifier next."""
+    verdict: Verification | None = None
+    """From a verification, or from a race whose copies were verified."""
     kind: Literal["attempted"] = "attempted"
 
     @property
@@ -82,7 +105,35 @@ class Planned:
     tasks: tuple[PlanTask, ...]
     brought: tuple[AttemptEnded, ...] = ()
     """Work for some of them that was made elsewhere, and goes straight to the queue."""
+    continued: tuple[str, ...] = ()
+    """Those that go on from the work of the task that they replace."""
+    planners_own: tuple[str, ...] = ()
+    """Those whose `done_when` the planner wrote, and not the user."""
     kind: Literal["planned"] = "planned"
+
+    def edited(self, tasks: Tasks) -> "Planned":
+        """The planner's plan, as the user has agreed to it."""
+        same = {(task.id, task.done_when) for task in self.tasks}
+        own = tuple(task.id for task in tasks if (task.id, task.done_when) in same)
+        return replace(self, tasks=tasks, planners_own=own)
+
+
+@dataclass(frozen=True)
+class PlannerAnswered:
+    """The planner has nothing more to plan, unless the verifier finds the goal unmet."""
+
+    text: str
+    gave_up: bool = False
+    kind: Literal["answered"] = "answered"
+
+
+@dataclass(frozen=True)
+class GoalVerified:
+    commit: str
+    verdict: Verification
+    replan: bool = False
+    """Whether what is missing goes back to the planner."""
+    kind: Literal["verified"] = "verified"
 
 
 @dataclass(frozen=True)
@@ -109,6 +160,8 @@ class Landed:
     landing: Landing
     next_repair: NextRepair | None = None
     """What follows if the task is held. Format 1 did not store it."""
+    refund: bool = False
+    """Whether its last repair no longer counts, since only the head's moving undid that."""
     kind: Literal["landed"] = "landed"
 
 
@@ -140,6 +193,8 @@ class Halted:
 Fact = Annotated[
     RunOpened
     | Planned
+    | PlannerAnswered
+    | GoalVerified
     | AttemptStarted
     | AttemptEnded
     | Paused

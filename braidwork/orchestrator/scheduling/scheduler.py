@@ -15,6 +15,7 @@ from braidwork.orchestrator.scheduling.state import State, Status, TaskState
 from braidwork.workspaces.merging.landing import Landing
 
 STOPPED_IN_QUEUE = "It was stopped before it landed."
+VERIFYING = "It is being verified."
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,17 @@ class _Change:
         self.actions: list[Action] = []
 
     def apply(self, fact: facts.Fact) -> None:
+        self.state.clock += 1
         match fact:
             case facts.RunOpened():
                 self._open(fact)
             case facts.Planned():
                 self._plan(fact)
+            case facts.PlannerAnswered():
+                self.state.answer = fact
+            case facts.GoalVerified():
+                self.state.verified, self.state.verified_at = fact, self.state.clock
+                self.state.answer = None if fact.replan else self.state.answer
             case facts.AttemptStarted():
                 self._started(fact)
             case facts.AttemptEnded():
@@ -85,6 +92,7 @@ class _Change:
             case facts.Landed():
                 self._landed(fact)
             case facts.Unlanded():
+                self.state.changed_at = self.state.clock
                 for id in fact.ids:
                     self._set_aside(id, "It had merged, but its commit is no longer on the branch.")
                 self._reindex()
@@ -100,16 +108,7 @@ class _Change:
     def dispatch(self) -> None:
         state = self.state
         if not state.halted:
-            free = state.options.jobs - state.working
-            while state.ready and (free > 0 or state.tasks[state.ready[0]].finished):
-                id, state.ready = state.ready[0], state.ready[1:]
-                if state.tasks[id].finished:
-                    self._queue(id)
-                    continue
-                free -= 1
-                state.running += (id,)
-                self._set(id, "running", state.tasks[id].reason)
-                self.actions.append(Attempt(id))
+            self._start_ready()
         # Landing goes on after a halt: that work is finished, and already paid for.
         if state.queued and (not state.batches or policy.may_overlap(state)):
             self.actions.append(Land(state.queued))
@@ -117,12 +116,31 @@ class _Change:
         if state.idle and not state.options.attended:  # only waiting tasks are left: save them
             self.actions += map(Interrupt, state.running)
 
+    def _start_ready(self) -> None:
+        state, waiting = self.state, []
+        free = state.options.jobs - state.working
+        while state.ready and (free > 0 or state.tasks[state.ready[0]].finished):
+            id, state.ready = state.ready[0], state.ready[1:]
+            task = state.tasks[id]
+            if task.finished:
+                self._queue(id)
+            elif policy.must_wait_its_turn(state, task):
+                waiting.append(id)
+            else:
+                free -= 1
+                state.running += (id,)
+                self._set(id, "running", VERIFYING if task.verifying else task.reason)
+                self.actions.append(Attempt(id))
+        state.ready = (*waiting, *state.ready)
+
     def _open(self, fact: facts.RunOpened) -> None:
         state = self.state
         state.options, state.halted, state.running, state.batches = fact, None, (), ()
         for id, task in list(state.tasks.items()):
             if task.dismissed:
                 self._update(id, dismissed=False)
+            if task.verifying and fact.verify == "off":
+                self._update(id, verifying=0, finished=True)
             if task.status in ("running", "waiting", "stopped"):
                 self._update(id, status="pending", reason=task.reason if task.repair else "")
             elif task.status == "queued" and not self._is_ready(id):  # what it needs was unlanded
@@ -134,7 +152,9 @@ class _Change:
 
     def _retry(self, id: str) -> None:
         task = self.state.tasks[id]
-        afresh = TaskState(task.spec, brought=task.brought, comments=task.comments)
+        afresh = TaskState(
+            task.spec, brought=task.brought, comments=task.comments, planners_own=task.planners_own
+        )
         if task.comments and (task.spec.command or task.brought):  # only a coder can act on them
             self.state.tasks[id] = replace(afresh, work=task.work, landing=task.landing)
             self._send_back(id)
@@ -144,15 +164,21 @@ class _Change:
             self.state.tasks[id] = afresh
 
     def _send_back(self, id: str) -> None:
-        self._update(id, repairs=0, repair="coder", begun=None, finished=False)
+        self._update(id, repairs=0, refunded=0, repair="coder", begun=None)
+        self._update(id, finished=False, verifying=0)
         self._set(id, "pending", f"A reviewer sent it back: {self.state.tasks[id].comments[-1]}")
 
     def _plan(self, fact: facts.Planned) -> None:
         state = self.state
-        state.rounds += 1
+        state.rounds, state.changed_at = state.rounds + 1, state.clock
         for spec in fact.tasks:
             replaced = state.tasks.get(spec.id)
             state.tasks[spec.id] = TaskState(spec, comments=replaced.comments if replaced else ())
+            if replaced and spec.id in fact.continued:
+                earlier = replace(replaced, earlier=None) if replaced.work else replaced.earlier
+                self._update(spec.id, earlier=earlier)
+        for id in fact.planners_own:
+            self._update(id, planners_own=True)
         for work in fact.brought:
             self._update(work.id, brought=True, work=work)
             self._queue(work.id)
@@ -171,12 +197,15 @@ class _Change:
         state.ready, state.running = _without(state.ready, id), _without(state.running, id)
         if fact.warnings:
             self._update(id, warnings=tuple(dict.fromkeys(task.warnings + fact.warnings)))
+        if task.verifying and (fact.stop == "budget" or not fact.stopped):
+            self._judged(fact)  # with no budget left, the work goes on unverified
+            return
         if fact.stopped:
             asked = task.status == "waiting"
             # A spent budget or a wrong key would stop every other task too.
             if fact.cut_off or not (asked or fact.stop == "interrupted"):
                 state.halted = state.halted or fact.error
-            self._update(id, work=task.work if task.repair else fact)
+            self._update(id, work=task.work if task.repair or task.verifying else fact)
             self._set(id, "stopped", task.reason if task.repair or asked else fact.error)
             return
 
@@ -190,13 +219,30 @@ class _Change:
             told = fact.retry or repair == "none"  # a coder need not hear of a failed rerun
             self._hold(id, task.landing, repair, f" The repair failed: {failure}" if told else "")
             return
-        self._update(id, work=fact, undone=tuple(dict.fromkeys(task.undone + fact.undone)))
+        undone = tuple(dict.fromkeys(task.undone + fact.undone))
+        self._update(id, work=fact, undone=undone, verdict=None)
         if task.begun:
             repaired = task.repaired + task.begun.conflicts
             self._update(id, repaired=repaired, lock_files=task.begun.lock_files)
         if fact.stop != "done":
             self._end(id, "failed", fact.error)
-        elif task.spec.check or (fact.commit and not task.spec.read_only):
+        elif fact.verify:
+            self._update(id, verifying=state.clock, status="pending", reason="")
+            if task.dismissed:
+                self._set(id, "stopped", "It was stopped before it was verified.")
+            else:
+                state.ready = (id, *state.ready)
+        else:
+            self._judged(fact)
+
+    def _judged(self, fact: facts.AttemptEnded) -> None:
+        """Reject finished work that a verifier found wanting, and pass any other to the queue."""
+        id, task = fact.id, self.state.tasks[fact.id]
+        self._update(id, verifying=0, verdict=fact.verdict)
+        if rejection := policy.rejection(fact):
+            self._update(id, landing=rejection)
+            self._hold(id, rejection, fact.next_repair or "none")
+        elif task.spec.check or (task.work and task.work.commit and not task.spec.read_only):
             self._queue(id)
         else:
             self._end(id, "empty")
@@ -223,7 +269,8 @@ class _Change:
         if landing.status == "stopped":
             self._set_aside(id, STOPPED_IN_QUEUE)
             return
-        self._update(id, landing=landing, finished=False)
+        refunded = state.tasks[id].refunded + fact.refund
+        self._update(id, landing=landing, finished=False, refunded=refunded)
         if landing.status in ("merged", "empty"):
             self._end(id, landing.status)
         else:
@@ -255,7 +302,9 @@ class _Change:
     def _end(self, id: str, status: Status, reason: str = "") -> None:
         """End a task, and release or skip those that were waiting for it."""
         state = self.state
-        self._update(id, status=status)
+        self._update(id, status=status, ended_at=state.clock)
+        if status in ("merged", "empty"):
+            state.changed_at = state.clock
         if status == "empty" and not state.tasks[id].done:
             reason = "It changed nothing."
         self._set(id, status, reason)

@@ -7,7 +7,15 @@ from typing import Literal
 from braidwork.core.errors import UserError
 from braidwork.orchestrator.config.loader import nearest
 from braidwork.orchestrator.config.plan import PlanTask
-from braidwork.orchestrator.scheduling.facts import AttemptEnded, AttemptStarted, Repair, RunOpened
+from braidwork.orchestrator.scheduling.facts import (
+    AttemptEnded,
+    AttemptStarted,
+    GoalVerified,
+    PlannerAnswered,
+    Repair,
+    RunOpened,
+    Verification,
+)
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing, Outcome
 
@@ -32,6 +40,8 @@ class TaskState:
     repair: Repair | None = None
     """Which kind of repair its next attempt is."""
     repairs: int = 0
+    refunded: int = 0
+    """How many of its repairs do not count against `max_repairs`."""
     repaired: tuple[Conflict, ...] = ()
     lock_files: tuple[str, ...] = ()
     undone: tuple[str, ...] = ()
@@ -42,6 +52,22 @@ class TaskState:
     comments: tuple[str, ...] = ()
     """All that reviewers have asked of it."""
     warnings: tuple[str, ...] = ()
+    planners_own: bool = False
+    """Whether the planner wrote its `done_when`."""
+    earlier: "TaskState | None" = None
+    """The task that it replaced, and whose work it goes on from."""
+    verifying: int = 0
+    """If its next attempt is a verification, the time on the state's clock when that fell due."""
+    verdict: Verification | None = None
+    """The verdict on `work`."""
+    ended_at: int = 0
+    """On the state's clock."""
+
+    @property
+    def contested(self) -> set[str]:
+        """The files in which the queue last found it to conflict."""
+        conflicts = self.landing.conflicts if self.landing else ()
+        return {conflict.path for conflict in conflicts if not conflict.resolved_by}
 
     @property
     def own_base(self) -> str | None:
@@ -77,6 +103,34 @@ class State:
     """What the merge queue has now, in the order that it was given."""
     dependents: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     rank: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    clock: int = 0
+    """The number of facts so far."""
+    changed_at: int = 0
+    """When the plan or the branch last changed."""
+    answer: PlannerAnswered | None = None
+    """None while it is the planner's turn."""
+    verified: GoalVerified | None = None
+    verified_at: int = 0
+
+    @property
+    def awaits_verdict(self) -> bool:
+        """Whether the planner has finished, and the goal has yet to be verified as it is now."""
+        if not self.answer or self.answer.gave_up or self.options.verify == "off":
+            return False
+        return self.verified_at < self.changed_at and any(one.done for one in self.tasks.values())
+
+    @property
+    def reopened(self) -> bool:
+        """Whether the verifier or the planner has more to do, even if the planner had finished."""
+        return self.awaits_verdict or bool(self.verified and not self.answer)
+
+    def conversation_of(self, id: str) -> str:
+        """The journal's key for the next conversation on a task, or with no id, on the goal.
+
+        Each verification has a key of its own, so it starts afresh and yet can be resumed.
+        """
+        due = self.tasks[id].verifying if id else self.awaits_verdict and self.changed_at
+        return f"verifier {due}" if due else id
 
     def require_task(self, id: str) -> TaskState:
         if id not in self.tasks:

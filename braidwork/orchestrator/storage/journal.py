@@ -22,6 +22,7 @@ from braidwork.core.worker import Result
 from braidwork.orchestrator.config.settings import Settings
 from braidwork.orchestrator.scheduling.commands import Command, Stop
 from braidwork.orchestrator.scheduling.facts import Fact
+from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.storage import schema
 from braidwork.workspaces.machine_faults import MAKE_ROOM
 from braidwork.workspaces.merging.checks import Verdict
@@ -40,6 +41,8 @@ class Replayed(pydantic.BaseModel, frozen=True):
 
     run: str
     ignore: tuple[str, ...] = ()
+    continues: bool = False
+    """Whether any task in it went on from earlier work. In format 1 all started afresh."""
 
 
 class Cluster(pydantic.BaseModel, frozen=True):
@@ -69,7 +72,7 @@ class Header(pydantic.BaseModel, frozen=True):
     python_workers: tuple[str, ...] = ()
     """The names of the workers that were given as Python objects, which cannot be stored."""
     python_settings: tuple[str, ...] = ()
-    """Likewise, the settings that were: `model`, `planner_model` or `planner`."""
+    """Likewise, the settings that were: `model`, `planner_model`, `planner` or `verifier`."""
     replayed: Replayed | None = None
     cluster: Cluster | None = None
     workflow: str | None = None
@@ -90,6 +93,10 @@ class Header(pydantic.BaseModel, frozen=True):
     discarded: bool = False
     warnings: tuple[str, ...] = ()
     """Such as changes to the user's files while it ran with no sandbox."""
+
+    def needs_planning(self, state: State) -> bool:
+        """Whether the planner, or the goal's verifier, has more to do."""
+        return self.kind == "goal" and (self.answer is None or state.reopened)
 
     def as_document(self) -> dict[str, Any]:
         return self.model_dump() | {"settings": self.settings.model_dump(exclude_unset=True)}

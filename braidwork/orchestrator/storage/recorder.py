@@ -14,14 +14,20 @@ class Recorder:
         self._journal = journal
         self._parents: dict[str, str | None] = {}
         self._openings: dict[str, Sequence[Message]] = {}
+        self._keys: dict[str, str] = {}
 
-    def follow(self, id: str, parent: Context, worker: str, task: Task | None) -> None:
-        """Record the conversation of the worker that `parent` is about to start, if it has one."""
-        self._parents[id] = parent.span.span_id or None
+    def follow(
+        self, id: str, parent: Context, worker: str, task: Task | None, *, key: str | None = None
+    ) -> None:
+        """Record the conversation of the worker that `parent` is about to start, if it has one.
+
+        It is stored under `key`, which is by default the task's id.
+        """
+        self._parents[id], self._keys[id] = parent.span.span_id or None, key or id
         self._openings[id] = opening = answered(task.history) if task else []
         # Written now, so that a crash before the worker starts does not lose its prompt.
         prompt = [user(task.text)] if task and task.text else []
-        self._journal.start_conversation(id, worker, [*opening, *prompt])
+        self._journal.start_conversation(key or id, worker, [*opening, *prompt])
 
     def __call__(self, event: Event) -> None:
         task = event.span.task_id or PLANNER
@@ -33,6 +39,6 @@ class Recorder:
             return
         elif isinstance(event, SpanStarted):  # the second time, it is a handoff, and starts afresh
             opening = self._openings.pop(task, ())
-            self._journal.start_conversation(task, event.span.worker, opening)
+            self._journal.start_conversation(self._keys[task], event.span.worker, opening)
         elif isinstance(event, MessageAdded):
-            self._journal.add_message(task, event.message)
+            self._journal.add_message(self._keys[task], event.message)

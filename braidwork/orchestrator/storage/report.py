@@ -8,7 +8,7 @@ from braidwork.core.errors import Stop
 from braidwork.core.text import few
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
-from braidwork.orchestrator.scheduling.facts import Landed
+from braidwork.orchestrator.scheduling.facts import Landed, Verification
 from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import UNENDED, State, Status, TaskState
 from braidwork.orchestrator.storage import acceptances
@@ -50,6 +50,8 @@ class TaskReport:
     """Whether its work was made elsewhere, and given to `merge`."""
     left_out: bool
     """Whether the target has the run without it, because of `accept --without`."""
+    verdict: Verification | None
+    """None if nobody verified its work."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,12 @@ class Report:
     discarded: bool
     seconds: float | None
     """From its start to its end, any time spent stopped included."""
+    verdict: Verification | None
+    """On the goal. None if nobody verified it."""
+
+    @property
+    def is_unmet(self) -> bool:
+        return bool(self.verdict and self.verdict.met is False)
 
     @property
     def left_out(self) -> list[str]:
@@ -118,6 +126,8 @@ async def report_of(run: StoredRun) -> Report:
     if missing := await run.unlanded(state, head if has_head else header.base):
         state = replay([missing], state)
 
+    verdict = _goal_verdict(state, head)
+
     def task_report(id: str) -> TaskReport:
         ref = run.names.ref(id)
         left_out = bool(acceptance and id in acceptance.left_out)
@@ -127,7 +137,7 @@ async def report_of(run: StoredRun) -> Report:
 
     return Report(
         run=run.id,
-        status=_status(header, state, check, going=going, asking=bool(questions)),
+        status=_status(header, state, check, verdict, going=going, asking=bool(questions)),
         base=header.base,
         head=head,
         branch=run.names.branch,
@@ -144,7 +154,19 @@ async def report_of(run: StoredRun) -> Report:
         accepted=accepted,
         discarded=header.discarded and not on_branch,
         seconds=header.ended and round(header.ended - header.started, 3),
+        verdict=verdict,
     )
+
+
+def _goal_verdict(state: State, head: str) -> Verification | None:
+    """A model's word can take success away, and only a verdict on this very head supports it."""
+    if state.answer and state.answer.gave_up:
+        return Verification(False, (state.answer.text,), "The planner gave up.")
+    if not (verified := state.verified):
+        return None
+    if verified.verdict.met and verified.commit != head:
+        return Verification(None, (), f"It was met at {verified.commit[:8]}, but the branch moved.")
+    return verified.verdict
 
 
 def outcome_of(state: State, journal: Journal) -> Result:
@@ -181,7 +203,15 @@ async def _last_head(run: StoredRun) -> str:
     return run.journal.header.base
 
 
-def _status(header: Header, state: State, check: str, *, going: bool, asking: bool) -> RunStatus:
+def _status(
+    header: Header,
+    state: State,
+    check: str,
+    verdict: Verification | None,
+    *,
+    going: bool,
+    asking: bool,
+) -> RunStatus:
     if asking and (state.idle or not going):
         return "waiting"
     if going:
@@ -190,7 +220,7 @@ def _status(header: Header, state: State, check: str, *, going: bool, asking: bo
         return "stopped"
     if check == "failed":  # only from a red base, where the last check decides
         return "failed"
-    if state.all_done:
+    if state.all_done and not (verdict and verdict.met is False):
         return "done"
     return "partial" if any(task.done for task in state.tasks.values()) else "failed"
 
@@ -220,4 +250,5 @@ def _task_report(
         undone=task.undone,
         brought=task.brought,
         left_out=left_out,
+        verdict=task.verdict,
     )

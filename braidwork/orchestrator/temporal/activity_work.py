@@ -15,6 +15,7 @@ from braidwork.orchestrator.config.plan import PlanTask, Tasks
 from braidwork.orchestrator.execution.runtime import Runtime
 from braidwork.orchestrator.planning.rounds import Planning
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Fact, Paused
+from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.temporal.checkpoints import ActivityState
 from braidwork.orchestrator.temporal.payloads import ActivityInput, Ending
@@ -59,9 +60,15 @@ class ActivityWork:
             self._tell(fact)
         return PLAN_SUBMITTED
 
+    def note(self, fact: Fact) -> None:
+        self._tell(fact)
+        self.state = replay([fact], self.state)
+
     async def _attempt(self, ctx: Context) -> None:
         task = self.state.tasks[self.activity.task]
-        if task.spec.prompt or task.repair == "coder":
+        if task.verifying:
+            await self._ensure_usable([], planning=False, verifying=True)
+        elif task.spec.prompt or task.repair == "coder":
             await self._ensure_usable([task.spec], planning=False)
         await self.runtime.attempts.run(self.state, task.spec.id, ctx, self._tell)
 
@@ -81,9 +88,11 @@ class ActivityWork:
                 self.standing.proposal = tasks
             return None if self.standing.proposal else tasks
 
-        await self._ensure_usable([], planning=True)
+        verifying = self.state.awaits_verdict
+        await self._ensure_usable([], planning=not verifying, verifying=verifying)
         planning = Planning(self.runtime, self, confirm, None, "Your plan has been carried out.")
-        result = await planning.run(Task(self.log.header.goal), ctx)
+        planning.may_get_more_budget = not self.activity.whole
+        result = await planning.step(Task(self.log.header.goal), ctx)
         self.standing.answer = self.runtime.journal.header.answer
         if self.standing.proposal:
             self.standing.ending = Ending("blocked", "Its plan is waiting for you to see it.")
@@ -101,10 +110,10 @@ class ActivityWork:
         if self.activity.duty == "land":
             standing.head, standing.green = queue.head, queue.green
 
-    async def _ensure_usable(self, tasks: Sequence[PlanTask], *, planning: bool) -> None:
+    async def _ensure_usable(self, tasks: Sequence[PlanTask], **roles: bool) -> None:
         registry = self.runtime.registry
         try:
-            await registry.ensure_usable(registry.requirements(tasks, planning=planning))
+            await registry.ensure_usable(registry.requirements(tasks, **roles))
         except UserError as error:
             cause = f"On the worker {gethostname()}: {error.cause}"
             raise UserError(cause, hint=error.hint) from None

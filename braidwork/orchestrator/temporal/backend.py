@@ -164,7 +164,7 @@ async def _run_if_agreed(client: "RunClient", observer: Observer) -> None:
         run.journal.update(reason="The plan was declined.")
         return
     async with run.held():
-        run.journal.append(Planned(agreed))
+        run.journal.append(Planned(proposal).edited(agreed))
         await client.submit()
     await _wait(client, observer, len(run.events()))
 

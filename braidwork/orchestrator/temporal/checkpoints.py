@@ -56,6 +56,8 @@ class Checkpoint(pydantic.BaseModel):
     """What format 1 had in the place of `checks`."""
     trace: dict[str, str]
     """Lines, by file."""
+    conversation: str = ""
+    """The journal's key for the conversation, if that is not `task`."""
     speaker: str | None
     said_before: int
     """How many messages of the conversation stay as they were."""

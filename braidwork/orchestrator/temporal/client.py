@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -168,6 +169,7 @@ class RunClient:
         can_repair = WorkerRegistry(settings).repairs_anything
         # Attended, since to wait for an answer costs a workflow nothing.
         opened = RunOpened(settings.jobs, settings.max_repairs, can_repair, retry_failed, True)
+        opened = replace(opened, verify=settings.verify)
         opening = Submission(
             header=header.as_document(),
             span=Span(secrets.token_hex(16), secrets.token_hex(8), None, "run"),

@@ -42,7 +42,7 @@ async def append_to_log(log: RunLog, request: LogRequest) -> LogUpdate:
         facts=rest[: payloads.PART_CHARACTERS],
         more=len(rest) > payloads.PART_CHARACTERS,
         base_checked=log.green is not None or not header.settings.check,
-        planning=header.kind == "goal" and header.answer is None,
+        planning=header.needs_planning(log.state),
         refunded=log.refunded,
         troubled=log.ending is not None,
     )
@@ -92,7 +92,7 @@ def _add_completion(
     if standing.work:
         entry.work[task] = standing.work
     if pushed and pushed[-1].speaker:
-        entry.spoke[task] = pushed[-1].stint
+        entry.spoke[pushed[-1].conversation or task] = pushed[-1].stint
     asked = standing.asked if pushed else log.asked.get(task, {})
     if completion.lost is not None and not standing.final:  # what was approved may have run
         asked = {command: answer for command, answer in asked.items() if answer is None}

@@ -6,15 +6,18 @@ import math
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import Literal
 
 import pydantic
 
 from braidwork.core.errors import Stop
+from braidwork.core.text import utf8
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.scheduling import facts
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Fact
+from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing
 
 WORKFLOW = "braidwork"
@@ -82,6 +85,8 @@ class ActivityInput:
     number: int
     share: Amount
     save_every: float
+    whole: bool = False
+    """Whether `share` is all that is left of the budget."""
 
     @property
     def name(self) -> str:
@@ -174,13 +179,19 @@ def slim(fact: Fact) -> Fact:
     match fact:
         case facts.Planned(tasks, brought):
             return facts.Planned(tuple(map(_outline, tasks)), tuple(map(_outcome, brought)))
+        case facts.PlannerAnswered():
+            return replace(fact, text="")
+        case facts.GoalVerified(verdict=verdict):
+            return replace(fact, commit="", verdict=facts.Verification(verdict.met))
         case facts.AttemptStarted(id):
             return facts.AttemptStarted(id, "", None, None)
         case facts.AttemptEnded():
             return _outcome(fact)
         case facts.Landed(landing):
+            held = (one.path for one in landing.conflicts if not one.resolved_by)
+            conflicts = tuple(Conflict(sha256(utf8(path)).hexdigest()[:8], "", "") for path in held)
             outline = Landing(landing.id, landing.status, repairable=landing.repairable)
-            return replace(fact, landing=outline)
+            return replace(fact, landing=replace(outline, conflicts=conflicts))
         case facts.Paused(reason=reason):
             return replace(fact, reason=_some(reason))
         case facts.SentBack():
@@ -208,6 +219,8 @@ def _outcome(fact: AttemptEnded) -> AttemptEnded:
         cut_off=fact.cut_off,
         retry=fact.retry,
         next_repair=fact.next_repair,
+        verify=fact.verify,
+        verdict=fact.verdict and facts.Verification(fact.verdict.met),
     )
 
 

@@ -80,9 +80,10 @@ class LocalCopy:
                 for verdict in checkpoint.verdicts:
                     journal.note_verdict(*verdict)
                 if checkpoint.speaker and checkpoint.stint not in self._lost:
-                    _, said = journal.conversation(checkpoint.task)
+                    key = checkpoint.conversation or checkpoint.task
+                    _, said = journal.conversation(key)
                     said[checkpoint.said_before :] = checkpoint.said
-                    journal.start_conversation(checkpoint.task, checkpoint.speaker, said)
+                    journal.start_conversation(key, checkpoint.speaker, said)
                 for name in (CONTENT, CALLS, EVENTS):
                     if name in checkpoint.trace:
                         JsonLines(self._run.folder / name).append(checkpoint.trace[name])

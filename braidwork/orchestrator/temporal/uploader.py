@@ -21,6 +21,7 @@ class Uploader:
     ) -> None:
         self.spend: list[Usage] = []
         self._activity, self._log, self._journal = activity, log, journal
+        self.conversation = log.state.conversation_of(activity.task)
         self._trace = Trace(folder)
         self._tip: str | None = None
         self._last: ActivityState | None = None
@@ -36,7 +37,7 @@ class Uploader:
 
     def pack(self) -> None:
         """Put all that is new in a checkpoint, to be sent later."""
-        activity, (speaker, said) = self._activity, self._journal.conversation(self._activity.task)
+        activity, (speaker, said) = self._activity, self._journal.conversation(self.conversation)
         same = takewhile(lambda pair: pair[0] == pair[1], zip(self._said, said, strict=False))
         kept = len(list(same))
         checkpoint = Checkpoint(
@@ -45,6 +46,7 @@ class Uploader:
             spend=self.spend[self._charges :],
             checks=self._journal.checks()[self._checks :],
             trace={name: text for name in self._offsets if (text := self._new_in(name))},
+            conversation=self.conversation,
             speaker=speaker,
             said_before=kept,
             said=said[kept:],

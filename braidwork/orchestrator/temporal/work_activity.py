@@ -84,11 +84,11 @@ class ActivityRun:
     async def _restore(self) -> None:
         """Fetch the conversation, questions and files, whichever worker had them last."""
         task, log, journal = self.activity.task, self.log, self.journal
-        names, repo = log.names, log.remote.repo
-        if self.activity.duty != "land" and (last := log.spoke.get(task)):
+        names, repo, key = log.names, log.remote.repo, self.uploader.conversation
+        if self.activity.duty != "land" and (last := log.spoke.get(key)):
             pushed = (await checkpoints.fetch(log.remote, names, [last]))[last]
             journal.start_conversation(
-                task, pushed[-1].speaker or "", checkpoints.conversation(pushed)
+                key, pushed[-1].speaker or "", checkpoints.conversation(pushed)
             )
         if self.activity.duty == "attempt":
             journal.note_asked(task, log.asked.get(task, {}))

@@ -120,7 +120,9 @@ class RunWorkflow:
     def _start_activity(self, key: ActivityKey) -> None:
         (duty, id), state, share = key, self._state, None
         task = state.tasks.get(id)
-        if duty == "plan" or (task and (task.spec.prompt or task.repair == "coder")):
+        if duty == "plan" or (
+            task and (task.spec.prompt or task.verifying or task.repair == "coder")
+        ):
             concurrent = min(state.options.jobs, len(state.running) + len(state.ready))
             last = self._last_allocation.get(key)
             if not (share := self._allocator.allocate(concurrent, last_allocation=last)):
@@ -134,6 +136,7 @@ class RunWorkflow:
             number=self._started,
             share=share.amount if share else Amount(),
             save_every=max(silence / 2, len(state.running) / SAVES_A_SECOND),
+            whole=bool(share and share.whole),
         )
         self._activities[key] = workflow.start_activity(
             "serve",

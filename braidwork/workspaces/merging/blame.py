@@ -1,5 +1,6 @@
 """Finds the change that caused a conflict or a failing check."""
 
+import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 
@@ -7,6 +8,7 @@ from braidwork.workspaces.merging.trees import merge
 from braidwork.workspaces.repository import Repository
 
 SQUASH_SEARCH_DEPTH = 200
+_TOKEN = re.compile(rb"\w+|\S")
 
 
 async def first_failure(count: int, passes: Callable[[int], Awaitable[bool]]) -> int:
@@ -74,10 +76,22 @@ async def files_undone(repo: Repository, work: str, head: str, repair: str) -> t
             for commit in (start, head, repair, work)
         ]
         removed = (on_head - original) & (on_head - repaired)
+        new = repaired - on_head
+        removed -= Counter({line: removed[line] for line in removed if _is_extended(line, new)})
         restored = (original - on_head) & (repaired - on_head - (in_work - original))
         if any(removed + restored):  # blank lines do not count
             undone.append(path)
     return tuple(undone)
+
+
+def _is_extended(line: bytes, new_lines: Collection[bytes]) -> bool:
+    """Check whether a new line starts as this one does, and has all of its tokens in order."""
+    tokens = _TOKEN.findall(line)
+    for longer in map(_TOKEN.findall, new_lines):
+        rest = iter(longer)
+        if longer[:1] == tokens[:1] and all(token in rest for token in tokens):
+            return True
+    return False
 
 
 async def _landed_since(

@@ -6,6 +6,7 @@ Runs in the same repository share a pool: a slot belongs to whoever holds its lo
 import hashlib
 import itertools
 import os
+import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -281,6 +282,7 @@ class Pool:
 
 
 def _drop_temporary_folder(files: SlotFiles, state: SlotState) -> None:
+    shutil.rmtree(files.outputs, ignore_errors=True)
     if state.temporary:
         with suppress(OSError):
             remove(state.temporary)

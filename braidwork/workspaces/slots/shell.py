@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -17,6 +18,8 @@ from braidwork.workspaces.slots.state import sanitize_admin
 from braidwork.workspaces.slots.worktree import Worktree
 
 OUTPUT_BYTES = 30_000
+TOOL_OUTPUT_BYTES = 24_000
+"""Even at a token for each byte, this fits in a tool's result, so it is not cut twice."""
 PROGRAM_OUTPUT_BYTES = 200_000
 GIT_CONFIG = """\
 [commit]
@@ -32,7 +35,10 @@ GIT_LOG = "git.log"
 FALLBACK_IDENTITY = "[user]\nname = braidwork\nemail = braidwork@localhost\n"
 
 
-async def run_shell(slot: Worktree, command: str, timeout: float | None) -> Completed:
+async def run_shell(
+    slot: Worktree, command: str, timeout: float | None, *, keep_whole: bool = False
+) -> Completed:
+    overflow = slot.files.outputs / f"{secrets.token_hex(4)}.log" if keep_whole else None
     sandbox, shell = slot.pool.sandbox, Program(["/bin/sh", "-c", command])
     with _confinement(slot, shell) as confined:
         ran = await run_process(
@@ -40,7 +46,8 @@ async def run_shell(slot: Worktree, command: str, timeout: float | None) -> Comp
             cwd=slot.root,
             env=_environment(slot, command),
             timeout=timeout,
-            keep=OUTPUT_BYTES,
+            keep=TOOL_OUTPUT_BYTES if keep_whole else OUTPUT_BYTES,
+            overflow=overflow,
             merge_output=True,
             ruleset=confined.ruleset,
         )

@@ -67,8 +67,10 @@ class Slot(Worktree):
         git = replace(self.git, git_dir=self.pool.repo.common_dir)
         return git.with_env(GIT_INDEX_FILE=str(self._index))
 
-    async def run(self, command: str, *, timeout: float | None = None) -> Completed:
-        return await run_shell(self, command, timeout)
+    async def run(
+        self, command: str, *, timeout: float | None = None, keep_whole: bool = False
+    ) -> Completed:
+        return await run_shell(self, command, timeout, keep_whole=keep_whole)
 
     async def execute(
         self,

@@ -90,6 +90,11 @@ class SlotFiles:
     def inventory(self) -> Path:
         return self.state_dir / "inventory.json"
 
+    @property
+    def outputs(self) -> Path:
+        """Holds the whole output of the current lease's commands, where it was cut."""
+        return self.state_dir / "outputs"
+
     def load(self, common_dir: Path) -> SlotState | None:
         """Read the state file. Raises ValueError if it is damaged or is another repository's."""
         try:

@@ -70,7 +70,13 @@ def _root(board: Board, now: float) -> Row:
         return Row("orchestrator", "running", jobs)
     planning = lane.busy and not (state.running or state.landing)
     doing = _doing(lane.busy[0]) if planning else jobs if state.tasks else "preparing"
-    return Row("planner", "running", doing, lane.usage, lane.seconds(now))
+    return Row(
+        "verifier" if state.awaits_verdict else "planner",
+        "running",
+        doing,
+        lane.usage,
+        lane.seconds(now),
+    )
 
 
 def _task(board: Board, task: TaskState, now: float) -> Row:

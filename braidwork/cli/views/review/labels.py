@@ -9,6 +9,7 @@ from braidwork.orchestrator.storage.report import Report, TaskReport
 from braidwork.workspaces.patches import LARGE_BYTES, Patch
 
 HEADINGS: dict[Kind, str] = {
+    "unmet": "Not met, or not verified",
     "head": "The branch",
     "held": "Held tasks",
     "secret": "Likely secrets",
@@ -19,7 +20,7 @@ HEADINGS: dict[Kind, str] = {
     "resolved": "Conflicts resolved",
     "large": "Large files",
 }
-SEVERE = ("head", "held", "secret")
+SEVERE = ("unmet", "head", "held", "secret")
 CODE = re.compile("((?<!`)`[^`\n]+`(?!`))")
 """Splits a text so that every second part is code, with its backticks."""
 

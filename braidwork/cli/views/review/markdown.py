@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from braidwork.cli.views.format import cost, tally
+from braidwork.cli.views.format import cost, ruling, tally
 from braidwork.cli.views.report import acceptance
 from braidwork.cli.views.review import labels
 from braidwork.core.text import few, one_line, plural
@@ -21,6 +21,10 @@ def _blocks(review: Review) -> Iterator[str]:
     report = review.report
     title = report.goal or few([task.report.title for task in review.merged]) or report.branch
     yield f"# {_text(one_line(title, 200))}"
+    if verdict := report.verdict:
+        yield f"**The goal is {ruling(verdict)[0]}.**"
+        points = [*(f"Missing: {one}" for one in verdict.missing), *verdict.evidence.split("\n")]
+        yield "\n".join(f"- {_text(one.removeprefix('- '))}" for one in points if one.strip())
     if report.summary:
         yield _text(report.summary)
     files, added, removed = labels.extent(review)

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from braidwork.cli.terminal.console import safe
-from braidwork.cli.views.format import STYLES, clock, cost, duration, price, tally
+from braidwork.cli.views.format import STYLES, clock, cost, duration, price, ruling, tally
 from braidwork.cli.views.report import acceptance, status_of
 from braidwork.cli.views.review import graph, highlight, labels
 from braidwork.core.text import one_line, plural
@@ -99,6 +99,7 @@ def _templates() -> jinja2.Environment:
         "labels": labels,
         "clock": clock,
         "price": price,
+        "ruling": ruling,
         "tally": tally,
         "acceptance": acceptance,
         "status_of": status_of,

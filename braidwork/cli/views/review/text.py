@@ -8,8 +8,8 @@ from rich.text import Text
 
 from braidwork.cli.options import Common
 from braidwork.cli.terminal.console import line
-from braidwork.cli.views.format import STYLES, clock, cost, tally, verdict
-from braidwork.cli.views.report import LISTED, OUTPUT_LINES, acceptance, status_of
+from braidwork.cli.views.format import STYLES, clock, cost, ruling, tally, verdict
+from braidwork.cli.views.report import LISTED, OUTPUT_LINES, acceptance, status_of, verdict_lines
 from braidwork.cli.views.review import labels
 from braidwork.core.text import few, plural
 from braidwork.orchestrator.review.findings import Concern
@@ -26,6 +26,11 @@ def review_lines(review: Review, common: Common) -> Iterator[Text]:
     yield line(f"Run {report.run}: ", status, f", {tally(report)}")
     if report.goal:
         yield line(report.goal.strip())
+    if report.verdict:
+        yield line()
+        yield from verdict_lines(report.verdict, "Goal", evidence=True)
+    if report.summary:
+        yield line(("Planner ", "bold"), report.summary.strip().replace("\n", "\n" + " " * 8))
     yield line()
     yield from _attention_lines(review.attention)
     for task in review.tasks.values():
@@ -87,6 +92,10 @@ def _summary_lines(task: TaskReview, review: Review, limit: int | None = None) -
         yield _indented(_truncate(report.summary, limit, keep_end=report.status == "failed"), 4)
     if report.check_output.strip():
         yield _indented(_truncate(report.check_output, limit, keep_end=True), 4, "dim")
+    if report.verdict:
+        yield line("    Verdict: ", ruling(report.verdict))
+        if report.verdict.evidence:
+            yield _indented(_truncate(report.verdict.evidence, limit, keep_end=False), 6, "dim")
     if task.patches:
         files = few([patch.path for patch in task.patches])
         yield line(f"    {files}  ", (f"+{task.added:,}", "green"), (f" -{task.removed:,}", "red"))
