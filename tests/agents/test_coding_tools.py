@@ -1,8 +1,9 @@
 import os
+import re
 
 import pytest
 
-from braidwork import Agent, Coder, run_sync, worktree
+from braidwork import Agent, Coder, ToolError, run_sync, worktree
 from braidwork.testing import ScriptedModel, call
 from tests.support.workers import results_in
 
@@ -37,7 +38,8 @@ def test_write_edit_read_search_and_list(use):
         "Wrote src/a.py.",
         "ERROR That text is in src/a.py 2 times. "
         "Include more of what surrounds it, or set replace_all.",
-        "ERROR That text is not in src/a.py. Read the file and copy it exactly.",
+        "ERROR That text is not in src/a.py. "
+        "Nothing in it is similar. Read the file, and copy the text exactly.",
         "Edited src/a.py in 2 places.",
         "1\tx = 22\n[1 more line: read on with offset=2]",
         "src/a.py:2:y = 22",
@@ -108,3 +110,60 @@ def test_claude_md_is_read_where_there_is_no_agents_md(use, repo):
     repo.commit({"CLAUDE.md": "Prefer tabs."})
     use(call("read", path="."))
     assert "Prefer tabs." in use.system
+
+
+def test_a_failed_edit_shows_the_nearest_match(use):
+    text = "def f():\n    return 1\n\n\ndef total(items):\n    return sum(items)\n"
+    _, failed = use(
+        call("write", path="a.py", content=text),
+        call("edit", path="a.py", old="def total(item):\n\treturn sum(item)", new=""),
+    )
+    assert failed.endswith("starts at line 5:\ndef total(items):\n    return sum(items)")
+
+
+def test_output_that_is_cut_is_kept_whole_until_the_task_ends(repo):
+    def script(request):
+        said = results_in(request.messages)
+        if not said:
+            return call("bash", command="seq 100000")
+        script.path = re.search(r"All of it is in (\S+),", said[0]["text"])[1]
+        compare = call("bash", command=f"seq 100000 | cmp - {script.path}")
+        return said[1]["text"] if said[1:] else compare
+
+    coder = Coder(Agent("coder", model=ScriptedModel(script)))
+    merged = run_sync(worktree(coder, repo=repo.path), "Work.").output
+    assert merged.outputs["task"] == "[exited 0]" and not os.path.exists(script.path)
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_sent_back"),
+    [
+        ("", True),
+        ("I'll start by reading the code.", True),
+        ("That is one half. Now, let me edit setup.py:", True),
+        ("I added f(). Let me know if you want more.", False),
+        ("I will need that later, I thought. It is done.", False),
+        ("Done. I will not touch the docs.", False),
+    ],
+)
+def test_a_turn_that_is_empty_or_only_announces_work_is_sent_back(repo, answer, is_sent_back):
+    coder = Coder(Agent("coder", model=ScriptedModel([answer, "I'll stop here."])))
+    merged = run_sync(worktree(coder, repo=repo.path), "Work.").output
+    assert merged.outputs["task"] == ("I'll stop here." if is_sent_back else answer)
+
+
+def test_a_coder_that_never_answers_has_failed(repo):
+    coder = Coder(Agent("coder", model=ScriptedModel(["", " "])))
+    assert "no answer" in run_sync(worktree(coder, repo=repo.path), "Work.").error
+
+
+def test_validate_sends_an_answer_back_and_can_change_it():
+    async def at_least_ten(number, ctx):
+        if number < 10:
+            raise ToolError("Too small.")
+        return number + 1
+
+    model = ScriptedModel([call("final_answer", value=1), "2", "10"])
+    agent = Agent("a", model=model, output_type=int, validate=at_least_ten)
+    assert run_sync(agent, "Pick.").output == 11
+    assert str(model.requests[-1].messages).count("Too small.") == 2

@@ -1,5 +1,7 @@
 """What does not land goes back to its worker, on the new head."""
 
+import re
+
 import pytest
 
 from tests.support.anthropic_server import use
@@ -39,8 +41,15 @@ def test_a_conflict_goes_back_with_the_conversation_and_the_other_summary(collid
     assert repo.read(ran.json["head"], "README.md") == "early\nlate"
     brief, file = (said_last(body) for body in anthropic.requests[2:4])
     assert "conflicts with first in README.md" in brief and "first: Said early." in brief
+    assert "first side is from first, " in brief and "last side is from late:\n<<<<<<< " in brief
+    assert "\nearly\n|||||||" in brief and "=======\nlate\n>>>>>>>" in brief
     assert "<<<<<<<" in file and "early" in file and "late" in file
     assert repo.read(f"refs/braidwork-attempts/{ran.json['run']}/late/1", "README.md") == "late"
+
+
+@pytest.mark.parametrize(("line", "undone"), [("early and late", []), ("# early", ["README.md"])])
+def test_a_line_that_a_repair_extends_is_not_taken_back(collide, line, undone):
+    assert collide(write("README.md", f"{line}\n"), "Both.").tasks["late"]["undone"] == undone
 
 
 def test_a_repair_that_drops_the_other_sides_lines_is_flagged(collide, cli):
@@ -86,20 +95,27 @@ def test_with_a_model_a_coder_takes_over_from_a_command_that_stays_red(cli, repo
     assert (ran.tasks["a"]["repairs"], repo.read(ran.json["head"], "a")) == (2, "fine")
 
 
-def test_coders_heading_for_a_conflict_are_told_with_the_others_hunk(cli, anthropic, monkeypatch):
+def test_coders_heading_for_a_conflict_are_told_once_of_that_place(
+    cli, repo, anthropic, monkeypatch
+):
     monkeypatch.setattr("braidwork.orchestrator.execution.conflict_watch.LEAST_PAUSE", 0.05)
     monkeypatch.setattr("braidwork.orchestrator.execution.conflict_watch.SHARE_OF_TIME", 1)
+    middle = "".join(f"{n}\n" for n in range(9))
+    repo.commit({"list": f"first\n{middle}", "m.py": "import os\n"})
     warned = {}
 
     def script(body):
         me = speaker_of(body)
-        if len(body["messages"]) == 1:
-            return write("README.md", f"by {me}\n")
+        if len(body["messages"]) == 1:  # a rule merges the imports, and git the last line
+            text = f"by {me}\n{middle}" + ("far away\n" if me == "b" else "")
+            return [write("m.py", f"import os\nimport {me}\n"), write("list", text)]
         if "will conflict" in said_last(body):
-            warned[me] = said_last(body)
-        return "Done." if len(warned) == 2 else use("bash", command="sleep 0.1; echo $$")
+            warned[me] = warned.get(me, "") + said_last(body)
+        return "Done." if len(warned) == 3 else use("bash", command="sleep 0.1; echo $$")
 
     anthropic.script = script
-    ran = cli.run({id: {"prompt": "Edit."} for id in "ab"}, "--max-turns", 900, max_repairs=0)
-    assert ran.err.count("a and b are heading for a conflict in README.md") == 1
-    assert "+by b" in warned["a"] and "+by a" in warned["b"]
+    ran = cli.run({id: {"prompt": "Edit."} for id in "abc"}, "--max-turns", 900, max_repairs=0)
+    assert ran.err.count("are heading for a conflict in") == 1
+    for me, text in warned.items():
+        assert text.count("will conflict") == 1 and "far away" not in text
+        assert re.search(rf"Task ([^{me}]), .* lines of list.*\nby \1\n0\n1\n", text)

@@ -44,6 +44,7 @@ async def demo(*, common: Common = COMMON) -> Exit:
         await anyio.sleep(THINKING_SECONDS)
         brief = text_of(request.messages[0])
         who = next((id for id in script if f"Your task ({id})" in brief), "planner")
+        who = "verifier" if brief.startswith("The goal to verify") else who
         return script[who][sum(message["role"] == "assistant" for message in request.messages)]
 
     # Made by hand, so that none of the user's settings can put a real model or agent in the demo.

@@ -38,6 +38,7 @@ from textstats.words import count_words
 def readability(text):
     return f"{count_words(text) / max(count_sentences(text), 1):.1f} words a sentence"
 """
+EVIDENCE = ["readability(text) works: its test passes.", "The README describes it."]
 TASKS = [
     {"id": "words", "prompt": "Add count_words(text), with a test"},
     {"id": "sentences", "prompt": "Add count_sentences(text), with a test"},
@@ -51,7 +52,7 @@ TASKS = [
 
 
 def turns(check: str) -> dict[str, list[Reply]]:
-    """For the planner and each task, the model's replies in order."""
+    """For the planner, the verifier and each task, the model's replies in order."""
 
     def adding(module: str, name: str, code: str, expected: object) -> list[Reply]:
         # Every coder adds its import at the same place, so git alone could not merge them.
@@ -78,6 +79,11 @@ def turns(check: str) -> dict[str, list[Reply]]:
             [call("read", path="README.md"), call("search", pattern="def ")],
             call("run_plan", tasks=TASKS),
             "textstats now has readability(text), built on two new counters.",
+        ],
+        "verifier": [
+            call("bash", command=check),
+            call("read", path="README.md"),
+            call("verdict", met=True, missing=[], evidence=EVIDENCE),
         ],
         "words": adding("words", "count_words", WORDS, 5),
         "sentences": adding("sentences", "count_sentences", SENTENCES, 2),

@@ -55,6 +55,19 @@ async def test_a_program_uses_its_own_worker_and_then_a_team(repo, programs, cap
     assert result.usage.tokens == result.output.usage.tokens > 0
 
 
+def test_another_agent_verifies_and_is_reminded_of_its_verdict(cli, programs):
+    verdict = {"met": False, "missing": ["b"], "evidence": "I ran ls."}
+    programs.install(
+        "codex", "summary", says(json.dumps({"tool": "verdict", "arguments": verdict}))
+    )
+    ran = cli.run({"a": {"command": "touch a", "done_when": "b exists"}}, "--verifier", "codex")
+
+    assert (ran.statuses, ran.tasks["a"]["verdict"]) == ({"a": "rejected"}, verdict)
+    first, second = programs.starts("codex")
+    assert "- b exists" in first["stdin"] and "read-only" not in first["argv"]
+    assert "Call verdict" in second["stdin"]
+
+
 def test_a_bad_plan_goes_back_with_the_reason(cli, programs):
     task = {"id": "a", "prompt": "Do."}
     bad = [says('{"tool": "run_plan", "arguments": {'), plans(task | {"worker": "opencode"})]

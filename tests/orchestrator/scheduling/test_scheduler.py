@@ -20,6 +20,7 @@ from braidwork.orchestrator.scheduling.facts import (
 )
 from braidwork.orchestrator.scheduling.scheduler import Attempt, Land, Withdraw, replay, step
 from braidwork.orchestrator.scheduling.state import State
+from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing
 
 
@@ -231,6 +232,47 @@ def test_a_journal_means_the_same_under_another_policy(needs, jobs, steps, rando
     ):
         later = replay(facts)
     assert later.tasks == replay(facts).tasks
+
+
+@settings(max_examples=150)
+@given(st.integers(2, 12), st.integers(1, 12), st.booleans(), st.randoms(use_true_random=False))
+def test_tasks_on_one_line_all_land_in_fewer_repairs_than_tasks(count, jobs, overlap, random):
+    run = Driver({f"t{n}": "" for n in range(count)}, jobs, repairs=1, overlap=overlap)
+    head, bases, given_to_queue, crashes = 0, dict.fromkeys(run.started, 0), [], 2
+    while not run.state.idle:
+        if crashes and random.random() < 0.05:
+            crashes, given_to_queue = crashes - 1, []
+            bases = dict.fromkeys(run.open(), head) | bases  # a resumed attempt keeps its base
+        elif (id := random.choice([*run.state.running, *given_to_queue[:1]])) in run.state.running:
+            bases |= dict.fromkeys(run.end(id), head)
+        elif bases.pop(given_to_queue.pop(0)) == head:
+            head += 1
+            bases |= dict.fromkeys(run.land(id), head)
+        else:
+            held = Landing(id, "conflict", conflicts=(Conflict("list.cfg", "", ""),))
+            bases |= dict.fromkeys(run.tell(Landed(held)), head)
+        given_to_queue += [id for one in run.actions if isinstance(one, Land) for id in one.ids]
+    assert set(run.statuses.values()) == {"merged"}
+    assert sum(task.repairs for task in run.state.tasks.values()) < count
+
+
+def test_repairs_of_different_files_do_not_wait_for_each_other():
+    run = Driver({"a": "", "b": "", "c": ""}, jobs=3, repairs=1)
+    for id, path in {"a": "x", "b": "x", "c": "y"}.items():
+        run.end(id)
+        run.tell(Landed(Landing(id, "conflict", conflicts=(Conflict(path, "", ""),))))
+    assert run.statuses == {"a": "running", "b": "pending", "c": "running"}
+    assert run.end("a", "failed") == ["b"]
+
+
+def test_a_brief_has_a_bounded_digest_of_all_that_has_merged():
+    ids = [f"t{n}" for n in range(100)]
+    run = Driver({**dict.fromkeys(ids, ""), "last": ""}, jobs=101)
+    for id in ids:
+        run.end(id, summary="Learnt\nthis. " * 200, files=(f"{id}.py",))
+        run.land(id)
+    brief = task_brief("", run.state, "last")
+    assert "newest first:\n- t99 (t99.py): Learnt this." in brief and count_tokens(brief) < 1600
 
 
 @settings(max_examples=20)

@@ -3,7 +3,7 @@
 import json
 
 from tests.support.anthropic_server import prompt_of, results_of, use
-from tests.support.cli import by_task, said_last, speaker_of
+from tests.support.cli import MET, by_task, said_last, speaker_of
 from tests.support.processes import eventually
 
 
@@ -154,3 +154,38 @@ def test_a_task_can_be_stopped_while_it_is_being_checked(cli, repo, host, tmp_pa
     (tmp_path / "go").touch()
     assert cli("resume", "--json").statuses == {"a": "merged", "b": "merged"}
     assert (tmp_path / "runs").read_text() == "ran\n"
+
+
+def test_a_verifier_finds_half_a_task_and_half_a_goal_and_both_are_finished(cli, repo, model, host):
+    def wanting(path):
+        unmet = use("verdict", met=False, missing=[f"There is no {path}."], evidence="I ran ls.")
+        return [use("bash", command="ls"), lambda b: MET if path in said_last(b) else unmet]
+
+    def plan(id):
+        return use("run_plan", tasks=[{"id": id, "prompt": "Go."}])
+
+    model.script = by_task(
+        planner=[plan("a"), "Done.", plan("b"), "Done now."],
+        a=[write("one"), "Done.", write("two"), "Both."],
+        b=[write("three"), "Done."],
+        verifier_a=wanting("two"),
+        verifier_b=[MET],
+        verifier=wanting("three"),
+    )
+    ran = cli("run", "Make three files.", "--verify", "tasks", "--json", *host)
+
+    assert (ran.code, ran.json["verdict"]["met"], ran.json["summary"]) == (0, True, "Done now.")
+    assert (ran.tasks["a"]["repairs"], ran.tasks["a"]["verdict"]["met"]) == (1, True)
+    assert repo.files(ran.json["head"]) == ["README.md", "one", "three", "two"]
+    told = [(speaker_of(body), said_last(body)) for body in model.requests]
+    assert [who for who, text in told if "There is no t" in text] == ["a", "planner"]
+    assert ran.json["usage"]["turns"] == len(model.requests)
+    assert "Both." in cli("review", "--task", "a").out and "verifier" in cli("trace").out
+
+
+def test_a_verifier_that_finds_no_budget_left_fails_nothing(cli, model, host):
+    task = {"command": "touch a", "done_when": "a exists"}
+    ran = cli.run({"a": task}, *host, max_tokens=500)
+    assert (ran.code, ran.statuses, model.requests) == (0, {"a": "merged"}, [])
+    assert ran.tasks["a"]["verdict"]["met"] is None
+    assert "budget" in ran.tasks["a"]["verdict"]["evidence"]

@@ -1,10 +1,19 @@
 """The workflow's own arithmetic, which needs no server."""
 
+from dataclasses import replace
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from braidwork.orchestrator.config.plan import MAX_TASKS, PlanTask
-from braidwork.orchestrator.scheduling.facts import AttemptEnded, Landed, Paused, Planned, RunOpened
+from braidwork.orchestrator.scheduling.facts import (
+    AttemptEnded,
+    Landed,
+    Paused,
+    Planned,
+    RunOpened,
+    Verification,
+)
 from braidwork.orchestrator.scheduling.policy import with_decision
 from braidwork.orchestrator.scheduling.scheduler import Announce, step
 from braidwork.orchestrator.scheduling.state import State
@@ -18,6 +27,7 @@ from braidwork.orchestrator.temporal.payloads import (
     pack,
     unpack,
 )
+from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing
 
 
@@ -34,12 +44,13 @@ def test_the_scheduler_chooses_the_same_without_the_text(data):
     def task(n):
         needs = [f"t{other}" for other in range(n) if any_of(False, False, True)]
         text = {any_of("prompt", "command"): "Do it.", "check": any_of(None, "test")}
+        text["done_when"] = any_of(None, "It works.")
         return PlanTask(id=f"t{n}", needs=needs, read_only=any_of(False, False, True), **text)
 
     whole = slim = State()
     facts = [
         Planned(tuple(map(task, range(5)))),
-        RunOpened(2, 2, any_of(True, False), attended=True),
+        RunOpened(2, 2, any_of(True, False), attended=True, verify="auto"),
     ]
     while facts:
         whole, actions = step(whole, fact := with_decision(whole, facts.pop()))
@@ -48,12 +59,16 @@ def test_the_scheduler_chooses_the_same_without_the_text(data):
         assert bool(whole.halted) == bool(slim.halted)
         for id in sorted(whole.landing)[:1]:
             status = any_of("merged", "empty", "conflict", "check_failed")
-            facts = [Landed(Landing(id, status, reason="Why.", repairable=any_of(True, False)))]
+            landing = Landing(id, status, reason="Why.", repairable=any_of(True, False))
+            conflicts = (Conflict(any_of("x", "y"), "", ""),) if status == "conflict" else ()
+            facts = [Landed(replace(landing, conflicts=conflicts))]
         for id in () if facts else whole.running[:1]:
             stop = any_of("done", "done", "done", "failed", "budget", "blocked", "interrupted")
             ended = AttemptEnded(
                 id, stop, "base", any_of("commit", None), "Said.", any_of("Why.", "")
             )
+            if whole.tasks[id].verifying:
+                ended = replace(ended, verdict=Verification(any_of(True, False, None), ("Why.",)))
             facts = [any_of(ended, ended, Paused(id, "It asks."))]
 
 

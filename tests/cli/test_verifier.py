@@ -1,0 +1,241 @@
+"""A verifier can take success away from a goal or a task, and can never give it."""
+
+import json
+
+import pytest
+
+from tests.support.anthropic_server import prompt_of, tools_of, use
+from tests.support.cli import MET, by_task, said_last, speaker_of
+from tests.support.processes import eventually
+
+UNMET = use("verdict", met=False, missing=["There is no file b."], evidence=["a: seen", "b: none"])
+TASK = {"a": {"prompt": "Make a and b.", "done_when": ["a exists", "b exists"]}}
+
+
+def write(path):
+    return use("write", path=path, content=f"{path}\n")
+
+
+def plan(id, **keys):
+    return use("run_plan", tasks=[{"id": id, "prompt": f"Make {id}.", **keys}])
+
+
+def judge(body):
+    return MET if "=== b (added)" in prompt_of(body) else UNMET
+
+
+def requests_of(server, speaker):
+    return [body for body in server.requests if speaker_of(body) == speaker]
+
+
+def unmet(cli):
+    attention = cli("review", "--json").json["attention"]
+    return [(one["task"], one["text"]) for one in attention if one["kind"] == "unmet"]
+
+
+def test_a_goal_that_stays_unmet_is_not_done_and_every_view_says_why(cli, anthropic, tmp_path):
+    anthropic.script = by_task(
+        planner=[plan("a", done_when="a exists"), "All done.", "It really is."],
+        a=[write("a"), "My private notes."],
+        verifier=[UNMET],
+    )
+    ran = cli("run", "Make a and b.", "--check", "true", "--json")
+
+    assert (ran.code, ran.json["status"], ran.statuses) == (1, "partial", {"a": "merged"})
+    verdict = {"met": False, "missing": ["There is no file b."], "evidence": "a: seen\nb: none"}
+    assert (ran.json["verdict"], ran.tasks["a"]["verdict"]) == (verdict, None)
+    (asked,) = requests_of(anthropic, "verifier")  # nothing changed, so it is not asked again
+    assert tools_of(asked) == ["read", "search", "bash", "verdict"]
+    assert "Make a and b." in prompt_of(asked) and "- a: a exists" in prompt_of(asked)
+    assert "private notes" not in json.dumps(asked)
+    assert "- a exists" in prompt_of(requests_of(anthropic, "a")[0])
+
+    assert "although the goal is not met" in cli("status").out
+    assert unmet(cli) == [(None, "The goal is not met. Missing:\n- There is no file b.")]
+    review = cli("review").out
+    assert review.index("b: none") < review.index("It really is.") < review.index("Not met, or")
+    assert "- Missing: There is no file b." in cli("review", "--markdown").out
+    cli("review", "--html", page := tmp_path / "page.html")
+    assert page.read_text().count("The goal is not met.") == 3
+    assert "The goal is not met" in cli("accept").out
+
+
+def test_replanning_for_a_verifier_is_bounded(cli, anthropic, monkeypatch):
+    monkeypatch.setenv("BRAIDWORK_MAX_REPLANS", "1")
+    anthropic.script = by_task(
+        planner=[plan("a"), "Done.", plan("c"), "Done now."],
+        a=[write("a"), "Done."],
+        c=[write("c"), "Done."],
+        verifier=[judge],
+    )
+    ran = cli("run", "Make a and b.", "--json")
+    assert (ran.code, ran.json["verdict"]["met"], ran.json["summary"]) == (1, False, "Done now.")
+    assert len(requests_of(anthropic, "verifier")) == 2
+    assert cli("replay", "--json").json["verdict"] == ran.json["verdict"]
+
+
+def test_a_planner_that_gives_up_leaves_the_run_partial(cli, anthropic):
+    anthropic.script = by_task(
+        planner=[plan("a"), use("give_up", reason="b needs a licence.")], a=[write("a"), "Done."]
+    )
+    ran = cli("run", "Make a and b.", "--json")
+    assert (ran.code, ran.json["status"]) == (1, "partial")
+    assert ran.json["verdict"]["missing"] == ["b needs a licence."]
+    assert not requests_of(anthropic, "verifier")
+    assert cli("resume", "--json").json["status"] == "partial"
+
+
+def test_a_silent_verifier_is_reminded_once_and_fails_nothing(cli, anthropic):
+    anthropic.script = by_task(
+        planner=[plan("a"), "Done."],
+        a=[write("a"), "Done."],
+        verifier_a=["Looks good."] * 2,
+        verifier=["Looks fine."] * 2,
+    )
+    ran = cli("run", "Make a.", "--verify", "tasks", "--json")
+    assert (ran.code, ran.json["verdict"]["met"], ran.tasks["a"]["verdict"]["met"]) == (
+        0,
+        None,
+        None,
+    )
+    assert "Call verdict" in said_last(anthropic.requests[-1])
+    assert unmet(cli) == [
+        (None, "The goal is unverified. The verifier gave no verdict. It said: Looks fine."),
+        ("a", "It is unverified. The verifier gave no verdict. It said: Looks good."),
+    ]
+
+
+def test_a_verdict_counts_only_for_the_head_that_it_saw(cli, repo, anthropic, tmp_path):
+    gate = tmp_path / "gate"
+    tasks = [{"id": "a", "prompt": "Go."}, {"id": "c", "prompt": "Go."}]
+    anthropic.script = by_task(
+        planner=[use("run_plan", tasks=tasks), "Done.", "No more."],
+        a=[write("a"), "Done."],
+        c=[lambda body: write("c") if gate.exists() else use("give_up", reason="No."), "Done."],
+        verifier=[lambda body: UNMET if gate.exists() else MET],
+    )
+    first = cli("run", "Go.", "--json").json
+    assert (first["status"], first["verdict"]["met"]) == ("partial", True)
+    repo.git("update-ref", f"refs/heads/{first['branch']}", first["base"])
+    assert cli("status", "--json").json["verdict"]["met"] is None
+
+    repo.git("update-ref", f"refs/heads/{first['branch']}", first["head"])
+    gate.touch()
+    ran = cli("resume", "--retry-failed", "--json")
+    assert ran.statuses == {"a": "merged", "c": "merged"}
+    assert (ran.code, ran.json["verdict"]["met"], ran.json["summary"]) == (1, False, "No more.")
+
+
+def test_a_task_that_is_never_finished_is_rejected_and_keeps_its_work(cli, repo, anthropic):
+    anthropic.script = by_task(a=[write("a"), "Done.", "Done, truly."], verifier_a=[judge])
+    ran = cli.run(TASK | {"after": {"command": "true", "needs": "a"}}, max_repairs=1)
+    assert (ran.code, ran.statuses) == (1, {"a": "rejected", "after": "skipped"})
+    assert repo.files(ran.tasks["a"]["ref"]) == ["README.md", "a"]
+    assert ran.json["head"] == ran.json["base"] and ran.json["verdict"] is None
+    assert unmet(cli) == [("a", "It is not met. Missing:\n- There is no file b.")]
+
+
+def test_what_a_verifier_writes_is_thrown_away_and_the_rules_bind_it(cli, repo, anthropic):
+    repo.commit({".gitignore": "ignored\n"})
+    writes = use("bash", command="echo x > a; touch b ignored; git add -A; git commit -qm x")
+    anthropic.script = by_task(
+        a=[write("a"), "Done."], verifier_a=[writes, use("bash", command="deploy now"), MET]
+    )
+    rules = {"coder": {"ask": "deploy *"}}
+    ran = cli.run(TASK, check="test ! -e b -a ! -e ignored", workers=rules)
+    assert (ran.code, repo.read(ran.json["head"], "a")) == (0, "a")
+    assert "rules forbid" in said_last(anthropic.requests[-1])
+
+
+def test_the_verifier_is_told_of_a_removed_test_and_must_be_consistent(cli, repo, anthropic):
+    repo.commit({"tests/test_a.py": "def test_a():\n    assert False\n"})
+    both = use("verdict", met=True, missing=["A test."], evidence="")
+    anthropic.script = by_task(verifier_a=[both, UNMET])
+    ran = cli.run({"a": {"command": "rm tests/test_a.py", "done_when": "The tests pass."}})
+    assert ran.statuses == {"a": "rejected"}
+    assert "tests/test_a.py: It deletes this test file." in prompt_of(anthropic.requests[0])
+    assert "cannot be met while" in said_last(anthropic.requests[1])
+
+
+def test_a_copy_must_satisfy_the_verifier_to_win_and_is_verified_once(cli, repo, anthropic):
+    copies = iter(["a", "b"])
+
+    def once_a_has_lost(body):
+        if "Wrote b" in said_last(body):
+            eventually(lambda: requests_of(anthropic, "verifier_a"))
+        return "Done."
+
+    anthropic.script = by_task(
+        a=[lambda body: write(next(copies)), once_a_has_lost], verifier_a=[judge]
+    )
+    ran = cli.run({"a": TASK["a"] | {"attempts": 2}})
+    assert repo.files(ran.json["head"]) == ["README.md", "b"]
+    assert (ran.tasks["a"]["verdict"]["met"], ran.tasks["a"]["repairs"]) == (True, 0)
+    assert len(requests_of(anthropic, "verifier_a")) == 2
+
+
+@pytest.mark.parametrize(
+    ("task", "verify", "verified"),
+    [
+        ({"prompt": "Go."}, "auto", False),
+        ({"prompt": "Go."}, "tasks", True),
+        ({"prompt": "Go.", "read_only": True}, "tasks", True),
+        (TASK["a"], "off", False),
+    ],
+)
+def test_a_plan_pays_for_a_verifier_only_when_asked(cli, anthropic, task, verify, verified):
+    anthropic.script = by_task(a=[use("bash", command="touch a"), "Done."], verifier_a=[MET])
+    ran = cli.run({"a": task}, goal="A goal.", verify=verify, verifier="anthropic:claude-haiku-5-5")
+    assert (ran.code, bool(ran.tasks["a"]["verdict"])) == (0, verified)
+    models = [body["model"] for body in anthropic.requests]
+    assert models.count("claude-haiku-5-5") == len(models) - 2 == verified
+
+
+def test_a_verifier_that_cannot_start_is_refused_before_the_run(cli):
+    task = {"a": {"command": "touch a", "done_when": "a exists"}}
+    assert "ANTHROPIC_API_KEY" in cli.run(task).err
+    assert "no worker named 'nobody'" in cli.run(task, "--verifier", "nobody").err
+    assert "There is no run" in cli("status").err
+
+
+@pytest.mark.parametrize("speaker", ["verifier", "verifier_a"])
+def test_killed_while_verifying_only_the_verifier_goes_on(cli, anthropic, tmp_path, speaker):
+    hangs = use("bash", command=f"touch {tmp_path}/verifying; sleep 99")
+    scripts = {"verifier_a": [MET], speaker: [hangs, MET]}
+    anthropic.script = by_task(planner=[plan("a"), "Done."], a=[write("a"), "Done."], **scripts)
+    process = cli.spawn("run", "Make a.", "--verify", "tasks")
+    eventually((tmp_path / "verifying").exists)
+    process.kill(), process.wait()
+    before = len(anthropic.requests)
+    assert cli("status", "--json").json["status"] == "stopped"
+
+    ran = cli("resume", "--json")
+    assert (ran.code, ran.json["verdict"]["met"], ran.tasks["a"]["verdict"]["met"]) == (
+        0,
+        True,
+        True,
+    )
+    resumed, *rest = anthropic.requests[before:]
+    assert speaker_of(resumed) == speaker and "You were interrupted" in said_last(resumed)
+    assert [speaker_of(body) for body in rest] == ["planner", "verifier"] * (speaker != "verifier")
+    assert ran.json["usage"]["turns"] == len(anthropic.requests)
+
+
+def test_a_task_that_is_planned_again_goes_on_from_its_work_unless_fresh(cli, repo, anthropic):
+    def coder(body):
+        return use("bash", command=f"touch try-{len(requests_of(anthropic, 'planner'))}")
+
+    def ends(body):
+        if len(requests_of(anthropic, "planner")) == 3:
+            return "Done."
+        return use("give_up", reason="The rest is hard.", finished="I made a start.")
+
+    anthropic.script = by_task(
+        planner=[plan("a"), plan("a", fresh=True), plan("a"), "Done."], a=[coder, ends]
+    )
+    ran = cli("run", "Go.", "--json")
+    assert repo.files(ran.json["head"]) == ["README.md", "try-2", "try-3"]
+    first, _, fresh, _, continued, _ = map(prompt_of, requests_of(anthropic, "a"))
+    assert fresh == first and "only part of the task. Missing: The rest is hard." in continued
+    assert "I made a start." in continued
+    assert "It changed 1 file: try-1." in said_last(requests_of(anthropic, "planner")[1])
