@@ -1,5 +1,6 @@
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -132,7 +133,7 @@ def test_output_that_is_cut_is_kept_whole_until_the_task_ends(repo):
 
     coder = Coder(Agent("coder", model=ScriptedModel(script)))
     merged = run_sync(worktree(coder, repo=repo.path), "Work.").output
-    assert merged.outputs["task"] == "[exited 0]" and not os.path.exists(script.path)
+    assert merged.outputs["task"] == "[exited 0]" and not Path(script.path).exists()
 
 
 @pytest.mark.parametrize(
