@@ -11,6 +11,7 @@ tasks = [
     {"id": "test", "prompt": "Write test.sh", "needs": ["build"]},
 ]
 planner = ScriptedModel([call("run_plan", tasks=tasks), "Both scripts are in."])
+verifier = ScriptedModel([call("verdict", met=True, missing=[], evidence="Both scripts exist.")])
 
 
 # The bottom tier: a coder for each task, in a worktree of its own.
@@ -25,6 +26,6 @@ coder = Coder(Agent("coder", model=ScriptedModel(code)))
 
 # The middle tier is code: it schedules the tasks, checks their work, and lands it on one branch.
 with sample_repository() as repo:
-    team = orchestrate(coder, planner=planner, repo=repo, check="cat *.sh | sh")
+    team = orchestrate(coder, planner=planner, verifier=verifier, repo=repo, check="cat *.sh | sh")
     report = run_sync(team, "Add scripts.", budget=Budget(tokens=500_000)).output
 print(report.status, report.check, report.summary)  # prints: done passed Both scripts are in.

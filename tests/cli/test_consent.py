@@ -33,8 +33,8 @@ def test_the_planner_interviews_and_the_user_edits_the_plan(cli, anthropic, tmp_
     told = [said_last(body) for body in anthropic.requests]
     assert (
         told[1] == "Teal"
-        and "The user edited your plan" in told[-2]
-        and "Nobody is there" in told[-1]
+        and "The user edited your plan" in told[-3]
+        and "Nobody is there" in told[-2]
     )
 
 

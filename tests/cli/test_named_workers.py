@@ -121,7 +121,7 @@ def test_the_planner_assigns_them_and_a_coder_calls_them_under_its_own_rules(cli
         return turns[turn_of(body)]
 
     anthropic.script = script
-    assert cli("run", "Go", "--json").statuses == {"look": "empty", "a": "merged"}
+    assert cli("run", "Go", "--verify=off", "--json").statuses == {"look": "empty", "a": "merged"}
     planner, look, coder, *_, reviewed, answered, _ = anthropic.requests
     assert "- reviewer: Use it to review." in planner["system"][0]["text"]
     assert (look["model"], tools_of(look)) == (

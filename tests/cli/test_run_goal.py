@@ -54,7 +54,7 @@ def test_a_goal_becomes_one_tested_branch(cli, repo, anthropic):
     )
 
     planner = requests_of(anthropic, "planner")
-    assert tools_of(planner[0]) == ["read", "search", "run_plan"]
+    assert tools_of(planner[0]) == ["read", "search", "run_plan", "give_up"]
     assert [said_last(body).split("\n")[0] for body in planner[1:]] == [
         "README.md:1:hello",
         "3 of 3 tasks are done (3 merged).",
@@ -244,7 +244,8 @@ def test_worktrees_are_set_up_while_the_planner_thinks(cli, repo, anthropic, tmp
 
     anthropic.script = by_task(planner=[think, "Done."], a=writes("a"))
     setup = f"echo $BRAIDWORK_SLOT >> '{log}'"
-    ran = cli("run", "Make a", "--check=", "--setup", setup, "--jobs=2", "--sandbox=off", "--json")
+    flags = "--check=", "--verify=off", "--jobs=2", "--sandbox=off", "--json"
+    ran = cli("run", "Make a", "--setup", setup, *flags)
     assert ran.statuses == {"a": "merged"} and sorted(log.read_text().split()) == ["1", "2"]
 
 

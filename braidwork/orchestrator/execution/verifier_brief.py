@@ -11,6 +11,7 @@ from braidwork.workspaces.patches import Patch, patches
 from braidwork.workspaces.repository import Repository
 
 DIFF_TOKENS, LIST_TOKENS = 20_000, 3_000
+EARLIER = "This was missing before, and is said to be fixed. Try it, and all the rest too"
 FLAGS = "Flags that rules have raised. Look into each"
 
 
@@ -20,13 +21,14 @@ async def of_goal(repo: Repository, journal: Journal, state: State, head: str) -
     conditions = [f"- {one.spec.id}: {line}" for one in tasks for line in one.spec.done_when]
     held = [f"- {one.spec.id}: {one.spec.headline}" for one in tasks if not one.done]
     flags = [flag for task in tasks if task.done for flag in _flags_of(task)]
-    check = journal.header.settings.check
+    check, earlier = header.settings.check, state.verified and state.verified.verdict
     sections = {
         "The goal to verify": header.goal,
         "What its tasks were to make true. The goal counts, even where these leave something out": (
             fit(conditions, LIST_TOKENS)
         ),
         "Tasks that did not land": fit(held, LIST_TOKENS),
+        EARLIER: earlier.shortfall if earlier and earlier.met is False else "",
         "The answer that was given": state.answer.text if state.answer and not changes else "",
         "The project's check, which the merge queue has run already": check or "",
         FLAGS: fit([*flags, *_flags_on(changes, check)], LIST_TOKENS),
@@ -43,6 +45,7 @@ async def of_task(repo: Repository, journal: Journal, state: State, work: Attemp
         f"The task to verify ({spec.id})": spec.prompt or f"Run this command:\n{spec.text}",
         "It is done when all of this is true": bullets(spec.done_when),
         "A reviewer has also asked": bullets(task.comments),
+        EARLIER: task.rejected_for,
         "Its answer, which is its whole result": work.summary if spec.read_only else "",
         "The checks, which the merge queue will run next": bullets(
             filter(None, [check, spec.check])

@@ -52,6 +52,11 @@ goal is met, answer with a short summary. If not, plan again for what is left. T
 again, reuse its id with a better prompt: it goes on from its earlier work and is told why that \
 failed, and the tasks that were skipped because of it then run too. An answer says that the goal \
 is met. If it is not, and you cannot or may not plan again, call give_up."""
+VERIFIED = {
+    "auto": "After you answer, a verifier tries the goal. What is missing comes back to you.",
+    "tasks": "A verifier tries each task before it merges, and the goal after you answer.",
+    "off": "Nobody else verifies the goal, so read the result before you answer.",
+}
 FILE_LIST_TOKENS = 3_000
 
 
@@ -133,6 +138,7 @@ class Planner:
             f"Up to {settings.jobs} tasks run at once. You may call run_plan "
             f"{settings.max_replans + 1} times in all.",
             f"The check: {settings.check}" if settings.check else "This run has no check.",
+            VERIFIED[settings.verify],
             "\n".join([f"Workers (the default is {settings.worker}):", *named]),
             "" if self.registry.planner else read_guide(self.slot.root),  # others read it
             f"The repository's files:\n{clip(files, FILE_LIST_TOKENS)}",

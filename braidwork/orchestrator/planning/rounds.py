@@ -7,6 +7,7 @@ from typing import Protocol
 import anyio
 
 from braidwork.core.context import Context
+from braidwork.core.events import Notice
 from braidwork.core.tool import Finish
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.config.plan import Tasks
@@ -68,6 +69,8 @@ class Planning:
         ):
             return Result(stop=result.stop, error=f"The verifier stopped: {result.error}")
         verdict = verdict_of(result)
+        if verdict.met is False:
+            ctx.emit(Notice(ctx.span, f"The goal is not met: {' '.join(verdict.missing)}"))
         replan = verdict.met is False and not self._out_of_plans
         self.orchestrator.note(GoalVerified(head, verdict, replan))
         return Result()

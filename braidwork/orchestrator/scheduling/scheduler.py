@@ -239,8 +239,8 @@ class _Change:
         """Reject finished work that a verifier found wanting, and pass any other to the queue."""
         id, task = fact.id, self.state.tasks[fact.id]
         self._update(id, verifying=0, verdict=fact.verdict)
-        if rejection := policy.rejection(fact):
-            self._update(id, landing=rejection)
+        if fact.verdict and (rejection := policy.rejection(fact)):
+            self._update(id, landing=rejection, rejected_for=fact.verdict.shortfall)
             self._hold(id, rejection, fact.next_repair or "none")
         elif task.spec.check or (task.work and task.work.commit and not task.spec.read_only):
             self._queue(id)

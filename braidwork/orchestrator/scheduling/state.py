@@ -60,6 +60,8 @@ class TaskState:
     """If its next attempt is a verification, the time on the state's clock when that fell due."""
     verdict: Verification | None = None
     """The verdict on `work`."""
+    rejected_for: str = ""
+    """What the verifier last found missing, in this work or in the work before a repair."""
     ended_at: int = 0
     """On the state's clock."""
 

@@ -86,7 +86,7 @@ def test_the_planner_is_offered_only_those_that_the_agent_can_be(cli, repo, prog
     ran = cli("run", "Go", "--worker", "codex", "--json")
 
     assert ran.statuses == {"a": "merged"} and "restrictions: codex-agent" in ran.err
-    planning, working, _ = programs.starts("codex")
+    planning, working, *_ = programs.starts("codex")
     listed = planning["stdin"].partition("Workers (")[2].partition("\n\n")[0].splitlines()[1:]
     assert [line.partition(":")[0] for line in listed] == ["- codex", "- writer", "- dba"]
     assert "You write." in working["stdin"] and "--model" not in working["argv"]

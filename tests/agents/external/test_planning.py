@@ -29,7 +29,8 @@ def test_it_plans_read_only_and_hears_how_the_plan_went(cli, programs, vendor):
     ran = cli("run", "Make a", "--worker", vendor, "--json")
 
     assert (ran.code, ran.statuses, ran.json["summary"]) == (0, {"a": "merged"}, "It is in.")
-    planning, _, closing = programs.starts(vendor)
+    planning, _, closing, verifying = programs.starts(vendor)
+    assert "The goal to verify:\nMake a" in verifying["stdin"]
     assert "Make a" in planning["stdin"] and "- coder:" not in planning["stdin"]
     assert closing["stdin"].startswith("1 of 1 tasks are done")
     limits = [*planning["argv"], planning["env"].get("OPENCODE_PERMISSION", "")]
@@ -91,7 +92,7 @@ def test_one_agent_plans_for_another(cli, programs):
     programs.install("claude-code", "plan", "summary")
     programs.install("codex", dict(WORK))
     ran = cli("run", "Go", "--planner", "claude-code", "--worker", "codex", "--json")
-    assert ran.statuses == {"a": "merged"} and len(programs.starts("claude-code")) == 2
+    assert ran.statuses == {"a": "merged"} and len(programs.starts("claude-code")) == 3
 
 
 def test_with_no_key_and_no_terminal_it_names_the_flags(cli, programs):

@@ -76,7 +76,7 @@ def test_a_goal_is_planned_and_planned_again(cli, repo, model, host):
     ran = cli("run", "Make two files.", "--model", "anthropic:claude-sonnet-5-5", "--json", *host)
     assert (ran.code, ran.json["summary"]) == (0, "Both are made.")
     assert repo.files(ran.json["head"]) == ["README.md", "a", "b"]
-    assert "2 of 2 tasks are done" in said_last(model.requests[-1])
+    assert "2 of 2 tasks are done" in said_last(model.requests[-2])
 
 
 def test_a_red_base_stops_the_run_until_it_is_allowed(cli, host):
@@ -178,7 +178,12 @@ def test_a_verifier_finds_half_a_task_and_half_a_goal_and_both_are_finished(cli,
     assert (ran.tasks["a"]["repairs"], ran.tasks["a"]["verdict"]["met"]) == (1, True)
     assert repo.files(ran.json["head"]) == ["README.md", "one", "three", "two"]
     told = [(speaker_of(body), said_last(body)) for body in model.requests]
-    assert [who for who, text in told if "There is no t" in text] == ["a", "planner"]
+    assert [who for who, text in told if "There is no t" in text and "verif" not in who] == [
+        "a",
+        "planner",
+    ]
+    again = [who for who, text in told if "said to be fixed" in text]
+    assert again == ["verifier_a", "verifier"]
     assert ran.json["usage"]["turns"] == len(model.requests)
     assert "Both." in cli("review", "--task", "a").out and "verifier" in cli("trace").out
 
