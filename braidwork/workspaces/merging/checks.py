@@ -191,7 +191,7 @@ class Checker:
             keep_going=request.task is None and (self._keep_going or request.only is not None),
         ) as recording:
             command = recording.command(request.command)
-            ran = await run_shell(slot, command, self._timeout, recording.environment)
+            ran = await run_shell(slot, command, self._timeout, adjust=recording.environment)
             return ran, await anyio.to_thread.run_sync(recording.read)
 
     def _ending(self, ran: Completed, results: Results) -> str:
