@@ -2,18 +2,19 @@
 
     python benchmarks/blame.py CLICK_CLONE OTHER_BRAIDWORK [--python PYTHON_WITH_PYTEST]
 
-Each round runs this braidwork and then the other, each on a fresh clone.
+While the other runs once, this braidwork runs again and again, so that both meet the same load.
 """
 
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import mean
 
 BASE = "7925a341"
 BRANCHES = [f"b{number}" for number in range(24)]
@@ -40,24 +41,19 @@ def prepare(clone, root):
 
 
 def measure(braidwork, clone, python):
-    """Return the seconds, the processor's seconds, and the number of whole runs of the suite."""
+    """Return the seconds, and the number of whole runs of the suite."""
     with tempfile.TemporaryDirectory() as home:
         prepare(clone, root := Path(home, "click"))
         check = f"PYTHONPATH=src {python} -m pytest -q"
         options = ["--check", check, "--output-format", "stream-json"]
         env = {"PATH": os.environ["PATH"], "HOME": home, "LANG": "C.UTF-8"}
-        started, used = time.monotonic(), processor_seconds()
+        started = time.monotonic()
         command = [braidwork, "merge", *BRANCHES, *options]
         ran = subprocess.run(command, cwd=root, env=env, capture_output=True)
-        taken = time.monotonic() - started, processor_seconds() - used
+        taken = round(time.monotonic() - started)
     *events, report = map(json.loads, ran.stdout.splitlines())
     assert [task["id"] for task in report["tasks"] if not task["done"]] == [BAD], report
-    return *taken, sum(event["type"] == "checked" for event in events)
-
-
-def processor_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    return taken, sum(event["type"] == "checked" for event in events)
 
 
 def main():
@@ -65,14 +61,16 @@ def main():
     parser.add_argument("clone", type=Path)
     parser.add_argument("other", type=Path)
     parser.add_argument("--python", default=sys.executable)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=1)
     args = parser.parse_args()
-    programs = Path(sys.executable).with_name("braidwork"), args.other.absolute()
+    ours = Path(sys.executable).with_name("braidwork")
     for _ in range(args.rounds):
-        ours, theirs = (measure(program, args.clone, args.python) for program in programs)
-        for what, mine, other in zip(("seconds", "CPU", "whole runs"), ours, theirs, strict=True):
-            print(f"{what}: {mine:.1f} / {other:.1f} = {mine / other:.2f}", end="; ")
-        print(flush=True)
+        with ThreadPoolExecutor() as pool:
+            other, mine = pool.submit(measure, args.other.absolute(), args.clone, args.python), []
+            while not other.done():
+                mine.append(measure(ours, args.clone, args.python))
+        ratio = mean(seconds for seconds, _ in mine) / other.result()[0]
+        print(f"{ratio:.2f}: (seconds, whole runs) {mine} against {other.result()}", flush=True)
 
 
 if __name__ == "__main__":

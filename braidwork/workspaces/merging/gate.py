@@ -9,7 +9,7 @@ from braidwork.workspaces.merging import judging
 from braidwork.workspaces.merging.checks import Checker, Verdict
 from braidwork.workspaces.merging.judging import Objection
 from braidwork.workspaces.merging.kept_results import KeptResults
-from braidwork.workspaces.merging.probes import MOST_TESTS, Probe
+from braidwork.workspaces.merging.probes import Probe, samples
 from braidwork.workspaces.merging.weakening import audit_batch
 from braidwork.workspaces.merging.weakening.batch import Audit, Batch
 from braidwork.workspaces.merging.weakening.source import may_have_tests
@@ -69,9 +69,7 @@ class Gate:
         probes = []
         if self._quick_check and self._quick_check != self.check:
             probes.append(Probe(self.checker, self._quick_check))
-        if tests := [test for test in objection.tests if test.runner]:
-            probes.append(Probe(self.checker, self.check, tuple(tests[:MOST_TESTS])))
-        return probes
+        return probes + [Probe(self.checker, self.check, some) for some in samples(objection.tests)]
 
     async def reproducing(self, objection: Objection, commit: str, head: str) -> Probe | None:
         for probe in self.probes(objection):

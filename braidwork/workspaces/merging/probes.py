@@ -7,8 +7,14 @@ from braidwork.workspaces.merging import blame
 from braidwork.workspaces.merging.checks import Checker
 from braidwork.workspaces.runners.results import Case
 
-MOST_TESTS = 20
-"""How many of the failing tests a probe runs. More would seldom point at another change."""
+FEW_TESTS, MOST_TESTS = 3, 20
+
+
+def samples(failing: Sequence[Case]) -> list[tuple[Case, ...]]:
+    """Choose tests to probe with: a few from one file, then more, which may have another cause."""
+    runnable = tuple(test for test in failing if test.runner)
+    few = tuple(test for test in runnable if test.file == runnable[0].file)[:FEW_TESTS]
+    return [some for some in dict.fromkeys([few, runnable[:MOST_TESTS]]) if some]
 
 
 @dataclass(frozen=True)
