@@ -40,6 +40,7 @@ COMMANDS = {
     "Look after": {
         "maintenance:clean": "Free idle worktrees, and runs that have been accepted.",
         "maintenance:doctor": "Check git, keys, sandbox, agents and disk.",
+        "merge_driver:merge_driver": "Merge one file by rule, as a merge driver for git.",
         "completion:completion": "Print the script with which a shell completes commands.",
     },
 }
@@ -57,7 +58,9 @@ def build(words: Sequence[str] = ()) -> cyclopts.App:
     for rank, (title, commands) in enumerate(COMMANDS.items()):
         group = cyclopts.Group(title, sort_key=rank)
         for order, (place, summary) in enumerate(commands.items()):
-            named = place.partition(":")[2] in words  # then its help is its whole docstring
+            named = (
+                place.partition(":")[2].replace("_", "-") in words
+            )  # then its help is its whole docstring
             app.command(
                 f"braidwork.cli.commands.{place}",
                 help=None if named else summary,

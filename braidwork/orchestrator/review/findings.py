@@ -14,7 +14,9 @@ from braidwork.orchestrator.storage.journal import Check
 from braidwork.orchestrator.storage.report import Report, TaskReport
 from braidwork.workspaces.patches import LARGE_BYTES, Patch
 
-Kind = Literal["head", "held", "secret", "tests", "check", "flaky", "undone", "resolved", "large"]
+Kind = Literal[
+    "head", "held", "secret", "tests", "check", "flaky", "undone", "plausible", "resolved", "large"
+]
 """In order of severity."""
 
 RESOLVERS = {"rule": "by rule", "tool": "by the lock file's own tool", "repair": "by a repair"}
@@ -166,7 +168,11 @@ def _landing_concerns(task: TaskReport, report: Report) -> Iterator[Concern]:
     for path in task.undone:
         yield Concern("undone", "Its repair took back lines of other tasks.", task.id, path)
     for conflict in task.conflicts:
-        if conflict.resolved_by and task.done:
+        if conflict.doubts and task.done:
+            why = "; ".join(conflict.doubts)
+            text = f"A conflict was merged by rule, but the result is only plausible: {why}."
+            yield Concern("plausible", text, task.id, conflict.path)
+        elif conflict.resolved_by and task.done:
             text = f"A conflict was resolved {RESOLVERS[conflict.resolved_by]}."
             yield Concern("resolved", text, task.id, conflict.path)
 

@@ -17,7 +17,7 @@ from braidwork.workspaces.merging.trees import (
     with_files,
 )
 from braidwork.workspaces.repository import Repository
-from braidwork.workspaces.syntax import merge_file
+from braidwork.workspaces.syntax import CannotMerge, merge_file
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Conflict:
     theirs: str
     """The task's commit."""
     resolved_by: Literal["rule", "tool", "repair"] | None = None
+    doubts: tuple[str, ...] = ()
+    """Why a merge by rule is only plausible, and not sure."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Combined:
 async def combine(
     repo: Repository, ours: str, theirs: str, *, checked: bool, since: str | None = None
 ) -> Combined:
-    """Merge two commits, resolving conflicts by rule. Riskier rules apply only if `checked`.
+    """Merge two commits, resolving conflicts by rule. A plausible merge needs `checked`.
 
     With `since`, only the changes that `theirs` made after that commit are merged.
     """
@@ -64,16 +66,19 @@ async def combine(
             files[entry.path] = entry.ours
             lock_files.append(entry.path)
             conflicts.append(conflict("tool"))
-        elif version := await _merge_by_syntax(repo, entry, checked):
-            files[entry.path] = version
-            conflicts.append(conflict("rule"))
+        elif resolved := await _merge_by_syntax(repo, entry, checked):
+            files[entry.path], doubts = resolved
+            conflicts.append(conflict("rule", doubts))
         else:
             conflicts.append(conflict())
     tree = await with_files(repo, merged.tree, files) if files else merged.tree
     return Combined(tree, tuple(conflicts), tuple(lock_files))
 
 
-async def _merge_by_syntax(repo: Repository, entry: UnmergedPath, checked: bool) -> Version | None:
+async def _merge_by_syntax(
+    repo: Repository, entry: UnmergedPath, checked: bool
+) -> tuple[Version, tuple[str, ...]] | None:
+    """Return the merged file, and the doubts about it."""
     base, ours, theirs = entry.base, entry.ours, entry.theirs
     if not (ours and theirs and ours.mode in FILE_MODES and theirs.mode in FILE_MODES):
         return None
@@ -81,8 +86,12 @@ async def _merge_by_syntax(repo: Repository, entry: UnmergedPath, checked: bool)
         await repo.git.read("cat-file", "blob", side.blob) if side else b""
         for side in (base, ours, theirs)
     ]
-    work = partial(merge_file, entry.path, old, left, right, statements=checked)
-    if (text := await anyio.to_thread.run_sync(work)) is None:
+    try:
+        merged = await anyio.to_thread.run_sync(merge_file, entry.path, old, left, right)
+    except CannotMerge:
+        return None
+    if merged.doubts and not checked:
         return None
     mode = theirs.mode if base and base.mode == ours.mode else ours.mode
-    return Version(mode, await repo.git("hash-object", "-w", "--stdin", stdin=text))
+    blob = await repo.git("hash-object", "-w", "--stdin", stdin=merged.text)
+    return Version(mode, blob), merged.doubts

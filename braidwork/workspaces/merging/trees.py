@@ -10,6 +10,10 @@ from braidwork.workspaces.repository import Repository
 
 FILE_MODES = ("100644", "100755")
 MARKER = r"^(<{7}|\|{7}|>{7})( |$)"
+# As a driver, the rules would merge a file with no record of it, and perhaps with no check.
+_WITHOUT_OUR_DRIVER = (
+    "merge.braidwork.driver=git merge-file --zdiff3 -L ours -L base -L theirs %A %O %B"
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Merge:
 
 async def merge(repo: Repository, ours: str, theirs: str) -> Merge:
     """Merge two commits with `git merge-tree`."""
-    git = repo.git.with_config("merge.conflictStyle=zdiff3")
+    git = repo.git.with_config("merge.conflictStyle=zdiff3", _WITHOUT_OUR_DRIVER)
     ran = await git.run("merge-tree", "--write-tree", "-z", "--messages", ours, theirs)
     tree, *records = os.fsdecode(ran.stdout).split("\0")
     if not is_object_id(tree):  # exit code 1 can mean either a conflict or an error

@@ -1,76 +1,20 @@
-"""Decides whether both sides' additions to a list of siblings can stay, and in what order."""
+"""Puts both sides' additions to a list of siblings in order, and joins those that are the same."""
 
 import heapq
 import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise, takewhile
 
-from braidwork.workspaces.syntax.align import Edit, touching_edits
+from braidwork.workspaces.syntax.align import Edit
 from braidwork.workspaces.syntax.layout import Versions
-from braidwork.workspaces.syntax.tree import Body, CannotMerge, Child, Role
+from braidwork.workspaces.syntax.tree import NAMED, Body, CannotMerge, Child, Role
 
 Run = Sequence[Child]
 """The consecutive children that one side added at one place."""
 
-_STATEMENTS = {Role.STATEMENT, Role.EXIT}
-_JOINED = {Role.IMPORT, Role.SECTION}
-_KEPT_ONCE = {Role.DOCSTRING, Role.KEY, Role.ENTRY, Role.DEFINITION, Role.DIVIDER}
+JOINED = {Role.IMPORT, Role.SECTION}
+KEPT_ONCE = {Role.DOCSTRING, Role.DIVIDER, Role.MEMBER, Role.ENTRY, Role.CASE, *NAMED}
 _SOURCE = re.compile(rb"""['"](.*)['"]""")
-
-
-def check_edits(
-    old: Run, ours: list[Edit[Child]], theirs: list[Edit[Child]], *, statements: bool
-) -> None:
-    """Raise `CannotMerge` unless the two sides' edits can all be made."""
-    our_added, their_added = _added(ours), _added(theirs)
-    our_removed, their_removed = _removed(old, ours), _removed(old, theirs)
-    if Role.POSITIONAL in _roles(our_added + our_removed) & _roles(their_added + their_removed):
-        raise CannotMerge("both sides changed the positional children")
-    added_by_both = _keys(our_added) & _keys(their_added)
-    if _bodies_by_key(added_by_both, our_added) != _bodies_by_key(added_by_both, their_added):
-        raise CannotMerge("both sides added the same name with different bodies")
-    for our, their in touching_edits(ours, theirs):
-        _check_touching(our, their, statements)
-
-
-def check_moves(gone: set[bytes], edits: list[Edit[Child]]) -> None:
-    """Raise `CannotMerge` if a move (a removal plus an addition) restores what both removed."""
-    if gone & _keys(_added(edits)):
-        raise CannotMerge("one side moved what the other moved or deleted")
-
-
-def _bodies_by_key(added_by_both: set[bytes], added: Run) -> dict[bytes, list[bytes]]:
-    """For each key that both sides added, return the bodies on which they must agree."""
-    bodies: dict[bytes, list[bytes]] = {}
-    for child in added:
-        if child.key in added_by_both and child.role not in _JOINED:
-            if child.role not in _KEPT_ONCE:
-                # With two `"-o"` arguments or two `count += 1`, once or twice could be meant.
-                raise CannotMerge("both sides added the same thing next to different siblings")
-            bodies.setdefault(child.key, []).append(child.node.text)
-    return bodies
-
-
-def _check_touching(our: Edit[Child], their: Edit[Child], statements: bool) -> None:
-    our_roles, their_roles = _roles(our.added), _roles(their.added)
-    roles = our_roles | their_roles
-    if our.overlaps(their) and roles:
-        inserts = [edit for edit in (our, their) if edit.start == edit.end]
-        replaces = any(edit.added and edit.start < edit.end for edit in (our, their))
-        # A new name can outlive its deleted neighbours; a new statement depends on them.
-        if not inserts or replaces or max(roles) >= Role.STATEMENT:
-            raise CannotMerge("both sides rewrote the same code")
-    if not (our_roles and their_roles):
-        return
-    if our_roles & _STATEMENTS and their_roles & _STATEMENTS and not statements:
-        raise CannotMerge("both sides added statements, and there is no check")
-    if (our.start, our.end) == (their.start, their.end):
-        unsafe = Role.POSITIONAL in roles or Role.EXIT in our_roles & their_roles
-    else:
-        first = min(our, their, key=lambda edit: (edit.start, edit.end))
-        unsafe = first.added[-1].role is Role.EXIT
-    if unsafe:
-        raise CannotMerge("neither side's addition can come first")
 
 
 def interleave(
@@ -83,7 +27,7 @@ def interleave(
     """Insert both sides' additions among the children that both kept."""
     our_runs = {(edit.start, edit.end): edit.added for edit in our_edits}
     their_runs = {(edit.start, edit.end): edit.added for edit in their_edits}
-    is_sorted = _is_sorted(ours) and _is_sorted(theirs)
+    is_sorted = is_alphabetical(ours) and is_alphabetical(theirs)
     from_ours = set(ours.children)
     places = {(index, index + 1): [row] for index, row in kept.items()}
     for place in our_runs.keys() | their_runs.keys():
@@ -99,7 +43,7 @@ def _order(ours: Run, theirs: Run, is_sorted: bool) -> Run:
     """Order both sides' additions at one place. Ours go first unless a rule says otherwise."""
     if not (ours and theirs):
         return ours or theirs
-    if _roles([*ours, *theirs]) <= {Role.KEY, Role.ITEM} and is_sorted:
+    if _roles([*ours, *theirs]) <= {Role.KEY, Role.MEMBER, Role.ITEM, Role.ENTRY} and is_sorted:
         return list(heapq.merge(ours, theirs, key=_alphabetical))
     (our_header, our_imports, our_rest) = _split(ours)
     (their_header, their_imports, their_rest) = _split(theirs)
@@ -125,7 +69,7 @@ def _split(run: Run) -> tuple[Run, Run, Run]:
 def _rank(run: Run) -> tuple[bool, Role]:
     """Return a run's sort key. A run that ends in a comment must stay next to what follows."""
     last = max(_roles(run), default=Role.COMMENT)
-    return last is Role.EXIT or (bool(run) and run[-1].role is Role.COMMENT), last
+    return bool(run) and run[-1].role is Role.COMMENT, last
 
 
 def _import_order(child: Child) -> tuple[bool, bool, bool, bool, bool, bytes]:
@@ -150,9 +94,9 @@ def _join_duplicates(rows: Iterable[Versions]) -> list[Versions]:
     last_statement = -1
     for row in rows:
         child, is_ours = row.either, bool(row.ours)
-        if child.role in _STATEMENTS:
+        if child.role is Role.STATEMENT:
             last_statement = len(joined)
-        if row.base or child.role not in _JOINED | _KEPT_ONCE:
+        if row.base or child.role not in JOINED | KEPT_ONCE:
             joined.append(row)
         elif places := waiting.get((child.key, not is_ours)):
             place = places.pop(0)
@@ -175,7 +119,7 @@ def _is_same_comment(first: Versions, second: Versions) -> bool:
     return is_new_comment and first.either.content == second.either.content
 
 
-def _is_sorted(body: Body) -> bool:
+def is_alphabetical(body: Body) -> bool:
     keys = [_alphabetical(child) for child in body.code]
     return len(keys) > 2 and all(a <= b for a, b in pairwise(keys))
 
@@ -188,17 +132,5 @@ def _opens_paragraph(child: Child) -> bool:
     return child.gap.count(b"\n") > 1
 
 
-def _added(edits: list[Edit[Child]]) -> list[Child]:
-    return [child for edit in edits for child in edit.added]
-
-
-def _removed(old: Run, edits: list[Edit[Child]]) -> list[Child]:
-    return [child for edit in edits for child in old[edit.start : edit.end]]
-
-
 def _roles(children: Run) -> set[Role]:
     return {child.role for child in children}
-
-
-def _keys(children: Run) -> set[bytes]:
-    return {child.key for child in children if child.role is not Role.COMMENT}

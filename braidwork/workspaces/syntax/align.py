@@ -1,21 +1,20 @@
 """Finds what one side kept, changed, removed and added in a sequence."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import product
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from braidwork.workspaces.syntax.tree import CannotMerge, Child, Node, Role
+from braidwork.workspaces.syntax.tree import WORD, CannotMerge, Child, Node, Role
 
 T = TypeVar("T")
+E = TypeVar("E", bound="Edit[Any]")
 
 Pairs = dict[int, int]
 """Maps each surviving index in the base to its index in the side. Order is preserved."""
 
-_WORD = re.compile(rb"\w+")
 _MAX_COMPARISONS = 1_000_000
 _MAX_CANDIDATES = 10_000
 
@@ -24,6 +23,7 @@ _GROWN = 0.25
 _EDITED = 0.5
 _RENAMED = 0.75
 _RENAMED_LINES = 5
+_DRAFT_WORDS = 10
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def edits(pairs: Pairs, base: Sequence[T], side: Sequence[T]) -> list[Edit[T]]:
     ]
 
 
-def touching_edits(ours: list[Edit[T]], theirs: list[Edit[T]]) -> Iterator[tuple[Edit[T], Edit[T]]]:
+def touching_edits(ours: list[E], theirs: list[E]) -> Iterator[tuple[E, E]]:
     """Yield the pairs of edits that overlap or touch."""
     first = 0
     for our in ours:
@@ -89,7 +89,7 @@ def pair_children(base: Sequence[Child], side: Sequence[Child]) -> Pairs:
 
     def identity(child: Child) -> bytes:
         is_unique = old_keys[child.key] <= 1 and new_keys[child.key] <= 1
-        return child.key if is_unique else child.node.text
+        return child.key if is_unique else child.node.squeezed
 
     def is_false_match(old: Child, new: Child) -> bool:
         """Check whether two similar children are really different ones, of which one moved."""
@@ -107,7 +107,7 @@ def pair_children(base: Sequence[Child], side: Sequence[Child]) -> Pairs:
 
 def _pair_similar(old: dict[int, Node], new: dict[int, Node]) -> Pairs:
     """Pair the most similar nodes first, and never cross an earlier pair."""
-    words = {node: Counter(_WORD.findall(node.text)) for node in (*old.values(), *new.values())}
+    words = {node: Counter(WORD.findall(node.text)) for node in (*old.values(), *new.values())}
     candidates = []
     for (i, before), (j, after) in product(old.items(), new.items()):
         needed = _similarity_needed(before, after)
@@ -124,8 +124,10 @@ def _similarity_needed(old: Node, new: Node) -> float | None:
     """Return the similarity needed for `new` to be an edit of `old`, or None if it cannot be."""
     if old.kind != new.kind or old.role != new.role:
         return None
-    if old.role is Role.POSITIONAL or (old.name and old.name == new.name):
+    if old.role in (Role.POSITIONAL, Role.PART) or (old.name and old.name == new.name):
         return 0
+    if old.role is not Role.DEFINITION and (old.name or new.name):
+        return None
     if old.role in (Role.STATEMENT, Role.COMMENT) and b"\n" in old.text:
         return _GROWN if old.text.splitlines()[0] == new.text.splitlines()[0] else _EDITED
     if not (old.name or new.name):
@@ -133,6 +135,13 @@ def _similarity_needed(old: Node, new: Node) -> float | None:
     # Short definitions all look alike.
     is_long = old.role is Role.DEFINITION and old.text.count(b"\n") >= _RENAMED_LINES
     return _RENAMED if is_long else None
+
+
+def are_alike(one: Node, other: Node) -> bool:
+    """Check whether two nodes of some length are likely to be two drafts of one thing."""
+    first, second = (Counter(WORD.findall(node.text)) for node in (one, other))
+    is_long = min(first.total(), second.total()) >= _DRAFT_WORDS
+    return is_long and _similarity(first, second) >= _RENAMED
 
 
 def _similarity(old: Counter[bytes], new: Counter[bytes]) -> float:

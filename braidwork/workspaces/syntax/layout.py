@@ -30,12 +30,12 @@ def lay_out(merged: Sequence[tuple[Child, Versions]], base: Body, ours: Body, th
         children.append(replace(child, gap=gap))
     opening = pick(base.opening, ours.opening, theirs.opening)
     closing = _merge_white_space(base.closing, ours.closing, theirs.closing)
-    if ours.commas:
+    if ours.delimiter:
         # A trailing comma depends on line wrapping, so follow the sides with this closing bracket.
         matching = [body for body in (ours, theirs) if body.closing == closing]
         old, our, their = (_has_trailing_comma(body) for body in (base, matching[0], matching[-1]))
-        children = _with_commas(children, trailing=pick(old, our, their))
-    return Body(opening, children, closing, ours.commas)
+        children = _with_delimiters(children, ours.delimiter, trailing=pick(old, our, their))
+    return Body(opening, children, closing, ours.delimiter, ours.indent)
 
 
 class _Spacing:
@@ -56,7 +56,7 @@ class _Spacing:
         if versions.base:
             return child.gap if gap is None else gap
         side = self.ours if versions.ours else self.theirs
-        if side.commas and (b"\n" in _first_gap(side)) != (b"\n" in self.first):
+        if side.delimiter and (b"\n" in _first_gap(side)) != (b"\n" in self.first):
             # The other side wrapped or unwrapped the list.
             return previous.gap or b" "
         if gap is None:
@@ -86,10 +86,11 @@ class _Spacing:
         if b"\n" in only_child.gap:
             blank_lines = only_child.role is Role.SECTION
             return only_child.gap if blank_lines else _without_blank_lines(only_child.gap)
-        if self.ours.commas or self.ours.opening:
+        if self.ours.delimiter or self.ours.opening:
             return b" "
         newline = b"\r\n" if b"\r\n" in bytes(self.ours) else b"\n"
-        return newline * (3 if b"\n" in only_child.node.text else 1)
+        is_long = only_child.role is Role.DEFINITION and b"\n" in only_child.node.text
+        return newline * (3 if is_long else 1) + self.ours.indent
 
 
 def _first_gap(body: Body) -> bytes:
@@ -111,9 +112,10 @@ def _has_trailing_comma(body: Body) -> bool:
     return any(child.separator for child in body.code[-1:])
 
 
-def _with_commas(children: list[Child], trailing: bool) -> list[Child]:
+def _with_delimiters(children: list[Child], delimiter: bytes, trailing: bool) -> list[Child]:
     code = [index for index, child in enumerate(children) if child.role is not Role.COMMENT]
+    usual = next((child.separator for child in children if child.separator), delimiter)
     for index in code:
-        comma = (children[index].separator or b",") if trailing or index < code[-1] else b""
-        children[index] = replace(children[index], separator=comma)
+        separator = (children[index].separator or usual) if trailing or index < code[-1] else b""
+        children[index] = replace(children[index], separator=separator)
     return children

@@ -1,68 +1,192 @@
 """The three-way merge of a node, which recurses into the children that both sides changed."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import accumulate
 
-from braidwork.workspaces.syntax.additions import check_edits, check_moves, interleave
-from braidwork.workspaces.syntax.align import Edit, edits, pair_children
+from braidwork.workspaces.syntax.additions import interleave
+from braidwork.workspaces.syntax.align import Edit, Pairs, pair_children
+from braidwork.workspaces.syntax.changes import Change, changes
+from braidwork.workspaces.syntax.facts import Verb, new_facts, only
 from braidwork.workspaces.syntax.layout import Versions, lay_out
+from braidwork.workspaces.syntax.moves import Carrier, find, has_statements
 from braidwork.workspaces.syntax.prose import merge_text
 from braidwork.workspaces.syntax.scopes import check_scope
-from braidwork.workspaces.syntax.tree import Body, CannotMerge, Child, Node, Role, pick
+from braidwork.workspaces.syntax.siblings import check_siblings
+from braidwork.workspaces.syntax.tree import (
+    NAMED,
+    WORD,
+    Body,
+    CannotMerge,
+    Child,
+    Doubt,
+    Node,
+    Role,
+    pick,
+)
+
+_RECOGNISABLE_WORDS = 5
 
 
-def merge_nodes(base: Node, ours: Node, theirs: Node, *, statements: bool) -> Node:
-    if theirs.text in (base.text, ours.text):
-        return ours
-    if ours.text == base.text:
-        return theirs
-    if not base.kind == ours.kind == theirs.kind:
-        raise CannotMerge("both sides rewrote the same code")
-    if not (base.body and ours.body and theirs.body):
-        return replace(ours, text=merge_text(base, ours, theirs))
-    check_scope(base, ours, theirs)
-    rows = _match_up(base.body, ours.body, theirs.body, statements)
-    merged = [(_merge_child(row, statements), row) for row in rows]
-    return ours.with_body(lay_out(merged, base.body, ours.body, theirs.body))
+class Merger:
+    """One attempt to merge a file. Raises `CannotMerge`, or `Carried` to ask for another."""
+
+    def __init__(
+        self, parse: Callable[[bytes], Node], base: Node, ours: Node, theirs: Node
+    ) -> None:
+        self.doubts: list[Doubt] = []
+        self._files = base, ours, theirs
+        self._carriers = (
+            Carrier(parse, base, ours, theirs, editor_is_ours=True),
+            Carrier(parse, base, theirs, ours, editor_is_ours=False),
+        )
+
+    def merge(self, base: Node, ours: Node, theirs: Node) -> Node:
+        if theirs.text in (base.text, ours.text):
+            return ours
+        if ours.text == base.text:
+            return theirs
+        try:
+            self._follow_wrapping(base, ours, theirs)
+            return self._merge_parts(base, ours, theirs)
+        except CannotMerge:
+            # A change of layout gives way to any other, unless it would mix two indents.
+            for formatted, changed in (theirs, ours), (ours, theirs):
+                if formatted.reads_as(base) or formatted.reads_as(changed):
+                    return changed
+            raise
+
+    def _merge_parts(self, base: Node, ours: Node, theirs: Node) -> Node:
+        if not base.kind == ours.kind == theirs.kind:
+            raise CannotMerge("both sides rewrote the same code")
+        if not (base.body and ours.body and theirs.body):
+            return replace(ours, text=merge_text(base, ours, theirs))
+        check_scope(base, ours, theirs)
+        _check_promises(base, ours, theirs)
+        rows = self._match_up((base, ours, theirs), (base.body, ours.body, theirs.body))
+        merged = [(self._merge_child(row), row) for row in rows]
+        return ours.with_body(lay_out(merged, base.body, ours.body, theirs.body))
+
+    def _follow_wrapping(self, base: Node, ours: Node, theirs: Node) -> None:
+        """If one side put the node inside a new one, take the other side's edit there."""
+        if base.rebuilt or base is self._files[0] or has_statements(base):
+            return
+        is_code = bool(WORD.search(base.text))
+        for carrier, edited, wrapper in zip(
+            self._carriers, (ours, theirs), (theirs, ours), strict=True
+        ):
+            if is_code and base.squeezed in wrapper.squeezed and any(find(wrapper, [base])):
+                carrier.carry([base], [edited], (base, wrapper))
+                raise CannotMerge("one side wrapped what the other rewrote")
+
+    def _match_up(self, nodes: Sequence[Node], bodies: Sequence[Body]) -> list[Versions]:
+        """List the merged node's children in order, each with the versions that it comes from."""
+        old, our, their = (body.children for body in bodies)
+        our_pairs, their_pairs = pair_children(old, our), pair_children(old, their)
+        our_changes, their_changes = changes(old, our, our_pairs), changes(old, their, their_pairs)
+        our_own = _unshared(our_changes, their_changes)
+        their_own = _unshared(their_changes, our_changes)
+        if not nodes[0].rebuilt:
+            self._follow_moves(0, nodes[0], nodes[2], our_own, their_pairs)
+            self._follow_moves(1, nodes[0], nodes[1], their_own, our_pairs)
+        kept = {}
+        for index, child in enumerate(old):
+            our_child = our[our_pairs[index]] if index in our_pairs else None
+            their_child = their[their_pairs[index]] if index in their_pairs else None
+            if our_child and their_child:
+                kept[index] = Versions(child, our_child, their_child)
+            elif not (survivor := our_child or their_child):
+                self._check_gone(child, [*our_own, *their_own])
+            elif survivor.comment.split() != child.comment.split():
+                raise CannotMerge("one side deleted what the other changed")
+        if our_own and their_own:
+            self.doubts += check_siblings(bodies, our_own, their_own)
+            if _are_parts(our_own, their_own):
+                self.doubts.append(Doubt.PARTS)
+        their_edits = _edits(their_own)
+        our_edits = _edits([*our_own, *_shared(our_changes, our_own, their_own)])
+        if len(their_changes) - len(their_own) != len(our_changes) - len(our_own):
+            self.doubts.append(Doubt.INCLUDED)
+        rows = interleave(kept, our_edits, their_edits, bodies[1], bodies[2])
+        _check_unique(rows, our, their)
+        return rows
+
+    def _follow_moves(
+        self, editor: int, base: Node, mover: Node, edits: list[Change], mover_pairs: Pairs
+    ) -> None:
+        """Carry over any edit to children that the mover no longer has at their place."""
+        assert base.body and mover.body
+        carrier, old = self._carriers[editor], base.body.children
+        for change in edits:
+            margin = 0 if change.is_inside else 1
+            if any(i in mover_pairs for i in range(change.start - margin, change.end + margin)):
+                continue
+            if change.is_inside and (name := (before := change.removed[0].node).name):
+                namesakes = [c.node for c in mover.body.children if c.node.name == name]
+                if len(namesakes) == 1 == sum(child.node.name == name for child in old):
+                    after = change.added[0].node
+                    merged = self.merge(before, *[after, namesakes[0]][:: -1 if editor else 1])
+                    carrier.replace([before], [after], namesakes, merged.text)
+            carrier.carry_change(change, old, (base, mover))
+
+    def _check_gone(self, child: Child, own_changes: list[Change]) -> None:
+        """Check that a child that neither side has in its place was not moved by only one."""
+        added = (new for change in own_changes if not change.is_inside for new in change.added)
+        if child.role is not Role.COMMENT and any(new.key == child.key for new in added):
+            raise CannotMerge("one side moved what the other moved or deleted")
+        if child.role > Role.IMPORT and len(WORD.findall(child.node.text)) >= _RECOGNISABLE_WORDS:
+            old, our, their = (file.squeezed.count(child.node.squeezed) for file in self._files)
+            if min(our, their) < old <= max(our, their):
+                raise CannotMerge("one side moved what the other moved or deleted")
+
+    def _merge_child(self, row: Versions) -> Child:
+        base, ours, theirs = row
+        if not (ours and theirs):
+            return row.either
+        origin = base.node if base else _common_part(ours.node, theirs.node)
+        node = self.merge(origin, ours.node, theirs.node)
+        comment = _merge_comment(base.comment if base else b"", ours.comment, theirs.comment)
+        separator = ours.separator or theirs.separator
+        return replace(ours, node=node, comment=comment, separator=separator)
 
 
-def _match_up(base: Body, ours: Body, theirs: Body, statements: bool) -> list[Versions]:
-    """List the merged node's children in order, each with the versions that it comes from."""
-    old = base.children
-    our_pairs, their_pairs = pair_children(old, ours.children), pair_children(old, theirs.children)
-    our_edits = edits(our_pairs, old, ours.children)
-    their_edits = edits(their_pairs, old, theirs.children)
-    kept = {}
-    for index, child in enumerate(old):
-        our = ours.children[our_pairs[index]] if index in our_pairs else None
-        their = theirs.children[their_pairs[index]] if index in their_pairs else None
-        if our and their:
-            kept[index] = Versions(child, our, their)
-        elif (survivor := our or their) and survivor.content != child.content:
-            raise CannotMerge("one side deleted what the other changed")
-    our_own, their_own = _unshared(our_edits, their_edits), _unshared(their_edits, our_edits)
-    check_edits(old, our_own, their_own, statements=statements)
-    gone = {child.key for i, child in enumerate(old) if i not in our_pairs and i not in their_pairs}
-    check_moves(gone, [*our_own, *their_own])
-    _check_lines(old, kept, our_own, their_own)
-    return interleave(kept, our_edits, their_own, ours, theirs)
+def _merge_comment(base: bytes, ours: bytes, theirs: bytes) -> bytes:
+    if ours != base and ours.split() in (base.split(), theirs.split()):
+        return ours if theirs == base else theirs  # A formatter realigned it.
+    return ours if theirs != base and theirs.split() == base.split() else pick(base, ours, theirs)
 
 
-def _merge_child(row: Versions, statements: bool) -> Child:
-    base, ours, theirs = row
-    if not (ours and theirs):
-        return row.either
-    origin = base.node if base else _common_part(ours.node, theirs.node)
-    node = merge_nodes(origin, ours.node, theirs.node, statements=statements)
-    comment = pick(base.comment if base else b"", ours.comment, theirs.comment)
-    return replace(ours, node=node, comment=comment, separator=ours.separator or theirs.separator)
+def _check_promises(base: Node, ours: Node, theirs: Node) -> None:
+    """Refuse new code in a function that was written for its old return type, or to be blocking."""
+    if base.role is not Role.DEFINITION:
+        return
+    old, our, their = (
+        {fact.detail for fact in only(node.facts, Verb.PROMISES) if fact.name == node.name}
+        for node in (base, ours, theirs)
+    )
+    for changed, kept, user in (our, their, theirs), (their, our, ours):
+        if kept == old != changed:
+            gained = new_facts(base.facts, user.facts)
+            lost = new_facts(user.facts, base.facts)
+            if old - changed and len(only(gained, Verb.EXITS)) > len(only(lost, Verb.EXITS)):
+                raise CannotMerge("one side changed the return type, and the other added a return")
+            if any(b"async" in promise for promise in old ^ changed) and only(gained, Verb.ACTS):
+                raise CannotMerge("one side made a function async, and the other added a step")
+
+
+def _are_parts(ours: list[Change], theirs: list[Change]) -> bool:
+    """Check whether the sides changed different parts of one definition or expression."""
+    our, their = (
+        {c.start for c in side if c.roles & {Role.PART, Role.POSITIONAL} and any(c.pieces)}
+        for side in (ours, theirs)
+    )
+    return bool(our and their) and len(our | their) > 1
 
 
 def _common_part(ours: Node, theirs: Node) -> Node:
     """Build a base for an import or section that both sides added, from what they share."""
-    if ours.text == theirs.text:
-        return ours
+    if ours.reads_as(theirs):
+        return theirs
     if not (ours.body and theirs.body):
         raise CannotMerge("both sides added different things at one place")
     our, their = ours.body.children, theirs.body.children
@@ -72,52 +196,48 @@ def _common_part(ours: Node, theirs: Node) -> Node:
     ]
     # Where brackets differ, the side that has them must count as the one that changed.
     plainer = min(ours.body, theirs.body, key=lambda body: len(body.opening + body.closing))
-    return ours.with_body(replace(plainer, children=children))
+    return replace(ours.with_body(replace(plainer, children=children)), read_facts=tuple)
 
 
-def _unshared(own: list[Edit[Child]], other: list[Edit[Child]]) -> list[Edit[Child]]:
-    """Return the edits of one side that the other side did not also make."""
-
-    def effect(edit: Edit[Child]) -> tuple[int, int, tuple[bytes, ...]]:
-        return edit.start, edit.end, tuple(child.content for child in edit.added)
-
-    shared = set(map(effect, other))
-    return [edit for edit in own if effect(edit) not in shared]
-
-
-def _check_lines(
-    old: Sequence[Child],
-    kept: dict[int, Versions],
-    our_edits: list[Edit[Child]],
-    their_edits: list[Edit[Child]],
-) -> None:
-    """Refuse to merge `c + b` and `a + d` (from `a + b`) into `c + d`, which nobody wrote.
-
-    Changes to different parts of a line are combined only if the parts have names.
-    """
-    starts = [0, *accumulate(bytes(child).count(b"\n") for child in old)]
-    lines = [start + c.gap.count(b"\n") for start, c in zip(starts, old, strict=False)]
-    lines.append(starts[-1])
-
-    def rewrites(side: int, own_edits: list[Edit[Child]]) -> dict[int, set[int]]:
-        """Map each line to the children that a side changed there. A new child is `-side`."""
-        parts: dict[int, set[int]] = {}
-        for index, row in kept.items():
-            texts = [child.node.text for child in row if child]
-            is_own_change = texts[side] != texts[0] and texts[1] != texts[2]
-            if is_own_change and old[index].role in (Role.POSITIONAL, Role.ITEM):
-                line = lines[index] + _first_changed_line(texts[0], texts[side])
-                parts.setdefault(line, set()).add(index)
-        for edit in own_edits:
-            if any(c.role is Role.POSITIONAL for c in (*old[edit.start : edit.end], *edit.added)):
-                parts.setdefault(lines[edit.start], set()).add(-side)
-        return parts
-
-    ours, theirs = rewrites(1, our_edits), rewrites(2, their_edits)
-    if any(len(ours[line] | theirs[line]) > 1 for line in ours.keys() & theirs.keys()):
-        raise CannotMerge("both sides rewrote the same line")
+def _unshared(own: list[Change], other: list[Change]) -> list[Change]:
+    """Return the changes of one side that the other side did not also make."""
+    places = {(change.start, change.end, change.is_inside): change for change in other}
+    return [
+        change
+        for change in own
+        if not _includes(places.get((change.start, change.end, change.is_inside)), change)
+    ]
 
 
-def _first_changed_line(old: bytes, new: bytes) -> int:
-    pairs = zip(old.split(b"\n"), new.split(b"\n"), strict=False)
-    return next((line for line, (a, b) in enumerate(pairs) if a != b), old.count(b"\n") + 1)
+def _includes(larger: Change | None, change: Change) -> bool:
+    """Check whether one side added all that the other did at this place, and perhaps more."""
+    if not larger or not change.added:
+        return larger is not None and not larger.added
+    size = len(change.added)
+    return any(
+        all(
+            a.node.reads_as(b.node) and a.comment.split() == b.comment.split()
+            for a, b in zip(larger.added[first : first + size], change.added, strict=True)
+        )
+        for first in {0, len(larger.added) - size}
+        if size <= len(larger.added)
+    )
+
+
+def _shared(ours: list[Change], our_own: list[Change], their_own: list[Change]) -> list[Change]:
+    """Return the changes that both sides made, but for those to which theirs added more."""
+    taken = {(change.start, change.end, change.is_inside) for change in (*our_own, *their_own)}
+    return [change for change in ours if (change.start, change.end, change.is_inside) not in taken]
+
+
+def _check_unique(rows: list[Versions], ours: Sequence[Child], theirs: Sequence[Child]) -> None:
+    merged, our, their = (
+        Counter(child.key for child in children if child.role in NAMED)
+        for children in ([row.either for row in rows], ours, theirs)
+    )
+    if merged - (our | their):
+        raise CannotMerge("both sides added the same thing, in different places")
+
+
+def _edits(changes: list[Change]) -> list[Edit[Child]]:
+    return [change for change in changes if not change.is_inside]

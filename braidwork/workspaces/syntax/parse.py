@@ -1,26 +1,24 @@
-"""Parses source text into a tree, using tree-sitter and the language's query."""
+"""Parses source text into a tree, using tree-sitter and the language's table."""
 
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
 import tree_sitter
 
-from braidwork.workspaces.syntax.languages import Language
-from braidwork.workspaces.syntax.tree import Binding, Body, CannotMerge, Child, Node, Role
+from braidwork.workspaces.syntax.captures import Captures
+from braidwork.workspaces.syntax.languages.table import Language
+from braidwork.workspaces.syntax.tree import Body, CannotMerge, Child, Node, Role
+from braidwork.workspaces.syntax.vocabulary import is_unordered
 
-_ROLES = {role.name.lower(): role for role in Role}
 _BRACKETS = {("(", ")"), ("[", "]"), ("{", "}")}
-_LEAVES = {"string", "template_string", "regex", "comment"}
-_OPTIONAL_SEPARATORS = {"class_body", "interface_body", "object_type"}
-# Query time is quadratic in depth. Deeper nodes keep the strictest role, POSITIONAL.
-_MAX_DEPTH = 100
-
-Captures = dict[str, list[tree_sitter.Node]]
+# Query time is quadratic in depth, so a file that is nested deeper than this stays a conflict.
+_MAX_DEPTH = 150
 
 
 @cache
@@ -33,13 +31,21 @@ def parser(language: Language) -> Callable[[bytes], Node]:
         root = tree_sitter.Parser(grammar).parse(source).root_node
         if root.has_error:
             raise CannotMerge("the text does not parse")
-        cursor = tree_sitter.QueryCursor(query)
-        cursor.set_max_start_depth(_MAX_DEPTH)
-        matches = sorted(cursor.matches(root), key=lambda match: match[0])
-        reader = _Reader(source, language, root, [captures for _, captures in matches])
-        return reader.node(_Span(root.type, 0, len(source), root.id, root.children))
+        if _is_deeper(root, _MAX_DEPTH):
+            raise CannotMerge("the text is nested too deeply")
+        matches = sorted(tree_sitter.QueryCursor(query).matches(root), key=lambda match: match[0])
+        captures = Captures(source, language, root, [match for _, match in matches])
+        reader = _Reader(source, language, captures)
+        children = [reader.span(child) for child in root.children]
+        return reader.node(_Span(root.type, 0, len(source), root.id, lambda: children), owners=())
 
     return parse
+
+
+def _is_deeper(node: tree_sitter.Node, depth: int) -> bool:
+    if node.descendant_count <= depth:
+        return False
+    return depth == 0 or any(_is_deeper(child, depth - 1) for child in node.children)
 
 
 class _Span(NamedTuple):
@@ -49,129 +55,166 @@ class _Span(NamedTuple):
     start: int
     end: int
     id: int
-    children: list[tree_sitter.Node]
+    children: Callable[[], list[_Span]] | None
+
+
+def _join(spans: list[_Span], kind: str, id: int = 0) -> _Span:
+    return _Span(kind, spans[0].start, spans[-1].end, id, lambda: spans)
+
+
+def _inside(span: _Span) -> list[_Span]:
+    return span.children() if span.children else [span]
 
 
 class _Reader:
-    def __init__(
-        self, source: bytes, language: Language, root: tree_sitter.Node, matches: list[Captures]
-    ) -> None:
-        self.source = source
-        self.comma_lists = language.comma_lists.split()
-        self.bindings = self._bindings_by_scope(root, matches)
-        self.roles: dict[int, tuple[Role, bytes | None]] = {}
-        for captures in matches:
-            for role in captures.keys() & _ROLES.keys():
-                name = self._words(captures.get("name", ())) or None
-                self.roles.setdefault(captures[role][0].id, (_ROLES[role], name))
+    def __init__(self, source: bytes, language: Language, captures: Captures) -> None:
+        self.source, self.language, self.captures = source, language, captures
 
-    def node(self, span: _Span) -> Node:
-        role, name = self.roles.get(span.id, (Role.POSITIONAL, None))
-        if span.kind == "comment":
+    def node(self, span: _Span, owners: tuple[bytes, ...], default: Role = Role.POSITIONAL) -> Node:
+        """Build a node. `owners` are the names of the keys and variables that it is a value of."""
+        role, name = self.captures.roles.get(span.id, (default, None))
+        text = self.source[span.start : span.end]
+        if span.kind in self.language.comments:
             role = Role.COMMENT
-        is_leaf = span.kind in _LEAVES or role is Role.DOCSTRING
-        has_body = span.id in self.bindings or (span.children and not is_leaf)
+        if role is Role.ITEM and default is Role.MEMBER:
+            role = Role.MEMBER
+        if role in (Role.ITEM, Role.MEMBER) or span.id in self.captures.bindings:
+            owners = ()
+        elif name:
+            owners = (*owners, name)
+        is_leaf = span.kind in self.language.leaves or role in (Role.COMMENT, Role.DOCSTRING)
         return Node(
             span.kind,
-            self.source[span.start : span.end],
+            text,
             role,
             name,
-            self.bindings.get(span.id),
-            partial(self._body, span) if has_body else None,
+            self.captures.bindings.get(span.id),
+            partial(self._body, span, owners) if span.children and not is_leaf else None,
+            span.start,
+            partial(self.captures.facts_between, span.start, span.end),
         )
 
-    def _body(self, span: _Span) -> Body:
-        spans = self._regroup(span)
-        commas = span.kind in self.comma_lists
-        separated = commas or span.kind in _OPTIONAL_SEPARATORS
-        position = span.start
+    def _body(self, span: _Span, owners: tuple[bytes, ...]) -> Body:
+        spans, position = self._regroup(span), span.start
+        is_set = span.id in self.captures.marked["set"] or (
+            span.kind in self.language.lists and is_unordered(owners)
+        )
+        delimiter = self.language.delimiters.get(span.kind, "")
         if spans and (spans[0].kind, spans[-1].kind) in _BRACKETS:
             position, spans = spans[0].end, spans[1:-1]
+        elif delimiter and spans and spans[0].kind in (":", delimiter.strip()):
+            position, spans = spans[0].end, spans[1:]
+        separators = {delimiter.strip()}
+        if span.kind in self.language.optional_separators:
+            separators = {",", ";"}
+        if delimiter:
+            spans = list(self._group_tokens(spans, separators))
         opening = self.source[span.start : position]
         children: list[Child] = []
         for inner in spans:
             gap, text = self.source[position : inner.start], self.source[position : inner.end]
             position = inner.end
-            if inner.kind == "comment" and b"\n" not in gap and children:
+            is_remark = inner.kind in self.language.comments and b"\n" not in gap
+            if is_remark and children:
                 children[-1] = replace(children[-1], comment=children[-1].comment + text)
-            elif inner.kind == "comment" and b"\n" not in gap and opening:
+            elif is_remark and opening:
                 opening += text
-            elif separated and inner.kind in (",", ";"):
+            elif inner.kind in separators:
                 last = children[-1] if children else None
                 if not last or last.separator or last.comment or last.role is Role.COMMENT:
                     raise CannotMerge("a separator stands apart from what it follows")
                 children[-1] = replace(last, separator=text)
             else:
-                node = self.node(inner)
+                node = self.node(inner, owners, Role.MEMBER if is_set else Role.POSITIONAL)
                 if node.role is Role.DOCSTRING and all(c.role is Role.COMMENT for c in children):
                     node = replace(node, name=b"__doc__")  # Later ones document attributes.
                 children.append(Child(gap, node))
-        return Body(opening, children, self.source[position : span.end], commas)
+        before = self.source[self.source.rfind(b"\n", 0, span.start) + 1 : span.start]
+        indent = re.sub(rb"\S", b" ", before) if span.kind in self.language.aligned else b""
+        closing = self.source[position : span.end]
+        return Body(opening, children, closing, delimiter.encode(), indent)
 
     def _regroup(self, parent: _Span) -> list[_Span]:
         """Return a node's children, regrouped where the grammar splits what belongs together."""
+        language = self.language
         spans: list[_Span] = []
-        for index, node in enumerate(parent.children):
-            span = self._span(node)
-            if span.kind == "line_continuation" or not self.source[span.start : span.end].strip():
-                continue  # White space, which goes into the next gap.
-            if span.kind == "block":
-                # Python: move the first statement's indent and comments into the block.
-                while spans[-1].kind == "comment" and b"\n" in self._between(spans[-2], spans[-1]):
-                    spans.pop()
-                before = [n for n in parent.children[:index] if n.start_byte >= spans[-1].end]
-                span = span._replace(start=spans[-1].end, children=before + span.children)
-            elif span.kind == "method_definition":
-                # TypeScript: attach a method's decorators to the method.
-                while spans and spans[-1].kind == "decorator":
-                    span = span._replace(start=spans.pop().start)
-                    index -= 1
-                    span.children.insert(0, parent.children[index])
-            elif spans and spans[-1].kind == "import" and spans[0].kind == "from":
-                # Python: group the imported names into one list, with or without parentheses.
-                names = _Span("imported_names", span.start, parent.end, 0, parent.children[index:])
-                return [*spans, names]
+        for span in self._flatten(parent):
+            if span.kind in language.indented:
+                span = self._with_indent(span, spans)
+            elif span.id in self.captures.roles:
+                span = self._with_prefixes(span, spans)
             spans.append(span)
+        if tail := language.tails.get(parent.kind):
+            first = [span.kind for span in spans].index(tail.after) + 1
+            spans[first:] = [_join(spans[first:], tail.kind)]
         return spans
 
-    def _span(self, node: tree_sitter.Node) -> _Span:
-        # tree-sitter includes the "\r" of a line ending in a comment. It belongs to the next gap.
-        end = node.end_byte - self.source.endswith(b"\r", node.start_byte, node.end_byte)
-        children = list(node.children)
-        if node.type == "decorated_definition":
-            # Treat a definition as the same node whether or not it has decorators.
-            node = children.pop()
-            return _Span(node.type, children[0].start_byte, end, node.id, children + node.children)
-        return _Span(node.type, node.start_byte, end, node.id, children)
-
-    def _between(self, first: _Span, second: _Span) -> bytes:
-        return self.source[first.end : second.start]
-
-    def _words(self, nodes: Iterable[tree_sitter.Node]) -> bytes:
-        """Join the nodes' text without quotes, so that `a`, `'a'` and `"a"` are the same key."""
-        texts = (self.source[node.start_byte : node.end_byte] for node in nodes)
-        return b" ".join(text.strip(b"'\"") or b'""' for text in texts)
-
-    def _bindings_by_scope(
-        self, root: tree_sitter.Node, matches: list[Captures]
-    ) -> dict[int, list[Binding]]:
-        found: list[tuple[int, tree_sitter.Node | Binding]] = []
-        for captures in matches:
-            if scope := captures.get("scope"):
-                found.append((scope[0].start_byte, scope[0]))
-            elif meaning := captures.get("to"):
-                name = self._words(captures.get("binds") or captures["takes"])
-                found.append((meaning[0].start_byte, Binding(name, self._words(meaning))))
-        # A function's name starts where its scope does, and belongs to the scope around it.
-        found.sort(key=lambda entry: (entry[0], not isinstance(entry[1], Binding)))
-        bindings: dict[int, list[Binding]] = {root.id: []}
-        scopes = [root]
-        for start, entry in found:
-            while len(scopes) > 1 and scopes[-1].end_byte <= start:
-                scopes.pop()
-            if isinstance(entry, Binding):
-                bindings[scopes[-1].id].append(entry)
+    def _flatten(self, parent: _Span) -> Iterator[_Span]:
+        language = self.language
+        for span in _inside(parent):
+            if span.kind in language.blank or not self.source[span.start : span.end].strip():
+                continue  # White space, which goes into the next gap.
+            if span.kind in language.inlined or (
+                span.kind == parent.kind and span.kind in language.chains
+            ):
+                yield from self._flatten(span)
+            elif span.kind in language.open_ended:
+                yield from self._without_last_comments(span)
             else:
-                scopes.append(entry)
-                bindings[entry.id] = []
-        return bindings
+                yield span
+
+    def _without_last_comments(self, span: _Span) -> list[_Span]:
+        """Split off the comments that a node with no closing bracket took from what follows."""
+        if not span.children or not (inner := list(self._flatten(span))):
+            return [span]
+        last = len(inner)
+        while last > 1 and inner[last - 1].kind in self.language.comments:
+            last -= 1
+        return [_join(inner[:last], span.kind, span.id), *inner[last:]]
+
+    def _with_indent(self, block: _Span, before: list[_Span]) -> _Span:
+        """Move the first statement's indent, and the comments above it, into the block."""
+        inner = _inside(block)
+        while before[-1].kind in self.language.comments:
+            if b"\n" not in self.source[before[-2].end : before[-1].start]:
+                break
+            inner = [before.pop(), *inner]
+        return block._replace(start=before[-1].end, children=lambda: inner)
+
+    def _with_prefixes(self, span: _Span, before: list[_Span]) -> _Span:
+        """Attach decorators, attributes and doc comments to the node that they precede."""
+        prefixes: list[_Span] = []
+        is_prefix = self.captures.marked["prefix"]
+        while before and before[-1].id in is_prefix and span.id not in is_prefix:
+            prefixes.insert(0, before.pop())
+        if not prefixes:
+            return span
+        inner = [span._replace(id=0)] if span.kind in self.language.leaves else _inside(span)
+        return _join([*prefixes, *inner], span.kind, span.id)
+
+    def _group_tokens(self, spans: list[_Span], separators: set[str]) -> Iterator[_Span]:
+        """Join what stands between two separators, where the grammar has only tokens for it."""
+        group: list[_Span] = []
+        for span in [*spans, None]:
+            if span and span.kind not in separators and span.kind not in self.language.comments:
+                group.append(span)
+                continue
+            if group:
+                yield group[0] if len(group) == 1 else _join(group, "tokens")
+            if span:
+                yield span
+            group = []
+
+    def span(self, node: tree_sitter.Node) -> _Span:
+        start, end, kind = node.start_byte, node.end_byte, node.type
+        if kind in self.language.comments or kind in self.language.open_ended:
+            end = start + len(self.source[start:end].rstrip())
+        if kind in self.language.wrappers:
+            # Treat a definition as the same node whether or not it has decorators.
+            *decorators, inner = map(self.span, node.children)
+            return _join([*decorators, *_inside(inner)], inner.kind, inner.id)
+        if node.id in self.captures.marked["set"] and kind in self.language.leaves:
+            kind = "set"
+        if not node.child_count:
+            return _Span(kind, start, end, node.id, None)
+        return _Span(kind, start, end, node.id, lambda: [self.span(c) for c in node.children])

@@ -1,38 +1,58 @@
 """Detects conflicts between names, which can be far apart in the text."""
 
-import re
 from collections import Counter
 
+from braidwork.workspaces.syntax.facts import Fact, Verb, names, only
 from braidwork.workspaces.syntax.tree import Binding, CannotMerge, Node
-
-_WORD = re.compile(rb"[\w$]+")
 
 
 def check_scope(base: Node, ours: Node, theirs: Node) -> None:
-    """Raise `CannotMerge` if the two sides disagree about a name in this scope."""
-    if base.bindings is None:
-        return
+    """Raise `CannotMerge` if both sides define one name in this scope, differently."""
     our_new, their_new = _new_meanings(base, ours), _new_meanings(base, theirs)
     if any(our_new[name] != their_new[name] for name in our_new.keys() & their_new.keys()):
         raise CannotMerge("both sides defined the same name, differently")
-    for remover, user in (ours, theirs), (theirs, ours):
-        if removed := _names(base).keys() - _names(remover).keys():
-            before, left, after = (Counter(_WORD.findall(n.text)) for n in (base, remover, user))
-            if any(not left[name] and after[name] > before[name] for name in removed):
-                raise CannotMerge("one side removed a name that the other began to use")
 
 
-def check_duplicates(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
-    """Raise `CannotMerge` if a top-level name that both sides added is defined twice."""
-    in_ours, in_theirs, in_merged = _names(ours), _names(theirs), _names(merged)
-    both = _new_meanings(base, ours).keys() & _new_meanings(base, theirs).keys()
-    if any(in_merged[name] > max(in_ours[name], in_theirs[name]) for name in both):
+def check_names(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
+    """Raise `CannotMerge` unless each name in the merged file means what its author meant."""
+    _check_duplicates(ours, theirs, merged)
+    _check_resolution(base, ours, theirs, merged)
+    our_used, their_used, used = (names(file.facts, Verb.USES) for file in (ours, theirs, merged))
+    if our_used & their_used - used:
+        raise CannotMerge("each side removed a use of one name, and none is left")
+
+
+def _check_duplicates(ours: Node, theirs: Node, merged: Node) -> None:
+    in_ours, in_theirs, in_merged = _bound(ours), _bound(theirs), _bound(merged)
+    if in_merged - (in_ours | in_theirs):
         raise CannotMerge("both sides added the same thing, in different places")
+
+
+def _check_resolution(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
+    """Check that each use is resolved in the same kind of scope as on a side that has it."""
+    old, our, their, new = (
+        Counter(_resolved(use) for use in only(file.facts, Verb.USES))
+        for file in (base, ours, theirs, merged)
+    )
+    written = {(name, line) for name, line, _ in (*our, *their)}
+    known = {(name, scope) for name, _, scope in (*our, *their)}
+    for use, count in new.items():
+        name, line, scope = use
+        if (name, line) in written:
+            is_as_meant = count <= max(our[use], their[use], our[use] + their[use] - old[use])
+        else:  # The line has changes from both sides.
+            is_as_meant = (name, scope) in known
+        if not is_as_meant:
+            raise CannotMerge("one side removed, renamed or hid a name that the other began to use")
+
+
+def _resolved(use: Fact) -> tuple[bytes, bytes, bytes]:
+    return use.name, use.context, use.detail
 
 
 def _new_meanings(base: Node, side: Node) -> dict[bytes, set[bytes]]:
     """Map each name that a side defines more often than the base to its new definitions."""
-    gained = _names(side) - _names(base)
+    gained = _bound(side) - _bound(base)
     old: set[Binding] = set(base.bindings or ())
     meanings: dict[bytes, set[bytes]] = {name: set() for name in gained}
     for binding in side.bindings or ():
@@ -41,5 +61,5 @@ def _new_meanings(base: Node, side: Node) -> dict[bytes, set[bytes]]:
     return meanings
 
 
-def _names(scope: Node) -> Counter[bytes]:
+def _bound(scope: Node) -> Counter[bytes]:
     return Counter(binding.name for binding in scope.bindings or ())

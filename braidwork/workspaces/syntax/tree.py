@@ -2,17 +2,36 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum, auto
+from enum import IntEnum, StrEnum, auto
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from braidwork.workspaces.syntax.facts import Fact
+
 T = TypeVar("T")
+
+WORD = re.compile(rb"[\w\x80-\xff]+")
+_LAYOUT = re.compile(rb"\s+|,(?=\s*[)\]}])")
 
 
 class CannotMerge(Exception):
     """The two sides cannot be merged safely."""
+
+
+class Doubt(StrEnum):
+    """Why a merge is only plausible, so that it needs a check."""
+
+    STATEMENTS = "both sides changed neighbouring statements"
+    NEIGHBOURS = "both sides changed neighbouring values"
+    SLOTS = "both sides added parameters or fields, which other code may use by position"
+    ITEMS = "both sides changed a list whose order may have meaning"
+    SORTED = "both sides added to a sorted list, whose order is taken to have no other meaning"
+    PARTS = "both sides changed parts of one definition or expression"
+    INCLUDED = "one side's addition is taken to include the other's"
+    MOVED = "one side changed code that the other wrapped or moved"
 
 
 def pick(base: T, ours: T, theirs: T) -> T:
@@ -24,6 +43,11 @@ def pick(base: T, ours: T, theirs: T) -> T:
     raise CannotMerge("both sides changed the same thing")
 
 
+def squeeze(text: bytes) -> bytes:
+    """Drop what a formatter changes, to find the same code again. It does not prove equality."""
+    return _LAYOUT.sub(b"", text).replace(b"'", b'"')
+
+
 class Role(IntEnum):
     """A node's role among its siblings. Additions at the same place are sorted in this order."""
 
@@ -32,21 +56,31 @@ class Role(IntEnum):
     IMPORT = auto()
     """An import, or one name in it. Two with the same name are joined."""
     KEY = auto()
-    ITEM = auto()
-    """A member of a collection, identified only by its text."""
+    """A name with a value: a key, a constant, an attribute, a keyword argument."""
+    MEMBER = auto()
+    """A member of a collection whose order has no meaning."""
     ENTRY = auto()
-    """One change in a changelog."""
+    """A bullet or a table's row."""
+    SLOT = auto()
+    """A name that has a position too: an optional parameter, a field, a counted enum member."""
     DEFINITION = auto()
-    """Anything else that is used by name: a function, an attribute, a keyword argument."""
+    """Anything else that is used by name: a function, a class, a test."""
     SECTION = auto()
     """A heading and its content. Two with the same name are joined."""
     DIVIDER = auto()
     """The `*` in a signature, which changes the meaning of what follows."""
+    CASE = auto()
+    """A branch whose label is a constant, so that no other such branch can shadow it."""
+    PART = auto()
+    """A part of a definition that stands by itself: its parameters, return type or body."""
+    ITEM = auto()
+    """A member of a list whose order may have meaning."""
     STATEMENT = auto()
-    EXIT = auto()
-    """A statement after which nothing runs."""
     POSITIONAL = auto()
     """A node whose meaning depends on its position. This is the default, and the strictest."""
+
+
+NAMED = {Role.KEY, Role.SLOT, Role.DEFINITION}
 
 
 class Binding(NamedTuple):
@@ -72,7 +106,7 @@ class Child:
 
     @property
     def key(self) -> bytes:
-        return self.node.name or self.node.text
+        return self.node.name or self.node.squeezed
 
     @property
     def content(self) -> bytes:
@@ -89,7 +123,10 @@ class Body:
     opening: bytes
     children: Sequence[Child]
     closing: bytes
-    commas: bool = False
+    delimiter: bytes = b""
+    """What must stand between two children, such as a comma."""
+    indent: bytes = b""
+    """The indent for a child on a new line, where the gaps do not show it."""
 
     @property
     def code(self) -> list[Child]:
@@ -108,15 +145,45 @@ class Node:
     bindings: Sequence[Binding] | None = None
     """The names that the node defines, if it is a scope."""
     read_body: Callable[[], Body] | None = None
-    """Builds the body lazily, as only nodes that both sides changed need it. None for a leaf."""
+    """Builds the body lazily, as only nodes that a side changed need it. None for a leaf."""
+    start: int = 0
+    """Its offset in the version that it was parsed from."""
+    read_facts: Callable[[], Sequence[Fact]] = tuple
     rebuilt: bool = False
 
     @cached_property
     def body(self) -> Body | None:
         return self.read_body() if self.read_body else None
 
+    @cached_property
+    def facts(self) -> Sequence[Fact]:
+        return self.read_facts()
+
+    @cached_property
+    def squeezed(self) -> bytes:
+        return squeeze(self.text)
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
     def with_body(self, body: Body) -> Node:
         return replace(self, text=bytes(body), read_body=lambda: body, rebuilt=True)
+
+    def reads_as(self, other: Node) -> bool:
+        """Check that two nodes differ at most in indents, wrapping, quotes and trailing commas."""
+        if self.kind != other.kind or self.squeezed != other.squeezed:
+            return False
+        if self.text == other.text:
+            return True
+        if self.body and other.body:
+            own, others = self.body.children, other.body.children
+            return len(own) == len(others) and all(
+                a.node.reads_as(b.node) for a, b in zip(own, others, strict=True)
+            )
+        if self.role in (Role.COMMENT, Role.DOCSTRING):
+            return self.text.split() == other.text.split()
+        return self.text.strip(b"'\"") == other.text.strip(b"'\"")
 
     def matches(self, parsed: Node) -> bool:
         """Check that parsing this node's text gave the structure that the node was built with."""

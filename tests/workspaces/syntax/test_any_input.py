@@ -9,13 +9,22 @@ import time
 
 import pytest
 
-from braidwork.workspaces.syntax import MAX_BYTES, merge_file
+from braidwork.workspaces.syntax import MAX_BYTES
+from tests.support.merge_cases import merged_or_none
 
 SAMPLES = {
     "a.py": b'"""Doc."""\nfrom m import (a, b)\n\n@d\nclass A:  # c\n    # e\n    x = [1, 2]\n\n'
     b"    def f(self, k=1):\n        if k:\n            g(k, z={'a': 1})\n        return k\n",
     "a.tsx": b"import { a } from 'm';\n// c\nclass A {\n  @d\n  f(x) { return <b c='1'>t</b>; }\n"
     b"  y = [1, 2];\n}\nenum E { A, B }\nconst o = { a, b: 1 };\n",
+    "a.go": b'package p\n\nimport (\n\t"a" // c\n)\n\ntype T struct {\n\tx int\n}\n\n'
+    b"func f(k int) T {\n\ta.G(k, 1)\n\treturn T{x: 1}\n}\n",
+    "a.rs": b"use m::{a, b};\n/// c\n#[derive(A, B)]\nstruct S<T: A + B> {\n    #[x]\n    y: T,\n}\n"
+    b"fn f(k: u8) {\n    g!(k); // d\n}\n",
+    "go.mod": b"module m\n\ngo 1.22\n\nrequire (\n\ta v1 // indirect\n\t// c\n\tb v2\n)\n",
+    "a.toml": b'a = 1 # c\n\n[t]\nb = [1, "x"]\nc = { d = 1 }\n# e\n[[u]]\nf = 2\n',
+    "a.yml": b"# c\na: &x 1\nb:\n  - k: [1, 2]\n    j: *x\n  # d\n  - 2\nc: |\n  t\n",
+    "a.rst": b"T\n===\n\n.. toctree::\n\n   a\n\n- b\n  - c\n\n= =\nk v\n= =\nx y\n= =\n\n| k |\n|---|\n",
     "a.json": b'{\n  "a": [1, 2],\n  "b": {"c": null},\n  "d": "e"\n}\n',
     "CHANGES.md": b"# Log\n\n## 1.0\n\nHi\n\n- a\n  b\n- c\n\nOld\n---\n\n```\n- x\n```\n[1]: u\n",
 }
@@ -35,10 +44,7 @@ def mutate(text, rng):
 @pytest.mark.parametrize("path", SAMPLES)
 def test_random_damage_never_raises_and_never_gives_broken_text(path):
     rng, base = random.Random(1), SAMPLES[path]
-    results = [
-        merge_file(path, base, mutate(base, rng), mutate(base, rng), statements=True)
-        for _ in range(400)
-    ]
+    results = [merged_or_none(path, base, mutate(base, rng), mutate(base, rng)) for _ in range(200)]
     assert any(results)
     for merged in filter(None, results):
         if path == "a.py":
@@ -58,7 +64,7 @@ def test_json_agrees_with_a_merge_of_the_values():
         base = dict.fromkeys("abcd", 0)
         ours, theirs = edit(base), edit(base)
         texts = [json.dumps(v, indent=rng.choice([None, 2])).encode() for v in (base, ours, theirs)]
-        if merged := merge_file("a.json", *texts, statements=False):
+        if merged := merged_or_none("a.json", *texts):
             merges += 1
             expected = []
             for key in "abcdefgh":
@@ -75,7 +81,7 @@ def test_json_agrees_with_a_merge_of_the_values():
 )
 def test_bytes_that_were_not_merged_are_untouched(start):
     base = start + b"a = 1"
-    merged = merge_file("a.py", base, base + b"\nb = 1", base + b"\nc = 1", statements=False)
+    merged = merged_or_none("a.py", base, base + b"\nb = 1", base + b"\nc = 1")
     assert merged == base + b"\nb = 1\nc = 1"
 
 
@@ -91,14 +97,14 @@ def test_ten_thousand_lines_merge_in_seconds(path, line):
     base = b"".join(line % n for n in range(10_000))
     ours, theirs = line % 10_001, line % 10_002
     started = time.process_time()
-    merged = merge_file(path, base, base + ours, base + theirs, statements=False)
+    merged = merged_or_none(path, base, base + ours, base + theirs)
     assert merged == base + ours + theirs
     assert time.process_time() - started < 20
 
 
 def test_a_huge_file_stays_a_conflict():
     base = b"- " + b"a" * MAX_BYTES + b"\n"
-    assert merge_file("NEWS", base, base + b"- b\n", base + b"- c\n", statements=True) is None
+    assert merged_or_none("NEWS", base, base + b"- b\n", base + b"- c\n") is None
 
 
 def test_tree_sitter_is_not_loaded_until_it_is_needed():

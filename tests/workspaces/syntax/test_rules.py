@@ -1,24 +1,11 @@
-"""Each case is one text, in which `«base¦ours¦theirs¦merged»` marks what differs."""
-
-import re
-
-import pytest
+"""What is merged, and how. `tests.support.merge_cases` explains the notation."""
 
 from braidwork.workspaces.syntax import merge_file
+from tests.support.merge_cases import cases, merged_or_none, versions
 
+GO = "package p\n\n"
 
-def versions(case):
-    return [
-        re.sub("«(.*?)»", lambda m, i=i: [*m[1].split("¦"), ""][i], case, flags=re.S).encode()
-        for i in range(4)
-    ]
-
-
-def cases(table):
-    return pytest.mark.parametrize(("path", "case"), table.values(), ids=list(table))
-
-
-MERGED = {
+SURE = {
     "imports, sorted": ("a.py", "import a\n«¦import z\n¦import m\n¦import m\nimport z\n»\nx = 1\n"),
     "imports at the very top": (
         "a.py",
@@ -55,7 +42,6 @@ MERGED = {
         "a.py",
         "a = 1\n«¦# About z.\n¦b = 1\n¦b = 1\n# About z.\n»z = 1\n",
     ),
-    "keyword parameters": ("a.py", "def f(a«¦, x=1¦, y: int = 2¦, x=1, y: int = 2», **k): ...\n"),
     "keyword-only parameters": ("a.py", "def f(a«¦, *, x=1¦, *, y=2¦, *, x=1, y=2»): ...\n"),
     "a parameter stays before the star": ("a.py", "def f(a«¦, *, x=1¦, y=2¦, y=2, *, x=1»): ...\n"),
     "arguments with remarks": (
@@ -68,17 +54,7 @@ MERGED = {
         "class A:\n  def __init__(self):\n    self.a = 1\n"
         "«¦    self.b = 2\n¦    self.c = 3\n¦    self.b = 2\n    self.c = 3\n»",
     ),
-    "fields with docstrings": (
-        "a.py",
-        'class A:\n  z: T\n«¦  a: T\n  "A"\n¦  b: T\n  "B"\n¦  a: T\n  "A"\n  b: T\n  "B"\n»',
-    ),
-    "an edit in a long function that was renamed": (
-        "a.py",
-        "def «f¦g¦f¦g»():\n  «a¦a¦z¦z»()\n  b()\n  c()\n  d()\n  e()\n",
-    ),
-    "items": ("a.py", "x = [«¦1¦2¦1, 2»]\n"),
     "a named tuple of items": ("a.py", "__all__ = ('z',«¦ 'b'¦ 'a'¦ 'b', 'a'»)\n"),
-    "neighbouring lines": ("a.py", "a = «1¦2¦1¦2»\nb = «1¦1¦3¦3»\n"),
     "docstring parameters before new paragraphs": (
         "a.py",
         '"""Do.\n\n:param a: A\n«¦:param b: B\n\nNew.\n¦:param c: C\n'
@@ -155,21 +131,138 @@ MERGED = {
         "CHANGES.rst",
         "2.0\n---\n\nUnreleased\n«¦\n- a\n¦\n- b\n¦\n- a\n- b\n»",
     ),
+    "members of a set": ("a.py", "x = {0«¦, 1¦, 2¦, 1, 2»}\n"),
+    "a test of membership": ("a.py", "x = a in [0«¦, 1¦, 2¦, 1, 2»]\n"),
+    "an edit in what was reformatted": (
+        "a.py",
+        "x = «f('a', 1)¦f(\n    \"a\",\n    1,\n)¦f('a', 2)¦f(\n    \"a\",\n    2,\n)»\n",
+    ),
+    "a union": ("a.ts", "type T = 'z'«¦ | 'a'¦ | 'b'¦ | 'a' | 'b'» | 'y';\n"),
+    "Go imports": ("a.go", GO + 'import (\n\t"a"\n«¦\t"c"\n¦\t"b"\n¦\t"b"\n\t"c"\n»)\n'),
+    "Go methods of one name": (
+        "a.go",
+        GO + "var z int\n«¦\nfunc (a *A) F() {}\n¦\nfunc (b B) F() {}\n"
+        "¦\nfunc (a *A) F() {}\n\nfunc (b B) F() {}\n»",
+    ),
+    "a Go table of tests": (
+        "a.go",
+        GO + "var tests = []T{\n\t{0},\n«¦\t{1},\n¦\t{2},\n¦\t{1},\n\t{2},\n»}\n",
+    ),
+    "modules": ("go.mod", "require (\n\ta v1\n«¦\tb v1\n¦\tc v1 // x\n¦\tb v1\n\tc v1 // x\n»)\n"),
+    "Rust imports": ("a.rs", "use m::{a«¦, c¦, b¦, b, c»};\n"),
+    "Rust items with their attributes": (
+        "a.rs",
+        "«¦/// A\n#[test]\nfn a() {}\n¦#[test]\nfn b() {}\n"
+        "¦/// A\n#[test]\nfn a() {}\n#[test]\nfn b() {}\n»#[test]\nfn z() {}\n",
+    ),
+    "derives": ("a.rs", "#[derive(Z«¦, a::A¦, B¦, a::A, B»)]\nstruct S;\n"),
+    "Rust fields": ("a.rs", "struct S { z: Z«¦, #[x] a: A¦, b: B¦, #[x] a: A, b: B» }\n"),
+    "TOML keys": ("a.toml", "[t]\nz = 0\n«¦a = 1\n¦b = 2\n¦a = 1\nb = 2\n»\n# U\n[u]\n"),
+    "one new TOML table": ("a.toml", "z = 0\n«¦[t]\na = 1\n¦[t]\nb = 2\n¦[t]\na = 1\nb = 2\n»"),
+    "dependencies": ("a.toml", 'dependencies = ["z"«¦, "a>1"¦, "b>1"¦, "a>1", "b>1"»]\n'),
+    "YAML keys": (
+        "a.yml",
+        "t:\n  z: 0\n«¦  a: 1\n¦  b:\n    - x\n¦  a: 1\n  b:\n    - x\n»# U\nu: 1\n",
+    ),
+    "the first keys of a YAML item": ("a.yml", "- z: 0\n«¦  a: 1\n¦  b: 2\n¦  a: 1\n  b: 2\n»"),
+    "bullets": ("README.md", "Hi\n\n- z\n«¦- a\n¦- b\n¦- a\n- b\n»"),
+    "nested bullets": ("a.md", "- z\n  - y\n«¦  - a\n¦  - b\n¦  - a\n  - b\n»- x\n"),
+    "sections": ("a.md", "# Z\n«¦\n## A\n\na\n¦\n## B\n\nb\n¦\n## A\n\na\n\n## B\n\nb\n»"),
+    "rows": ("a.md", "| k |\n|---|\n| z |\n«¦| a |\n¦| b |\n¦| a |\n| b |\n»\nEnd\n"),
+    "reST sections": ("a.rst", "Z\n===\n«¦\nA\n---\n¦\nB\n---\n¦\nA\n---\n\nB\n---\n»"),
+    "a toctree": ("a.rst", ".. toctree::\n\n   z\n«¦   a\n¦   b\n¦   a\n   b\n»"),
+    "a simple reST table": ("a.rst", "= =\nk v\n= =\nz 0\n«¦a 1\n¦b 2\n¦a 1\nb 2\n»= =\n"),
+    "a grid table": (
+        "a.rst",
+        "+---+\n| k |\n+===+\n| z |\n+---+\n«¦| a |\n+---+\n¦| b |\n+---+\n"
+        "¦| a |\n+---+\n| b |\n+---+\n»",
+    ),
+    "a list table": (
+        "a.rst",
+        ".. list-table::\n\n   * - z\n     - 0\n«¦   * - a\n     - 1\n¦   * - b\n     - 2\n"
+        "¦   * - a\n     - 1\n   * - b\n     - 2\n»",
+    ),
 }
 
-MERGED_WITH_A_CHECK = {
-    "calls": ("a.py", "def f():\n  a()\n«¦  b()\n¦  c()\n¦  b()\n  c()\n»"),
-    "locals": ("a.py", "def f():\n«¦  b = 1\n¦  c = 2\n¦  b = 1\n  c = 2\n»  a()\n"),
-    "a return goes last": ("a.py", "def f():\n  a()\n«¦  return\n¦  c()\n¦  c()\n  return\n»"),
-    "branches": (
+PLAUSIBLE = {
+    "keyword parameters": ("a.py", "def f(a«¦, x=1¦, y: int = 2¦, x=1, y: int = 2», **k): ...\n"),
+    "fields with docstrings": (
         "a.py",
-        "if a: f()\n«¦elif b: g()\n¦elif c: h()\n¦elif b: g()\nelif c: h()\n»else: i()\n",
+        'class A:\n  z: T\n«¦  a: T\n  "A"\n¦  b: T\n  "B"\n¦  a: T\n  "A"\n  b: T\n  "B"\n»',
+    ),
+    "neighbouring lines": ("a.py", "a = «1¦2¦1¦2»\nb = «1¦1¦3¦3»\n"),
+    "an edit in a long function that was renamed": (
+        "a.py",
+        "def «f¦g¦f¦g»():\n  «a¦a¦z¦z»()\n  b()\n  c()\n  d()\n  e()\n",
+    ),
+    "two guards": (
+        "a.py",
+        "def f():\n«¦  assert a\n¦  assert b\n¦  assert a\n  assert b\n»  g()\n",
+    ),
+    "writes to different fields": (
+        "a.go",
+        GO + "func f() {\n«¦\tx.a = 1\n¦\tx.b = 2\n¦\tx.a = 1\n\tx.b = 2\n»\tg()\n}\n",
+    ),
+    "branches on constants": (
+        "a.py",
+        "if a == 0: f()\n«¦elif a == 1: g()\n¦elif a == 2: h()\n"
+        "¦elif a == 1: g()\nelif a == 2: h()\n»",
     ),
     "cases": (
         "a.js",
-        "switch (x) {\n«¦case 1: a();\n¦case 2: b();\n¦case 1: a();\ncase 2: b();\n»}",
+        "switch (x) {\n«¦case 1: return a;\n¦case 2: return b;\n"
+        "¦case 1: return a;\ncase 2: return b;\n»}",
     ),
-    "elements": ("a.jsx", "x = <p>\n«¦  <A />\n¦  <B />\n¦  <A />\n  <B />\n»</p>;\n"),
+    "match arms": (
+        "a.rs",
+        "fn f() { match x {\n«¦E::A => a,\n¦E::B(n) => n,\n¦E::A => a,\nE::B(n) => n,\n»_ => z,\n} }",
+    ),
+    "Go fields": ("a.go", GO + "type T struct {\n\tz int\n«¦\ta A\n¦\tb B\n¦\ta A\n\tb B\n»}\n"),
+    "counted constants": ("a.go", GO + "const (\n\tZ = iota\n«¦\tA\n¦\tB\n¦\tA\n\tB\n»)\n"),
+    "variants": ("a.rs", "enum E { Z«¦, A¦, B(u8)¦, A, B(u8)» }\n"),
+    "both ends of a list": ("a.json", "[«¦0, ¦¦0, »1, 2«¦¦, 3¦, 3»]"),
+    "a sorted list": ("a.py", "x = [a, b, c, d, e«¦, g¦, f¦, f, g»]\n"),
+    "a parameter and a return type": (
+        "a.py",
+        "def f(a«¦, b=1¦¦, b=1») -> «int¦int¦int | None¦int | None»: ...\n",
+    ),
+    "a Rust parameter and a return type": ("a.rs", "fn f(«¦a: A¦¦a: A») -> «B¦B¦C¦C» {}\n"),
+    "a Go parameter and a result": ("a.go", GO + "func f(«¦a A¦¦a A») «B¦B¦C¦C» {}\n"),
+    "a TypeScript parameter and a return type": (
+        "a.ts",
+        "function f(«¦a?: A¦¦a?: A»): «B¦B¦C¦C» {}",
+    ),
+    "an edit in what was wrapped": (
+        "a.py",
+        "def f():\n  «g(a, 1)¦with lock:\n    g(a, 1)¦g(a, 2)¦with lock:\n    g(a, 2)»\n",
+    ),
+    "an edit in a block that was wrapped in its like": (
+        "a.py",
+        "«if a:\n  g(1)¦if z:\n  if a:\n    g(1)¦if a:\n  g(2)¦if z:\n  if a:\n    g(2)»\n",
+    ),
+    "a step between two that were wrapped": (
+        "a.js",
+        "«a();\nb();¦try {\n  a();\n  b();\n} finally {}¦a();\nc();\nb();"
+        "¦try {\n  a();\n  c();\n  b();\n} finally {}»\n",
+    ),
+    "an argument of a call that was wrapped": (
+        "a.py",
+        "x = «f(a)¦g(f(a))¦f(a, k=1)¦g(f(a, k=1))»\n",
+    ),
+    "an edit in what was extracted": (
+        "a.py",
+        "def f():\n  «send(a, b, c, 1)¦g()\ndef g():\n  send(a, b, c, 1)¦send(a, b, c, 2)"
+        "¦g()\ndef g():\n  send(a, b, c, 2)»\n",
+    ),
+    "an edit in a function that was moved and changed": (
+        "a.py",
+        "«def f(): 1\n¦¦def f(): 2\n¦»a = 1\nb = 1\n«¦def f(k=0): 1\n¦¦def f(k=0): 2\n»",
+    ),
+    "a key that was nested": (
+        "a.yml",
+        "«a:\n  b: 1¦z:\n  a:\n    b: 1¦a:\n  b: 2¦z:\n  a:\n    b: 2»\n",
+    ),
+    "locals": ("a.py", "def f():\n«¦  b = 1\n¦  c = 2\n¦  b = 1\n  c = 2\n»  a()\n"),
 }
 
 CONFLICTS = {
@@ -218,7 +311,6 @@ CONFLICTS = {
     "one entry in two sections": ("CHANGES.md", "# A\n- a\n«¦- x\n¦»# B\n- b\n«¦¦- x\n»"),
     "one entry reworded twice": ("HISTORY.txt", "- «a¦b¦c»\n"),
     "an unknown language": ("a.rb", "a = 1\n«¦b = 1\n¦c = 1\n»"),
-    "other prose": ("README.md", "- a\n«¦- b\n¦- c\n»"),
     "a side that does not parse": ("a.py", "a = 1\n«¦b = (\n¦c = 1\n»"),
     "binary": ("NEWS", "- \0\n«¦- b\n¦- c\n»"),
     "changed line endings": ("a.py", "a = 1«\n¦\r\nb = 1\r\n¦\nc = 1\n»"),
@@ -226,27 +318,29 @@ CONFLICTS = {
 }
 
 
-@cases(MERGED)
-def test_both_sides_additions_are_kept(path, case):
-    *sides, merged = versions(case)
-    assert merge_file(path, *sides, statements=False) == merged
+@cases(SURE)
+def test_a_sure_merge_has_no_doubts(path, case):
+    *sides, expected = versions(case)
+    merged = merge_file(path, *sides)
+    assert (merged.text, merged.doubts) == (expected, ())
 
 
-@cases(MERGED_WITH_A_CHECK)
-def test_both_sides_statements_are_kept_only_with_a_check(path, case):
-    *sides, merged = versions(case)
-    assert merge_file(path, *sides, statements=True) == merged
-    assert merge_file(path, *sides, statements=False) is None
+@cases(PLAUSIBLE)
+def test_a_plausible_merge_says_why(path, case):
+    *sides, expected = versions(case)
+    merged = merge_file(path, *sides)
+    assert merged.text == expected
+    assert merged.doubts
 
 
-@cases(MERGED | MERGED_WITH_A_CHECK)
+@cases(SURE | PLAUSIBLE)
 def test_windows_line_endings_are_kept(path, case):
     *sides, merged = versions(case.replace("\n", "\r\n"))
-    assert merge_file(path, *sides, statements=True) == merged
+    assert merge_file(path, *sides).text == merged
 
 
 @cases(CONFLICTS)
 def test_it_stays_a_conflict_whichever_side_landed(path, case):
     base, ours, theirs, _ = versions(case)
-    assert merge_file(path, base, ours, theirs, statements=True) is None
-    assert merge_file(path, base, theirs, ours, statements=True) is None
+    assert merged_or_none(path, base, ours, theirs) is None
+    assert merged_or_none(path, base, theirs, ours) is None

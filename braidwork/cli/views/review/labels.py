@@ -16,6 +16,7 @@ HEADINGS: dict[Kind, str] = {
     "check": "The check or CI edited",
     "flaky": "Flaky check",
     "undone": "Others' lines taken back",
+    "plausible": "Merges to verify",
     "resolved": "Conflicts resolved",
     "large": "Large files",
 }

@@ -1,0 +1,36 @@
+"""Checks that no edit disappeared, from the texts alone, so that no fault in a rule can hide it."""
+
+import re
+from collections import Counter
+
+from braidwork.workspaces.syntax.tree import CannotMerge
+
+# Quotes, brackets and separators come and go with the layout, and the grammar checks those.
+_TOKEN = re.compile(rb"""[\w\x80-\xff]+|[^\s,;|+'"(){}\[\]\\]""")
+
+
+def check_nothing_is_lost(base: bytes, ours: bytes, theirs: bytes, merged: bytes) -> None:
+    """Raise `CannotMerge` unless each token was added and removed as often as the sides did it.
+
+    What both sides added, or both removed, may count once.
+    """
+    old, our, their = (
+        Counter(map(bytes.strip, text.split(b"\n"))) for text in (base, ours, theirs)
+    )
+    added_twice = _tokens(our - old) & _tokens(their - old)
+    removed_twice = _tokens(old - our) & _tokens(old - their)
+    before, in_ours, in_theirs = _tokens(old), _tokens(our), _tokens(their)
+    after = Counter(_TOKEN.findall(merged))
+    for token in {*before, *in_ours, *in_theirs, *after}:
+        expected = in_ours[token] + in_theirs[token] - before[token]
+        if not expected - added_twice[token] <= after[token] <= expected + removed_twice[token]:
+            raise CannotMerge("the merged text lacks an edit of one side")
+
+
+def check_same_but_for_order(one: bytes, other: bytes) -> None:
+    if Counter(_TOKEN.findall(one)) != Counter(_TOKEN.findall(other)):
+        raise CannotMerge("the result depends on which side comes first")
+
+
+def _tokens(lines: Counter[bytes]) -> Counter[bytes]:
+    return Counter(_TOKEN.findall(b"\n".join(lines.elements())))

@@ -1,0 +1,192 @@
+"""Turns the matches of a language's query into roles, bindings by scope, and facts."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import starmap
+from operator import itemgetter
+
+import tree_sitter
+
+from braidwork.workspaces.syntax.facts import Fact, Verb
+from braidwork.workspaces.syntax.languages.table import Language
+from braidwork.workspaces.syntax.tree import WORD, Binding, Role, squeeze
+
+Match = dict[str, list[tree_sitter.Node]]
+
+_ROLES = {role.name.lower(): role for role in Role}
+_VERBS = {verb.value: verb for verb in Verb}
+_SCOPES = {"scope", "function", "namespace"}
+_MARKS = {"set", "prefix", "label", "named", "awaited", "quiet", "constant"}
+_DETAILED = {Verb.REQUIRED, Verb.OPTIONAL, Verb.PROMISES, Verb.HOLDS, Verb.REGISTERS}
+_MAJOR_VERSION = re.compile(rb"[./]v\d+$")
+_FIELD = re.compile(rb"(?<!\{)\{([A-Za-z_]\w*)[:}]")
+_START = itemgetter(0)
+_QUOTES = b"'\"`"
+_CONTEXT_BYTES = 300
+
+
+@dataclass
+class _Scope:
+    kind: str
+    start: int
+    end: int
+    parent: "_Scope | None" = None
+    function: int = -1
+    is_inherited: bool = True
+    """False for a class, whose names its methods do not see."""
+    first_bound: dict[bytes, int] = field(default_factory=dict)
+    bindings: list[Binding] = field(default_factory=list)
+
+
+class Captures:
+    """What the query says about one file. Nodes are given by their tree-sitter id."""
+
+    def __init__(
+        self, source: bytes, language: Language, root: tree_sitter.Node, matches: list[Match]
+    ) -> None:
+        self._source, self._variables = source, language.variables
+        self.roles: dict[int, tuple[Role, bytes | None]] = {}
+        self.marked: dict[str, set[int]] = {mark: set() for mark in _MARKS}
+        found: list[tuple[int, Verb, Match]] = []
+        opened: dict[tree_sitter.Node, str] = {}
+        for match in matches:
+            for capture, nodes in match.items():
+                if capture in _VERBS:
+                    found.append((nodes[0].start_byte, _VERBS[capture], match))
+                elif capture in _ROLES:
+                    name = self._words(match.get("name", ())) or None
+                    self.roles.setdefault(nodes[0].id, (_ROLES[capture], name))
+                elif capture in _MARKS:
+                    self.marked[capture].update(node.id for node in nodes)
+                elif capture in _SCOPES:
+                    opened[nodes[0]] = capture
+                elif capture == "interpolates":
+                    fields = _FIELD.finditer(source, nodes[0].start_byte, nodes[0].end_byte)
+                    found += ((field.start(1), Verb.USES, {Verb.USES: nodes}) for field in fields)
+        scopes = self._nest_scopes(root, opened)
+        self.bindings = {id: scope.bindings for id, scope in scopes.items()}
+        self._scopes = list(scopes.values())
+        self._scope_starts = [scope.start for scope in self._scopes]
+        for match in matches:
+            if "binds" in match or "declares" in match:
+                self._bind(match)
+        self._found = sorted(found, key=_START)
+        self._squeeze = cache(squeeze)
+
+    def facts_between(self, start: int, end: int) -> Sequence[Fact]:
+        first, last = (bisect_left(self._found, offset, key=_START) for offset in (start, end))
+        return [
+            fact for fact in dict.fromkeys(starmap(self._fact, self._found[first:last])) if fact
+        ]
+
+    def _nest_scopes(
+        self, root: tree_sitter.Node, found: dict[tree_sitter.Node, str]
+    ) -> dict[int, _Scope]:
+        outer = _Scope("file", -1, len(self._source) + 1)
+        scopes = {root.id: outer}
+        for node in sorted(found, key=lambda node: (node.start_byte, -node.end_byte)):
+            while outer.parent and outer.end <= node.start_byte:
+                outer = outer.parent
+            function = node.start_byte if found[node] == "function" else outer.function
+            is_inherited = found[node] != "namespace"
+            outer = _Scope(node.type, node.start_byte, node.end_byte, outer, function, is_inherited)
+            scopes[node.id] = outer
+        return scopes
+
+    def _scope_at(self, offset: int) -> _Scope:
+        scope = self._scopes[bisect_right(self._scope_starts, offset) - 1]
+        while scope.parent and scope.end <= offset:
+            scope = scope.parent
+        return scope
+
+    def _bind(self, match: Match) -> None:
+        if bound := match.get("binds"):
+            # A function's name belongs to the scope around the function.
+            scope = self._scope_at(match["to"][0].start_byte)
+            if scope.parent and scope.start == match["to"][0].start_byte:
+                scope = scope.parent
+            name = self._words(bound)
+            if "module" in match:
+                name = _MAJOR_VERSION.sub(b"", name).rpartition(b"/")[2]
+            if name != b"_":
+                scope.bindings.append(Binding(name, squeeze(self._words(match["to"]))))
+                self._declare(scope, bound[0], name)
+        for pattern in match.get("declares", ()):
+            for variable in self._variables_in(pattern):
+                self._declare(self._scope_at(variable.start_byte), variable, self._text(variable))
+
+    def _declare(self, scope: _Scope, node: tree_sitter.Node, name: bytes) -> None:
+        scope.first_bound[name] = min(node.start_byte, scope.first_bound.get(name, scope.end))
+        self.marked["label"].add(node.id)
+
+    def _variables_in(self, pattern: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
+        is_used = pattern.id in self.marked["label"] or pattern.id in self.marked["constant"]
+        if pattern.type in self._variables and not is_used:
+            yield pattern
+        for child in pattern.named_children:
+            yield from self._variables_in(child)
+
+    def _fact(self, start: int, verb: Verb, match: Match) -> Fact | None:
+        node, scope = match[verb][0], self._scope_at(start)
+        name = self._text(node).strip(_QUOTES)
+        if start > node.start_byte:  # It is a field of a format string.
+            name = WORD.findall(self._source, start, node.end_byte)[0]
+        if verb is Verb.USES and node.id not in self.marked["label"]:
+            return Fact(
+                start, verb, name, _resolve(name, start, scope), self._line(start), scope.function
+            )
+        if verb in (Verb.USES, Verb.MENTIONS):
+            return Fact(start, Verb.MENTIONS, name, b"", self._line(start), scope.function)
+        if verb in _DETAILED:
+            owner = match["of"][0]
+            detail = b"" if owner == node and verb is Verb.HOLDS else self._words(match[verb])
+            if verb in (Verb.HOLDS, Verb.REGISTERS):
+                return Fact(start, verb, self._words([owner]), detail, b"", scope.function)
+            return Fact(start, verb, self._words([owner]), squeeze(detail), b"", owner.start_byte)
+        if verb in (Verb.ACTS, Verb.MUTATES) and self._is_quiet(match):
+            return None
+        detail = self._shape(match) if verb is Verb.CALLS else b""
+        step = squeeze(self._text(match.get("step", [node])[0]))
+        return Fact(start, verb, name, detail, step, scope.function)
+
+    def _is_quiet(self, match: Match) -> bool:
+        return any(node.id in self.marked["quiet"] for node in match.get("step", ()))
+
+    def _shape(self, match: Match) -> bytes:
+        arguments = [
+            node
+            for node in match["arguments"][0].named_children
+            if not node.is_extra and node.id not in self.marked["named"]
+        ]
+        is_awaited = match["step"][0].id in self.marked["awaited"]
+        return b"." * len(arguments) + (b"await" if is_awaited else b"")
+
+    def _line(self, offset: int) -> bytes:
+        first, last = max(offset - _CONTEXT_BYTES, 0), offset + _CONTEXT_BYTES
+        start, end = (
+            self._source.rfind(b"\n", first, offset),
+            self._source.find(b"\n", offset, last),
+        )
+        line = self._source[max(start, first) : last if end < 0 else end]
+        return self._squeeze(line).rstrip(b",")
+
+    def _text(self, node: tree_sitter.Node) -> bytes:
+        return self._source[node.start_byte : node.end_byte]
+
+    def _words(self, nodes: Iterable[tree_sitter.Node]) -> bytes:
+        """Join the nodes' text without quotes, so that `a`, `'a'` and `"a"` are the same key."""
+        return b" ".join(self._text(node).strip(_QUOTES) or b'""' for node in nodes)
+
+
+def _resolve(name: bytes, offset: int, scope: _Scope) -> bytes:
+    """Describe the definition that a use refers to, in words that hold across versions."""
+    outer: _Scope | None = scope
+    while outer:
+        if name in outer.first_bound and (outer.is_inherited or outer is scope):
+            is_early = outer.first_bound[name] > offset and outer.function == scope.function
+            return outer.kind.encode() + (b", later" if is_early else b"")
+        outer = outer.parent
+    return b""

@@ -1,0 +1,75 @@
+"""What a piece of code does, as far as its syntax shows. A language's query finds these facts."""
+
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class Verb(StrEnum):
+    """The kinds of fact. Each is also the name of a capture."""
+
+    USES = auto()
+    """A name that is looked up by scope. The detail tells what kind of scope defines it."""
+    MENTIONS = auto()
+    """Any other name or string: an attribute, a key, a label."""
+    DEFINES = auto()
+    """A name by which a member can be mentioned."""
+    WRITES = auto()
+    """The target of an assignment."""
+    MUTATES = auto()
+    """An object whose method is called for its effect."""
+    ACTS = auto()
+    """A step that is taken for its effect, which may be anything."""
+    EXITS = auto()
+    """A jump, such as `return`."""
+    RAISES = auto()
+    """A guard or an assertion, which can only fail."""
+    CALLS = auto()
+    """A function's name. The detail has a dot for each positional argument, and any `await`."""
+    INDEXES = auto()
+    """A use of a sequence by position."""
+    REQUIRED = auto()
+    """A parameter or field with no default. The name is its owner's, and the detail is its own."""
+    OPTIONAL = auto()
+    """As above, with a default."""
+    PROMISES = auto()
+    """What a function's callers rely on besides its parameters: `async`, the return type."""
+    HOLDS = auto()
+    """A member's name. The detail is its constant value, or empty if the language counts for it."""
+    REGISTERS = auto()
+    """A decorator or a tag. The detail is the key under which it registers its subject."""
+
+
+class Fact(NamedTuple):
+    start: int
+    verb: Verb
+    name: bytes
+    detail: bytes = b""
+    context: bytes = b""
+    """The code around it, without white space, by which it is recognised in another version."""
+    function: int = -1
+    """The offset of the innermost function that it is in, or of the signature that it is part of."""
+
+    @property
+    def identity(self) -> tuple[Verb, bytes, bytes, bytes]:
+        return self.verb, self.name, self.detail, self.context
+
+
+def only(facts: Iterable[Fact], *verbs: Verb) -> list[Fact]:
+    return [fact for fact in facts if fact.verb in verbs]
+
+
+def names(facts: Iterable[Fact], *verbs: Verb) -> set[bytes]:
+    return {fact.name for fact in facts if fact.verb in verbs}
+
+
+def new_facts(old: Iterable[Fact], new: Iterable[Fact]) -> list[Fact]:
+    """Return the facts of `new` that have no counterpart in `old`."""
+    unmatched = Counter(fact.identity for fact in old)
+    found = []
+    for fact in new:
+        unmatched[fact.identity] -= 1
+        if unmatched[fact.identity] < 0:
+            found.append(fact)
+    return found

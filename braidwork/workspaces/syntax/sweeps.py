@@ -1,0 +1,71 @@
+"""Detects new code in a form that the other side replaced throughout the file."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
+
+from braidwork.workspaces.syntax.facts import Fact, Verb, names, only
+from braidwork.workspaces.syntax.tree import CannotMerge, Node, squeeze
+
+_NAMING = (Verb.USES, Verb.MENTIONS)
+
+
+def check_sweeps(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
+    """Raise `CannotMerge` if the merged file has a name or phrase that one side did away with."""
+    old, our, their, new = (only(file.facts, *_NAMING) for file in (base, ours, theirs, merged))
+    old_phrases = Counter(_phrases(old))
+    # A phrase that the base has once may have been changed for a reason of its own.
+    phrases = {phrase for phrase in _phrases(new) if old_phrases[phrase] > 1}
+    lines = _lines(old) & _lines(new)
+    kept = names(old, *_NAMING) & names(new, *_NAMING)
+    for side in (our, their):
+        for name in kept - names(side, *_NAMING):
+            if name in names(base.facts, Verb.DEFINES) or _was_renamed(name, old, side):
+                raise CannotMerge("one side removed or renamed what the other began to use")
+        if _were_rewritten(phrases, lines, old, side):
+            raise CannotMerge("one side rewrote all code of one form, and the other added more")
+
+
+def _were_rewritten(
+    phrases: set[tuple[bytes, bytes]], lines: set[bytes], old: list[Fact], side: list[Fact]
+) -> bool:
+    """Check whether a side has none of some phrase or line, but has something in its place."""
+    new_phrases = set(_phrases(side)) - set(_phrases(old))
+    replaced = {first for first, _ in new_phrases}
+    if any(first in replaced for first, _ in phrases.difference(_phrases(side))):
+        return True
+    before, after = _by_line(old), _by_line(side)
+    gone = [before[line] for line in lines - after.keys()]
+    new = [after[line] for line in after.keys() - before.keys()]
+    return any(a[0] == b[0] and len({*a} & {*b}) * 2 >= len({*a}) for a, b in product(gone, new))
+
+
+def _phrases(facts: Sequence[Fact]) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the pairs of names that follow each other on a line, such as a field and its type."""
+    return ((a.name, b.name) for a, b in pairwise(facts) if a.context == b.context)
+
+
+def _lines(facts: Sequence[Fact]) -> set[bytes]:
+    return {fact.context for fact in facts}
+
+
+def _by_line(facts: Sequence[Fact]) -> dict[bytes, list[bytes]]:
+    found: dict[bytes, list[bytes]] = {}
+    for fact in facts:
+        found.setdefault(fact.context, []).append(fact.name)
+    return found
+
+
+def _was_renamed(name: bytes, old: list[Fact], side: list[Fact]) -> bool:
+    """Check whether a line that had the name now has a new name in its place."""
+    known = names(old, *_NAMING)
+    blanked = {line for fact in side if fact.name not in known for line in _blanked(fact)}
+    return any(blanked.intersection(_blanked(fact)) for fact in old if fact.name == name)
+
+
+def _blanked(fact: Fact) -> Iterator[bytes]:
+    """Yield a fact's line without its name: everywhere, and then at each single place."""
+    parts = fact.context.split(name := squeeze(fact.name) or b'""')
+    yield b"\0".join(parts)
+    for index in range(1, len(parts)):
+        yield name.join(parts[:index]) + b"\0" + name.join(parts[index:])
