@@ -1,62 +1,59 @@
 """Replay a clone's conflicted merges, and compare the results with its maintainers'.
 
-python benchmarks/syntax_merge.py CLONE [--diff] [--no-statements]
+python benchmarks/syntax_merge.py CLONE [--diff]
 """
 
 import argparse
 import difflib
+import os
+import re
 import subprocess
-import time
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from pathlib import Path
 
-from braidwork.workspaces.syntax import merge_file
-from braidwork.workspaces.syntax.changelog import is_changelog
-from braidwork.workspaces.syntax.languages import LANGUAGES
+from braidwork.workspaces.merging.lock_files import is_lock_file
+from braidwork.workspaces.syntax import CannotMerge, Merged, merge_file
 
 
-class Case(NamedTuple):
-    commit: str
-    path: str
-    versions: list[bytes]
-    resolved: bytes
-
-
-def git(clone: Path, *arguments: str) -> bytes:
+def git(clone: Path, *arguments: str | Path) -> bytes:
     return subprocess.run(["git", "-C", clone, *arguments], capture_output=True).stdout
 
 
-def conflicts(clone: Path) -> Iterator[Case]:
-    """Every file that both parents of a merge have, and that git cannot merge."""
-    merges = git(clone, "rev-list", "--parents", "--min-parents=2", "--max-parents=2", "HEAD")
-    for line in merges.decode().splitlines():
-        commit, *parents = line.split()
-        output = git(clone, "merge-tree", "--write-tree", "--no-messages", "-z", *parents)
-        stages: dict[str, dict[str, bytes]] = {}
-        for entry in filter(None, output.decode(errors="surrogateescape").split("\0")[1:]):
-            _, blob, stage, path = entry.split(maxsplit=3)
-            stages.setdefault(path, {})[stage] = git(clone, "cat-file", "blob", blob)
-        for path, blobs in stages.items():
-            if "2" in blobs and "3" in blobs:
-                versions = [blobs.get(stage, b"") for stage in "123"]
-                yield Case(commit, path, versions, git(clone, "show", f"{commit}:{path}"))
+def conflicts(clone: Path, ours: str, theirs: str) -> Iterator[tuple[str, list[bytes]]]:
+    """Yield the path and the three versions of each file that both have and git cannot merge."""
+    output = git(clone, "merge-tree", "--write-tree", "--no-messages", "-z", ours, theirs)
+    stages: dict[str, dict[str, bytes]] = {}
+    for entry in filter(None, os.fsdecode(output).split("\0")[1:]):
+        _, blob, stage, path = entry.split(maxsplit=3)
+        stages.setdefault(path, {})[stage] = git(clone, "cat-file", "blob", blob)
+    for path, blobs in stages.items():
+        if "2" in blobs and "3" in blobs:
+            yield path, [blobs.get(stage, b"") for stage in "123"]
 
 
-def verdict(merged: bytes | None, resolved: bytes) -> str:
+def merge(path: str, versions: list[bytes]) -> Merged | None:
+    try:
+        return None if is_lock_file(path) else merge_file(path, *versions)
+    except CannotMerge:
+        return None
+
+
+def same_but_for_order(one: bytes, other: bytes) -> bool:
+    """Compare the words and signs in any order. Commas depend on order, so they do not count."""
+    tokens = re.compile(rb"\w+|[^\s\w,]")
+    return Counter(tokens.findall(one)) == Counter(tokens.findall(other))
+
+
+def verdict(merged: Merged | None, resolved: bytes) -> str:
     if merged is None:
         return "left in conflict"
-    if merged == resolved:
-        return "identical"
-    if sorted(merged.split()) == sorted(resolved.split()):
-        return "same but for order or spacing"
-    return "different"
+    result = "same" if same_but_for_order(merged.text, resolved) else "different"
+    return f"{result}, {'plausible' if merged.doubts else 'sure'}"
 
 
-def show_difference(case: Case, merged: bytes) -> None:
-    old, new = (text.decode(errors="replace").splitlines() for text in (case.resolved, merged))
-    label = f"{case.commit[:8]}:{case.path}"
+def show_difference(label: str, resolved: bytes, merged: bytes) -> None:
+    old, new = (text.decode(errors="replace").splitlines() for text in (resolved, merged))
     print(*difflib.unified_diff(old, new, label, "merged", n=2, lineterm=""), sep="\n")
 
 
@@ -64,24 +61,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clone", type=Path)
     parser.add_argument("--diff", action="store_true", help="show the results that differ")
-    parser.add_argument("--no-statements", action="store_true", help="as in a run with no check")
     options = parser.parse_args()
-    counts: Counter[tuple[str, str]] = Counter()
-    slowest = 0.0
-    for case in conflicts(options.clone):
-        file = PurePosixPath(case.path)
-        kind = (
-            "code" if file.suffix in LANGUAGES else "changelog" if is_changelog(file) else "other"
-        )
-        started = time.perf_counter()
-        merged = merge_file(case.path, *case.versions, statements=not options.no_statements)
-        slowest = max(slowest, time.perf_counter() - started)
-        counts[kind, verdict(merged, case.resolved)] += 1
-        if options.diff and merged not in (None, case.resolved):
-            show_difference(case, merged)
-    for (kind, result), count in sorted(counts.items()):
-        print(f"{kind:10} {result:30} {count:4}")
-    print(f"slowest file: {slowest:.2f} s")
+    counts: Counter[str] = Counter()
+    log = git(options.clone, "rev-list", "--parents", "--min-parents=2", "--max-parents=2", "HEAD")
+    for commit, *parents in map(str.split, log.decode().splitlines()):
+        for path, versions in conflicts(options.clone, *parents):
+            merged, resolved = merge(path, versions), git(options.clone, "show", f"{commit}:{path}")
+            counts[result := verdict(merged, resolved)] += 1
+            if options.diff and merged and result.startswith("different"):
+                show_difference(f"{commit[:8]}:{path}", resolved, merged.text)
+    for result, count in sorted(counts.items()):
+        print(f"{result:24} {count:5}")
 
 
 if __name__ == "__main__":

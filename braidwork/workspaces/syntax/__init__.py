@@ -90,11 +90,12 @@ def _verify(parse: Parser, files: Files, merged: Node, doubts: list[Doubt]) -> N
     # indent moves a statement into another block, a missing semicolon joins two.
     if not merged.matches(parsed):
         raise CannotMerge("the merged text reads differently from the merged tree")
-    check_nothing_is_lost(*(file.text for file in files), merged.text)
+    base, ours, theirs = files
+    check_nothing_is_lost(base.text, ours.text, theirs.text, merged.text)
     check_names(*files, parsed)
     check_sweeps(*files, parsed)
     check_calls(*files, parsed)
-    _check_indexes(files[0], parsed, doubts)
+    _check_indexes(base, parsed, doubts)
 
 
 def _merge_trees(parse: Parser, files: Files) -> tuple[Node, list[Doubt]]:

@@ -7,6 +7,7 @@ from braidwork.workspaces.syntax.tree import CannotMerge
 
 # Quotes, brackets and separators come and go with the layout, and the grammar checks those.
 _TOKEN = re.compile(rb"""[\w\x80-\xff]+|[^\s,;|+'"(){}\[\]\\]""")
+_COUNT = re.compile(rb"(?<![\w.-])\d{1,9}(?![\w-]|\.\d)")
 
 
 def check_nothing_is_lost(base: bytes, ours: bytes, theirs: bytes, merged: bytes) -> None:
@@ -17,6 +18,8 @@ def check_nothing_is_lost(base: bytes, ours: bytes, theirs: bytes, merged: bytes
     old, our, their = (
         Counter(map(bytes.strip, text.split(b"\n"))) for text in (base, ours, theirs)
     )
+    if our - old - their and their - old - our:
+        _check_counts((old - our) & (old - their), (our - old) & (their - old))
     added_twice = _tokens(our - old) & _tokens(their - old)
     removed_twice = _tokens(old - our) & _tokens(old - their)
     before, in_ours, in_theirs = _tokens(old), _tokens(our), _tokens(their)
@@ -25,6 +28,15 @@ def check_nothing_is_lost(base: bytes, ours: bytes, theirs: bytes, merged: bytes
         expected = in_ours[token] + in_theirs[token] - before[token]
         if not expected - added_twice[token] <= after[token] <= expected + removed_twice[token]:
             raise CannotMerge("the merged text lacks an edit of one side")
+
+
+def _check_counts(removed: Counter[bytes], added: Counter[bytes]) -> None:
+    """Refuse a number that both sides raised by one, as each may have counted its own addition."""
+    for line in removed:
+        for number in _COUNT.finditer(line):
+            raised = b"%d" % (int(number[0]) + 1)
+            if line[: number.start()] + raised + line[number.end() :] in added:
+                raise CannotMerge("both sides raised one number by one, for different changes")
 
 
 def check_same_but_for_order(one: bytes, other: bytes) -> None:

@@ -57,7 +57,7 @@ _GRID_ROWS = re.compile(rb"(?P<gap>\r?\n)(?P<text>(?:[ \t]*\|[^\r\n]*\r?\n)+[ \t
 _RULED = re.compile(rb"[\s|+:]*[-=][-=\s|+:]*")
 _SUBLIST = re.compile(rb"\s*\n[ \t]+%(bullet)b" % _PARTS)
 _TERM = re.compile(rb"\s*[-*+]\s+(`+[^`]+`+|\*\*[^*]+\*\*)(?::|\s+(?:-|\xe2\x80[\x93\x94])\s)")
-_RELEASE = re.compile(rb"\d\.\d|\d{4}-\d\d|unreleased")
+_RELEASE = re.compile(rb"v?\d+\.\d|\d{4}-\d\d|unreleased")
 _MENTION = re.compile(rb"`([^`\s]+)`|\]\(#([\w-]+)\)|\]\[([^\]\n]+)\]")
 
 
@@ -201,15 +201,15 @@ def _style(heading: Node) -> bytes:
 
 
 def _bindings(blocks: list[Child], is_changelog: bool) -> Iterator[Binding]:
+    find_release = _RELEASE.search if is_changelog else _RELEASE.match
     for block in blocks:
         if block.node.kind == "link":
             yield Binding(b"[" + block.key, block.node.text)
         elif is_changelog and block.role is Role.ENTRY:
             yield Binding(b"- " + block.key, b"")
-        elif block.role is Role.SECTION and (release := _RELEASE.search(block.key)):
+        elif block.role is Role.SECTION and find_release(block.key):
             # If both sides add a release, it must be the same release.
-            if is_changelog or release.start() < 10:
-                yield Binding(b"# release", block.key)
+            yield Binding(b"# release", block.key)
 
 
 def _facts(text: bytes, blocks: list[Child]) -> Iterator[Fact]:

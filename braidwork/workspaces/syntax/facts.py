@@ -49,7 +49,7 @@ class Fact(NamedTuple):
     context: bytes = b""
     """The code around it, without white space, by which it is recognised in another version."""
     function: int = -1
-    """The offset of the innermost function that it is in, or of the signature that it is part of."""
+    """The offset of the innermost function that it is in, or of the name whose signature it is."""
 
     @property
     def identity(self) -> tuple[Verb, bytes, bytes, bytes]:

@@ -97,7 +97,7 @@ class _Reader:
     def _body(self, span: _Span, owners: tuple[bytes, ...]) -> Body:
         spans, position = self._regroup(span), span.start
         is_set = span.id in self.captures.marked["set"] or (
-            span.kind in self.language.lists and is_unordered(owners)
+            span.kind in self.language.lists and is_unordered(owners, self.language.unordered)
         )
         delimiter = self.language.delimiters.get(span.kind, "")
         if spans and (spans[0].kind, spans[-1].kind) in _BRACKETS:

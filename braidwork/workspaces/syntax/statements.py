@@ -14,7 +14,10 @@ Path = tuple[bytes, ...]
 
 _STEP = rb"""\??\.[\w$#]+|\["[^"]*"\]"""
 _PATH = re.compile(rb"""(?<![\w$."])[\w$]+(?:%b)*""" % _STEP)
+_DOES = (Verb.WRITES, Verb.ACTS, Verb.EXITS, Verb.RAISES, Verb.CALLS, Verb.USES)
+_SETS = (Verb.WRITES, Verb.MUTATES)
 _RECEIVERS = {b"self", b"this", b"cls"}
+_SELVES = {(receiver,) for receiver in _RECEIVERS}
 _SCRATCH = {(b"_",), (b"err",), (b"ok",)}
 
 
@@ -47,9 +50,6 @@ def check_neighbours(our: Change, their: Change) -> Iterator[Doubt]:
         yield Doubt.STATEMENTS
 
 
-_DOES = (Verb.WRITES, Verb.ACTS, Verb.EXITS, Verb.RAISES, Verb.CALLS, Verb.USES)
-
-
 def _check_commute(one: Change, other: Change) -> None:
     """Raise `CannotMerge` if it may matter to `other` whether `one` runs before it."""
     if not only(other.gained, *_DOES):
@@ -60,9 +60,9 @@ def _check_commute(one: Change, other: Change) -> None:
         other.gained, Verb.ACTS, Verb.RAISES
     ):
         raise CannotMerge("both sides added steps whose order may matter")
-    changed = _written(one.gained, Verb.WRITES, Verb.MUTATES)
+    changed = _written(one.gained, *_SETS)
     if Role.STATEMENT not in other.roles:
-        changed -= {(receiver,) for receiver in _RECEIVERS}  # No method needs a new attribute.
+        changed -= _SELVES  # No method needs a new attribute.
     if _overlap(changed, _read(other.gained)):
         raise CannotMerge("one side's new code changes what the other's uses")
     if Role.STATEMENT in one.roles and _handed_over(one.gained) & names(other.gained, Verb.USES):
@@ -81,7 +81,7 @@ def _check_sequence(first: Change, second: Change) -> None:
         raise CannotMerge("one side's new return may skip the other's new code")
     if _drops(first, Verb.EXITS, Verb.RAISES) and only(after, *_DOES):
         raise CannotMerge("one side removed a guard on which the other's change may rely")
-    changed = _written([*first.gained, *first.lost], Verb.WRITES)
+    changed = _written([*first.gained, *first.lost], *_SETS) - _SELVES
     if _overlap(_redefined(first) if second.is_insertion else changed, _read(after)):
         raise CannotMerge("one side changed a value that the other's change uses")
 
@@ -119,12 +119,12 @@ def _sets_state(change: Change) -> bool:
 def _redefined(change: Change) -> set[Path]:
     """Return the variables that may now hold another kind of value. New arguments keep the kind."""
     new, old = (
-        {(write.name, write.context.partition(b"(")[0]) for write in only(facts, Verb.WRITES)}
+        {(write.name, write.context.partition(b"(")[0]) for write in only(facts, *_SETS)}
         for facts in (change.gained, change.lost)
     )
     kept = {name for name, _ in new & old} - {name for name, _ in new ^ old}
     writes = [fact for fact in (*change.gained, *change.lost) if fact.name not in kept]
-    return _written(writes, Verb.WRITES)
+    return _written(writes, *_SETS) - _SELVES
 
 
 def _handed_over(facts: list[Fact]) -> set[bytes]:

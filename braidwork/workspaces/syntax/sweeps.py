@@ -18,9 +18,10 @@ def check_sweeps(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
     phrases = {phrase for phrase in _phrases(new) if old_phrases[phrase] > 1}
     lines = _lines(old) & _lines(new)
     kept = names(old, *_NAMING) & names(new, *_NAMING)
+    defined = names(base.facts, Verb.DEFINES) | {binding.name for binding in base.bindings or ()}
     for side in (our, their):
         for name in kept - names(side, *_NAMING):
-            if name in names(base.facts, Verb.DEFINES) or _was_renamed(name, old, side):
+            if name in defined or _was_renamed(name, old, side):
                 raise CannotMerge("one side removed or renamed what the other began to use")
         if _were_rewritten(phrases, lines, old, side):
             raise CannotMerge("one side rewrote all code of one form, and the other added more")

@@ -50,7 +50,7 @@ def check_values(base: Body, ours: list[Change], theirs: list[Change]) -> None:
     # A value that two of the siblings already share does not tell them apart.
     old = Counter(claim for child in base.code for claim in set(_claims(child)))
     for claim in our_claims.keys() & their_claims.keys() - {_COUNTED}:
-        if our_claims[claim] != their_claims[claim] and not old[claim]:
+        if our_claims[claim] != their_claims[claim] and old[claim] < 2:
             raise CannotMerge("both sides added a member with the same value")
     routes = ([c for c in claims if c.kind == b"route"] for claims in (our_claims, their_claims))
     for our, their in product(*routes):
@@ -82,7 +82,7 @@ def _claims(child: Child) -> Iterator[_Claim]:
     node = child.node
     if node.role is Role.MEMBER and (requirement := _REQUIREMENT.match(node.text)):
         yield _Claim(b"package", requirement[1].lower().replace(b"_", b"-"))
-    if node.name and node.name.startswith(b"/") and node.role is Role.KEY:
+    if node.name and node.name.startswith((b"/", b"*")) and node.role is Role.KEY:
         yield _Claim(b"route", node.name)
     held = only(node.facts, Verb.HOLDS)
     for fact in held:

@@ -1,19 +1,18 @@
 """What names conventionally say about the values that they hold, in any language."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 _WORDS = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 _UNORDERED = frozenset(
     b"""
-    all slots requires requirements dependencies deps features members keywords classifiers
-    authors maintainers tags labels tests cases testcases scenarios needs branches files
-    include includes exclude excludes ignore select enable disable allowlist denylist exports
+    all slots requires requirements dependencies deps keywords classifiers authors maintainers
+    tests cases testcases scenarios allowlist denylist
     """.split()
 )
 """The last word in the name of a list whose order has no meaning."""
-_GROUPS = re.compile(rb"dependencies|dependency-groups|extras|\bfeatures$|\bmatrix$")
+_GROUPS = re.compile(rb"dependencies|dependency-groups|extras|^features$|^matrix$")
 """Names a table, all of whose lists are unordered."""
 
 _RELATED = (
@@ -48,12 +47,14 @@ def _words(name: bytes) -> list[bytes]:
     return [word.lower() for word in _WORDS.findall(name)]
 
 
-def is_unordered(owners: Sequence[bytes]) -> bool:
+def is_unordered(owners: Sequence[bytes], more_words: Collection[bytes]) -> bool:
     """Check whether a list under these nested names is a set, as `project.dependencies` is."""
     if not owners:
         return False
     last_word = _words(owners[-1])[-1:]
-    return not _UNORDERED.isdisjoint(last_word) or any(map(_GROUPS.search, owners[-2:-1]))
+    return not {*_UNORDERED, *more_words}.isdisjoint(last_word) or any(
+        map(_GROUPS.search, owners[-2:-1])
+    )
 
 
 def are_related(first: bytes, second: bytes) -> bool:

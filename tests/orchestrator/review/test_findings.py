@@ -106,6 +106,14 @@ def test_a_conflict_resolved_by_rule_is_flagged(cli, repo):
     assert attention(cli) == [("resolved", "c", "m.py", "A conflict was resolved by rule.")]
 
 
+def test_a_plausible_merge_is_flagged_with_its_doubt(cli, repo):
+    repo.commit({"m.py": "def f(): ...\n"})
+    merged(cli, repo, b={"m.py": "def f(b=1): ...\n"}, c={"m.py": "def f(c=2): ...\n"})
+    [(kind, task, path, text)] = attention(cli)
+    assert (kind, task, path) == ("plausible", "c", "m.py")
+    assert "only plausible: both sides added parameters" in text
+
+
 def test_a_repair_that_takes_back_lines_is_flagged(cli, repo, anthropic):
     anthropic.script = by_task(
         two=[[use("write", path="README.md", content="two\n")], [text("Kept mine.")]]

@@ -19,12 +19,13 @@ SAMPLES = {
     b"  y = [1, 2];\n}\nenum E { A, B }\nconst o = { a, b: 1 };\n",
     "a.go": b'package p\n\nimport (\n\t"a" // c\n)\n\ntype T struct {\n\tx int\n}\n\n'
     b"func f(k int) T {\n\ta.G(k, 1)\n\treturn T{x: 1}\n}\n",
-    "a.rs": b"use m::{a, b};\n/// c\n#[derive(A, B)]\nstruct S<T: A + B> {\n    #[x]\n    y: T,\n}\n"
-    b"fn f(k: u8) {\n    g!(k); // d\n}\n",
+    "a.rs": b"use m::{a, b};\n/// c\n#[derive(A, B)]\nstruct S<T: A + B> {\n    #[x]\n"
+    b"    y: T,\n}\nfn f(k: u8) {\n    g!(k); // d\n}\n",
     "go.mod": b"module m\n\ngo 1.22\n\nrequire (\n\ta v1 // indirect\n\t// c\n\tb v2\n)\n",
     "a.toml": b'a = 1 # c\n\n[t]\nb = [1, "x"]\nc = { d = 1 }\n# e\n[[u]]\nf = 2\n',
     "a.yml": b"# c\na: &x 1\nb:\n  - k: [1, 2]\n    j: *x\n  # d\n  - 2\nc: |\n  t\n",
-    "a.rst": b"T\n===\n\n.. toctree::\n\n   a\n\n- b\n  - c\n\n= =\nk v\n= =\nx y\n= =\n\n| k |\n|---|\n",
+    "a.rst": b"T\n===\n\n.. toctree::\n\n   a\n\n- b\n  - c\n\n"
+    b"= =\nk v\n= =\nx y\n= =\n\n| k |\n|---|\n",
     "a.json": b'{\n  "a": [1, 2],\n  "b": {"c": null},\n  "d": "e"\n}\n',
     "CHANGES.md": b"# Log\n\n## 1.0\n\nHi\n\n- a\n  b\n- c\n\nOld\n---\n\n```\n- x\n```\n[1]: u\n",
 }

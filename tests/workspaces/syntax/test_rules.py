@@ -215,11 +215,13 @@ PLAUSIBLE = {
     ),
     "match arms": (
         "a.rs",
-        "fn f() { match x {\n«¦E::A => a,\n¦E::B(n) => n,\n¦E::A => a,\nE::B(n) => n,\n»_ => z,\n} }",
+        "fn f() { match x {\n«¦E::A => a,\n¦E::B(n) => n,\n"
+        "¦E::A => a,\nE::B(n) => n,\n»_ => z,\n} }",
     ),
     "Go fields": ("a.go", GO + "type T struct {\n\tz int\n«¦\ta A\n¦\tb B\n¦\ta A\n\tb B\n»}\n"),
     "counted constants": ("a.go", GO + "const (\n\tZ = iota\n«¦\tA\n¦\tB\n¦\tA\n\tB\n»)\n"),
     "variants": ("a.rs", "enum E { Z«¦, A¦, B(u8)¦, A, B(u8)» }\n"),
+    "the same step, and one more": ("a.py", "z()\n«¦a()\n¦a()\nb()\n¦a()\nb()\n»"),
     "both ends of a list": ("a.json", "[«¦0, ¦¦0, »1, 2«¦¦, 3¦, 3»]"),
     "a sorted list": ("a.py", "x = [a, b, c, d, e«¦, g¦, f¦, f, g»]\n"),
     "a parameter and a return type": (

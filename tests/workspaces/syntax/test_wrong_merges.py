@@ -51,6 +51,16 @@ NAMES = {
         "a.ts",
         "const a = s === '«new¦open¦new»';\n«¦¦const b = t !== 'new';\n»",
     ),
+    "a deleted function that is exported by name": (
+        "a.py",
+        "__all__ = ['a'«¦, 'c'¦, 'b'»]\n«def b(): ...\n¦c = 1\n¦def b(): ...\n»",
+    ),
+    "a type that was replaced throughout": (
+        "a.go",
+        GO + "var n int\nfunc a(id «int¦ID¦int») {}\nfunc b(id «int¦ID¦int») {}\n"
+        "«¦¦func c(id int) {}\n»",
+    ),
+    "an import from two places": ("a.rs", "«use m::a::B;¦use m::B;¦use m::{a::B, C};»\n"),
     "a Go import": (
         "a.go",
         GO + 'import (\n\t"a"\n«\t"net/url"\n¦¦\t"net/url"\n»)\n«¦¦\nvar u url.URL\n»',
@@ -175,6 +185,10 @@ ORDER = {
         "a.js",
         "function f() {\n  let t = s«¦ * 1000¦»;\n  wait(t«¦¦ * 1000»);\n}\n",
     ),
+    "one fix, by sorting and by index": (
+        "a.py",
+        "def f(a):\n«¦  a.reverse()\n¦»  return a[«0¦0¦-1»]\n",
+    ),
     "one fix, around and inside": ("a.py", "t = «c.secs¦ms(c.secs)¦c.millis»\n"),
     "an argument for another callee": ("a.py", "x = «f(a)¦g(a)¦f(a, k=1)»\n"),
     "a row under other columns": (
@@ -185,6 +199,8 @@ ORDER = {
 
 VALUES = {
     "one number, written two ways": ("a.py", "class F:\n  A = 1\n«¦  B = 1 << 1\n¦  C = 0x2\n»"),
+    "one count for two additions": ("a.py", "N = «1¦2¦2»\nS = {a«¦, b¦, c»}\n"),
+    "one number that an unrelated constant has": ("a.py", "TRIES = 3\n«¦E_A = 3\n¦E_B = 3\n»"),
     "one string": ("a.ts", "enum E {\n  A = 'a',\n«¦  B = 'x',\n¦  C = \"x\",\n»}\n"),
     "one code in a table": ("a.py", "C = {\n  'a': 1,\n«¦  'b': 2,\n¦  'c': 2,\n»}\n"),
     "one code in two classes": ("a.py", "x = 1\n«¦class A:\n  code = 7\n¦class B:\n  code = 7\n»"),

@@ -36,6 +36,7 @@ JSON = Language(
     leaves={"string"},
     delimiters=commas("object array"),
     lists={"array"},
+    unordered={b"files", b"include", b"exclude", b"required"},
     empty=b"{}",
 )
 
@@ -53,6 +54,7 @@ TOML = Language(
     leaves={"string", "quoted_key"},
     delimiters=commas("array inline_table"),
     lists={"array"},
+    unordered={b"features", b"members", b"select", b"ignore", b"include", b"exclude"},
     open_ended={"table", "table_array_element", "pair"},
     accepts=_is_toml,
 )
@@ -72,6 +74,7 @@ YAML = Language(
     leaves={"plain_scalar", "single_quote_scalar", "double_quote_scalar", "block_scalar"},
     delimiters=commas("flow_sequence flow_mapping"),
     lists={"flow_sequence", "block_sequence"},
+    unordered={b"needs", b"branches", b"enable", b"disable", b"required", b"ports"},
     aligned={"block_mapping", "block_sequence"},
     open_ended={
         *("document", "block_node", "block_scalar", "block_mapping", "block_mapping_pair"),

@@ -79,7 +79,8 @@ _NAMES = """
 
 _EFFECTS = r"""
     [(assignment_expression left: (_) @writes) (augmented_assignment_expression left: (_) @writes)
-     (update_expression argument: (_) @writes) (variable_declarator name: (_) @writes)] @step
+     (update_expression argument: (_) @writes)] @step
+    (_ (variable_declarator name: (_) @writes)) @step
     (expression_statement
       (call_expression function: (member_expression object: (_) @mutates)) @step)
     (expression_statement [(call_expression) (new_expression) (unary_expression)] @acts @step)
@@ -121,6 +122,7 @@ def _signatures(parameter: str) -> str:
 
 _UNTYPED = """
     (field_definition property: (_) @name @defines) @key
+    (field_definition "static" property: (_) @of value: (_) @holds)
     (formal_parameters [(identifier) (object_pattern) (array_pattern) (rest_pattern)] @declares)
     (formal_parameters (assignment_pattern left: (_) @declares))
 """ + _signatures("[(identifier) @required (assignment_pattern left: (_) @optional)]")
@@ -133,6 +135,7 @@ _TYPED = """
      (abstract_method_signature name: (_) @name @defines)] @definition
     (enum_body (property_identifier) @name @slot @defines @of @holds)
     (enum_assignment name: (_) @name @defines @of value: (_) @holds) @key
+    (public_field_definition "static" name: (_) @of value: (_) @holds)
     (union_type) @set
     (class_body (decorator) @prefix)
     (_ return_type: (_) @part)

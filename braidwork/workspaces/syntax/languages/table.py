@@ -47,6 +47,8 @@ class Language:
     """What stands between the children of a node."""
     lists: Collection[str] = ()
     """Sequences, which count as sets if their name says that their order has no meaning."""
+    unordered: Collection[bytes] = ()
+    """Words that say so in this language, besides those in `vocabulary`."""
     comments: Collection[str] = ("comment",)
     variables: Collection[str] = ("identifier",)
     """The nodes in a pattern that bind a name."""
