@@ -56,6 +56,8 @@ class Flags:
     """How long a check may take."""
     allow_red_base: bool | None = None
     """Start even though the check fails, because the goal is to fix that."""
+    protect: Annotated[list[str] | None, Parameter(metavar="GLOB", negative=())] = None
+    """Reject a task that changes or deletes an existing file that matches. It can be repeated."""
     setup: Cmd = None
     """Prepares a worktree."""
     jobs: Count = None
@@ -68,6 +70,10 @@ class Flags:
     """Who does a task that names nobody: claude-code, codex, opencode, or a named worker."""
     planner: Annotated[str | None, Parameter(metavar="NAME")] = None
     """Which of those agents plans, read-only."""
+    verify: Literal["auto", "tasks", "off"] | None = None
+    """What a verifier judges. auto: a goal, and tasks with `done_when`. tasks: every prompt too."""
+    verifier: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """A worker's name or PROVIDER:NAME. Default: whoever plans."""
     max_turns: Count = None
     """For each agent."""
     max_tokens: Count = None

@@ -38,10 +38,20 @@ def _model_name(spec: str) -> str:
     return spec
 
 
+def _worker_or_model(name: str) -> str:
+    return _model_name(name) if ":" in name else name
+
+
 def _shell_command(command: str) -> str:
     if "\0" in command:
         raise ValueError("a command cannot hold a NUL character")
     return command if command.strip() else ""
+
+
+def _glob(glob: str) -> str:
+    if not glob.strip() or glob.startswith("/") or ".." in glob.split("/"):
+        raise ValueError("write a glob from the repository's root, such as tests/**")
+    return glob
 
 
 def _command_line(command: str) -> str:
@@ -49,12 +59,17 @@ def _command_line(command: str) -> str:
     return command
 
 
+Verify = Literal["auto", "tasks", "off"]
 CommandLine = Annotated[str, AfterValidator(_command_line)]
 ModelName = Annotated[str, AfterValidator(_model_name)]
 ShellCommand = Annotated[str, AfterValidator(_shell_command)]
 Rules = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Paths = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: v.split(os.pathsep) if isinstance(v, str) else v)
+]
+Globs = Annotated[
+    tuple[Annotated[str, AfterValidator(_glob)], ...],
+    BeforeValidator(lambda v: v.split(os.pathsep) if isinstance(v, str) else v),
 ]
 
 
@@ -102,6 +117,8 @@ class Settings(Strict):
     """A faster check that workers are told to run, if `check` is slow."""
     check_timeout: PositiveFloat = DEFAULT_CHECK_SECONDS
     allow_red_base: bool = False
+    protect: Globs = ()
+    """Existing files that no task may change or delete."""
     setup: ShellCommand | None = None
     jobs: Annotated[int, Field(ge=1, le=1024)] = 4
     model: ModelName | None = None
@@ -109,6 +126,9 @@ class Settings(Strict):
     worker: str = DEFAULT_WORKER
     planner: str | None = None
     """An external agent that plans instead of our planner."""
+    verify: Verify = "auto"
+    verifier: Annotated[str, AfterValidator(_worker_or_model)] | None = None
+    """A worker's name or a model. By default, whoever plans."""
     max_turns: PositiveInt = DEFAULT_MAX_TURNS
     """The limit for each agent."""
     max_tokens: PositiveInt | None = DEFAULT_BUDGET.tokens
