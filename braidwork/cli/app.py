@@ -47,6 +47,10 @@ COMMANDS = {
 """By heading: where each is in `commands`, and its line in the list."""
 
 
+def name_of(place: str) -> str:
+    return place.partition(":")[2].replace("_", "-")
+
+
 def build(words: Sequence[str] = ()) -> cyclopts.App:
     app = cyclopts.App(
         name="braidwork",
@@ -58,9 +62,7 @@ def build(words: Sequence[str] = ()) -> cyclopts.App:
     for rank, (title, commands) in enumerate(COMMANDS.items()):
         group = cyclopts.Group(title, sort_key=rank)
         for order, (place, summary) in enumerate(commands.items()):
-            named = (
-                place.partition(":")[2].replace("_", "-") in words
-            )  # then its help is its whole docstring
+            named = name_of(place) in words  # then its help is its whole docstring
             app.command(
                 f"braidwork.cli.commands.{place}",
                 help=None if named else summary,

@@ -10,7 +10,7 @@ from pathlib import Path
 import braidwork
 import braidwork.testing
 from braidwork import events
-from braidwork.cli.app import COMMANDS, build
+from braidwork.cli.app import COMMANDS, build, name_of
 from braidwork.core.traces.records import record
 from braidwork.orchestrator.config.plan import Plan, PlanTask
 from braidwork.patterns.worktree import Merged
@@ -95,7 +95,7 @@ def _signature(name, value):
 
 def flags():
     """By command."""
-    names = [place.partition(":")[2] for group in COMMANDS.values() for place in group]
+    names = [name_of(place) for group in COMMANDS.values() for place in group]
     app = build(names)
 
     def of(name):

@@ -24,8 +24,8 @@ def merge_driver(
 ) -> Exit:
     """Merge one file by rule, as a merge driver for git.
 
-    Example: `git config merge.braidwork.driver "braidwork merge-driver -- %O %A %B %P"`, and
-    `* merge=braidwork` in `.gitattributes`
+    Example: `braidwork merge-driver -- %O %A %B %P`, as git's setting `merge.braidwork.driver`,
+    with the line `* merge=braidwork` in `.gitattributes`
 
     Args:
         base: The common ancestor's version.

@@ -65,6 +65,8 @@ def _flags_of(task: TaskState) -> Iterator[str]:
         if conflict.resolved_by:
             how = RESOLVERS[conflict.resolved_by]
             yield f"- {id}: A conflict in {conflict.path} was resolved {how}."
+        for doubt in conflict.doubts:
+            yield f"- {id}: The merge of {conflict.path} is only plausible: {doubt}."
     for path in task.undone:
         yield f"- {id}: Its repair took back lines of other tasks in {path}."
     yield from (f"- {id}: {warning}" for warning in task.warnings)

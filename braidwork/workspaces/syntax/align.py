@@ -137,11 +137,13 @@ def _similarity_needed(old: Node, new: Node) -> float | None:
     return _RENAMED if is_long else None
 
 
-def are_alike(one: Node, other: Node) -> bool:
-    """Check whether two nodes of some length are likely to be two drafts of one thing."""
-    first, second = (Counter(WORD.findall(node.text)) for node in (one, other))
-    is_long = min(first.total(), second.total()) >= _DRAFT_WORDS
-    return is_long and _similarity(first, second) >= _RENAMED
+def any_alike(ours: Sequence[Node], theirs: Sequence[Node]) -> bool:
+    """Check whether some two nodes, one of each side, are likely to be drafts of one thing."""
+    if len(ours) * len(theirs) > _MAX_COMPARISONS:
+        raise CannotMerge("too many additions to compare")
+    words = ([Counter(WORD.findall(node.text)) for node in side] for side in (ours, theirs))
+    long = ([counts for counts in side if counts.total() >= _DRAFT_WORDS] for side in words)
+    return any(_similarity(our, their) >= _RENAMED for our, their in product(*long))
 
 
 def _similarity(old: Counter[bytes], new: Counter[bytes]) -> float:

@@ -1,4 +1,4 @@
-"""Detects a new call that the other side's changes make wrong."""
+"""Detects new code that does not fit a function's signature as the other side changed it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from braidwork.workspaces.syntax.facts import Fact, Verb, new_facts, only
-from braidwork.workspaces.syntax.tree import CannotMerge, Node
+from braidwork.workspaces.syntax.tree import CannotMerge, Node, Role
 
 
 @dataclass
@@ -14,6 +14,7 @@ class _Signature:
     slots: list[bytes] = field(default_factory=list)
     required: list[bytes] = field(default_factory=list)
     promises: set[bytes] = field(default_factory=set)
+    returns: bytes = b""
 
     @property
     def has_required_after_optional(self) -> bool:
@@ -39,6 +40,24 @@ def check_calls(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
             raise CannotMerge("a field with no default would follow one that has a default")
 
 
+def check_body(base: Node, ours: Node, theirs: Node) -> None:
+    """Refuse new code in a function that was written for its old return type, or to be blocking."""
+    if base.role is not Role.DEFINITION or not base.name:
+        return
+    name = base.name.split()[-1]
+    old, our, their = (
+        (_signatures(node.facts)[name] or [_Signature()])[0] for node in (base, ours, theirs)
+    )
+    for changed, kept, user in (our, their, theirs), (their, our, ours):
+        has_more_exits = len(only(user.facts, Verb.EXITS)) > len(only(base.facts, Verb.EXITS))
+        if has_more_exits and old.returns and old.returns == kept.returns != changed.returns:
+            raise CannotMerge("one side changed the return type, and the other added a return")
+        if old.promises == kept.promises != changed.promises and only(
+            new_facts(base.facts, user.facts), Verb.ACTS
+        ):
+            raise CannotMerge("one side changed how a function runs, and the other added a step")
+
+
 def _changed(
     known: list[_Signature], final: list[_Signature]
 ) -> Iterator[tuple[_Signature, _Signature]]:
@@ -55,17 +74,13 @@ def _check_call(call: Fact, meant: _Signature, found: _Signature, is_kept: bool)
     if is_kept and (
         Counter(found.required) - Counter(meant.required)
         or any(slot + b"=" in call.context for slot in set(meant.slots) - set(found.slots))
-        or _breaks(meant.promises, found.promises)
+        or meant.promises != found.promises
+        or meant.returns not in (b"", found.returns)  # A first annotation changes nothing.
     ):
         raise CannotMerge("one side changed a signature that the other's new call relies on")
     taken = meant.slots[:by_position]
     if found.slots[: len(taken)] != taken and (is_kept or set(taken) <= set(found.slots)):
         raise CannotMerge("an argument that is passed by position would go to another parameter")
-
-
-def _breaks(meant: set[bytes], found: set[bytes]) -> bool:
-    """Check for a changed promise. To annotate a function for the first time changes nothing."""
-    return bool(meant - found) or any(b"async" in promise for promise in found - meant)
 
 
 def _given_up(old: Sequence[Fact], new: Sequence[Fact]) -> set[tuple[bytes, bytes]]:
@@ -82,10 +97,12 @@ def _is_misordered(signatures: Iterable[_Signature]) -> bool:
 def _signatures(facts: Sequence[Fact]) -> defaultdict[bytes, list[_Signature]]:
     """Map each name to the signatures that have it, in the order of the file."""
     found = defaultdict[tuple[int, bytes], _Signature](_Signature)
-    for fact in only(facts, Verb.REQUIRED, Verb.OPTIONAL, Verb.PROMISES):
+    for fact in only(facts, Verb.REQUIRED, Verb.OPTIONAL, Verb.PROMISES, Verb.RETURNS):
         signature = found[fact.function, fact.name]
         if fact.verb is Verb.PROMISES:
             signature.promises.add(fact.detail)
+        elif fact.verb is Verb.RETURNS:
+            signature.returns = fact.detail
         else:
             signature.slots.append(fact.detail)
         if fact.verb is Verb.REQUIRED:

@@ -10,7 +10,7 @@ from operator import itemgetter
 
 import tree_sitter
 
-from braidwork.workspaces.syntax.facts import Fact, Verb
+from braidwork.workspaces.syntax.facts import FILE, Fact, Verb
 from braidwork.workspaces.syntax.languages.table import Language
 from braidwork.workspaces.syntax.tree import WORD, Binding, Role, squeeze
 
@@ -20,7 +20,7 @@ _ROLES = {role.name.lower(): role for role in Role}
 _VERBS = {verb.value: verb for verb in Verb}
 _SCOPES = {"scope", "function", "namespace"}
 _MARKS = {"set", "prefix", "label", "named", "awaited", "quiet", "constant"}
-_DETAILED = {Verb.REQUIRED, Verb.OPTIONAL, Verb.PROMISES, Verb.HOLDS, Verb.REGISTERS}
+_DETAILED = {Verb.REQUIRED, Verb.OPTIONAL, Verb.PROMISES, Verb.RETURNS, Verb.HOLDS, Verb.REGISTERS}
 _MAJOR_VERSION = re.compile(rb"[./]v\d+$")
 _FIELD = re.compile(rb"(?<!\{)\{([A-Za-z_]\w*)[:}]")
 _START = itemgetter(0)
@@ -85,7 +85,7 @@ class Captures:
     def _nest_scopes(
         self, root: tree_sitter.Node, found: dict[tree_sitter.Node, str]
     ) -> dict[int, _Scope]:
-        outer = _Scope("file", -1, len(self._source) + 1)
+        outer = _Scope(FILE.decode(), -1, len(self._source) + 1)
         scopes = {root.id: outer}
         for node in sorted(found, key=lambda node: (node.start_byte, -node.end_byte)):
             while outer.parent and outer.end <= node.start_byte:

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+FILE = b"file"
+"""The kind of the outermost scope."""
+
 
 class Verb(StrEnum):
     """The kinds of fact. Each is also the name of a capture."""
@@ -34,7 +37,9 @@ class Verb(StrEnum):
     OPTIONAL = auto()
     """As above, with a default."""
     PROMISES = auto()
-    """What a function's callers rely on besides its parameters: `async`, the return type."""
+    """What changes how a function is called, besides its parameters, such as `async`."""
+    RETURNS = auto()
+    """A function's return type."""
     HOLDS = auto()
     """A member's name. The detail is its constant value, or empty if the language counts for it."""
     REGISTERS = auto()

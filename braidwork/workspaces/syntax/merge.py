@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from braidwork.workspaces.syntax.additions import interleave
 from braidwork.workspaces.syntax.align import Edit, Pairs, pair_children
+from braidwork.workspaces.syntax.calls import check_body
 from braidwork.workspaces.syntax.changes import Change, changes
-from braidwork.workspaces.syntax.facts import Verb, new_facts, only
 from braidwork.workspaces.syntax.layout import Versions, lay_out
 from braidwork.workspaces.syntax.moves import Carrier, find, has_statements
 from braidwork.workspaces.syntax.prose import merge_text
@@ -62,7 +62,7 @@ class Merger:
         if not (base.body and ours.body and theirs.body):
             return replace(ours, text=merge_text(base, ours, theirs))
         check_scope(base, ours, theirs)
-        _check_promises(base, ours, theirs)
+        check_body(base, ours, theirs)
         rows = self._match_up((base, ours, theirs), (base.body, ours.body, theirs.body))
         merged = [(self._merge_child(row), row) for row in rows]
         return ours.with_body(lay_out(merged, base.body, ours.body, theirs.body))
@@ -156,24 +156,6 @@ def _merge_comment(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     return ours if theirs != base and theirs.split() == base.split() else pick(base, ours, theirs)
 
 
-def _check_promises(base: Node, ours: Node, theirs: Node) -> None:
-    """Refuse new code in a function that was written for its old return type, or to be blocking."""
-    if base.role is not Role.DEFINITION:
-        return
-    old, our, their = (
-        {fact.detail for fact in only(node.facts, Verb.PROMISES) if fact.name == node.name}
-        for node in (base, ours, theirs)
-    )
-    for changed, kept, user in (our, their, theirs), (their, our, ours):
-        if kept == old != changed:
-            gained = new_facts(base.facts, user.facts)
-            lost = new_facts(user.facts, base.facts)
-            if old - changed and len(only(gained, Verb.EXITS)) > len(only(lost, Verb.EXITS)):
-                raise CannotMerge("one side changed the return type, and the other added a return")
-            if any(b"async" in promise for promise in old ^ changed) and only(gained, Verb.ACTS):
-                raise CannotMerge("one side made a function async, and the other added a step")
-
-
 def _are_parts(ours: list[Change], theirs: list[Change]) -> bool:
     """Check whether the sides changed different parts of one definition or expression."""
     our, their = (
@@ -213,14 +195,16 @@ def _includes(larger: Change | None, change: Change) -> bool:
     """Check whether one side added all that the other did at this place, and perhaps more."""
     if not larger or not change.added:
         return larger is not None and not larger.added
-    size = len(change.added)
+    size, extra = len(change.added), len(larger.added) - len(change.added)
+    if extra < 0 or (extra and Role.POSITIONAL in larger.roles):
+        return False
+    # An item that one side added must keep the index that it has there.
     return any(
         all(
             a.node.reads_as(b.node) and a.comment.split() == b.comment.split()
             for a, b in zip(larger.added[first : first + size], change.added, strict=True)
         )
-        for first in {0, len(larger.added) - size}
-        if size <= len(larger.added)
+        for first in ({0} if Role.ITEM in larger.roles else {0, extra})
     )
 
 

@@ -1,9 +1,10 @@
 """Detects conflicts between names, which can be far apart in the text."""
 
 from collections import Counter
+from collections.abc import Iterator
 
-from braidwork.workspaces.syntax.facts import Fact, Verb, names, only
-from braidwork.workspaces.syntax.tree import Binding, CannotMerge, Node
+from braidwork.workspaces.syntax.facts import FILE, Fact, Verb, names, new_facts, only
+from braidwork.workspaces.syntax.tree import Binding, CannotMerge, Doubt, Node
 
 
 def check_scope(base: Node, ours: Node, theirs: Node) -> None:
@@ -20,6 +21,30 @@ def check_names(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
     our_used, their_used, used = (names(file.facts, Verb.USES) for file in (ours, theirs, merged))
     if our_used & their_used - used:
         raise CannotMerge("each side removed a use of one name, and none is left")
+
+
+def check_redefined(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
+    """Check each side's new uses of a top-level name whose definition only the other changed."""
+    old, our, their = (_meanings(file) for file in (base, ours, theirs))
+    for changed, kept, user in (our, their, theirs), (their, our, ours):
+        redefined = {name for name in old if kept.get(name) == old[name] != changed.get(name)}
+        if not redefined:
+            continue
+        uses = only(new_facts(base.facts, user.facts), Verb.USES)
+        for name in redefined & changed.keys() & {use.name for use in uses if use.detail == FILE}:
+            # A module that is imported whole is bound to its own name.
+            if (name in old[name]) != (name in changed[name]) or (
+                name in old[name] and len(changed[name]) > len(old[name])
+            ):
+                raise CannotMerge("one side rebound a module's name, which the other began to use")
+            yield Doubt.REDEFINED
+
+
+def _meanings(file: Node) -> dict[bytes, list[bytes]]:
+    meanings: dict[bytes, list[bytes]] = {}
+    for name, meaning in file.bindings or ():
+        meanings.setdefault(name, []).append(meaning)
+    return meanings
 
 
 def _check_duplicates(ours: Node, theirs: Node, merged: Node) -> None:

@@ -5,10 +5,10 @@ Each check raises `CannotMerge`, or yields the reasons why the merge is only pla
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, product, starmap
+from itertools import accumulate, product
 
 from braidwork.workspaces.syntax.additions import JOINED, KEPT_ONCE, is_alphabetical
-from braidwork.workspaces.syntax.align import are_alike, touching_edits
+from braidwork.workspaces.syntax.align import any_alike, touching_edits
 from braidwork.workspaces.syntax.changes import Change
 from braidwork.workspaces.syntax.statements import check_distant, check_neighbours
 from braidwork.workspaces.syntax.tree import Body, CannotMerge, Child, Doubt, Role
@@ -17,6 +17,7 @@ from braidwork.workspaces.syntax.values import check_numbers, check_values
 _UNNAMED = {Role.POSITIONAL, Role.ITEM}
 # Fewer items than this are too often in alphabetical order by chance.
 _SORTED_ON_PURPOSE = 5
+_ORDERED_PATTERN = re.compile(rb"""-?"?!|r?["']?[\^/]*\.?\*\$?"?$""")
 _PLAIN_ITEM = re.compile(rb"""(- )?["']?[\w@][\w@./-]*["']?""")
 
 
@@ -70,7 +71,7 @@ def _check_twins(ours: list[Change], theirs: list[Change]) -> None:
         [c.node for c in added if c.role in (Role.STATEMENT, Role.ENTRY) and c.key not in twins]
         for added in (our_added, their_added)
     )
-    if any(starmap(are_alike, product(our_unnamed, their_unnamed))):
+    if any_alike(our_unnamed, their_unnamed):
         raise CannotMerge("both sides added nearly the same thing")
 
 
@@ -113,7 +114,8 @@ def _are_independent(our: Change, their: Change) -> bool:
     if our.is_insertion or their.is_insertion:
         return True
     # Whether an import is still needed is seen from the names that are used.
-    return our.roles | their.roles <= {Role.IMPORT}
+    shared = set(our.removed) & set(their.removed)
+    return our.roles | their.roles == {Role.IMPORT} and all(c.role is Role.IMPORT for c in shared)
 
 
 def _check_items(our: Change, their: Change) -> None:
@@ -139,8 +141,9 @@ def _check_order(bodies: Sequence[Body], our: Change, their: Change) -> Iterator
         yield Doubt.SORTED
     elif Role.ITEM in roles:
         yield Doubt.ITEMS
-    if Role.MEMBER in roles and any(b'"!' in child.key[:3] for child in _added([our, their])):
-        raise CannotMerge("a negated pattern depends on the patterns before it")
+    patterns = (c.key for c in _added([our, their]) if c.role in (Role.KEY, Role.MEMBER))
+    if any(map(_ORDERED_PATTERN.match, patterns)):
+        raise CannotMerge("a negated or catch-all pattern depends on its place")
     if Role.CASE in roles:
         cases = _added([our, their])
         subjects = {case.key.rpartition(b" ")[0] for case in cases}

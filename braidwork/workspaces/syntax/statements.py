@@ -23,11 +23,14 @@ _SCRATCH = {(b"_",), (b"err",), (b"ok",)}
 
 def check_distant(ours: list[Change], theirs: list[Change]) -> None:
     """Raise `CannotMerge` if changes interfere wherever in the block they are."""
-    ours, theirs = ([c for c in side if Role.STATEMENT in c.roles] for side in (ours, theirs))
-    for our, their in product(ours, theirs):
+    written = (
+        [(c, _written(c.gained, Verb.WRITES)) for c in side if Role.STATEMENT in c.roles]
+        for side in (ours, theirs)
+    )
+    for (our, our_paths), (their, their_paths) in product(*written):
         if our.overlaps(their):
             continue
-        if _written(our.gained, Verb.WRITES) & _written(their.gained, Verb.WRITES):
+        if our_paths & their_paths:
             raise CannotMerge("both sides changed how one variable is set")
         first, second = _in_order(our, their)
         if _adds(first, Verb.EXITS) and _adds(second, Verb.RAISES):
@@ -56,9 +59,7 @@ def _check_commute(one: Change, other: Change) -> None:
         return
     if only(one.gained, Verb.EXITS):
         raise CannotMerge("one side's new return may skip the other's new code")
-    if (only(one.gained, Verb.ACTS) or _sets_state(one)) and only(
-        other.gained, Verb.ACTS, Verb.RAISES
-    ):
+    if _may_act(one) and only(other.gained, Verb.ACTS, Verb.RAISES):
         raise CannotMerge("both sides added steps whose order may matter")
     changed = _written(one.gained, *_SETS)
     if Role.STATEMENT not in other.roles:
@@ -110,10 +111,17 @@ def _wraps(change: Change) -> bool:
     )
 
 
-def _sets_state(change: Change) -> bool:
-    """Check for a write that outlasts the block. A constructor's new attribute is not one."""
-    paths = _written(change.gained, Verb.WRITES)
-    return Role.KEY not in change.roles and any(len(path) > 1 for path in paths)
+def _may_act(change: Change) -> bool:
+    """Check for an effect that may outlast the block. A constructor's new attribute is not one."""
+    if only(change.gained, Verb.ACTS):
+        return True
+    writes = only(change.gained, Verb.WRITES)
+    if Role.KEY in change.roles:
+        writes = [write for write in writes if b"." not in write.name]
+    calls = [call for call in only(change.gained, Verb.CALLS) if may_change_arguments(call.name)]
+    return any(len(path) > 1 for path in _written(writes, Verb.WRITES)) or any(
+        call.context in write.context for call, write in product(calls, writes)
+    )
 
 
 def _redefined(change: Change) -> set[Path]:

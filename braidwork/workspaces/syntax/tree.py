@@ -30,6 +30,7 @@ class Doubt(StrEnum):
     ITEMS = "both sides changed a list whose order may have meaning"
     SORTED = "both sides added to a sorted list, whose order is taken to have no other meaning"
     PARTS = "both sides changed parts of one definition or expression"
+    REDEFINED = "one side changed a definition of which the other made new use"
     INCLUDED = "one side's addition is taken to include the other's"
     MOVED = "one side changed code that the other wrapped or moved"
 

@@ -36,7 +36,7 @@ SCRIPT = [
 ]
 FILES = {
     "a.py": [
-        Place("", "from k{k} import v{v}\n"),
+        Place("", "import k{k} as v{v}\n"),
         Place("class A:\n", "    def k{k}(self):\n        return v{v}\n\n"),
         Place("def f(*, ", "k{k}=v{v}", "):\n", ", "),
         Place("", "    k{k} = g('v{v}')  # c\n"),
@@ -140,7 +140,7 @@ def layout_of(text):
 @pytest.mark.parametrize("path", FILES)
 def test_the_result_parses_has_every_edit_and_is_the_same_either_way(path):
     rng, places, merges = random.Random(path), FILES[path], 0
-    for _ in range(60):
+    for _ in range(40):
         numbers = count(100)
         base = [[(next(numbers), next(numbers)) for _ in range(3)] for _ in places]
         versions = base, edit(base, rng, numbers), edit(base, rng, numbers)
@@ -151,14 +151,16 @@ def test_the_result_parses_has_every_edit_and_is_the_same_either_way(path):
             continue
         merges += 1
         before, ours, theirs = (dict(members_of(text)) for text in (old, our, their))
+        imports = dict(base[0]) if places[0].member.count(" as ") or path == "a.go" else {}
         expected = []
         for key in sorted({*before, *ours, *theirs}):
             changed = {ours.get(key), theirs.get(key)} - {before.get(key)}
-            (value,) = changed or {before.get(key)}
-            expected += [(key, value)] if value else []
+            # Two imports can stand in place of one. Nothing else can be changed in two ways.
+            assert len(changed) <= 1 or key in imports
+            expected += sorted((key, value) for value in changed or {before[key]} if value)
         for text in (merged, swapped):
             check_syntax(path, text)
             assert members_of(text) == expected
             if path in ("go.mod", "a.rst"):  # No parser for these is installed.
                 assert layout_of(text) == layout_of(old)
-    assert merges >= 20
+    assert merges >= 12

@@ -222,6 +222,7 @@ PLAUSIBLE = {
     "counted constants": ("a.go", GO + "const (\n\tZ = iota\n«¦\tA\n¦\tB\n¦\tA\n\tB\n»)\n"),
     "variants": ("a.rs", "enum E { Z«¦, A¦, B(u8)¦, A, B(u8)» }\n"),
     "the same step, and one more": ("a.py", "z()\n«¦a()\n¦a()\nb()\n¦a()\nb()\n»"),
+    "a new use of a changed constant": ("a.py", "T = «1¦2¦1¦2»\n«¦¦def f(): T\n¦def f(): T\n»"),
     "both ends of a list": ("a.json", "[«¦0, ¦¦0, »1, 2«¦¦, 3¦, 3»]"),
     "a sorted list": ("a.py", "x = [a, b, c, d, e«¦, g¦, f¦, f, g»]\n"),
     "a parameter and a return type": (

@@ -61,6 +61,10 @@ NAMES = {
         "«¦¦func c(id int) {}\n»",
     ),
     "an import from two places": ("a.rs", "«use m::a::B;¦use m::B;¦use m::{a::B, C};»\n"),
+    "a module's name, for its class": (
+        "a.py",
+        "«import time¦from datetime import time¦import time»\n«¦¦T = time.time()\n»",
+    ),
     "a Go import": (
         "a.go",
         GO + 'import (\n\t"a"\n«\t"net/url"\n¦¦\t"net/url"\n»)\n«¦¦\nvar u url.URL\n»',
@@ -98,6 +102,10 @@ CALLS = {
     "a Go context": ("a.go", GO + "func f(«¦c C¦») {}\n«¦¦func g() { f() }\n»"),
     "a Rust field": ("a.rs", "struct S { a: u8«¦, b: u8¦» }\n«¦¦const X: S = S { a: 1 };\n»"),
     "a function made async": ("a.py", "«¦async ¦»def f(): ...\n«¦¦def g(): return f()\n»"),
+    "a method made a property": (
+        "a.py",
+        "class A:\n«¦  @property\n¦»  def n(self): ...\n«¦¦  def m(self): self.n()\n»",
+    ),
     "a call that is awaited now": (
         "a.js",
         "async function f() { «¦await ¦»w(a); }\n«¦¦function g() { w(b); }\n»",
@@ -130,6 +138,7 @@ ORDER = {
         "a.py",
         "A = [a, b, c, d, e«¦, f¦, g»]\nB = [h, i, j, k, l«¦, n¦, m»]\n",
     ),
+    "one argument, at two positions": ("a.py", "f(a«¦, 1¦, 0, 1»)\n"),
     "decorators": ("a.py", "«¦@login\n¦@cache\n»def f(): ...\n"),
     "decorators of a method": ("a.ts", "class A {\n«¦  @Auth()\n¦  @Cache()\n»  f() {}\n}\n"),
     "routes by decorator": (
@@ -158,6 +167,9 @@ ORDER = {
         "a.py",
         "def f():\n«¦  wipe()\n¦  authorize()\n»  g()\n",
     ),
+    "a call's result before a guard": ("a.py", "«¦t = issue()\n¦assert paid\n»g()\n"),
+    "a catch-all key": ("a.py", "R = {\n«¦  r'.*': a,\n¦  r'^x$': b,\n»}\n"),
+    "a negated pattern": ("a.json", '{"files": ["a"«¦, "!b/c"¦, "b"»]}'),
     "a return before an audit": ("a.py", "def f():\n«¦  if a:\n    return\n¦  audit()\n»  g()\n"),
     "a return before a Go guard": (
         "a.go",
@@ -219,6 +231,7 @@ VALUES = {
         "require (\n\tz v1.0.0\n«¦\ta v1.0.0\n¦»)\n«¦¦require a v1.1.0\n»",
     ),
     "one row": ("a.md", "| k | v |\n|---|---|\n«¦| a | 1 |\n¦| a | 2 |\n»"),
+    "one comment, replaced twice": ("a.py", "# «Unknown¦In seconds¦Milliseconds»\nt = 1\n"),
     "one flag explained twice": ("a.md", "- `-z`: z\n«¦- `-f`: force\n¦- `-f`: format\n»"),
 }
 

@@ -84,7 +84,7 @@ _EFFECTS = r"""
     (index_expression index: (int_literal)) @indexes
 
     (_ name: (_) @of parameters: (_ (parameter_declaration) @required))
-    (_ name: (_) @of result: (_) @promises)
+    (_ name: (_) @of result: (_) @returns)
     (type_spec name: (_) @of (struct_type (_ (field_declaration . (_) @optional))))
     (const_spec . (_) @of value: (_) @holds)
     (const_spec . (_) @of @holds !value)

@@ -98,6 +98,7 @@ _EFFECTS = r"""
     [(subscript_expression index: (number)) (variable_declarator name: (array_pattern))] @indexes
 
     (_ "async" @promises name: (_) @of)
+    (method_definition ["get" "static"] @promises name: (_) @of)
     (variable_declarator name: (_) @of value: (_ "async" @promises))
     (variable_declarator name: (identifier) @of value: (_) @holds (#match? @of "^[A-Z][A-Z0-9_]*$"))
     (export_statement
@@ -139,7 +140,7 @@ _TYPED = """
     (union_type) @set
     (class_body (decorator) @prefix)
     (_ return_type: (_) @part)
-    (_ name: (_) @of return_type: (_) @promises)
+    (_ name: (_) @of return_type: (_) @returns)
     [(required_parameter pattern: (_) @declares) (optional_parameter pattern: (_) @declares)]
     (type_parameter name: (_) @declares)
     (type_identifier) @uses

@@ -129,7 +129,9 @@ _INTERFACES = f"""
     (class_definition name: (_) @of (block (expression_statement
       (assignment left: (_) @optional type: (_) right: (_)))))
     (function_definition "async" @promises name: (_) @of)
-    (function_definition name: (_) @of return_type: (_) @promises)
+    (function_definition name: (_) @of return_type: (_) @returns)
+    (decorated_definition (decorator (_) @promises) (function_definition name: (_) @of)
+      (#match? @promises "(property|method|contextmanager)$"))
 
     (assignment left: (identifier) @of right: (_) @holds (#match? @of "^_?[A-Z][A-Z0-9_]*$"))
     (class_definition (block (expression_statement

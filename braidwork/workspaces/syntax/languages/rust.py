@@ -99,7 +99,7 @@ _EFFECTS = r"""
 
     (function_item name: (_) @of parameters: (_ (parameter type: (_) @required)))
     (function_item (function_modifiers) @promises name: (_) @of)
-    (function_item name: (_) @of return_type: (_) @promises)
+    (function_item name: (_) @of return_type: (_) @returns)
     (struct_item name: (_) @of body: (_ (field_declaration name: (_) @required)))
     [(const_item name: (_) @of value: (_) @holds) (enum_variant name: (_) @of value: (_) @holds)]
     (enum_variant name: (_) @of @holds !value)

@@ -17,7 +17,7 @@ EVERY = [
 
 @pytest.mark.parametrize("command", EVERY, ids=lambda command: command.__name__)
 def test_each_commands_help_has_an_example_that_parses(cli, command):
-    assert "Example:" in cli(command.__name__, "--help").out
+    assert "Example:" in cli(command.__name__.replace("_", "-"), "--help").out
     example = re.search(r"Example: `[^`]*?braidwork ([^`)]*)", command.__doc__)[1]
     assert build().parse_args(shlex.split(example), exit_on_error=False)[0] is command
 
