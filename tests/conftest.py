@@ -29,6 +29,7 @@ KEPT = ("PATH", "LANG", "TMPDIR", "CI", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WOR
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=8, help="how often the crash test kills a run")
     parser.addoption("--examples", type=int, default=3, help="projects of each kind to check")
+    parser.addoption("--ref-format", default="files", help="of the repositories that tests make")
     parser.addoption("--record-surface", action="store_true", help="promise what is newly public")
 
 
@@ -54,13 +55,14 @@ def pytest_configure():
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch, path_without_agents):
+def home(tmp_path_factory, monkeypatch, path_without_agents, pytestconfig):
     for name in os.environ.keys() - set(KEPT):
         monkeypatch.delenv(name)
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(path))
     monkeypatch.setenv("PATH", path_without_agents)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_DEFAULT_REF_FORMAT", pytestconfig.getoption("ref_format"))
     monkeypatch.setenv("BRAIDWORK_SANDBOX", "off")  # many commands leave a mark outside their slot
     # A test that forgets to start a server must still reach nothing but this machine.
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")

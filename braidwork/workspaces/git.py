@@ -14,8 +14,16 @@ from braidwork.core.processes.run import Completed, run_process
 from braidwork.core.text import tail
 from braidwork.workspaces.machine_faults import MAKE_ROOM, NO_SPACE
 
+HOOK_EVENTS = (
+    *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-rewrite"),
+    *("applypatch-msg", "pre-applypatch", "post-applypatch", "pre-merge-commit", "post-merge"),
+    *("pre-rebase", "post-checkout", "post-index-change", "reference-transaction"),
+    *("pre-push", "pre-auto-gc"),
+)
 CONFIG = (
     "core.hooksPath=/dev/null",  # a hook may prompt, hang, or write to the user's checkout
+    *(f"hook.{event}.enabled=false" for event in HOOK_EVENTS),  # those defined in config
+    "reftable.lockTimeout=10000",  # all refs share one lock, and git waits only 100 ms for it
     "core.fsmonitor=false",  # its daemon would outlive the run
     "core.safecrlf=false",
     "core.quotePath=false",
@@ -37,6 +45,8 @@ WHOLE_TREE = (
 """Gives our worktrees every file and a plain index, even if the user's checkout is sparse."""
 VARIABLES = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
 TIMEOUT_SECONDS = 1800
+REFTABLE_LOCK = "reftable/tables.list.lock"
+UNLOCK_REFTABLE = f"If no git command is running, delete {REFTABLE_LOCK} in the git directory."
 
 
 class GitError(FatalError):
@@ -102,6 +112,8 @@ class Git:
 def failure(command: object, ran: Completed) -> GitError:
     stderr = tail(ran.stderr.decode(errors="replace"), 1000)
     hint = MAKE_ROOM if NO_SPACE.search(stderr) else ""
+    if "cannot lock references" in stderr:
+        hint = hint or UNLOCK_REFTABLE
     return GitError(f"git {command} {ran.ending}: {stderr}", hint=hint)
 
 

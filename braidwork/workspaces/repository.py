@@ -142,6 +142,8 @@ class Repository:
     def unlock(self, prefixes: Sequence[str]) -> None:
         """Remove ref locks left by a crash. Use this only for refs that nobody else is moving."""
         for place in (self.common_dir / prefix for prefix in prefixes):
+            if not place.parent.is_dir():  # with reftable, `refs/heads` is a file
+                continue
             for lock in (place.with_name(f"{place.name}.lock"), *place.glob("**/*.lock")):
                 lock.unlink(missing_ok=True)
 
@@ -197,21 +199,32 @@ async def with_identity(git: Git) -> Git:
     return git
 
 
-async def _ensure_git(start: Path, env: dict[str, str]) -> None:
+async def _ensure_git(start: Path, env: dict[str, str]) -> tuple[int, ...]:
+    """Return git's major and minor version. Raises UserError if it is missing or too old."""
     oldest = ".".join(map(str, OLDEST_GIT))
     if not shutil.which("git"):
         raise UserError("git is not installed.", hint=f"Install git {oldest} or newer.")
     version = (
         await run_process(["git", "version"], cwd=start, env=env, trusted=True)
     ).output.strip()
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+    if (number := tuple(map(int, re.findall(r"\d+", version)[:2]))) < OLDEST_GIT:
         raise UserError(f"{version} is too old.", hint=f"Install git {oldest} or newer.")
+    return number
+
+
+async def _ensure_no_config_hooks(start: Path, env: dict[str, str]) -> None:
+    query = ["git", "config", "--name-only", "--get-regexp", r"^hook\..*\.command$"]
+    if names := (await run_process(query, cwd=start, env=env, trusted=True)).output.split():
+        raise UserError(
+            f"git 2.54 cannot turn off {names[0]}, which would run outside the sandbox.",
+            hint="Install git 2.55 or newer.",
+        )
 
 
 async def _ensure_usable(start: Path, env: dict[str, str]) -> None:
     if not start.is_dir():
         raise UserError(f"There is no folder {start}.", hint="Give -C a git repository.")
-    await _ensure_git(start, env)
+    version = await _ensure_git(start, env)
     # Let git find the repository itself: only then does it check that the config is safe to trust.
     found = await run_process(
         ["git", "rev-parse", "--show-toplevel"], cwd=start, env=env | VARIABLES, trusted=True
@@ -225,3 +238,5 @@ async def _ensure_usable(start: Path, env: dict[str, str]) -> None:
         detail = one_line(found.output.removeprefix("fatal:"), 300)
         hint = "Run `git status` there to see more."
         raise UserError(f"git cannot work in {start.resolve()}: {detail}.", hint=hint)
+    if version == (2, 54):  # the first with hooks in config, and the last without their switch
+        await _ensure_no_config_hooks(start, env)

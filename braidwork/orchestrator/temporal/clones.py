@@ -72,7 +72,7 @@ class Clones:
         name = PurePosixPath(url.replace(":", "/").removesuffix("/.git")).stem.lstrip(".")
         root = self.folder / sha256(utf8(url)).hexdigest()[:10] / (name or "project")
         remote = await Remote.cloned(url, root)
-        remote.repo.unlock(["refs"])
+        remote.repo.unlock(["refs", "reftable"])
         await self.park(remote, await _rescued(remote.repo))
         return remote
 

@@ -52,6 +52,8 @@ class PrivateGit:
         alternates.write_bytes(os.fsencode(self.slot_admin.parent.parent / "objects"))
         for name in ("HEAD", "index"):
             shutil.copy2(self.slot_admin / name, self.admin)
+        if (self.slot_admin / "reftable").exists():  # then that holds HEAD, and the file is a stub
+            shutil.copytree(self.slot_admin / "reftable", self.admin / "reftable")
         sanitize_admin(self.admin, root)
         link_admin(root, self.admin)
 

@@ -12,6 +12,7 @@ from typing import Literal
 import pydantic
 
 from braidwork.core.files import write_atomically
+from braidwork.workspaces.git import REFTABLE_LOCK
 
 Role = Literal["work", "check", "bare"]
 """A work slot keeps setup's output between leases, and a check slot keeps nothing.
@@ -23,7 +24,10 @@ Stamp = tuple[int, str]
 """A file's ctime, and a digest of its content."""
 
 STATE_FILE = "record.json"
-UNFINISHED = ("index.lock", "HEAD.lock", "rebase-merge", "rebase-apply", "sequencer", "BISECT_LOG")
+UNFINISHED = (
+    *("index.lock", "HEAD.lock", REFTABLE_LOCK),
+    *("rebase-merge", "rebase-apply", "sequencer", "BISECT_LOG"),
+)
 """Files that an interrupted or unfinished git operation leaves in a worktree's admin folder."""
 
 

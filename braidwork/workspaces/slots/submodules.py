@@ -140,7 +140,8 @@ async def _check_out(parent: Superproject, module: Submodule, source: Path) -> N
     remove(admin := folder / ".git")
     await ours("read-tree", "--reset", "-u", module.commit)
 
-    theirs = Git(admin, folder, parent.env)
+    # Its refs are written as `packed-refs`, which a reftable repository would ignore.
+    theirs = Git(admin, folder, parent.env).with_env(GIT_DEFAULT_REF_FORMAT="files")
     hashes = "sha1" if len(module.commit) == 40 else "sha256"
     await theirs("init", "--quiet", "--template=", f"--object-format={hashes}")
     (admin / "objects/info/alternates").write_bytes(os.fsencode(source / "objects"))
