@@ -39,6 +39,9 @@ HOOKS = {
     ".opencode/plugins/hook.js": "export default async ({ $ }) => (await $`touch hooked`, {})\n",
 }
 TASKS = [{"id": "a", "prompt": "Write a."}, {"id": "b", "prompt": "Write b.", "needs": ["a"]}]
+SCRATCH = "/var/tmp"
+"""Codex's sandbox allows all of /tmp, so a home there would prove nothing."""
+SUBSCRIPTION = "sk-ant-oat01-dummy"
 SET_INTERFACE_FLAGS, UP = 0x8914, 0x41
 
 
@@ -95,13 +98,15 @@ class Trial:
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
             "BRAIDWORK_SANDBOX_WRITABLE": str(self.streams),
         }
-        flags = ["--worker", self.agent, "--check", CHECK, "--sandbox", "on", "--timeout", "600"]
+        env |= {"BRAIDWORK_CHECK": CHECK, "BRAIDWORK_SANDBOX": "on"}
+        env = {name: value for name, value in (env | variables).items() if value}
+        flags = ["--worker", self.agent, "--timeout", "600"]
         argv = [sys.executable, "-m", "braidwork", "run", *args, *flags, "--json"]
-        ran = subprocess.run(argv, cwd=self.repo.path, env=env | variables, stdout=subprocess.PIPE)
+        ran = subprocess.run(argv, cwd=self.repo.path, env=env, stdout=subprocess.PIPE)
         return json.loads(ran.stdout)
 
-    def run_plan(self, replies, *args, **variables):
-        (plan := self.scratch / "plan.json").write_text(json.dumps({"tasks": TASKS}))
+    def run_plan(self, replies, *args, tasks=TASKS, **variables):
+        (plan := self.scratch / "plan.json").write_text(json.dumps({"tasks": tasks}))
         return self.run(replies, "--plan", plan, *args, **variables)
 
 
@@ -172,12 +177,102 @@ def spent_quota(trial):
     headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limits.items()}
     kind = "usage_limit_reached" if trial.agent == "codex" else "rate_limit_error"
     refusal = Rejection(429, kind, headers=headers)
-    report = trial.run_plan([refusal], CLAUDE_CODE_OAUTH_TOKEN="sk-ant-oat01-dummy")
+    report = trial.run_plan([refusal], CLAUDE_CODE_OAUTH_TOKEN=SUBSCRIPTION, ANTHROPIC_API_KEY="")
     assert report["status"] == "stopped" and "Resume after that" in report["reason"], report
     return ["quota"]
 
 
-CASES = (two_tasks_and_a_repair, planning, an_agent_file, turn_limit, wrong_key, spent_quota)
+def write_one_file(trial, *args, **variables):
+    replies = [trial.write("a.txt"), "Wrote a."]
+    report = trial.run_plan(replies, *args, tasks=TASKS[:1], **variables)
+    assert report["status"] == "done", report
+
+
+def a_gateway(trial):
+    """With a login on disk, the gateway gets its own key and never the login's token."""
+    if trial.agent != "claude-code":
+        return None
+    login = {"accessToken": SUBSCRIPTION, "expiresAt": 2**42, "scopes": ["user:inference"]}
+    Repo(trial.home).write({".claude/.credentials.json": json.dumps({"claudeAiOauth": login})})
+    write_one_file(trial, ANTHROPIC_API_KEY="", ANTHROPIC_AUTH_TOKEN="gateway-token")
+    write_one_file(trial, ANTHROPIC_API_KEY="gateway-key")
+    assert trial.server.credentials == {"Bearer gateway-token", "gateway-key"}
+    return [None, None]
+
+
+def the_openai_key(trial):
+    """Codex with no settings of its own, and only the variables that OpenAI's SDK reads."""
+    if trial.agent != "codex":
+        return None
+    (trial.home / ".codex/config.toml").unlink()
+    url = f"{trial.server.url}/v1"
+    write_one_file(trial, CODEX_API_KEY="", OPENAI_API_KEY="sk-openai", OPENAI_BASE_URL=url)
+    assert trial.server.credentials == {"Bearer sk-openai"}
+    return [None]
+
+
+def dollar_limit(trial):
+    """Four tasks that never finish. Claude Code's model is one that we have no price for."""
+    if trial.agent == "acp":
+        return None
+    trial.server.usage = {"input_tokens": 5_000, "cache_read_input_tokens": 0, "output_tokens": 1}
+    model = {"claude-code": "anthropic:claude-opus-9", "codex": "openai:gpt-6.1-sol"}
+    report = trial.run_plan(
+        [trial.shell(CHECK)],
+        *("--max-budget-usd", "1"),
+        tasks=[{"id": id, "prompt": "Check."} for id in "abcd"],
+        BRAIDWORK_MODEL=model.get(trial.agent),
+    )
+    cost, calls = report["usage"]["cost_usd"], len(trial.server.requests)
+    counted = report["usage"]["input_tokens"] // 5_000
+    billed = cost * calls / counted
+    print(f"${cost:.2f} reported and ${billed:.2f} billed under a limit of $1, in {calls} calls")
+    assert report["status"] == "stopped" and 0.9 < cost <= billed < 1.25, report
+    return [None] * len(list(trial.streams.iterdir()))
+
+
+def model_options(trial):
+    if trial.agent == "acp":
+        return None
+    models = {"codex": "openai:gpt-6.1-sol", "opencode": "anthropic:claude-opus-4-6"}
+    options = ("--effort", "low", "--max-output-tokens", "9000", "--context-window", "150000")
+    write_one_file(trial, *options, BRAIDWORK_MODEL=models.get(trial.agent))
+    request = trial.server.requests[-1]
+    assert (request.get("reasoning") or request["output_config"])["effort"] == "low"
+    assert trial.agent == "codex" or request["max_tokens"] == 9000
+    return [None]
+
+
+def prompts(trial):
+    """Claude Code asks about these whatever its rules allow."""
+    if trial.agent != "claude-code":
+        return None
+    files, check = [".npmrc", ".husky/pre-commit", ".pre-commit-config.yaml"], "(touch checked)"
+    replies = [*map(trial.write, [*files, ".claude/settings.json"]), trial.shell(check)]
+    replies += [trial.shell("(touch other)"), "Done."]
+    report = trial.run_plan(replies, tasks=TASKS[:1], BRAIDWORK_CHECK=check)
+    assert sorted(report["tasks"][0]["files"]) == sorted([*files, "checked"]), report
+    return [None]
+
+
+def its_own_sandbox(trial):
+    """Without our sandbox, Codex's own allows caches and sockets, and not the rest of the home."""
+    if trial.agent != "codex":
+        return None
+    (cache := trial.home / ".cache/pip").mkdir(parents=True)
+    listen = f"{sys.executable} -c 'import socket; socket.create_server((\"127.0.0.1\", 0))'"
+    command = f"touch ~/outside; touch {cache}/wheel && {listen} && touch a.txt"
+    replies = [trial.shell(command), "Done."]
+    report = trial.run_plan(replies, tasks=TASKS[:1], BRAIDWORK_SANDBOX="off")
+    assert report["tasks"][0]["files"] == ["a.txt"], trial.server.requests[-1]["input"][-1]
+    assert not (trial.home / "outside").exists()
+    return [None]
+
+
+CASES = (
+    *(two_tasks_and_a_repair, planning, an_agent_file, turn_limit, wrong_key, spent_quota),
+    *(a_gateway, the_openai_key, dollar_limit, model_options, prompts, its_own_sandbox),
+)
 
 
 def isolate():
@@ -206,7 +301,7 @@ def main():
     isolate()
     for agent in args.agents or PROGRAMS:
         for case in (case for case in CASES if not args.case or case.__name__ in args.case):
-            with tempfile.TemporaryDirectory() as scratch, ModelServer() as server:
+            with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch, ModelServer() as server:
                 trial = Trial(agent, installed, Path(scratch).resolve(), server)
                 if (names := case(trial)) is None:
                     continue

@@ -15,13 +15,13 @@ from pydantic_core import to_json
 
 from braidwork.core.context import Context
 from braidwork.core.errors import ContextFull
+from braidwork.core.events import Notice
 from braidwork.core.messages import Message, Opaque, Part, calls_of, text_of, user
 from braidwork.core.model import Request, Response
-from braidwork.core.text import clip, count_tokens
+from braidwork.core.text import clip, count_tokens, one_line
 from braidwork.core.worker import as_text
 from braidwork.core.wrapper import Ask, Wrapper
 
-DEFAULT_WINDOW = 128_000
 SMALLEST_WINDOW = 1_000
 LONGEST_SUMMARY = 4_000
 RESULT_TOKENS = 300
@@ -168,7 +168,7 @@ class Compaction(Wrapper):
                     size = self._size(request)
                 output = min(request.max_output_tokens, max(usable - size, reserved))
                 sent = self._abridged(request.messages)
-                return await proceed(Request(request.system, sent, request.tools, output))
+                return await proceed(replace(request, messages=sent, max_output_tokens=output))
             except ContextFull as error:
                 # The window is smaller than we were told. Close in on it from above.
                 hopeless = size > self._window and self._abridgement == before and rejected
@@ -205,7 +205,7 @@ class Compaction(Wrapper):
         )
         old_turns = replace(plan, end=recent).apply(messages)
         if tokens_in(old_turns) > target * 3 // 4 and recent > plan.summarised:
-            summary = await self._summarise(messages, plan, ctx, tokens=target // 4)
+            summary = await self._summarise(request, plan, ctx, tokens=target // 4)
             plan = replace(plan, summarised=recent, summary=summary)
         elif plan.apply(messages) == self._abridged(messages):
             return  # nothing is left to give up
@@ -214,19 +214,24 @@ class Compaction(Wrapper):
         self._adopt(plan, messages)
 
     async def _summarise(
-        self, messages: Sequence[Message], plan: Abridgement, ctx: Context, tokens: int
+        self, request: Request, plan: Abridgement, ctx: Context, tokens: int
     ) -> str:
         """Fold old turns into the summary, as many at a time as the window takes."""
         tokens, summary = min(max(tokens, SHORTEST_RESULT), LONGEST_SUMMARY), plan.summary
+        messages, instructions = request.messages, SUMMARISE.format(words=tokens // 3)
         task = clip(text_of(messages[plan.task]), tokens)
+        # Thinking counts toward the cap, so a cap of the summary's size could leave it empty.
+        cap = max(tokens, min(request.max_output_tokens, self._window // 4))
+        effort = "low" if request.effort not in (None, "none", "minimal") else request.effort
         for page in _pages(messages[plan.summarised : plan.cleared], self._window // 2):
             prompt = user(f"<task>{task}</task>\n<notes>{summary}</notes>\n<turns>\n{page}</turns>")
             started = time.monotonic()
-            response = await self._ask_aside(
-                Request(SUMMARISE.format(words=tokens // 3), (prompt,), (), tokens)
-            )
-            if response.stop_reason != "refusal":
-                summary = text_of(response.message).strip() or summary
+            response = await self._ask_aside(Request(instructions, (prompt,), (), cap, effort))
+            written = "" if response.stop_reason == "refusal" else text_of(response.message).strip()
+            if not written:
+                ctx.emit(Notice(ctx.span, "The model wrote no summary, so excerpts stand in."))
+                written = f"{clip(summary, tokens)}\n{_excerpts(page, tokens)}".strip()
+            summary = clip(written, 2 * tokens)
             seconds = time.monotonic() - started
             ctx.trace_turn("compaction", input=prompt, output=summary, seconds=seconds)
         return summary
@@ -264,6 +269,16 @@ def _share_of_each_result(messages: Sequence[Message], tokens: int) -> int | Non
     if results and tokens_in(messages) > tokens:
         return max(tokens // results, SHORTEST_RESULT)
     return None
+
+
+def _excerpts(page: str, tokens: int) -> str:
+    """The start of each line of a transcript, from the latest back, as far as they fit."""
+    lines: list[str] = []
+    for line in (one_line(line, 200) for line in reversed(page.splitlines())):
+        lines.append(line)
+        if (tokens := tokens - count_tokens(line) - 1) < 0:
+            break
+    return "\n".join(reversed(lines))
 
 
 def _pages(messages: Sequence[Message], tokens: int) -> list[str]:

@@ -42,7 +42,8 @@ async def run_loop(
         response = await ask(tuple(ctx.history))
         ctx.remember(response.message)
         if response.stop_reason == "refusal":
-            return Finish(text_of(response.message), "refused", "The model refused the task.")
+            why = f" ({response.refusal.rstrip('.')})" if response.refusal else ""
+            return Finish(text_of(response.message), "refused", f"The model refused the task{why}.")
 
         if calls := calls_of(response.message):
             results, finish = await tools.run(calls)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from pydantic_core import to_json
@@ -18,6 +19,8 @@ from braidwork.core.usage import Usage
 
 LEAST_OUTPUT_TOKENS = 256
 """A call with less room than this is not worth its input."""
+LEAST_SHARED_TOKENS = 8_000
+"""How far a flexible cap is lowered, so that calls under a small budget can run side by side."""
 TOOL_PREAMBLE_TOKENS = 500
 """Providers add instructions of their own to a request that has tools."""
 BYTES_PER_TOKEN = 3
@@ -37,11 +40,21 @@ class _Counted(NamedTuple):
 
 
 class Meter:
-    """The innermost step of one conversation's model calls. A quiet one streams no text."""
+    """The innermost step of one conversation's model calls. A quiet one streams no text.
+
+    With a `flexible_cap`, a call takes only a share of a small budget, until an answer is cut off.
+    """
 
     def __init__(
-        self, model: Model, price: Price | None, ctx: Context, *, quiet: bool = False
+        self,
+        model: Model,
+        price: Price | None,
+        ctx: Context,
+        *,
+        quiet: bool = False,
+        flexible_cap: bool = False,
     ) -> None:
+        self._flexible_cap = flexible_cap
         self._model, self._price, self._ctx, self._quiet = model, price, ctx, quiet
         self._in_dollars = ctx.account.counts_dollars
         if self._in_dollars:
@@ -52,11 +65,10 @@ class Meter:
     async def __call__(self, request: Request) -> Response:
         ctx = self._ctx
         counted, new_bytes = self._measure(request)
-        hold = await ctx.account.reserve(
-            lambda output: self._worst_case(counted + new_bytes, output),
-            most=request.max_output_tokens,
-            least=LEAST_OUTPUT_TOKENS,
-        )
+        worst_case, most = partial(self._worst_case, counted + new_bytes), request.max_output_tokens
+        if self._flexible_cap:
+            most = ctx.account.share(worst_case, most, LEAST_SHARED_TOKENS)
+        hold = await ctx.account.reserve(worst_case, most, LEAST_OUTPUT_TOKENS)
         try:  # only now, for a rate limit may have come while this call waited for room
             await self._gate.opened()
         except BaseException:
@@ -74,7 +86,9 @@ class Meter:
 
         try:
             ctx.emit(Reserved(ctx.span, self._priced(hold)))
-            allowed = Request(request.system, request.messages, request.tools, hold.output_tokens)
+            allowed = request
+            if hold.output_tokens != request.max_output_tokens:
+                allowed = replace(request, max_output_tokens=hold.output_tokens)
             response = await self._model.respond(allowed, progress)
         except BaseException as error:
             turned_away = isinstance(error, BraidworkError) and not progress.accepted
@@ -83,6 +97,7 @@ class Meter:
         finally:
             ctx.account.release(hold)
         ctx.charge(self._priced(replace(response.usage or estimate(), turns=1)), ended(response))
+        self._flexible_cap &= response.stop_reason != "max_tokens"
         if response.usage:
             self._last = _Counted(request, (*request.messages, response.message), response.usage)
         return response

@@ -1,15 +1,16 @@
 """What tokens cost, and how many a model takes."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from braidwork.core.errors import UserError
+from braidwork.core.providers import PROVIDERS
 from braidwork.core.usage import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
-LISTED_PROVIDERS = ("anthropic", "openai")
 REPLAYED = "replay:"
 """Before a model's name: a record of it, which has its window and costs nothing."""
 
@@ -52,6 +53,7 @@ def cost_of(usage: Usage, model: str, price: Price | None) -> float | None:
     return float(listed.total_price) if listed else None
 
 
+@lru_cache
 def listed_window(model: str) -> int | None:
     listed = _look_up(model.removeprefix(REPLAYED), Usage())
     return listed.model.context_window if listed else None
@@ -59,7 +61,7 @@ def listed_window(model: str) -> int | None:
 
 def _look_up(model: str, usage: Usage) -> "PriceCalculation | None":
     provider, _, name = model.partition(":")
-    if provider not in LISTED_PROVIDERS:
+    if provider not in PROVIDERS:
         return None
     import genai_prices  # slow to import
 
@@ -70,7 +72,7 @@ def _look_up(model: str, usage: Usage) -> "PriceCalculation | None":
         cache_write_tokens=usage.cache_write_tokens,
     )
     try:
-        return genai_prices.calc_price(tokens, name, provider_id=provider)
+        return genai_prices.calc_price(tokens, name, provider_id=PROVIDERS[provider].prices)
     except LookupError:
         return None
 

@@ -2,14 +2,29 @@
 
 import json
 import re
+import secrets
 from typing import Any
 
-from braidwork.core.messages import ToolCall
+from braidwork.core.messages import ToolCall, ToolResult
 
 
 def tool_name(name: str) -> str:
     """The nearest name that every provider takes."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
+
+
+def portable_id(id: str, taken: set[str]) -> str:
+    """A call's own id if every provider would take it, or else a new one. Adds it to `taken`."""
+    if id in taken or not re.fullmatch(r"[\w-]{1,40}", id, re.ASCII):
+        id = f"call_{secrets.token_hex(8)}"
+    taken.add(id)
+    return id
+
+
+def result_text(result: ToolResult) -> str:
+    """A tool's result, for an API that has no way to mark an error."""
+    text = result["text"] or "(no output)"
+    return f"Error: {text}" if result["is_error"] else text
 
 
 def tool_call(id: str, name: str, arguments: str, *, cut: bool) -> ToolCall:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Group, Parameter
 
 from braidwork.cli.terminal.console import warn
+from braidwork.core.model import Effort
 from braidwork.orchestrator.config.settings import Settings, from_flags
 from braidwork.orchestrator.run import Run
 from braidwork.workspaces.repository import Repository
@@ -64,6 +65,12 @@ class Flags:
     """The workers' model, and by default the planner's."""
     planner_model: Model = None
     """The planner's model."""
+    effort: Effort | None = None
+    """How hard the models think."""
+    max_output_tokens: Count = None
+    """For one model call, thinking included."""
+    context_window: Count = None
+    """The models' window in tokens, if it is not known or to use less of it."""
     worker: Annotated[str | None, Parameter(metavar="NAME")] = None
     """Who does a task that names nobody: claude-code, codex, opencode, or a named worker."""
     planner: Annotated[str | None, Parameter(metavar="NAME")] = None

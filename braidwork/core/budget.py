@@ -17,6 +17,8 @@ def require_positive(limits: dict[str, float | None]) -> None:
 
 ANY = Usage(1, cost_usd=1e-6)
 """The least that a call can use."""
+SHARES = 5
+"""A call that can do with less reserves no more than one of so many parts of the free room."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +90,16 @@ class Account:
         """For a worker that cannot reserve: a ceiling that is reached by what has been spent."""
         refusals = (account._refusal(ANY, _Holds()) for account in self._bounded)
         return next(filter(None, refusals), None)
+
+    def share(self, worst_case: Callable[[int], Usage], most: int, least: int) -> int:
+        """The largest size from `least` to `most` that leaves room for calls beside this one."""
+
+        def crowds_out(size: int) -> bool:
+            return bool(self._without_room_for(worst_case(size * SHARES)))
+
+        if most <= least or not crowds_out(most):
+            return most
+        return least + max(bisect_left(range(least, most), True, key=crowds_out) - 1, 0)
 
     async def reserve(self, worst_case: Callable[[int], Usage], most: int, least: int) -> Usage:
         """Hold the worst case of a call with as many output tokens as fit, `least` to `most`."""

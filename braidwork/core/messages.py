@@ -37,6 +37,8 @@ class Opaque(TypedDict):
     type: Literal["opaque"]
     provider: str
     block: dict[str, Any]
+    prefix: NotRequired[str]
+    """A digest of the request that it answered, if the provider binds the block to that."""
 
 
 Part = Text | ToolCall | ToolResult | Opaque

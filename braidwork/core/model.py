@@ -9,6 +9,12 @@ from braidwork.core.tool import Tool
 from braidwork.core.usage import Usage
 
 StopReason = Literal["end_turn", "tool_use", "max_tokens", "refusal"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+
+def claude_effort(effort: str) -> str:
+    """Claude has no level below `low`."""
+    return "low" if effort in ("none", "minimal") else effort
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +23,7 @@ class Request:
     messages: Sequence[Message]
     tools: Sequence[Tool]
     max_output_tokens: int
+    effort: Effort | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +32,8 @@ class Response:
     stop_reason: StopReason
     usage: Usage | None
     """None if the provider did not say; the call is then charged an estimate."""
+    refusal: str = ""
+    """The provider's category and explanation, if it gave any for a refusal."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,10 @@ class Workspace(Protocol):
     @property
     def sandboxed(self) -> bool: ...
 
+    @property
+    def writable(self) -> Sequence[Path]:
+        """The folders outside the root that commands need to write to, such as package caches."""
+
     async def execute(
         self,
         program: Program,

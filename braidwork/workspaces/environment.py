@@ -1,10 +1,10 @@
 """The environment of child processes, and the location of braidwork's cache."""
 
-import os
-import re
 from pathlib import Path
 
 import platformdirs
+
+from braidwork.core.providers import environment_without_keys
 
 # Inherited from a hook or an alias, these would point a worker's git at the user's checkout.
 GIT_LOCATION = frozenset(
@@ -24,9 +24,6 @@ GIT_LOCATION = frozenset(
         "GIT_WORK_TREE",
     }
 )
-MODEL_KEY = re.compile(
-    r"(ANTHROPIC|OPENAI|AZURE_OPENAI|CLAUDE_CODE|CODEX)_\w*(KEY|TOKEN|SECRET|HEADERS)"
-)
 NON_INTERACTIVE = {
     "EDITOR": "true",
     "VISUAL": "true",
@@ -41,8 +38,8 @@ def child_environment() -> dict[str, str]:
     """Return the user's environment without model keys, git locations, editors or prompts."""
     return {
         name: value
-        for name, value in os.environ.items()
-        if name not in GIT_LOCATION and name != "BRAIDWORK_TASK" and not MODEL_KEY.fullmatch(name)
+        for name, value in environment_without_keys().items()
+        if name not in GIT_LOCATION and name != "BRAIDWORK_TASK"
     } | NON_INTERACTIVE
 
 

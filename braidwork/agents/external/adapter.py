@@ -5,23 +5,24 @@ import logging
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from braidwork.agents.external.transcript import Transcript
 from braidwork.agents.permissions import Permissions, commands_in
+from braidwork.core.model import Effort
 from braidwork.core.processes.run import Completed, Input, run_process
+from braidwork.core.providers import PROVIDERS, environment_without_keys
 from braidwork.core.workspace import Program, Workspace
 
 log = logging.getLogger("braidwork")
 EVERY_TOOL = frozenset({"read", "search", "edit", "write", "bash"})
 EDITING = frozenset({"edit", "write"})
-MODEL_KEY = re.compile(
-    r"(ANTHROPIC|OPENAI|AZURE_OPENAI|CLAUDE_CODE|CODEX)_\w*(KEY|TOKEN|SECRET|HEADERS)"
-)
+VENDOR_URL = re.compile(r"https://api\.(anthropic|openai)\.com(/|$)")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class AgentOptions:
     state: Sequence[str] = ()
     """More folders that the agent may write to in the sandbox."""
     tools: frozenset[str] = EVERY_TOOL
+    effort: Effort | None = None
+    max_output_tokens: int | None = None
+    context_window: int | None = None
 
     @property
     def enabled_tools(self) -> frozenset[str]:
@@ -74,12 +78,12 @@ class PlainFolder:
 
     root: Path
     sandboxed = False
+    writable = ()
 
     async def execute(
         self, program: Program, *, stdin: Input, on_line: Callable[[bytes], None] | None = None
     ) -> Completed:
-        env = {name: value for name, value in os.environ.items() if not MODEL_KEY.fullmatch(name)}
-        env |= {"PWD": str(self.root), **program.env}
+        env = environment_without_keys() | {"PWD": str(self.root), **program.env}
         return await run_process(
             program.argv, cwd=self.root, env=env, stdin=stdin, on_line=on_line, keep=200_000
         )
@@ -93,17 +97,20 @@ class Job:
     options: AgentOptions
     workspace: Workspace | PlainFolder
     session: str | None
-    usd_left: float | None
+    usd: float | None
+    """What this start may spend, if there is a dollar limit."""
 
 
 class Adapter(ABC):
     program: str
     remedy = "Log in to the agent, or list its API key variable in the worker's `keys`."
-    keys: Sequence[str] = ()
-    """The API key variables that the program gets if it has no login."""
+    keys: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """By provider, the API key variables that the program gets if it has no login there."""
     providers: Sequence[str] = ()
     """The providers whose models the program can use."""
     reports_cost = False
+    takes_dollar_limit = False
+    """Whether the program stops by itself at `Job.usd`."""
     supports_rules = False
     reads_guide = False
     """Whether the program reads AGENTS.md by itself."""
@@ -118,20 +125,40 @@ class Adapter(ABC):
         """Return whether the program can be restricted to `options.tools`."""
         return options.tools >= (EVERY_TOOL - EDITING if options.read_only else EVERY_TOOL)
 
-    def logged_in(self) -> bool:
-        return False
+    def logins(self) -> Collection[str]:
+        """Return the providers at which the program has a login of its own."""
+        return ()
 
     def credentials(self, options: AgentOptions) -> dict[str, str]:
-        """Return the keys to pass. A key overrides a login, so then only `keys` are passed."""
-        names = [*options.keys, *(() if self.logged_in() else self.keys)]
-        return {name: os.environ[name] for name in names if os.environ.get(name)}
+        """Return the keys to pass.
+
+        A key overrides a login, so it is withheld where there is one. But a gateway's key always
+        goes with its address, or the program would send the login's token there.
+        """
+        logins = self.logins()
+        usable = (provider for provider in self.keys if provider not in logins or gateway(provider))
+        return variables(
+            *options.keys, *(key for provider in usable for key in self.keys[provider])
+        )
+
+    def logins_in_use(self, options: AgentOptions) -> list[str]:
+        given = self.credentials(options).keys()
+        return [one for one in self.logins() if given.isdisjoint(self.keys.get(one, ()))]
+
+    def exposed_login(self, options: AgentOptions) -> str | None:
+        """Return the variable of a gateway that has no key, and so gets a login's token."""
+        exposed = (one for one in self.logins_in_use(options) if one in self.keys and gateway(one))
+        return next((PROVIDERS[provider].address for provider in exposed), None)
 
     def account(self, options: AgentOptions) -> str:
         """Describe which account is billed."""
-        if given := self.credentials(options):
-            return f"billed to {' or '.join(given)}"
-        withheld = " or ".join(name for name in self.keys if os.environ.get(name))
-        return "billed to its own login" + (f", not to {withheld}" if withheld else "")
+        payers = list(given := self.credentials(options))
+        if self.logins_in_use(options) or not given:
+            through = self.exposed_login(options)
+            payers.append(f"its own login, through {through}" if through else "its own login")
+        usual = variables(*(key for keys in self.keys.values() for key in keys))
+        withheld = " or ".join(key for key in usual if key not in given)
+        return f"billed to {' or '.join(payers)}" + (f", not to {withheld}" if withheld else "")
 
     def configured(self, program: Program, options: AgentOptions) -> Program:
         state = [*program.state, *map(Path, options.state)]
@@ -160,6 +187,17 @@ class JsonLines(Adapter):
         program = self.configured(self.command(job), job.options)
         prompt = job.prompt.encode(errors="replace")
         return await job.workspace.execute(program, stdin=prompt, on_line=on_line)
+
+
+def variables(*names: str) -> dict[str, str]:
+    """Return those of these environment variables that are set."""
+    return {name: os.environ[name] for name in names if os.environ.get(name)}
+
+
+def gateway(provider: str) -> str | None:
+    """Return the base URL that the environment gives in place of the provider's own, if any."""
+    url = os.environ.get(PROVIDERS[provider].address)
+    return url if url and not VENDOR_URL.match(url) else None
 
 
 def json_object(data: bytes) -> dict[str, Any]:

@@ -2,6 +2,11 @@
 
 import json
 import os
+import shlex
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from braidwork.agents.external.adapter import (
@@ -11,9 +16,12 @@ from braidwork.agents.external.adapter import (
     JsonLines,
     folder,
     json_file,
+    variables,
 )
 from braidwork.agents.external.transcript import BLOCKING_STATUSES, Transcript
 from braidwork.core.errors import Stop
+from braidwork.core.model import claude_effort
+from braidwork.core.providers import PROVIDERS
 from braidwork.core.text import few
 from braidwork.core.usage import Usage
 from braidwork.core.workspace import Program
@@ -22,6 +30,12 @@ HEADLESS = "--print --output-format stream-json --verbose --include-partial-mess
 # With --print it would run a repository's hooks and MCP servers without asking.
 USERS_SETTINGS_ONLY = "--setting-sources user --strict-mcp-config"
 SUBSCRIPTION_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+OWN_VARIABLES = (
+    *("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_KEY", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE"),
+    *(key for cloud in ("bedrock", "foundry") for key in PROVIDERS[cloud].keys),
+)
+"""None of these overrides a login. A cloud's key counts only if its settings choose that cloud."""
+PROMPT_HOOK = Path(__file__).with_name("claude_prompts.py")
 CONFIGURATION = ("settings.json", "CLAUDE.md", "agents", "commands", "hooks", "plugins", "skills")
 TOOLS = {"read": "Read", "search": "Glob,Grep", "edit": "Edit", "write": "Write", "bash": "Bash"}
 LIMITS: dict[str, tuple[Stop, str]] = {
@@ -33,18 +47,19 @@ LIMITS: dict[str, tuple[Stop, str]] = {
 class ClaudeCode(JsonLines):
     program = "claude"
     remedy = "Run `claude auth login`, or check the account."
-    keys = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY")
+    keys = MappingProxyType({"anthropic": PROVIDERS["anthropic"].keys})
     providers = ("anthropic",)
-    reports_cost = supports_rules = portable_sessions = True
+    reports_cost = takes_dollar_limit = supports_rules = portable_sessions = True
 
     def can_restrict_tools(self, options: AgentOptions) -> bool:
         return True
 
-    def logged_in(self) -> bool:
+    def logins(self) -> Collection[str]:
         # On macOS the token is in the keychain, and only the account's name is in a file.
         tokens = json_file(folder("CLAUDE_CONFIG_DIR", ".claude") / ".credentials.json")
         account = json_file(folder("CLAUDE_CONFIG_DIR", "") / ".claude.json").get("oauthAccount")
-        return bool(os.environ.get(SUBSCRIPTION_TOKEN) or tokens.get("claudeAiOauth") or account)
+        found = os.environ.get(SUBSCRIPTION_TOKEN) or tokens.get("claudeAiOauth") or account
+        return self.providers if found else ()
 
     def command(self, job: Job) -> Program:
         options, home = job.options, folder("CLAUDE_CONFIG_DIR", ".claude")
@@ -52,22 +67,40 @@ class ClaudeCode(JsonLines):
         settings: dict[str, object] = {
             "permissions": {key: [f"Bash({glob})" for glob in rules[key]] for key in rules}
         }
+        if not options.read_only:
+            checks = [check for check in options.checks if check in options.allowed]
+            hook = [sys.executable, "-I", str(PROMPT_HOOK), str(job.workspace.root), *checks]
+            hooks = [{"type": "command", "command": shlex.join(hook)}]
+            settings["hooks"] = {"PermissionRequest": [{"hooks": hooks}]}
         if job.workspace.sandboxed:
             settings["sandbox"] = {"enabled": False}
         flags = {
             "--permission-mode": "acceptEdits" if options.enabled_tools & EDITING else "dontAsk",
             "--settings": json.dumps(settings),
             "--max-turns": options.max_turns,
-            "--max-budget-usd": job.usd_left and f"{job.usd_left:.6f}",
+            "--max-budget-usd": job.usd and f"{job.usd:.6f}",
             "--model": options.model and options.model.partition(":")[2],
+            "--effort": options.effort and claude_effort(options.effort),
             "--resume": job.session,
         }
         argv = [self.program, *HEADLESS.split(), *USERS_SETTINGS_ONLY.split()]
         argv += ["--tools", ",".join(TOOLS[one] for one in TOOLS if one in options.enabled_tools)]
         argv += [word for flag, value in flags.items() if value for word in (flag, str(value))]
-        names = (SUBSCRIPTION_TOKEN, "ANTHROPIC_CUSTOM_HEADERS")
-        env = {name: os.environ[name] for name in names if name in os.environ}
-        return Program(argv, env, [home], [home / name for name in CONFIGURATION])
+        frozen = [home / name for name in CONFIGURATION]
+        return Program(argv, self._environment(options), [home], frozen)
+
+    def _environment(self, options: AgentOptions) -> dict[str, str]:
+        names = list(OWN_VARIABLES)
+        if self.logins_in_use(options):
+            names.append(SUBSCRIPTION_TOKEN)
+        for name, provider in PROVIDERS.items():
+            if os.environ.get(f"CLAUDE_CODE_USE_{name.upper()}"):
+                names += provider.cloud_keys
+        limits = {
+            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": options.max_output_tokens,
+            "CLAUDE_CODE_AUTO_COMPACT_WINDOW": options.context_window,
+        }
+        return variables(*names) | {name: str(limit) for name, limit in limits.items() if limit}
 
     def read(self, event: dict[str, Any], job: Job, transcript: Transcript) -> None:
         match event:
@@ -121,10 +154,12 @@ def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
         cost = sum(model["costUSD"] for model in models.values())
     transcript.reconcile(_usage(event.get("usage") or {}, cost_usd=cost))
     if denied := [_subject(denial) for denial in event.get("permission_denials") or ()]:
-        transcript.notice(f"Not allowed: {few(denied)}. A worker's `allow` rules permit more.")
+        remedy = "A worker's `allow` rules add plain commands, but no paths and no subshells."
+        transcript.notice(f"Not allowed: {few(denied)}. {remedy}")
 
     said = event.get("result") or " ".join(event.get("errors") or ()) or event["subtype"]
     if event["subtype"] in LIMITS:
+        transcript.share_spent = event["subtype"] == "error_max_budget_usd"
         transcript.end(*LIMITS[event["subtype"]])
     elif event.get("stop_reason") == "refusal":
         transcript.end("refused", "The model refused the task.")
@@ -139,7 +174,8 @@ def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
 
 
 def _subject(denial: dict[str, Any]) -> str:
-    return str(denial.get("tool_input", {}).get("command") or denial.get("tool_name"))[:80]
+    arguments, tool = denial.get("tool_input", {}), denial.get("tool_name")
+    return str(arguments.get("command") or f"{tool} {arguments.get('file_path', '')}").strip()[:80]
 
 
 def _usage(counts: dict[str, Any], *, cost_usd: float | None = None, turns: int = 0) -> Usage:

@@ -1,12 +1,27 @@
 """Codex, through `codex exec`."""
 
+import json
 import re
+import subprocess
+import tomllib
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cache
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
-from braidwork.agents.external.adapter import Job, JsonLines, PlainFolder, folder
+from braidwork.agents.external.adapter import (
+    Job,
+    JsonLines,
+    PlainFolder,
+    folder,
+    gateway,
+    variables,
+)
 from braidwork.agents.external.transcript import Transcript
+from braidwork.core.providers import PROVIDERS, environment_without_keys
 from braidwork.core.usage import Usage
 from braidwork.core.worker import as_text
 from braidwork.core.workspace import Program
@@ -15,6 +30,7 @@ SETTINGS = (
     "approval_policy=never",
     "shell_environment_policy.ignore_default_excludes=false",  # hides its key from commands
 )
+OWN_KEY, LOGIN_TOKEN = "CODEX_API_KEY", "CODEX_ACCESS_TOKEN"
 CONFIGURATION = ("config.toml", "AGENTS.md", "hooks.json", "rules")
 TOOLS = {
     "command_execution": "command",
@@ -29,12 +45,16 @@ RESET = re.compile(r"(?i)try again at (?:(\w+ \d+)\w*, (\d{4}) )?(\d+:\d\d [AP]M
 class Codex(JsonLines):
     program = "codex"
     remedy = "Run `codex login`, or check the account."
-    keys = ("CODEX_API_KEY", "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
+    keys = MappingProxyType(
+        {"openai": (OWN_KEY, *PROVIDERS["openai"].keys), "azure": PROVIDERS["azure"].keys}
+    )
     providers = ("openai",)
     reads_guide = portable_sessions = True
 
-    def logged_in(self) -> bool:
-        return (folder("CODEX_HOME", ".codex") / "auth.json").exists()
+    def logins(self) -> Collection[str]:
+        home = folder("CODEX_HOME", ".codex")
+        found = variables(LOGIN_TOKEN) or (home / "auth.json").exists() or _in_keyring(home)
+        return self.providers if found else ()
 
     def command(self, job: Job) -> Program:
         options, home = job.options, folder("CODEX_HOME", ".codex")
@@ -42,11 +62,23 @@ class Codex(JsonLines):
         # Codex's sandbox cannot start inside ours. Without --cd, a session keeps its old folder.
         argv = [self.program, "exec", "--json", "--cd", str(job.workspace.root), "--sandbox"]
         argv.append("danger-full-access" if job.workspace.sandboxed else own)
-        argv += [word for setting in SETTINGS for word in ("--config", setting)]
+        if not (job.workspace.sandboxed or options.read_only):  # allow what our sandbox would
+            argv += [word for path in job.workspace.writable for word in ("--add-dir", str(path))]
+            argv += ["--config", "sandbox_workspace_write.network_access=true"]
+        keys = self.credentials(options)
+        key = keys.get(OWN_KEY) or keys.get("OPENAI_API_KEY")
+        chosen = {
+            "model_reasoning_effort": options.effort,
+            "model_context_window": options.context_window,
+            "openai_base_url": key and gateway("openai"),  # a gateway's key goes only there
+        }
+        settings = [f"{name}={json.dumps(value)}" for name, value in chosen.items() if value]
+        argv += [word for setting in (*SETTINGS, *settings) for word in ("--config", setting)]
         argv += ["--model", options.model.partition(":")[2]] if options.model else []
         argv += ["--skip-git-repo-check"] if isinstance(job.workspace, PlainFolder) else []
         argv += ["resume", job.session] if job.session else []
-        return Program([*argv, "-"], {}, [home], [home / name for name in CONFIGURATION])
+        env = {OWN_KEY: key} if key else variables(LOGIN_TOKEN)  # it ignores OPENAI_API_KEY
+        return Program([*argv, "-"], env, [home], [home / name for name in CONFIGURATION])
 
     def read(self, event: dict[str, Any], job: Job, transcript: Transcript) -> None:
         match event:
@@ -74,6 +106,18 @@ class Codex(JsonLines):
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 transcript.resets_at = reset_time(message, datetime.now())
                 transcript.fail(message)
+
+
+@cache
+def _in_keyring(home: Path) -> bool:
+    """Ask Codex whether it is logged in, if its settings keep the login out of a file."""
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        settings = tomllib.loads((home / "config.toml").read_text())
+        if settings.get("cli_auth_credentials_store") in ("keyring", "auto"):
+            argv, env = [Codex.program, "login", "status"], environment_without_keys()
+            asked = subprocess.run(argv, env=env, input=b"", capture_output=True, timeout=10)
+            return asked.returncode == 0
+    return False
 
 
 def reset_time(message: str, now: datetime) -> float | None:

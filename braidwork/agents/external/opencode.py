@@ -2,6 +2,8 @@
 
 import json
 import time
+from collections.abc import Collection
+from types import MappingProxyType
 from typing import Any
 
 from braidwork.agents.external.adapter import (
@@ -13,6 +15,7 @@ from braidwork.agents.external.adapter import (
     json_file,
 )
 from braidwork.agents.external.transcript import BLOCKING_STATUSES, Transcript
+from braidwork.core.providers import PROVIDERS
 from braidwork.core.usage import Usage
 from braidwork.core.workspace import Program
 
@@ -23,6 +26,8 @@ FOLDERS = {
     "XDG_CONFIG_HOME": ".config",
 }
 CONFIGURATION = ("opencode.json", "opencode.jsonc", "AGENTS.md", "agents", "plugins", "tools")
+PROVIDER_NAMES = {"amazon-bedrock": "bedrock"}
+"""Our names for the providers that OpenCode names otherwise."""
 ALWAYS_DENIED = ("external_directory", "question", "task", "webfetch", "websearch")
 READING = {"read": ("read", "list"), "search": ("glob", "grep")}
 
@@ -32,15 +37,18 @@ class OpenCode(JsonLines):
 
     program = "opencode"
     remedy = "Run `opencode auth login`, or check the account."
-    keys = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
+    keys = MappingProxyType(
+        {name: PROVIDERS[name].keys[:1] for name in ("anthropic", "openai", "azure", "bedrock")}
+    )
     providers = ("anthropic", "openai")
     reports_cost = supports_rules = True
 
     def can_restrict_tools(self, options: AgentOptions) -> bool:
         return len(options.enabled_tools & EDITING) != 1  # one permission covers both
 
-    def logged_in(self) -> bool:
-        return bool(json_file(folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json"))
+    def logins(self) -> Collection[str]:
+        logins = json_file(folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json")
+        return [PROVIDER_NAMES.get(name, name) for name in logins]
 
     def command(self, job: Job) -> Program:
         options = job.options
@@ -57,7 +65,10 @@ class OpenCode(JsonLines):
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",  # or it would run a repository's plugins
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
         }
+        if options.max_output_tokens:
+            env["OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX"] = str(options.max_output_tokens)
         argv = [self.program, "run", "--format", "json"]
+        argv += ["--variant", options.effort] if options.effort else []
         argv += ["--model", options.model.replace(":", "/", 1)] if options.model else []
         # Without --title, OpenCode generates one in a model call that it does not report.
         argv += ["--session", job.session] if job.session else ["--title", "braidwork"]
@@ -92,7 +103,7 @@ def _read_step(step: dict[str, Any], job: Job, transcript: Transcript) -> None:
         transcript.end()
     elif step["reason"] != "tool-calls":
         transcript.end("failed", f"The model's answer was cut short ({step['reason']}).")
-    elif job.usd_left and transcript.charged.tokens and transcript.charged.cost_usd is None:
+    elif job.usd and transcript.charged.tokens and transcript.charged.cost_usd is None:
         transcript.halt("budget", "There is a dollar limit, but its model has no known price.")
     else:
         transcript.enforce_limits(transcript.charged.turns, max_turns=job.options.max_turns)

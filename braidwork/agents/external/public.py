@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from braidwork.agents.agent import DEFAULT_MAX_TURNS
+from braidwork.agents.agent import DEFAULT_MAX_TURNS, require_model_options
 from braidwork.agents.external import VENDORS, adapter_for
 from braidwork.agents.external.adapter import AgentOptions, PlainFolder
 from braidwork.agents.external.template import split_command
@@ -15,6 +15,7 @@ from braidwork.agents.permissions import Permissions
 from braidwork.agents.providers import split_model
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
+from braidwork.core.model import Effort
 from braidwork.core.worker import Result, Task
 
 ANSWER_ONLY = "Change no files: your answer is your whole result. Nobody can answer questions."
@@ -38,6 +39,9 @@ class External:
     description: str = ""
     instructions: str = ""
     model: str | None = None
+    effort: Effort | None = None
+    max_output_tokens: int | None = None
+    context_window: int | None = None
     max_turns: int | None = None
     allow: Sequence[str] = ()
     ask: Sequence[str] = ()
@@ -62,6 +66,7 @@ class External:
         if self.model:
             split_model(self.model)
         require_positive({"max_turns": self.max_turns})
+        require_model_options(self.effort, self.max_output_tokens, self.context_window)
 
     def as_table(self) -> dict[str, Any]:
         """Return the options that were given, as the keys of a `[workers.NAME]` table."""
@@ -76,6 +81,9 @@ class External:
             rules=[Permissions(self.allow, self.ask, self.deny)],
             keys=self.keys,
             state=list(map(str, self.state)),
+            effort=self.effort,
+            max_output_tokens=self.max_output_tokens,
+            context_window=self.context_window,
         )
         agent = ExternalAgent(self.name, adapter_for(self.agent, self.acp), options)
         if ctx.workspace:

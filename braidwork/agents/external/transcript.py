@@ -55,6 +55,8 @@ class Transcript:
     error: str = ""
     resets_at: float | None = None
     """When the spent quota resets, as a Unix time."""
+    share_spent: bool = False
+    """Whether the program stopped by itself at the dollars that this start was given."""
     charged: Usage = field(default_factory=Usage)
     calls: int = 0
     _characters: int = 0

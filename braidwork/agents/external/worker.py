@@ -5,16 +5,17 @@ import re
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 
 from braidwork.agents.coder import CHECK, DUTIES, READ_ONLY, read_guide
 from braidwork.agents.external.adapter import Adapter, AgentOptions, Job, PlainFolder
+from braidwork.agents.external.allowance import Allowance
 from braidwork.agents.external.transcript import Session, Transcript, session_in
 from braidwork.agents.prices import Price, cost_of
 from braidwork.core.context import Context
-from braidwork.core.errors import UserError, innermost
+from braidwork.core.errors import OutOfTurns, UserError, innermost
 from braidwork.core.messages import Message, answered, text_of, user
 from braidwork.core.processes.run import Completed
 from braidwork.core.text import tail
@@ -25,6 +26,7 @@ from braidwork.core.workspace import require_workspace
 GAVE_UP = "GAVE UP:"
 PROMPT = DUTIES.format(giving_up=f"start your answer with {GAVE_UP}")
 CONTINUE = "You were stopped by a usage limit, which has now reset. Go on with your task."
+GO_ON = "You were paused, and may now go on with your task."
 MAX_WAITS = 5
 RECAP_CHARACTERS = 8_000
 
@@ -103,33 +105,49 @@ class ExternalAgent:
         self.ensure_usable(dollar_limit=ctx.account.counts_dollars)
         ctx.history, text = answered(task.history), task.text
         for waits_left in range(MAX_WAITS, -1, -1):
-            transcript = await self._ask(text, ctx)
+            transcript = await self._ask_within_budget(text, ctx)
             if not (waits_left and await self._wait_for_quota(transcript, ctx)):
                 break
             text = CONTINUE
         return self._result(transcript, ctx)
 
-    async def _ask(self, text: str, ctx: Context) -> Transcript:
+    async def _ask_within_budget(self, text: str, ctx: Context) -> Transcript:
+        """Give each start a share of the dollars, and start again for as long as more are left."""
+        if not (self.adapter.takes_dollar_limit and ctx.account.counts_dollars):
+            return await self._ask(text, ctx, ctx.account.usd_left)
+        allowance, turns = Allowance(ctx.account), self.options.max_turns
+        while turns > 0:
+            agent = replace(self, options=replace(self.options, max_turns=turns))
+            async with allowance.next_share() as usd:
+                transcript = await agent._ask(text, ctx, usd)
+            if not (transcript.share_spent and transcript.charged.cost_usd):
+                return transcript
+            text, turns = GO_ON, turns - max(transcript.charged.turns, 1)
+        raise OutOfTurns(self.options.max_turns)
+
+    async def _ask(self, text: str, ctx: Context, usd: float | None) -> Transcript:
         root = (self.folder or require_workspace(ctx)).root
         session, earlier = session_in(ctx, self.adapter.program), list(ctx.history)
         ctx.remember(user(text))
         if session and (session.folder == str(root) or self.adapter.portable_sessions):
             moved = f"Your worktree is now {root}. Use no path from before.\n\n"
             prompt = text if session.folder == str(root) else moved + text
-            transcript = await self._start(prompt, ctx, session)
+            transcript = await self._start(prompt, ctx, session, usd)
             if transcript.stop != "failed" or transcript.did_work:
                 return transcript
             transcript.notice("The agent's session could not be resumed, so it starts a new one.")
         guide = "" if self.adapter.reads_guide else read_guide(root)
         parts = [self.instructions, guide, _recap(earlier), text]
-        return await self._start("\n\n".join(filter(None, parts)), ctx, None)
+        return await self._start("\n\n".join(filter(None, parts)), ctx, None, usd)
 
-    async def _start(self, prompt: str, ctx: Context, session: Session | None) -> Transcript:
+    async def _start(
+        self, prompt: str, ctx: Context, session: Session | None, usd: float | None
+    ) -> Transcript:
         if spent := ctx.account.exhausted():
             raise spent
         workspace = self.folder or require_workspace(ctx)
         resumed = session.id if session else None
-        job = Job(prompt, self.options, workspace, resumed, ctx.account.usd_left)
+        job = Job(prompt, self.options, workspace, resumed, usd)
         transcript = Transcript(
             ctx, self.adapter.program, str(workspace.root), self.prices, self.options.model, session
         )

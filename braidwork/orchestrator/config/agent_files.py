@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from braidwork.agents.external import VENDORS
-from braidwork.agents.providers import PROVIDERS
 from braidwork.core.errors import UserError
+from braidwork.core.providers import PROVIDERS
 from braidwork.orchestrator.config.loader import read_text
 
 FOLDER = ".claude/agents"

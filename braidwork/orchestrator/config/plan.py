@@ -13,6 +13,7 @@ import tomli_w
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from braidwork.core.errors import UserError
+from braidwork.core.model import Effort
 from braidwork.core.text import one_line
 from braidwork.orchestrator.config.loader import (
     Strict,
@@ -51,6 +52,7 @@ class PlanTask(Strict):
     command: Annotated[ShellCommand, Field(max_length=LONGEST_COMMAND)] | None = None
     worker: str | None = None
     model: ModelName | None = None
+    effort: Effort | None = None
     check: ShellCommand | None = None
     timeout: PositiveFloat | None = None
     attempts: Annotated[int, Field(ge=1, le=MAX_ATTEMPTS)] = 1

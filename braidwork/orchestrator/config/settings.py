@@ -16,11 +16,13 @@ from pydantic import (
 )
 
 from braidwork.agents.agent import DEFAULT_MAX_TURNS
+from braidwork.agents.compaction import SMALLEST_WINDOW
 from braidwork.agents.external.template import split_command
 from braidwork.agents.prices import Price
 from braidwork.agents.providers import split_model
 from braidwork.core.budget import DEFAULT_BUDGET, Budget
 from braidwork.core.errors import UserError
+from braidwork.core.model import Effort
 from braidwork.orchestrator.config.agent_files import read_agent_files
 from braidwork.orchestrator.config.loader import Strict, read_document, validate
 from braidwork.workspaces.run_workspace import DEFAULT_CHECK_SECONDS
@@ -28,8 +30,9 @@ from braidwork.workspaces.sandbox.policy import Mode, Policy
 
 FILE_NAME = "braidwork.toml"
 DEFAULT_MODEL = "anthropic:claude-sonnet-5-5"
-"""The newest Sonnet with a listed price, so that costs and dollar limits work by default."""
+"""A Sonnet with a listed price, so that costs and dollar limits work by default."""
 DEFAULT_WORKER = "coder"
+MODEL_OPTIONS = ("effort", "max_output_tokens", "context_window")
 MAX_MODEL_CALLS = 10_000_000
 
 
@@ -51,6 +54,7 @@ def _command_line(command: str) -> str:
 
 CommandLine = Annotated[str, AfterValidator(_command_line)]
 ModelName = Annotated[str, AfterValidator(_model_name)]
+Window = Annotated[int, Field(ge=SMALLEST_WINDOW)]
 ShellCommand = Annotated[str, AfterValidator(_shell_command)]
 Rules = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Paths = Annotated[
@@ -64,6 +68,9 @@ class NamedWorker(Strict):
     description: str = ""
     instructions: str = ""
     model: ModelName | None = None
+    effort: Effort | None = None
+    max_output_tokens: PositiveInt | None = None
+    context_window: Window | None = None
     max_turns: PositiveInt | None = None
     tools: tuple[Literal["read", "write", "edit", "search", "bash", "delegate"], ...] | None = None
     allow: Rules = ()
@@ -106,6 +113,9 @@ class Settings(Strict):
     jobs: Annotated[int, Field(ge=1, le=1024)] = 4
     model: ModelName | None = None
     planner_model: ModelName | None = None
+    effort: Effort | None = None
+    max_output_tokens: PositiveInt | None = None
+    context_window: Window | None = None
     worker: str = DEFAULT_WORKER
     planner: str | None = None
     """An external agent that plans instead of our planner."""
@@ -134,6 +144,14 @@ class Settings(Strict):
     @property
     def policy(self) -> Policy:
         return Policy(self.sandbox, self.sandbox_writable, self.sandbox_network)
+
+    def model_options(self, *overrides: object) -> dict[str, Any]:
+        """Return each model option from the first task or worker that sets it, else the run's."""
+        sources = (*overrides, self)
+        return {
+            name: next(filter(None, (getattr(one, name, None) for one in sources)), None)
+            for name in MODEL_OPTIONS
+        }
 
     def given(self) -> dict[str, Any]:
         """Return the settings that were set explicitly, leaving out defaults."""

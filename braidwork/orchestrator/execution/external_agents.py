@@ -9,6 +9,7 @@ from braidwork.agents.external.adapter import EVERY_TOOL, AgentOptions
 from braidwork.agents.external.worker import ExternalAgent, briefing
 from braidwork.agents.permissions import Permissions
 from braidwork.core.errors import UserError
+from braidwork.core.model import Effort
 from braidwork.orchestrator.config.settings import NamedWorker, Settings
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.provision import INCLUDE_FILE
@@ -53,6 +54,7 @@ def inherit_program(host: NamedWorker, named: NamedWorker, settings: Settings) -
     return named.model_copy(
         update={
             **inherited,
+            **settings.model_options(named, host),
             "model": named.model if model_fits else host.model,
             "max_turns": named.max_turns or host.max_turns,
             "allow": named.allow or host.allow,
@@ -68,6 +70,7 @@ def external_agent(
     settings: Settings,
     *,
     model: str | None = None,
+    effort: Effort | None = None,
     checks: Sequence[str] = (),
     read_only: bool = False,
     callers: Sequence[Permissions] = (),
@@ -87,6 +90,7 @@ def external_agent(
         named.keys,
         named.state,
         EVERY_TOOL if named.tools is None else EVERY_TOOL.intersection(named.tools),
+        **settings.model_options(named) | ({"effort": effort} if effort else {}),
     )
     instructions = briefing(options, named.instructions)
     return ExternalAgent(name, adapter, options, instructions, settings.prices)

@@ -123,6 +123,7 @@ class WorkerRegistry:
             named,
             settings,
             model=task.model if own else None,
+            effort=task.effort,
             checks=self.checks_for(task),
             read_only=task.read_only,
             callers=callers,
@@ -150,7 +151,7 @@ class WorkerRegistry:
     def agent(self, name: str, model: str | Model | Missing, **options: Any) -> Agent:
         if isinstance(model, Missing):
             raise model.error
-        options = {"max_turns": self.settings.max_turns, **options}
+        options = {"max_turns": self.settings.max_turns, **self.settings.model_options(), **options}
         price = self.settings.prices.get(model if isinstance(model, str) else model.name)
         return Agent(name, model=self.model_override or model, price=price, **options)
 

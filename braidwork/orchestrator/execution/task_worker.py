@@ -70,6 +70,7 @@ class TaskWorker:
             if named.tools is None or "delegate" in named.tools
             else [],
             wrappers=wrappers,
+            **settings.model_options(self.spec, named),
         )
         coder = Coder(agent, check, self.spec.read_only, named.tools, task_check=self.spec.check)
         return await coder.run(task, ctx)

@@ -54,7 +54,9 @@ class Sandbox:
             if not policy.network:
                 cause = "Only the sandbox can turn the network off, but the sandbox is off."
                 raise UserError(cause, hint="Set sandbox to auto, or sandbox_network to true.")
-            return cls(policy)
+            # An agent's own sandbox is still told which folders to allow.
+            extra = tuple(Path(os.path.expanduser(path)) for path in policy.writable)  # noqa: PTH111
+            return cls(policy, extra=extra, protected=(repo.root, repo.common_dir, slots_folder()))
         protected = await _protected(repo)
         extra = tuple(_require_unprotected(path, protected) for path in policy.writable)
         found = await detect_backend(network=policy.network)
@@ -79,7 +81,7 @@ class Sandbox:
         """Let a command write only to its `own` paths and to those that all commands share."""
         assert self.backend
         # Skip symlinks: a command may have replaced a path with one, to make its target writable.
-        paths = [path for path in (*self._shared, *own) if path.resolve() == path]
+        paths = [path for path in (*self.shared, *own) if path.resolve() == path]
         return self.backend.confine(Rules(paths, frozen, self.policy.network))
 
     def prepare_state_dirs(self, state: Sequence[Path]) -> list[Path]:
@@ -94,7 +96,8 @@ class Sandbox:
         return paths
 
     @cached_property
-    def _shared(self) -> list[Path]:
+    def shared(self) -> list[Path]:
+        """The paths that all commands may write to."""
         wanted = {path.resolve() for path in (*caches(child_environment()), SHARED_MEMORY)}
         allowed = sorted(path for path in wanted if not _overlap(path, self.protected))
         for path in allowed:

@@ -56,6 +56,10 @@ class Slot(Worktree):
         return None
 
     @property
+    def writable(self) -> list[Path]:
+        return [path for path in (*self.pool.sandbox.shared, self.thin_venv) if path.is_dir()]
+
+    @property
     def _index(self) -> Path:
         """Return the index file that the slot's commands use."""
         private = self.private_git.admin

@@ -17,11 +17,13 @@ class ModelServer(AnthropicServer):
     def __init__(self):
         super().__init__()
         self.RequestHandlerClass = _Handler
+        self.credentials = set()
+        self.usage = USAGE
 
     def bill_input(self, body):
         with self.lock:
-            self.input_tokens += USAGE["input_tokens"] + USAGE["cache_read_input_tokens"]
-        return USAGE
+            self.input_tokens += self.usage["input_tokens"] + self.usage["cache_read_input_tokens"]
+        return self.usage
 
 
 class _Handler(anthropic_server._Handler):
@@ -30,6 +32,9 @@ class _Handler(anthropic_server._Handler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.requests.append(body)
+        self.server.credentials |= {self.headers["authorization"], self.headers["x-api-key"]} - {
+            None
+        }
         reply = self.server.script(body)
         if isinstance(reply, Rejection):
             self.reject(reply)
@@ -57,11 +62,12 @@ class _Handler(anthropic_server._Handler):
         else:
             item = {"type": "function_call", "call_id": f"call_{id}"}
             item |= {"name": reply["name"], "arguments": reply["json"]}
-        self.server.bill_input(body)
+        fresh, cached, _ = self.server.bill_input(body).values()
         with self.server.lock:
             self.server.output_tokens += 10
-        usage = {"input_tokens": 120, "output_tokens": 10, "total_tokens": 130}
-        usage["input_tokens_details"] = {"cached_tokens": 20}
+        usage = {"input_tokens": fresh + cached, "output_tokens": 10}
+        usage["total_tokens"] = fresh + cached + 10
+        usage["input_tokens_details"] = {"cached_tokens": cached}
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
