@@ -25,7 +25,9 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed --chart docs/speed.svg
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "braidwork needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.13"; exit 1; }
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
 .venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .

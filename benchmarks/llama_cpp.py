@@ -1,4 +1,4 @@
-"""Have both model clients complete a tool call against a llama.cpp server.
+"""Have each of the three APIs complete a tool call against a llama.cpp server.
 
     python benchmarks/llama_cpp.py http://127.0.0.1:8080
 
@@ -14,7 +14,7 @@ import time
 
 from braidwork import Agent, Budget, run_sync
 
-CAP = 8
+CAP = 16
 
 
 def check_tool_call(model: str) -> bool:
@@ -58,7 +58,7 @@ def main() -> int:
     os.environ.update(ANTHROPIC_BASE_URL=url, ANTHROPIC_API_KEY="none", OPENAI_BASE_URL=f"{url}/v1")
 
     verdicts = []
-    for model in ("openai:local", "anthropic:local"):
+    for model in ("openai:local", "openai-responses:local", "anthropic:local"):
         passes = sum(check_tool_call(model) for _ in range(options.tries))
         verdicts += [passes > 0, check_cap(model)]
     print("Passed." if all(verdicts) else "Failed.")

@@ -96,7 +96,7 @@ def repo(tmp_path):
 
 @pytest.fixture
 def openai(monkeypatch):
-    """The same for Chat Completions."""
+    """The same for Chat Completions and the Responses API."""
     with OpenAIServer() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", server.key)

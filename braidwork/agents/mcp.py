@@ -8,6 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import anyio
+
 from braidwork.agents.tool_calls import tool_name
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError, UserError, describe
@@ -40,7 +42,7 @@ async def mcp_tools(
         command=command, args=list(map(str, args)), env=dict(env or {}), cwd=cwd
     )
     transport = mcp.stdio_client(server, sys.__stderr__ or sys.stderr)
-    stack = AsyncExitStack()
+    stack, closed = AsyncExitStack(), anyio.Event()
     try:
         try:
             client = mcp.Client(transport, read_timeout_seconds=timeout)
@@ -50,8 +52,9 @@ async def mcp_tools(
                 f"The MCP server {command} did not start: {describe(error).rstrip('.')}.",
                 hint="Give the program and each argument apart, and read what it printed.",
             ) from error
-        yield [_adapt(client, tool, prefix) for tool in listed]
+        yield [_adapt(client, tool, prefix, closed) for tool in listed]
     finally:
+        closed.set()
         await stack.aclose()  # shown the block's error, its task groups would wrap it
 
 
@@ -64,19 +67,20 @@ async def _list(client: mcp.Client) -> list[types.Tool]:
     return tools
 
 
-def _adapt(client: mcp.Client, listed: types.Tool, prefix: str) -> Tool:
+def _adapt(client: mcp.Client, listed: types.Tool, prefix: str, closed: anyio.Event) -> Tool:
     import mcp
 
     async def call(arguments: dict[str, Any], ctx: Context) -> str:
         try:
             result = await client.call_tool(listed.name, arguments)
-        except (mcp.ConnectionClosedError, RuntimeError) as error:
+        except (mcp.MCPError, mcp.ConnectionClosedError, RuntimeError) as error:
+            # The SDK raises RuntimeError after the block, and for output that misses its schema.
+            if not (closed.is_set() or isinstance(error, mcp.ConnectionClosedError)):
+                raise ToolError(str(error)) from error
             raise UserError(
                 f"The MCP server behind {listed.name} has ended.",
                 hint="Read what it printed, and use its tools only inside `async with mcp_tools`.",
             ) from error
-        except mcp.MCPError as error:
-            raise ToolError(str(error)) from error
         text = "\n".join(map(_text, result.content)) or as_text(result.structured_content or "")
         if result.is_error:
             raise ToolError(text)

@@ -19,7 +19,7 @@ from braidwork.core.usage import Usage
 
 LEAST_OUTPUT_TOKENS = 256
 """A call with less room than this is not worth its input."""
-LEAST_SHARED_TOKENS = 8_000
+LEAST_SHARED_TOKENS = 10_000
 """How far a flexible cap is lowered, so that calls under a small budget can run side by side."""
 TOOL_PREAMBLE_TOKENS = 500
 """Providers add instructions of their own to a request that has tools."""

@@ -38,6 +38,25 @@ async def hang() -> None:
 
 
 @server.tool()
+def misshapen() -> int:
+    """Its result is changed after the server's own check."""
+    return 1
+
+
+call_tool = server.call_tool
+
+
+async def call_and_spoil(name, *args, **kwargs):
+    result = await call_tool(name, *args, **kwargs)
+    if name == "misshapen":
+        result.structured_content = {"result": "one"}
+    return result
+
+
+server.call_tool = call_and_spoil
+
+
+@server.tool()
 def crash() -> None:
     os._exit(1)
 

@@ -6,6 +6,7 @@ import urllib.request
 
 import anyio
 import pytest
+from anthropic import Anthropic, BadRequestError
 
 from braidwork import Agent, Budget, Price, Result, run
 from braidwork.agents.providers import errors
@@ -69,7 +70,8 @@ async def test_thinking_goes_back_unchanged_and_empty_text_does_not(anthropic, a
     second = await run(agent, "Hello?", history=json.loads(json.dumps(first.history)))
 
     assert (first.stop, first.output, second.output, anthropic.invalid) == ("done", "", "Here.", [])
-    assert anthropic.requests[-1]["messages"][1]["content"][:2] == thoughts
+    signed, redacted, _ = anthropic.requests[-1]["messages"][1]["content"]
+    assert signed.items() > thoughts[0].items() and redacted == thoughts[1]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +187,7 @@ async def test_a_hundred_children_stay_under_one_ceiling(anthropic, agent, budge
     [
         ({"type": "tool_use", "id": "t", "name": "note", "input": {}}, "without tool_result"),
         (text(""), "non-whitespace text"),
-        (thinking("One thing") | {"thinking": "Another"}, "cannot be modified"),
+        (thinking("Another") | {"signature": "a.b.c.one"}, "cannot be modified"),
     ],
 )
 def test_the_server_is_strict(anthropic, reply, problem):
@@ -196,3 +198,21 @@ def test_the_server_is_strict(anthropic, reply, problem):
     with pytest.raises(urllib.error.HTTPError, match="400"):
         urllib.request.urlopen(request)
     assert problem in anthropic.invalid[0]
+
+
+def test_the_server_binds_thinking_to_its_prefix_and_to_the_thinking_before(anthropic):
+    anthropic.thinks, messages = 1, [{"role": "user", "content": "Go."}]
+    with Anthropic() as client:
+
+        def answer(messages, **options):
+            with client.messages.stream(
+                model="claude", max_tokens=99, messages=messages, **options
+            ) as s:
+                return s.get_final_message().to_dict()["content"]
+
+        for _ in range(3):
+            messages += [{"role": "assistant", "content": answer(messages)}, messages[0]]
+        gap = [*messages[:3], {"role": "assistant", "content": "Done."}, *messages[4:]]
+        for changed, options in ((messages, {"system": "New."}), (gap, {})):
+            with pytest.raises(BadRequestError, match="different conversation"):
+                answer(changed, **options)

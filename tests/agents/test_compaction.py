@@ -151,6 +151,12 @@ async def test_a_summary_is_retried():
     assert len(turns_in(events, "retry")) == 1
 
 
+async def test_an_empty_summary_is_never_adopted():
+    agent = reader(reading(60), itertools.repeat(""))
+    assert (await run(agent, TASK)).ok
+    assert "[tool call] page" in text_of(agent.model.requests[-1].messages[0])
+
+
 async def test_summaries_come_out_of_the_budget():
     agent = reader(reading(500))
     result = await run(agent, TASK, budget=Budget(turns=80))

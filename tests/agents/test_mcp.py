@@ -59,6 +59,13 @@ async def test_a_hung_call_is_cancelled_and_the_server_ends_with_a_cancelled_blo
     assert hung.stop == "timeout" and scope.cancelled_caught and not is_alive(server["pid"])
 
 
+async def test_output_that_misses_its_schema_is_an_error_of_that_call_alone():
+    async with mcp_tools(*SERVER) as tools:
+        result = await using(tools, call("misshapen"))
+    (told,) = results_in(result.history)
+    assert result.ok and told["is_error"] and "Invalid structured content" in told["text"]
+
+
 async def test_a_server_that_dies_blocks_the_agent():
     async with mcp_tools(*SERVER) as tools:
         result = await using(tools, call("crash"))

@@ -308,3 +308,16 @@ async def test_our_tools_keep_their_meaning_as_theirs(openai):
     seen = child.model.requests[0].messages
     assert seen[0]["parts"][0]["text"] == "Go." and every_call_is_answered(seen)
     assert result.stop == "blocked" and "as_tool(worker)" in result.error
+
+
+async def test_a_server_that_rejects_max_tokens_gets_the_new_name(openai):
+    openai.cap, openai.script = "max_completion_tokens", in_order(use("add", a=1, b=2), "Three.")
+    assert (await run(OpenAIAgent(theirs()), "Add.")).output == "Three."
+    assert [openai.cap in body for body in openai.requests] == [False, True, True]
+
+
+async def test_it_works_on_the_responses_api(openai, monkeypatch):
+    monkeypatch.setattr(_openai_shared, "_use_responses_by_default", True)
+    openai.thinks, openai.script = True, in_order(use("add", a=1, b=2), "Three.")
+    result = await run(OpenAIAgent(theirs(model="gpt-6.1-sol")), "Add.")
+    assert (result.output, result.usage.tokens, openai.invalid) == ("Three.", openai.billed, [])

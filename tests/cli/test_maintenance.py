@@ -77,3 +77,14 @@ def test_clean_keeps_the_refs_of_a_deleted_branch_and_not_of_one_already_merged(
 
     cleaned = cli("clean", "--json").json
     assert (cleaned["runs"], list(cleaned["kept"])) == ([nothing_new], [lost["run"]])
+
+
+def test_many_jobs_raise_the_limit_on_open_files_or_are_refused(cli):
+    plan = cli.plan({f"t{number}": "sleep 1" for number in range(10)}, jobs=10)
+
+    def under(limit):
+        prefix = ["sh", "-c", f'ulimit {limit} 48; exec "$@"', "sh"]
+        return cli.finish(cli.spawn("run", "--plan", plan, "--json", prefix=prefix))
+
+    assert set(under("-Sn").statuses.values()) == {"empty"}
+    assert "10 jobs need 144 open files" in under("-n").err

@@ -5,11 +5,15 @@ import itertools
 import json
 import re
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "sk-ant-dummy-key-for-tests"
 FIELDS = {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream"}
+FIELDS |= {"output_config"}
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
+THINKING = ("thinking", "redacted_thinking")
+COMBINATORS = {"oneOf", "allOf", "anyOf"}
 
 
 def text(words):
@@ -21,7 +25,8 @@ def use(tool, /, **arguments):
 
 
 def thinking(words):
-    return {"type": "thinking", "thinking": words, "signature": _sign(words)}
+    """The server signs it as it is sent."""
+    return {"type": "thinking", "thinking": words}
 
 
 @dataclass
@@ -31,6 +36,7 @@ class Reply:
     fault: str | None = None
     """After the blocks: 'error' is an error event, 'cut' a clean end, 'drop' a broken connection,
     and 'hang' silence."""
+    stop_details: dict | None = None
 
 
 @dataclass
@@ -89,6 +95,12 @@ class AnthropicServer(LoopbackServer):
     def __init__(self):
         super().__init__(_Handler)
         self.script = lambda body: "Done."
+        self.models = {}
+        """By name, the window and the output cap that the Models API gives."""
+        self.thinks = 0
+        """If set, every answer starts with so many tokens of thinking."""
+        self.account = "one"
+        """Thinking is bound to the account that it was made for."""
         self.requests = []
         self.invalid = []
         self.input_tokens = self.output_tokens = self.cache_read_tokens = 0
@@ -138,41 +150,90 @@ class _Handler(BaseHTTPRequestHandler):
         except ConnectionError:  # the client cancelled
             self.close_connection = True
 
-    def do_POST(self):
+    def do_GET(self):
+        if not (limits := self.server.models.get(name := self.path.removeprefix("/v1/models/"))):
+            return self.reject(Rejection(404, "not_found_error", f"model: {name}"))
+        info = dict(zip(("max_input_tokens", "max_tokens"), limits, strict=True))
+        return self.send_json(200, {"type": "model", "id": name, **info})
+
+    def is_authorised(self):
+        return KEY in (self.headers["x-api-key"], (self.headers["authorization"] or "")[7:])
+
+    def read_body(self):
         length = int(self.headers["content-length"])
         if len(sent := self.rfile.read(length)) < length:
             raise ConnectionAbortedError
-        body = _in_blocks(json.loads(sent))
+        return json.loads(sent)
+
+    def do_POST(self):
+        body = _in_blocks(self.read_body())
         self.server.requests.append(body)
-        if KEY not in (self.headers["x-api-key"], (self.headers["authorization"] or "")[7:]):
+        if not self.is_authorised():
             return self.reject(Rejection(401, "authentication_error", "invalid x-api-key"))
         if problem := next(_problems(body), None):
             self.server.invalid.append(problem)
             return self.reject(Rejection(400, "invalid_request_error", problem))
-        reply = self.server.script(body)
+        reply = self.turn_away(body) or self.server.script(body)
         if isinstance(reply, Rejection):
             return self.reject(reply)
         if not isinstance(reply, Reply):
             reply = Reply(reply if isinstance(reply, list) else [reply])
+        if self.server.thinks >= body["max_tokens"]:  # thinking counts toward the cap
+            reply = Reply([thinking("Hmm " * body["max_tokens"])], "max_tokens")
+        elif self.server.thinks:
+            reply = replace(reply, blocks=[thinking("Hmm " * self.server.thinks), *reply.blocks])
         return self.stream(body, reply)
+
+    def turn_away(self, body):
+        """The rules that a client cannot know before it has asked."""
+        model, asked = body["model"], body["max_tokens"]
+        _, most = self.server.models.get(model, (None, 128_000))
+        blocks = [block for message in body["messages"] for block in message["content"]]
+        accounts = {b["signature"].split(".")[-1] for b in blocks if b["type"] == "thinking"}
+        if asked > most:
+            said = f"max_tokens: {asked} > {most}, which is the maximum allowed for {model}"
+        elif "output_config" in body and "haiku-4-5" in model:
+            said = "This model does not support the effort parameter."
+        elif accounts - {self.server.account}:
+            said = "messages.1.content.0: Invalid `signature` in `thinking` block"
+        else:
+            return None
+        return Rejection(400, "invalid_request_error", said)
 
     def reject(self, rejection):
         error = {"type": rejection.type, "message": rejection.message}
         if rejection.code:
             error["details"] = {"error_code": rejection.code}
-        data = json.dumps({"type": "error", "error": error}).encode()
-        self.send_response(rejection.status)
-        headers = {"content-type": "application/json", "content-length": len(data)}
-        for name, value in (headers | rejection.headers).items():
-            self.send_header(name, value)
+        self.send_json(rejection.status, {"type": "error", "error": error}, **rejection.headers)
+
+    def send_json(self, status, value, **headers):
+        data = json.dumps(value).encode()
+        self.send_response(status)
+        headers |= {"content-type": "application/json", "content-length": len(data)}
+        for name, header in headers.items():
+            self.send_header(name, header)
         self.end_headers()
         self.wfile.write(data)
 
-    def stream(self, body, reply):
+    def start_stream(self):
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
+
+    def write(self, data):
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+    def end_stream(self, fault=None):
+        if fault == "hang":
+            self.server.closing.wait()
+        if fault in ("drop", "hang"):
+            self.close_connection = True
+        else:
+            self.write(b"")
+
+    def stream(self, body, reply):
+        self.start_stream()
         blocks = [text(block) if isinstance(block, str) else block for block in reply.blocks]
         output = 1 if reply.fault else min(sum(map(_tokens, blocks)) + 1, body["max_tokens"])
         with self.server.lock:
@@ -181,22 +242,18 @@ class _Handler(BaseHTTPRequestHandler):
         usage = self.server.bill_input(body)
         self.event("message_start", message=message | {"model": body["model"], "usage": usage})
         self.event("ping")
-        for index, block in enumerate(blocks):
+        for index, block in enumerate(_signed(blocks, body, self.server.account)):
             self.block(index, block)
 
         if reply.fault == "error":
             self.event("error", error={"type": "overloaded_error", "message": "Overloaded"})
-        elif reply.fault == "hang":
-            self.server.closing.wait()
         elif not reply.fault:
             called = any(block["type"] == "tool_use" for block in blocks)
             delta = {"stop_reason": reply.stop_reason or ("tool_use" if called else "end_turn")}
+            delta["stop_details"] = reply.stop_details
             self.event("message_delta", delta=delta, usage={"output_tokens": output})
             self.event("message_stop")
-        if reply.fault in ("drop", "hang"):
-            self.close_connection = True
-        else:
-            self.wfile.write(b"0\r\n\r\n")
+        self.end_stream(reply.fault)
 
     def block(self, index, block):
         start, deltas = block, []
@@ -216,8 +273,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.event("content_block_stop", index=index)
 
     def event(self, type, **fields):
-        data = f"event: {type}\ndata: {json.dumps({'type': type, **fields})}\n\n".encode()
-        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        self.write(f"event: {type}\ndata: {json.dumps({'type': type, **fields})}\n\n".encode())
 
 
 def _in_blocks(body):
@@ -239,8 +295,53 @@ def _tokens(block):
     return (len(json.dumps(content, ensure_ascii=False)) + len(arguments)) // 4
 
 
-def _sign(words):
-    return hashlib.sha256(words.encode()).hexdigest()
+def _hash(value):
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _prefixes(body):
+    """Before each message and after the last: a hash of all so far, less thinking and marks."""
+    digest = _hash([[block["text"] for block in body.get("system", [])], body.get("tools")])
+    for message in body["messages"]:
+        yield digest
+        for block in message["content"]:
+            if block["type"] not in THINKING:
+                digest = _hash([digest, message["role"], block | {"cache_control": None}])
+    yield digest
+
+
+def _thoughts(body):
+    """Each thinking block, with the index of its message."""
+    messages = enumerate(body["messages"])
+    return [(at, b) for at, one in messages for b in one["content"] if b["type"] == "thinking"]
+
+
+def _signed(blocks, body, account):
+    """A signature covers the words, the prefix, the thinking block before, and the account."""
+    if not any(block["type"] == "thinking" for block in blocks):
+        return blocks
+    *_, prefix = _prefixes(body)
+    last, signed = next((block["signature"] for _, block in _thoughts(body)[::-1]), ""), []
+    for block in blocks:
+        if block["type"] == "thinking":
+            last = f"{_hash(block['thinking'])}.{prefix}.{_hash(last)}.{account}"
+            block = block | {"signature": last}
+        signed.append(block)
+    return signed
+
+
+def _thinking_problems(body):
+    thoughts, last = _thoughts(body), None
+    prefixes = list(_prefixes(body)) if thoughts else []
+    for at, block in thoughts:
+        words, *binding = block.get("signature", "").split(".")
+        if words != _hash(block["thinking"]):
+            yield "thinking blocks cannot be modified"
+        # Blocks may be left out from the start and from the end, but not from between others.
+        has_gap = last and binding[1] != _hash(last)
+        if "claude" in body["model"] and (binding[0] != prefixes[at] or has_gap):
+            yield "Invalid `signature` in `thinking` block: bound to a different conversation."
+        last = block["signature"]
 
 
 def _problems(body):
@@ -254,6 +355,10 @@ def _problems(body):
         yield "tools: names must be unique and match the pattern"
     if any(tool["input_schema"].get("type") != "object" for tool in body.get("tools", [])):
         yield "tools.input_schema.type: must be 'object'"
+    if any(tool["input_schema"].keys() & COMBINATORS for tool in body.get("tools", [])):
+        yield "input_schema does not support oneOf, allOf, or anyOf at the top level"
+    if body.get("output_config", {}).get("effort", "low") not in EFFORTS:
+        yield f"output_config.effort: Input should be one of {EFFORTS}"
     messages = body["messages"]
     if not messages or messages[0]["role"] != "user" or messages[-1]["role"] != "user":
         yield "messages: must start and end with a user message"
@@ -263,15 +368,16 @@ def _problems(body):
     for block in blocks:
         if block["type"] == "text" and not block["text"].strip():
             yield "text content blocks must contain non-whitespace text"
-        if block["type"] == "thinking" and block != thinking(block["thinking"]):
-            yield "thinking blocks cannot be modified"
         if block["type"] == "tool_result" and block.get("is_error") and not block.get("content"):
             yield "tool_result content cannot be empty if is_error is true"
+    yield from _thinking_problems(body)
     open_calls = set()
     for message in messages:
         content = message["content"]
         if not content:
             yield "messages: content must not be empty"
+        if content[-1]["type"] in THINKING:
+            yield "The final block in an assistant message cannot be `thinking`."
         results = [block.get("tool_use_id") for block in content if block["type"] == "tool_result"]
         leading = {block.get("tool_use_id") for block in content[: len(open_calls)]}
         if leading != open_calls:

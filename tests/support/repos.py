@@ -54,5 +54,10 @@ class Repo:
     def files(self, revision):
         return self.git("ls-tree", "-r", "-z", "--name-only", revision).split("\0")[:-1]
 
+    def ref_lock(self, ref):
+        """The file whose presence keeps a ref from moving."""
+        tables = self.path / ".git/reftable"
+        return tables / "tables.list.lock" if tables.exists() else self.path / f".git/{ref}.lock"
+
     def refs(self, prefix):
         return self.git("for-each-ref", "--format=%(refname)", prefix).split()

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from braidwork.core.budget import Account
+from braidwork.core.errors import LimitReached
 from braidwork.core.usage import Usage
 
 MILLION = 1_000_000
@@ -27,7 +28,10 @@ class Allowance:
         left = max(int((self.account.usd_left or 0) * MILLION), 1)
         least = min(max(left // MOST_SHARES, 2 * self._last, 1), left)
         self._last = self.account.share(_dollars, left, least)
-        hold = await self.account.reserve(_dollars, self._last, least=1)
+        try:
+            hold = await self.account.reserve(_dollars, self._last, least=1)
+        except LimitReached as error:  # others spent the rest while this one waited
+            raise self.account.exhausted() or error from None
         try:
             yield hold.cost_usd or 0
         finally:

@@ -18,6 +18,7 @@ from braidwork.agents.external.adapter import (
     PlainFolder,
     folder,
     gateway,
+    json_object,
     variables,
 )
 from braidwork.agents.external.transcript import Transcript
@@ -39,6 +40,8 @@ TOOLS = {
     "web_search": "query",
 }
 """For each kind of item that is a tool call, the field that holds its main argument."""
+TOTAL_USAGE = re.compile(rb'"(?:total|thread)_token_usage":(\{[^{}]*\})')
+LOG_TAIL_BYTES = 2**18
 RESET = re.compile(r"(?i)try again at (?:(\w+ \d+)\w*, (\d{4}) )?(\d+:\d\d [AP]M)")
 
 
@@ -90,22 +93,43 @@ class Codex(JsonLines):
                 transcript.tool_started(id, kind, {TOOLS[kind]: item.get(TOOLS[kind])})
                 if event["type"] == "item.completed":
                     # Codex does not report turns, so each tool call counts as one.
-                    transcript.charge(Usage(turns=1))
+                    transcript.reconcile(_usage_so_far(transcript), whole_session=True)
                     output = as_text(item.get("aggregated_output") or item.get("result") or "")
                     transcript.tool_ended(id, output, failed=item.get("status") == "failed")
                     transcript.enforce_limits(transcript.calls, max_turns=job.options.max_turns)
             case {"type": "turn.completed", "usage": dict(counts)}:
-                total = Usage(
-                    int(counts["input_tokens"]),
-                    int(counts["output_tokens"]),
-                    cache_read_tokens=int(counts.get("cached_input_tokens", 0)),
-                    turns=1,
-                )
-                transcript.reconcile(total, whole_session=True)
+                transcript.reconcile(_usage(counts, turns=1), whole_session=True)
                 transcript.end()
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 transcript.resets_at = reset_time(message, datetime.now())
                 transcript.fail(message)
+
+
+def _usage(counts: dict[str, Any], *, turns: int) -> Usage:
+    return Usage(
+        int(counts.get("input_tokens", 0)),
+        int(counts.get("output_tokens", 0)),
+        cache_read_tokens=int(counts.get("cached_input_tokens", 0)),
+        cache_write_tokens=int(counts.get("cache_write_input_tokens", 0)),
+        turns=turns,
+    )
+
+
+def _usage_so_far(transcript: Transcript) -> Usage:
+    """Codex prints its usage only at its end, too late for a limit. Its session's log has it."""
+    totals = [b"{}"]
+    if transcript.session:
+        with suppress(OSError, StopIteration):
+            log = _session_log(folder("CODEX_HOME", ".codex"), transcript.session.id)
+            with log.open("rb") as file:
+                file.seek(max(log.stat().st_size - LOG_TAIL_BYTES, 0))
+                totals += TOTAL_USAGE.findall(file.read())
+    return _usage(json_object(totals[-1]), turns=1)
+
+
+@cache
+def _session_log(home: Path, session: str) -> Path:
+    return next(home.glob(f"sessions/*/*/*/*{session}.jsonl"))
 
 
 @cache

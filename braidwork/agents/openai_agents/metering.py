@@ -4,7 +4,7 @@ import contextvars
 import copy
 import inspect
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -16,9 +16,10 @@ from agents.run_config import CallModelData, ModelInputData
 
 from braidwork.agents.bridge import Bridge
 from braidwork.agents.meter import BYTES_PER_TOKEN, Meter
+from braidwork.agents.model_limits import UNKNOWN
 from braidwork.agents.openai_agents.items import message_of
 from braidwork.agents.prices import Price
-from braidwork.agents.providers.openai import translate
+from braidwork.agents.providers.openai import NEW_CAP, asks_for_new_cap, translate
 from braidwork.agents.retry import Retry
 from braidwork.core.context import Context
 from braidwork.core.errors import UserError
@@ -27,7 +28,6 @@ from braidwork.core.model import Progress, Request, Response
 from braidwork.core.usage import Usage
 from braidwork.core.worker import as_text
 
-DEFAULT_MAX_OUTPUT_TOKENS = 16_000
 _current_agent: contextvars.ContextVar[agents.Agent[Any]] = contextvars.ContextVar("current_agent")
 
 
@@ -39,6 +39,8 @@ class Metering(agents.ModelProvider):
     price: Price | None
     bridge: Bridge
     ctx: Context
+    renamed_cap: set[str] = field(default_factory=set)
+    """The models that reject `max_tokens`."""
 
     def run_config(self) -> agents.RunConfig:
         # We retry, so that each try reserves budget. Zero also turns off the client's retries.
@@ -100,13 +102,26 @@ class _MeteredModel(agents.Model):
         # The SDK's clients outlive the bridge's loop, so no connection may stay open.
         headers = {"Connection": "close", **(settings.extra_headers or {})}
 
+        name, renamed = _name(self.inner), self.metering.renamed_cap
+
+        async def ask(settings: agents.ModelSettings) -> agents.ModelResponse:
+            return await self.inner.get_response(*args, **{**kwargs, "model_settings": settings})
+
         async def send(max_tokens: int) -> agents.ModelResponse:
             capped = replace(settings, max_tokens=max_tokens, extra_headers=headers)
-            return await self.inner.get_response(*args, **{**kwargs, "model_settings": capped})
+            if name not in renamed:
+                try:
+                    return await ask(capped)
+                except openai.BadRequestError as error:
+                    if not asks_for_new_cap(error):
+                        raise
+                    renamed.add(name)  # the SDK uses the new name only on OpenAI's own host
+            extra = {**(settings.extra_args or {}), NEW_CAP: max_tokens}
+            return await ask(replace(capped, max_tokens=None, extra_args=extra))
 
         bridge = self.metering.bridge
-        call = _Call(_name(self.inner), send, bridge, contextvars.copy_context())
-        most = settings.max_tokens or DEFAULT_MAX_OUTPUT_TOKENS
+        call = _Call(name, send, bridge, contextvars.copy_context())
+        most = settings.max_tokens or UNKNOWN.output
         request = Request("", (user(_everything_sent(**kwargs)),), (), most)
         await bridge.run_on_host(partial(self.metering.call_metered, call, request))
         assert call.response
@@ -160,7 +175,7 @@ def _everything_sent(**call: Any) -> str:
     fields = ("name", "description", "params_json_schema")
     fields_of_handoffs = ("tool_name", "tool_description", "input_json_schema")
     offered = [
-        [getattr(item, field, "") for field in (*fields, *fields_of_handoffs)]
+        [getattr(item, key, "") for key in (*fields, *fields_of_handoffs)]
         for item in (*call["tools"], *call["handoffs"])
     ]
     schema = call["output_schema"]

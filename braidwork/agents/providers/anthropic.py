@@ -124,21 +124,18 @@ class AnthropicModel:
             with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
                 await stream.close()
 
-    async def _post(self, body: Json) -> anthropic.AsyncStream[Any]:
+    async def _post(self, body: Json) -> Any:
         # `messages.create` is slower to encode a long history, and makes an object of each event.
         stream_cls = anthropic.AsyncStream[object]
         post = partial(
             self.client.post, "/v1/messages", cast_to=object, stream=True, stream_cls=stream_cls
         )
-        stream: anthropic.AsyncStream[Any]
         if isinstance(self.client, anthropic.AsyncAnthropic):
-            stream = await post(content=to_json(body))
-            return stream
+            return await post(content=to_json(body))
         try:  # these clients rewrite the body, and fetch their credentials on first use
-            stream = await post(body=body)
+            return await post(body=body)
         except (anthropic.APIError, httpx2.RequestError):
             raise
         except Exception as error:  # each cloud's library has errors of its own
             cause = f"Cannot sign in to {self.provider}: {describe(error).rstrip('.')}."
             raise UserError(cause, hint="Log in to that cloud, or set its credentials.") from error
-        return stream

@@ -2,8 +2,9 @@
 
 from dataclasses import asdict
 
-from braidwork.cli.options import COMMON, Common
+from braidwork.cli.options import COMMON, Common, Flags, Model
 from braidwork.cli.terminal.console import Exit, line, show, show_json
+from braidwork.core.model import Effort
 from braidwork.core.text import plural
 from braidwork.orchestrator import clean as cleaning
 from braidwork.orchestrator.doctor import examine
@@ -31,16 +32,30 @@ async def clean(run: str | None = None, /, *, force: bool = False, common: Commo
     show(*(f"Kept {what}: {why}." for what, why in cleaned.kept.items()))
 
 
-async def doctor(*, common: Common = COMMON) -> Exit:
+async def doctor(
+    *,
+    live: bool = False,
+    model: Model = None,
+    effort: Effort | None = None,
+    common: Common = COMMON,
+) -> Exit:
     """Check git, keys, sandbox, agents and disk, and say how to fix each.
 
     Example: `braidwork doctor`
+
+    Args:
+        live: Also try tools, thinking, caching, resume and compaction on the model. This uses
+            your key, and costs a few cents.
+        model: The model to check, in place of the one in your settings.
+        effort: How hard it thinks.
     """
-    findings = await examine(common.directory)
+    findings = await examine(
+        common.directory, Flags(model=model, effort=effort).settings(), live=live
+    )
     if common.as_json:
         show_json({"findings": [asdict(finding) for finding in findings]})
     else:
         for one in findings:
-            state, name = (f"{one.state:<8}", STYLES[one.state]), (f"{one.name:<10}", "bold")
-            show(line(state, name, one.detail, f"\n{'':18}{one.remedy}" if one.remedy else ""))
+            state, name = (f"{one.state:<8}", STYLES[one.state]), (f"{one.name:<11}", "bold")
+            show(line(state, name, one.detail, f"\n{'':19}{one.remedy}" if one.remedy else ""))
     return Exit.NOT_DONE if any(one.state == "problem" for one in findings) else Exit.DONE

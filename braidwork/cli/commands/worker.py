@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from braidwork.cli.options import Address
 from braidwork.cli.terminal.console import show
 from braidwork.cli.terminal.signals import interruptible
+from braidwork.core.processes.open_files import ensure_open_files
 from braidwork.core.text import plural
 from braidwork.orchestrator.config.settings import from_environment, from_flags
 from braidwork.orchestrator.temporal.backend import ensure_sdk
@@ -27,6 +28,7 @@ def worker(
     """
     ensure_sdk()
     settings = from_environment().under(from_flags({} if jobs is None else {"jobs": jobs}))
+    ensure_open_files(settings.jobs)
     anyio.run(_work, temporal, settings.jobs)  # on asyncio, as Temporal's SDK needs
 
 

@@ -1,4 +1,4 @@
-"""A run as OpenTelemetry spans, by the GenAI conventions (1.41). They carry no content."""
+"""A run as OpenTelemetry spans, by the GenAI conventions. They carry no content."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from braidwork.core.events import Charged, Checked, Event, SpanEnded, SpanStarted, Turn
 from braidwork.core.model import ModelCall, Response
+from braidwork.core.providers import PROVIDERS
 from braidwork.core.traces.records import record
 
 if TYPE_CHECKING:
@@ -55,16 +56,17 @@ class OpenTelemetry:
     def _chat(self, event: Charged, call: ModelCall | None) -> None:
         """Usage is on these spans alone, so that a sum over a trace counts nothing twice."""
         provider, _, model = (call.model if call else "").partition(":")
+        known = PROVIDERS.get(provider)
         outcome, usage = call and call.outcome, event.usage
         about = {
             "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": provider or event.span.worker,
+            "gen_ai.provider.name": known.otel_name if known else provider or event.span.worker,
             "gen_ai.request.model": model or None,
             "gen_ai.request.max_tokens": call and call.request.max_output_tokens,
             "gen_ai.usage.input_tokens": usage.input_tokens,
             "gen_ai.usage.output_tokens": usage.output_tokens,
             "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
-            "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+            "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
             "braidwork.cost_usd": usage.cost_usd,
         }
         name, seconds = f"chat {model}".strip(), call.seconds if call else 0

@@ -90,7 +90,7 @@ def external_agent(
         named.keys,
         named.state,
         EVERY_TOOL if named.tools is None else EVERY_TOOL.intersection(named.tools),
-        **settings.model_options(named) | ({"effort": effort} if effort else {}),
+        **settings.model_options(NamedWorker(effort=effort), named),
     )
     instructions = briefing(options, named.instructions)
     return ExternalAgent(name, adapter, options, instructions, settings.prices)

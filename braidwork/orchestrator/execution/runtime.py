@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from braidwork.core.context import Context
+from braidwork.core.processes.open_files import raise_open_file_limit
 from braidwork.orchestrator.execution.attempts import Attempts
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.scheduling.facts import Fact, Landed
@@ -37,6 +38,7 @@ class Runtime:
         """Open the run's worktrees and queue, and route the approvals under `ctx` to it."""
         journal, header, announce = run.journal, run.journal.header, announcer(ctx)
         settings = header.settings
+        raise_open_file_limit(settings.jobs)
 
         def on_verdict(verdict: Verdict) -> None:
             journal.note_check(Check.of(verdict, settings.setup))

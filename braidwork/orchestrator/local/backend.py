@@ -8,6 +8,7 @@ from dataclasses import replace
 import anyio
 
 from braidwork.core.errors import FatalError, UserError, innermost
+from braidwork.core.processes.open_files import ensure_open_files
 from braidwork.core.text import few
 from braidwork.core.worker import Result
 from braidwork.orchestrator.backend import Observer, Warn
@@ -47,6 +48,7 @@ class LocalBackend:
     async def prepare(self, launch: Launch, consent: Consent) -> Launch:
         header = launch.header
         ensure_exportable(header.settings)
+        ensure_open_files(min(header.settings.jobs, len(launch.tasks) or header.settings.jobs))
         if header.replayed:
             return launch
         has_chosen = launch.objects or WHO_WORKS & header.settings.given().keys()

@@ -71,6 +71,9 @@ class Planner:
     """Gets each valid plan, and gives the value of the `run_plan` call."""
     interview: Callable[[str], Awaitable[str | None]] | None = None
     """Puts a question to the user, if one is there."""
+    start: str | None = None
+    """The commit whose files the prompt lists. It must be the same after a resume, or the model
+    loses its thinking and its cache. By default, the head."""
 
     async def agent(self) -> Worker:
         async def run_plan(
@@ -97,7 +100,7 @@ class Planner:
 
     async def _instructions(self) -> str:
         settings, workers = self.registry.settings, self.registry.offered
-        files = "\n".join(map(readable, await self.slot.pool.repo.files(self.head())))
+        files = "\n".join(map(readable, await self.slot.pool.repo.files(self.start or self.head())))
         named = [
             f"- {name}: {one_line(worker.description, 600)}" for name, worker in workers.items()
         ]

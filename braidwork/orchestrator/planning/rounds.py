@@ -71,6 +71,7 @@ class Planning:
                 lambda: self.orchestrator.state,
                 on_plan,
                 self.interview,
+                start=self.runtime.journal.header.base,
             )
             agent = await planner.agent()
             self.runtime.recorder.follow(PLANNER, ctx, agent.name, task)

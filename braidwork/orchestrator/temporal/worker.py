@@ -34,6 +34,8 @@ from braidwork.workspaces.remote import RemoteError
 T = TypeVar("T")
 HEARTBEAT = timedelta(seconds=1)
 """A stop reaches a worker as the answer to a heartbeat."""
+CLOUD_HEARTBEAT = timedelta(seconds=10)
+"""Temporal Cloud bills each one. This is half of the silence after which a worker is lost."""
 ONE_POLL = PollerBehaviorSimpleMaximum(1)
 """Each poll that a dead machine has left open is given an activity, which is then lost."""
 MAX_CHORES = 32
@@ -94,6 +96,11 @@ async def _with_heartbeats(work: Coroutine[Any, Any, T], interrupt: Callable[[],
     return task.result()
 
 
+def heartbeat_interval(address: str) -> timedelta:
+    is_cloud = address.partition(":")[0].endswith((".tmprl.cloud", ".api.temporal.io"))
+    return CLOUD_HEARTBEAT if is_cloud else HEARTBEAT
+
+
 async def serve(
     client: Client, queue: str, jobs: int, stop: anyio.CancelScope, say: Callable[[str], None]
 ) -> None:
@@ -101,6 +108,7 @@ async def serve(
     for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
         del os.environ[name]  # or every task could use this worker's key
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # failures are said above
+    interval = heartbeat_interval(client.service_client.config.target_host)
     with own_folder() as folder:
         activities = _Activities(Clones(folder), say)
         attempts = Worker(
@@ -109,7 +117,7 @@ async def serve(
             workflows=[RunWorkflow],
             activities=[activities.work],
             max_concurrent_activities=jobs,
-            max_heartbeat_throttle_interval=HEARTBEAT,
+            max_heartbeat_throttle_interval=interval,
             activity_task_poller_behavior=ONE_POLL,
             workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),  # the fewest allowed
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
@@ -120,7 +128,7 @@ async def serve(
             task_queue=chores_queue(queue),
             activities=[activities.work, activities.append_to_log],
             max_concurrent_activities=MAX_CHORES,
-            max_heartbeat_throttle_interval=HEARTBEAT,
+            max_heartbeat_throttle_interval=interval,
             activity_task_poller_behavior=ONE_POLL,
         )
         async with anyio.create_task_group() as group:

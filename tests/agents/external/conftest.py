@@ -47,3 +47,10 @@ def programs(tmp_path_factory, monkeypatch):
 @pytest.fixture(params=VENDORS)
 def vendor(request):
     return request.param
+
+
+@pytest.fixture
+def no_gateway(monkeypatch):
+    """For tests whose programs are recordings, and so call no server."""
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    monkeypatch.delenv("OPENAI_BASE_URL")

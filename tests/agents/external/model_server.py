@@ -3,9 +3,7 @@
 It takes any request, because these programs send much that our own client never does.
 """
 
-import json
-
-from tests.support import anthropic_server, openai_server
+from tests.support import anthropic_server
 from tests.support.anthropic_server import AnthropicServer, Rejection, Reply
 
 USAGE = {"input_tokens": 100, "cache_read_input_tokens": 20, "output_tokens": 1}
@@ -27,10 +25,8 @@ class ModelServer(AnthropicServer):
 
 
 class _Handler(anthropic_server._Handler):
-    send_json = openai_server._Handler.send_json
-
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = self.read_body()
         self.server.requests.append(body)
         self.server.credentials |= {self.headers["authorization"], self.headers["x-api-key"]} - {
             None
@@ -68,11 +64,8 @@ class _Handler(anthropic_server._Handler):
         usage = {"input_tokens": fresh + cached, "output_tokens": 10}
         usage["total_tokens"] = fresh + cached + 10
         usage["input_tokens_details"] = {"cached_tokens": cached}
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.send_header("transfer-encoding", "chunked")
-        self.end_headers()
+        self.start_stream()
         self.event("response.created", response={"id": f"resp_{id}"})
         self.event("response.output_item.done", item=item)
         self.event("response.completed", response={"id": f"resp_{id}", "usage": usage})
-        self.wfile.write(b"0\r\n\r\n")
+        self.end_stream()

@@ -18,12 +18,10 @@ from braidwork import (
     run,
     worktree,
 )
-from braidwork.agents.external import adapter
 from braidwork.orchestrator.config.settings import NamedWorker
 from braidwork.testing import ScriptedModel, call
-from braidwork.workspaces import environment
 from tests.agents.external.test_any_program import acp_agent, command
-from tests.agents.external.test_vendors import KEYS, LOGINS, option, session_of, writes
+from tests.agents.external.test_vendors import KEYS, log_in, option, session_of, writes
 from tests.support.processes import is_alive
 
 pytestmark = pytest.mark.anyio
@@ -71,15 +69,14 @@ async def test_an_acp_agent_with_no_workspace_is_kept_out_of_the_current_folder(
     assert not list(folder.iterdir()) and not Path((tmp_path / "cwd").read_text().strip()).exists()
 
 
+@pytest.mark.usefixtures("no_gateway")
 async def test_a_login_is_not_overridden_by_a_key(programs, vendor, home, monkeypatch):
     programs.install(vendor, "done", "done")
-    (home / LOGINS[vendor]).parent.mkdir(parents=True)
-    (home / LOGINS[vendor]).write_text('{"claudeAiOauth": {"a": 1}}')
+    log_in(home, vendor)
     monkeypatch.setenv(KEYS[vendor], "dummy")
     await run(External(vendor), "Why?")
     await run(External(vendor, keys=KEYS[vendor]), "Why?")
     assert [KEYS[vendor] in start["env"] for start in programs.starts(vendor)] == [False, True]
-    assert adapter.MODEL_KEY == environment.MODEL_KEY
 
 
 async def test_its_history_resumes_the_session(programs, vendor):

@@ -23,6 +23,12 @@ LOGINS = {
 }
 
 
+def log_in(home, vendor):
+    (home / LOGINS[vendor]).parent.mkdir(parents=True)
+    provider = "claudeAiOauth" if vendor == "claude-code" else "openai"
+    (home / LOGINS[vendor]).write_text(json.dumps({provider: {"token": "x"}}))
+
+
 def writes(name, plays="done", **more):
     return {"runs": f"touch {name}", "plays": plays, **more}
 
@@ -142,7 +148,7 @@ def test_a_dollar_limit_is_passed_down_or_needs_a_price(cli, programs):
     programs.install("codex", writes("a"))
     ran = cli.run(TASK, "--worker", "claude-code", "--max-budget-usd", 2, "--max-turns", 7)
     (start,) = programs.starts("claude-code")
-    assert (option(start, "--max-budget-usd"), option(start, "--max-turns")) == ("2.000000", "7")
+    assert (option(start, "--max-budget-usd"), option(start, "--max-turns")) == ("0.400000", "7")
     assert "On a subscription" in ran.err
 
     refused = cli.run(TASK, "--worker", "codex", "--max-budget-usd", 2)
@@ -160,12 +166,12 @@ def test_a_cost_that_never_came_is_unknown_and_not_zero(cli, programs):
     assert "exited 0 without a result" in ran.tasks["a"]["reason"]
 
 
+@pytest.mark.usefixtures("no_gateway")
 def test_a_stray_key_does_not_replace_a_login(cli, programs, vendor, home, monkeypatch):
     programs.install(vendor, *[writes("a") for _ in range(3)])
     monkeypatch.setenv(key := KEYS[vendor], "secret")
     said = [cli.run(TASK, "--worker", vendor).err]
-    (home / LOGINS[vendor]).parent.mkdir(parents=True)
-    (home / LOGINS[vendor]).write_text('{"claudeAiOauth": {"token": "x"}}')
+    log_in(home, vendor)
     said.append(cli.run(TASK, "--worker", vendor).err)
     said.append(cli.run(TASK, "--worker", vendor, workers={vendor: {"keys": key}}).err)
 

@@ -1,9 +1,15 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
 
+import grpc
 import pytest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as service
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -142,3 +148,28 @@ def test_a_bad_variable_is_refused_before_a_run_is_made(cli, monkeypatch):
     refused = cli.run({"a": "touch a"}, "--otel")
     assert refused.code == 2 and "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT must be" in refused.err
     assert "There is no run" in cli("status").err
+
+
+def test_the_protocol_variable_chooses_grpc(cli, anthropic, monkeypatch):
+    received = []
+
+    class Collector(service.TraceServiceServicer):
+        def Export(self, request, context):
+            received.append(str(request))
+            return ExportTraceServiceResponse()
+
+    server = grpc.server(ThreadPoolExecutor(1))
+    service.add_TraceServiceServicer_to_server(Collector(), server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{port}")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    try:
+        cli.finish(cli.spawn("run", "--otel", "--plan", cli.plan({"a": {"prompt": "Do."}})))
+    finally:
+        server.stop(0).wait()
+    assert "gen_ai.usage.cache_write.input_tokens" in "".join(received)
+
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
+    monkeypatch.setenv("BRAIDWORK_OTEL", "1")
+    assert "must be http/protobuf or grpc" in cli("doctor").out

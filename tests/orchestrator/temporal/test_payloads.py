@@ -18,6 +18,7 @@ from braidwork.orchestrator.temporal.payloads import (
     pack,
     unpack,
 )
+from braidwork.orchestrator.temporal.worker import heartbeat_interval
 from braidwork.workspaces.merging.landing import Landing
 
 
@@ -91,3 +92,8 @@ def test_a_blocked_task_waits_only_for_a_question_that_is_open():
         for answer in (None, True)
     ]
     assert outcomes == [None, blocked]
+
+
+def test_heartbeats_are_fewer_where_each_is_billed():
+    addresses = ["localhost:7233", "ns.acct.tmprl.cloud:7233", "eu.aws.api.temporal.io:7233"]
+    assert [heartbeat_interval(address).total_seconds() for address in addresses] == [1, 10, 10]
