@@ -67,7 +67,7 @@ class ModelCheck:
         yield await self._compaction(changed, moved.history)
 
     async def _compaction(self, agent: Agent, history: list[Message]) -> Outcome:
-        chat = [user(f"Please note: {PADDING[:600]}"), assistant("Noted.")] * 12
+        chat = [user(f"Please note: {PADDING[:600]}"), assistant("Noted.")] * 30
         self._notices.clear()
         small = replace(agent, context_window=8_000, max_output_tokens=2_000)
         result = await self._run(small, "What was my locker's code?", [*history, *chat])

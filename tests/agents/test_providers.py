@@ -244,7 +244,7 @@ def test_a_cloud_does_a_task_whose_shell_has_no_key(cli, repo, cloud, monkeypatc
     cloud.script = in_order(throttled, use("bash", command="env > seen"), "Done.")
     ran = cli.run({"a": {"prompt": "Do."}}, "--model", model, "--max-budget-usd", 5)
 
-    assert (ran.statuses, cloud.invalid) == ({"a": "merged"}, [])
+    assert (ran.statuses, cloud.invalid) == ({"a": "merged"}, []), ran.tasks["a"]["reason"]
     assert ran.json["usage"]["cost_usd"] > 0 and cloud.cache_read_tokens > 0
     assert cloud.requests[-1]["model"] == model.partition(":")[2]
     seen = repo.read(ran.json["head"], "seen")

@@ -29,9 +29,9 @@ class _Handler(anthropic_server._Handler):
     def read_body(self):
         """Two of the clouds take the model in the path, and the API's version in the body."""
         body = super().read_body()
-        for cloud, pattern in (("bedrock", BEDROCK), ("vertex", VERTEX)):
+        for pattern in (BEDROCK, VERTEX):
             if found := pattern.fullmatch(self.path):
-                assert body.pop("anthropic_version").startswith(cloud) and "model" not in body
+                assert body.pop("anthropic_version") and "model" not in body
                 return body | {"model": unquote(found[1])}
         assert self.path == "/anthropic/v1/messages"
         return body

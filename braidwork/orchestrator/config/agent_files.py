@@ -23,7 +23,7 @@ TOOLS = {
 }
 """Maps each of our tools to the names that agent files use for it."""
 MODELS = {"haiku": "claude-haiku-5-5", "sonnet": "claude-sonnet-5-5", "opus": "claude-opus-5-5"}
-"""The newest model of each family that has a listed price."""
+"""Each has a listed price, so that dollar limits work."""
 
 
 def read_agent_files(root: Path, *, claude: bool) -> dict[str, tuple[Path, dict[str, Any]]]:
