@@ -8,13 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 
-from braidwork.core.errors import (
-    BraidworkError,
-    ContextFull,
-    FatalError,
-    TransientError,
-    UserError,
-)
+from braidwork.core.errors import BraidworkError, ContextFull, FatalError, TransientError, UserError
 from braidwork.core.providers import PROVIDERS
 from braidwork.core.text import one_line
 
