@@ -171,7 +171,7 @@ def test_a_lock_of_another_git_is_respected(cli, repo, report):
 
 
 def test_a_ref_that_cannot_move_takes_the_index_back_too(cli, repo, report):
-    before, lock = contents(repo), repo.path / ".git/refs/heads/main.lock"
+    before, lock = contents(repo), repo.ref_lock("refs/heads/main")
     lock.touch()
     ran = cli("accept")
     assert ran.code == 2 and "Nothing was changed" in ran.err and contents(repo) == before

@@ -166,6 +166,8 @@ def test_resume_leaves_a_checked_out_branch_alone(cli, repo):
 
 
 def test_a_lock_that_a_crash_left_on_the_branch_does_not_block_resume(cli, repo):
+    if (repo.path / ".git/reftable").exists():
+        pytest.skip("reftable has one lock for all refs, which is not ours to remove")
     branch = cli.run({"a": "touch a"}, check="false").json["branch"]
     repo.write({f".git/refs/heads/{branch}.lock": ""})
     assert cli("resume", "--check", "true").code == 0

@@ -135,7 +135,9 @@ def test_the_checkout_is_byte_for_byte_as_it_was(cli, repo):
         "refs/braidwork",
         "refs/heads/braidwork",
         "logs/refs/heads/braidwork",
+        "reftable",
     )
+    before = {name: data for name, data in before.items() if "/reftable/" not in name}
     new = after.keys() - before.keys()
     assert all(name.removeprefix(".git/").startswith(ours) for name in new), new
     assert {name: after[name] for name in before} == before

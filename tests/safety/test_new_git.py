@@ -28,6 +28,14 @@ def test_sandboxed_tasks_commit_and_are_accepted(cli, repo, backend):  # noqa: F
     assert repo.git("rev-parse", "--show-ref-format") == "reftable"
 
 
+def test_in_the_sandbox_a_pop_cannot_take_the_users_stash(cli, repo, backend):  # noqa: F811
+    repo.write({"README.md": "private\n"})
+    repo.git("stash")
+    ran = cli.run({"a": "git stash pop; git branch mine; git rev-parse main > a"})
+    assert ran.tasks["a"]["files"] == ["a"] and "sandbox_writable" in ran.tasks["a"]["summary"]
+    assert "private" in repo.git("stash", "show", "-p")
+
+
 def test_a_hook_in_config_does_not_run(cli, repo, tmp_path):
     repo.git("config", "hook.mine.command", f"touch {tmp_path}/ran #")
     for event in ("post-checkout", "post-index-change", "reference-transaction"):

@@ -109,10 +109,10 @@ async def test_a_second_attempt_archives_the_first(repo, open_workspace):
 
 async def test_work_that_cannot_be_saved_stays_in_its_slot_until_it_can(repo, open_workspace):
     workspace = await open_workspace()
-    lock = repo.path / ".git/refs/braidwork/r1/t.lock"
-    repo.write({lock: ""})
+    lock = repo.ref_lock("refs/braidwork/r1/t")
+    lock.parent.mkdir(parents=True, exist_ok=True)
     with pytest.raises(FatalError, match="Its files are kept in"):
-        await work(workspace, "echo precious > file")
+        await work(workspace, f"echo precious > file; touch {lock}")
     other, _ = await work(workspace, "true", "u")
     assert other.files.number == 1
 

@@ -69,7 +69,8 @@ class Metering(agents.ModelProvider):
             model = self.config.model_provider.get_model(chosen)
         except openai.OpenAIError as error:  # its message names the variable to set
             raise UserError(f"The OpenAI client cannot start: {error}") from error
-        return _MeteredModel(self, self._with_run_pool(model), model.get_default_model_settings())
+        get_defaults = getattr(model, "get_default_model_settings", None)  # not in older versions
+        return _MeteredModel(self, self._with_run_pool(model), get_defaults and get_defaults())
 
     def _with_run_pool(self, model: Any) -> Any:
         """Use this run's connection pool. The SDK's global pool is tied to one event loop."""

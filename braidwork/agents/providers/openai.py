@@ -56,7 +56,7 @@ def _new_client(provider: str) -> openai.AsyncOpenAI:
             api_key=key or "none",  # the SDK insists on one
             base_url=url,
             max_retries=0,
-            timeout=httpx2.Timeout(errors.SILENCE_SECONDS, connect=10),
+            timeout=openai.Timeout(errors.SILENCE_SECONDS, connect=10),
         )
     except (openai.OpenAIError, httpx2.InvalidURL) as error:
         hint = f"Check {entry.address} and the OPENAI_ variables in your environment."

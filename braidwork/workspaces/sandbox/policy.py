@@ -20,7 +20,10 @@ from braidwork.workspaces.sandbox.landlock import Landlock
 
 Mode = Literal["auto", "on", "off"]
 SHARED_MEMORY = Path("/dev/shm")
-DENIED = re.compile(rb"(?i)[:\]] (read-only file system|permission denied)|\b(EROFS|EACCES)\b")
+DENIED = re.compile(
+    rb"(?i)[:\]] (read-only file system|permission denied)|\b(EROFS|EACCES)\b"
+    rb"|cannot lock references|reftable: .*I/O error"  # reftable does not say why
+)
 OFFLINE = re.compile(rb"(?i)unreachable|resol(ve|ution)|connect|EAI_AGAIN|ENOTFOUND|denied")
 
 

@@ -8,10 +8,11 @@ It is inside the user's git directory, so that their `includeIf "gitdir:..."` st
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from braidwork.core.files import write_atomically
+from braidwork.workspaces.git import Git
 from braidwork.workspaces.slots.state import link_admin, remove, sanitize_admin
 
 LINKED = ("HEAD", "config", "hooks", "info", "refs", "reftable", "shallow")
@@ -40,7 +41,7 @@ class PrivateGit:
         self.common_dir.mkdir(exist_ok=True)
         links = {name: f"../../../{name}" for name in LINKED}
         for name, target in (links | {"packed-refs": "worktrees/slot/packed-refs"}).items():
-            if not (self.common_dir / name).is_symlink():
+            if not os.path.lexists(self.common_dir / name):
                 (self.common_dir / name).symlink_to(target)
         for folder in self.writable:
             folder.mkdir(parents=True, exist_ok=True)
@@ -57,8 +58,37 @@ class PrivateGit:
         sanitize_admin(self.admin, root)
         link_admin(root, self.admin)
 
+    async def hide_stash(self, users: Git) -> None:
+        """Reftable keeps the stash's log with the refs. So if there is a stash, use a copy of the
+        refs without it, in place of the link.
+        """
+        theirs, ours = self.slot_admin.parent.parent / "reftable", self.common_dir / "reftable"
+        if not theirs.exists():
+            return
+        remove(ours)
+        if not await users.maybe("rev-parse", "--verify", "--quiet", "refs/stash"):
+            ours.symlink_to("../../../reftable")
+            return
+        _copy_tables(theirs, ours)
+        await replace(users, git_dir=self.admin)("update-ref", "-d", "refs/stash")
+
     def copy_packed_refs(self) -> None:
         """Copy `packed-refs`. A symlink fails: git locks it to delete even CHERRY_PICK_HEAD."""
         with suppress(FileNotFoundError):
             packed = (self.slot_admin.parent.parent / "packed-refs").read_bytes()
             write_atomically(self.admin / "packed-refs", packed)
+
+
+def _copy_tables(source: Path, target: Path) -> None:
+    """Copy a reftable stack. If git compacts it meanwhile, a table vanishes and the list changes."""
+    target.mkdir()
+    while True:
+        listed = (source / "tables.list").read_text()
+        try:
+            for name in listed.split():
+                shutil.copy(source / name, target)
+            break
+        except FileNotFoundError:
+            if (source / "tables.list").read_text() == listed:
+                raise
+    (target / "tables.list").write_text(listed)

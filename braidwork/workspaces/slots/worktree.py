@@ -125,6 +125,8 @@ class Worktree:
         await self.git("checkout", "--quiet", "--force", "--detach", commit)
         await submodules.fill(self.superproject, commit, discard_edits=True)
         self.publish_index()
+        if self.sandboxed:
+            await self.private_git.hide_stash(self.pool.repo.git)
         if commit not in self.pool.listings:
             self.pool.listings[commit] = await Listing.read(self.git)
         self.listing = self.pool.listings[commit]
