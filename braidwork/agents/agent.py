@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, get_args
 
 from braidwork.agents import providers
-from braidwork.agents.answers import Answers
+from braidwork.agents.answers import Answers, Validate
 from braidwork.agents.compaction import SMALLEST_WINDOW, Compaction
 from braidwork.agents.loop import open_conversation, run_loop
 from braidwork.agents.meter import Meter
@@ -63,6 +63,8 @@ class Agent:
     price: Price | None = None
     """For a model whose price is not listed, or is not the one that you pay."""
     wrappers: Sequence[Wrapper] = ()
+    validate: Validate | None = field(default=None, repr=False)
+    """Returns the output, or raises ToolError to send the answer back to the model."""
     _answers: Answers = field(init=False, repr=False)
     _made: tuple[Sequence[object], dict[str, Tool]] | None = field(
         init=False, repr=False, default=None
@@ -73,7 +75,7 @@ class Agent:
         require_model_options(self.effort, self.max_output_tokens, self.context_window)
         if isinstance(self.model, str):
             providers.split_model(self.model)
-        answers = Answers(self.output_type)
+        answers = Answers(self.output_type, self.validate)
         object.__setattr__(self, "_answers", answers)
         self._tools()  # a bad one is an error now, and not a failed run
 

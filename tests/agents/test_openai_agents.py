@@ -8,8 +8,6 @@ import anyio
 import pydantic
 import pytest
 from agents.models import _openai_shared
-from agents.testing import ScriptedModel as SdkModel
-from agents.testing import assistant_message
 
 from braidwork import (
     Agent,
@@ -107,7 +105,10 @@ async def test_typed_output_and_deps_pass_through(openai):
 
 
 async def test_a_model_object_is_metered_too():
-    worker = OpenAIAgent(theirs(model=SdkModel([[assistant_message("Hi.")]])), price=Price(1, 1))
+    testing = pytest.importorskip("agents.testing", reason="the oldest openai-agents lacks it")
+    worker = OpenAIAgent(
+        theirs(model=testing.ScriptedModel([[testing.assistant_message("Hi.")]])), price=Price(1, 1)
+    )
     result = await run(worker, "Hello.", budget=Budget(usd=1))
     assert (result.output, result.usage.turns) == ("Hi.", 1) and result.usage.cost_usd > 0
 
