@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import braidwork
 from tests.release import surface
@@ -85,7 +86,7 @@ def test_each_link_leads_somewhere(page):
         assert not anchor or anchor in anchors, f"{file}#{anchor}"
 
 
-def test_each_lower_bound_is_the_version_that_is_tested():
+def test_each_dependency_has_a_lower_bound_and_a_pin_within_its_bounds():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [
         one
@@ -93,7 +94,8 @@ def test_each_lower_bound_is_the_version_that_is_tested():
         if name != "dev"
         for one in its
     ]
-    pins = (ROOT / "constraints.txt").read_text().replace("_", "-").split()
-    assert [
-        one for one in project["dependencies"] + extras if one.replace(">=", "==") not in pins
-    ] == []
+    text = (ROOT / "constraints.txt").read_text().replace("_", "-")
+    pins = dict(re.findall(r"(?m)^([\w-]+)==([\w.]+)", text))
+    for one in map(Requirement, project["dependencies"] + extras):
+        assert one.extras or ">=" in str(one.specifier), one
+        assert pins[one.name] in one.specifier, one

@@ -133,6 +133,7 @@ class Verifier:
             tools=[READ, SEARCH, BASH, VERDICT],
             wrappers=[Permissions(deny=forbidden)],
             validate=_reminding_once(),
+            **registry.settings.model_options(named),
         )
 
 
