@@ -8,8 +8,6 @@ import anyio
 import pydantic
 import pytest
 from agents.models import _openai_shared
-from agents.testing import ScriptedModel as SdkModel
-from agents.testing import assistant_message
 
 from braidwork import (
     Agent,
@@ -107,7 +105,10 @@ async def test_typed_output_and_deps_pass_through(openai):
 
 
 async def test_a_model_object_is_metered_too():
-    worker = OpenAIAgent(theirs(model=SdkModel([[assistant_message("Hi.")]])), price=Price(1, 1))
+    testing = pytest.importorskip("agents.testing", reason="the oldest openai-agents lacks it")
+    worker = OpenAIAgent(
+        theirs(model=testing.ScriptedModel([[testing.assistant_message("Hi.")]])), price=Price(1, 1)
+    )
     result = await run(worker, "Hello.", budget=Budget(usd=1))
     assert (result.output, result.usage.turns) == ("Hi.", 1) and result.usage.cost_usd > 0
 
@@ -308,3 +309,16 @@ async def test_our_tools_keep_their_meaning_as_theirs(openai):
     seen = child.model.requests[0].messages
     assert seen[0]["parts"][0]["text"] == "Go." and every_call_is_answered(seen)
     assert result.stop == "blocked" and "as_tool(worker)" in result.error
+
+
+async def test_a_server_that_rejects_max_tokens_gets_the_new_name(openai):
+    openai.cap, openai.script = "max_completion_tokens", in_order(use("add", a=1, b=2), "Three.")
+    assert (await run(OpenAIAgent(theirs()), "Add.")).output == "Three."
+    assert [openai.cap in body for body in openai.requests] == [False, True, True]
+
+
+async def test_it_works_on_the_responses_api(openai, monkeypatch):
+    monkeypatch.setattr(_openai_shared, "_use_responses_by_default", True)
+    openai.thinks, openai.script = True, in_order(use("add", a=1, b=2), "Three.")
+    result = await run(OpenAIAgent(theirs(model="gpt-6.1-sol")), "Add.")
+    assert (result.output, result.usage.tokens, openai.invalid) == ("Three.", openai.billed, [])

@@ -99,7 +99,8 @@ class Planning:
             task = Task(self._news(), history=self.runtime.journal.conversation(PLANNER)[1])
         async with workspace.pool.lease(queue.head, role="bare") as slot:
             head, state = (lambda: queue.head), (lambda: self.orchestrator.state)
-            planner = Planner(self.runtime.registry, slot, head, state, on_plan, self.interview)
+            registry, base = self.runtime.registry, self.runtime.journal.header.base
+            planner = Planner(registry, slot, head, state, on_plan, self.interview, start=base)
             agent = await planner.agent()
             self.runtime.recorder.follow(PLANNER, ctx, agent.name, task)
             async with anyio.create_task_group() as beside:

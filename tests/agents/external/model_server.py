@@ -3,9 +3,7 @@
 It takes any request, because these programs send much that our own client never does.
 """
 
-import json
-
-from tests.support import anthropic_server, openai_server
+from tests.support import anthropic_server
 from tests.support.anthropic_server import AnthropicServer, Rejection, Reply
 
 USAGE = {"input_tokens": 100, "cache_read_input_tokens": 20, "output_tokens": 1}
@@ -17,19 +15,22 @@ class ModelServer(AnthropicServer):
     def __init__(self):
         super().__init__()
         self.RequestHandlerClass = _Handler
+        self.credentials = set()
+        self.usage = USAGE
 
     def bill_input(self, body):
         with self.lock:
-            self.input_tokens += USAGE["input_tokens"] + USAGE["cache_read_input_tokens"]
-        return USAGE
+            self.input_tokens += self.usage["input_tokens"] + self.usage["cache_read_input_tokens"]
+        return self.usage
 
 
 class _Handler(anthropic_server._Handler):
-    send_json = openai_server._Handler.send_json
-
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = self.read_body()
         self.server.requests.append(body)
+        self.server.credentials |= {self.headers["authorization"], self.headers["x-api-key"]} - {
+            None
+        }
         reply = self.server.script(body)
         if isinstance(reply, Rejection):
             self.reject(reply)
@@ -57,16 +58,14 @@ class _Handler(anthropic_server._Handler):
         else:
             item = {"type": "function_call", "call_id": f"call_{id}"}
             item |= {"name": reply["name"], "arguments": reply["json"]}
-        self.server.bill_input(body)
+        fresh, cached, _ = self.server.bill_input(body).values()
         with self.server.lock:
             self.server.output_tokens += 10
-        usage = {"input_tokens": 120, "output_tokens": 10, "total_tokens": 130}
-        usage["input_tokens_details"] = {"cached_tokens": 20}
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.send_header("transfer-encoding", "chunked")
-        self.end_headers()
+        usage = {"input_tokens": fresh + cached, "output_tokens": 10}
+        usage["total_tokens"] = fresh + cached + 10
+        usage["input_tokens_details"] = {"cached_tokens": cached}
+        self.start_stream()
         self.event("response.created", response={"id": f"resp_{id}"})
         self.event("response.output_item.done", item=item)
         self.event("response.completed", response={"id": f"resp_{id}", "usage": usage})
-        self.wfile.write(b"0\r\n\r\n")
+        self.end_stream()
