@@ -19,6 +19,7 @@ COMMANDS = {
         "run:plan": "Only write a plan, for you to edit and run.",
         "run:merge": "Put branches or worktrees through the merge queue.",
         "worker:worker": "Do tasks for runs on many machines.",
+        "mcp:mcp": "Let your own Claude Code or Codex plan and steer runs.",
         "demo:demo": "See a whole run on a sample repository, with no key.",
     },
     "Follow": {
@@ -28,9 +29,18 @@ COMMANDS = {
         "control:deny": "Refuse the command that a task asked about.",
         "run:resume": "Go on with a run that was stopped.",
     },
+    "Steer": {
+        "steer:add": "Add a task, or a branch, to a run.",
+        "steer:tell": "Give a task a message, or send it back with one.",
+        "steer:drop": "Keep a task from landing, or take it off the run's branch.",
+        "steer:open": "Make a worktree in which to try a task's work, or finish it by hand.",
+        "steer:submit": "Put that worktree through the merge queue.",
+        "steer:sync": "Bring your branch's new commits into the run.",
+    },
     "Finish": {
         "review:review": "Show what a run did, and what needs your attention.",
         "accept:accept": "Bring a run's branch into the branch that it started from.",
+        "pr:pr": "Push a run's branch, and open a pull request.",
         "accept:discard": "Drop a run's branch.",
     },
     "Look into": {

@@ -84,6 +84,8 @@ class Flags:
     """For the whole run."""
     sandbox: Literal["auto", "on", "off"] | None = None
     """Keep commands' writes to their worktree. `on` refuses to start without a sandbox."""
+    notify: Cmd = None
+    """Gets the JSON report on stdin when the run ends, or starts to wait for you."""
     otel: bool | None = None
     """Send spans to the OpenTelemetry collector at OTEL_EXPORTER_OTLP_ENDPOINT."""
 

@@ -99,7 +99,7 @@ class Launch:
         header, verify = self.header, self.header.settings.verify
         if header.kind == "goal" and (header.answer is None or self.tasks):
             return verify != "off"
-        return header.kind == "plan" and any(is_verified(task, verify) for task in self.tasks)
+        return any(is_verified(task, verify) for task in self.tasks if header.kind != "merge" or task.done_when)
 
     @property
     def planned(self) -> Planned | None:
@@ -114,7 +114,8 @@ class Launch:
             settings = {name: value for name, value in settings.items() if name not in TABLES}
         if settings.get("sandbox") == "off":  # a plan gets passed on, and that choice must not be
             del settings["sandbox"]
-        settings.pop("otel", None)  # nor must this one
+        settings.pop("otel", None)  # nor must these
+        settings.pop("notify", None)
         return Plan(goal=self.header.goal or None, tasks=self.tasks, **settings)
 
     def with_settings(self, settings: Settings) -> "Launch":

@@ -1,5 +1,6 @@
 """Getting a run that has stopped ready to resume. Executing it is then the same as a start."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from braidwork.core.errors import UserError
@@ -24,6 +25,10 @@ async def prepare_resume(
     retry_failed: bool,
 ) -> None:
     """The run must be locked. It keeps its settings, except for prices and those given anew."""
+    run.journal.apply_changes(run.state, run.journal.append)
+    for task in run.state().tasks.values():
+        if task.brought and not task.fate and (task.repair or (retry_failed and task.failed)):
+            await _read_source_again(run, task.spec.id)
     header, state, branch = run.journal.header, run.state(), run.names.branch
     if header.discarded or any(task.status == "merged" for task in state.tasks.values()):
         head = await run.head()
@@ -38,7 +43,8 @@ async def prepare_resume(
     left = [
         task
         for task in state.tasks.values()
-        if not (task.done or task.finished) and (retry_failed or not task.failed)
+        if not (task.done or task.fate) and (retry_failed or not task.failed)
+        if task.is_unheard or not (task.finished or task.by_hand)
     ]
     coding = tuple(task.spec for task in left if _needs_a_coder(task))
     launch = Launch(run.repo, header, tuple(task.spec for task in left), objects, coding=coding)
@@ -48,14 +54,11 @@ async def prepare_resume(
 
     run.journal.update(settings=launch.header.settings, discarded=False, **objects.names)
     recover_trace(run)
-    for task in state.tasks.values():
-        if retry_failed and task.failed and task.brought:
-            await _read_source_again(run, task.spec.id)
 
 
 def _needs_a_coder(task: TaskState) -> bool:
     """Even a command or a branch needs one once it has been sent back."""
-    sent_back = task.repair == "coder" or (task.comments and task.failed)
+    sent_back = task.repair == "coder" or task.is_unheard or (task.comments and task.failed)
     return bool(sent_back or (task.spec.prompt and not task.brought))
 
 
@@ -63,9 +66,13 @@ async def _read_source_again(run: StoredRun, id: str) -> None:
     """The user may have fixed a held branch. If it cannot be read again, its ref is used."""
     repo, names, header = run.repo, run.names, run.journal.header
     head = await repo.resolve(names.branch_ref) or header.base
-    place = Path(header.places[id]) if id in header.places else None
-    plans = (fact for fact in run.journal.facts() if isinstance(fact, Planned))
-    *_, before = (work.commit for plan in plans for work in plan.brought if work.id == id)
-    if (source := await read_source_again(repo, id, place, head)) and source.commit != before:
+    facts = (fact for fact in run.journal.facts() if isinstance(fact, Planned))
+    *_, (plan, before) = ((one, work) for one in facts for work in one.brought if work.id == id)
+    name = plan.origin or id
+    place = header.places.get(id) or (name if Path(name).is_absolute() else None)
+    source = await read_source_again(repo, name, Path(place) if place else None, head)
+    if source and source.commit != before.commit and not plan.amends:
         await repo.keep(names.ref(id), source.commit, archive=names.archive(id))
-        run.journal.append(plan_of_sources([source]))
+        spec = next(task for task in plan.tasks if task.id == id)
+        brought = plan_of_sources([replace(source, name=id)]).brought
+        run.journal.append(replace(plan, tasks=(spec,), brought=brought, added=True))

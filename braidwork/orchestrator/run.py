@@ -3,10 +3,11 @@
 import inspect
 import shlex
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from braidwork.core.errors import BraidworkError, UserError, innermost
 from braidwork.core.events import Event
 from braidwork.core.text import few
 from braidwork.core.worker import Result
-from braidwork.orchestrator import accept, preflight
+from braidwork.orchestrator import accept, by_hand, preflight, publish, steering
+from braidwork.orchestrator.notify import notifying
+from braidwork.orchestrator.publish import PullRequest
 from braidwork.orchestrator.accept import Accepted, Confirm
 from braidwork.orchestrator.backend import Backend, Observer, Warn, log_warning
 from braidwork.orchestrator.config import trust
@@ -27,7 +30,7 @@ from braidwork.orchestrator.local.backend import LocalBackend
 from braidwork.orchestrator.local.plan_only import plan_only
 from braidwork.orchestrator.preflight import Consent, Launch, RunRequest
 from braidwork.orchestrator.resume import prepare_resume
-from braidwork.orchestrator.scheduling.commands import SendBack, Stop
+from braidwork.orchestrator.scheduling.commands import Change, Stop
 from braidwork.orchestrator.scheduling.facts import Planned
 from braidwork.orchestrator.scheduling.state import UNENDED
 from braidwork.orchestrator.storage import approvals
@@ -54,6 +57,8 @@ class Run:
         self._backend = _backend_for(stored.journal.header.cluster)
         self._objects, self._changes = PythonObjects(), Settings()
         self._is_prepared = False
+        # Each command is a method of the same name, but on the class `open` opens a run.
+        vars(self)["open"] = self.open_worktree
 
     @classmethod
     async def create(
@@ -130,13 +135,64 @@ class Run:
         """Refuse the command that a task asked about. Returns the questions answered."""
         return await self._answer(task, all, approved=False)
 
-    async def accept(self, *, without: Sequence[str] = (), squash: bool = False) -> Accepted:
+    async def add(
+        self,
+        task: str | None = None,
+        *,
+        prompt: str | None = None,
+        command: str | None = None,
+        source: str | Path | None = None,
+        needs: Sequence[str] = (),
+        plan: str | Path | Mapping[str, Any] | None = None,
+    ) -> Report:
+        """Add a task with a prompt, a command, or a branch or worktree's work; or a plan's tasks."""
+        request = steering.Addition(task, prompt, command, source, _many(needs), plan)
+        return await self._change(partial(steering.add, request=request))
+
+    async def tell(self, task: str, message: str) -> Report:
+        """Give a task a message. One that has ended is sent back with it."""
+        return await self._change(partial(steering.tell, id=task, message=message))
+
+    async def drop(self, task: str) -> Report:
+        """Keep a task from landing, or take it off the run's branch. Its work stays at its ref."""
+        return await self._change(partial(steering.drop, id=task))
+
+    async def open_worktree(self, task: str | None = None) -> Path:
+        """Return a set-up worktree with the task's work on the newest head, or of the head."""
+        async with self.connected(strict=True) as stored:
+            return await by_hand.open_worktree(stored, task, self._warn)
+
+    async def submit(self, task: str) -> Report:
+        """Put the task's worktree through the queue as its work."""
+        return await self._change(partial(by_hand.submit, id=task))
+
+    async def sync(self, source: str | None = None) -> Report:
+        """Bring the new commits of the target, or of `source`, into the run's branch."""
+        return await self._change(partial(steering.sync, source=source, warn=self._warn))
+
+    async def pr(
+        self,
+        *,
+        remote: str | None = None,
+        draft: bool = False,
+        without: Sequence[str] = (),
+        per_task: bool = False,
+    ) -> list[PullRequest]:
+        """Push the run's branch, and open or update a pull request for it, or for each task."""
+        request = publish.Request(remote, draft, _many(without), per_task)
+        async with self.connected(strict=True) as stored:
+            return await publish.publish(stored, request, self._warn)
+
+    async def accept(
+        self, *, without: Sequence[str] = (), squash: bool = False, message: str | None = None
+    ) -> Accepted:
         """Bring the run's branch into the branch that it started from, wholly or not at all."""
         ids, without = list(self.stored.state().tasks), _many(without)
         # A program cannot know which tasks a planner will make. A likely typo is still refused.
         if absent := [id for id in without if not get_close_matches(id, ids)]:
             self._warn(f"Run {self.id} has no task {few(absent)} to leave out.")
-        return await self.accept_reviewed(None, [id for id in without if id not in absent], squash)
+        present = [id for id in without if id not in absent]
+        return await self.accept_reviewed(None, present, squash, message=message)
 
     async def discard(self) -> str:
         """Delete the run's branch, and return the commit that it was on. A ref still keeps that."""
@@ -193,7 +249,8 @@ class Run:
         stored, observer = self.stored, replace(observer, warn=self._warn)
         objects = self._objects.resuming(stored.journal.header, Settings())
         with _ungrouped():
-            return await self._backend.execute(stored, objects, observer, retry_failed=retry_failed)
+            async with notifying(stored, self._warn):
+                return await self._backend.execute(stored, objects, observer, retry_failed=retry_failed)
 
     async def detach(self, program: Sequence[str], *, retry_failed: bool) -> dict[str, object]:
         """Start a prepared run in the background."""
@@ -207,29 +264,17 @@ class Run:
         squash: bool,
         confirm: Confirm | None = None,
         on_verdict: Callable[[Verdict], None] = lambda verdict: None,
+        message: str | None = None,
     ) -> Accepted:
         """`accept`, but only if the branch is still at the `head` that was reviewed."""
         async with self.connected(strict=True) as stored:
             if head is not None and await stored.head() != head:
                 cause = "The branch has moved since this page was loaded."
                 raise UserError(cause, hint="Reload it, and look again.")
-            return await accept.accept(stored, without, squash, on_verdict, confirm)
+            return await accept.accept(stored, without, squash, on_verdict, confirm, message)
 
     def answer(self, question: Question, approved: bool) -> None:
         approvals.answer(self.stored.journal, question, approved)
-
-    async def send_back(self, task: str, comment: str) -> str:
-        """Store a reviewer's comment, and return the task that has it: this one, or a follow-up."""
-        command, journal = SendBack(task, comment), self.stored.journal
-        async with self.stored.held():
-            if task in (await report_of(self.stored)).left_out:
-                cause = f"{task} was left out, so no change to it could be accepted."
-                raise UserError(cause, hint="Ask for the change in a new run.")
-            fact = command.fact(self.stored.state())
-            with journal.transaction():
-                journal.mark_applied(journal.add_command(command))
-                journal.append(fact)
-        return fact.tasks[0].id if isinstance(fact, Planned) else task
 
     async def read_edited_plan(self, path: Path) -> Tasks:
         """Validate the planner's first plan after the user has edited it."""
@@ -242,6 +287,12 @@ class Run:
         tasks = await preflight.expanded_tasks(launch, plan, str(path))
         await self._backend.prepare(replace(launch, tasks=tasks), Consent())
         return tasks
+
+    async def _change(self, prepare: Callable[[StoredRun], Awaitable[Change | None]]) -> Report:
+        async with self.connected(strict=True) as stored:
+            if change := await prepare(stored):
+                await steering.send(stored, change)
+        return await report_of(stored)
 
     async def _answer(self, task: str | None, every: bool, *, approved: bool) -> list[Question]:
         async with self.connected(strict=True) as stored:

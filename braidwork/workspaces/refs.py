@@ -48,8 +48,16 @@ class RunRefs:
 
     @property
     def record_refs(self) -> str:
-        """The prefix for the records that the machines of a Temporal run exchange."""
+        """The prefix for the records that the machines of a Temporal run exchange, and our own."""
         return f"refs/braidwork-records/{self.run}"
+
+    def kept(self, commit: str) -> str:
+        """A ref for a commit that the user has given to the run, until it is at a task's ref."""
+        return f"{self.record_refs}/given/{commit}"
+
+    def pushed(self, commit: str) -> str:
+        """A ref that marks a commit as one that `pr` has pushed, and so may replace."""
+        return f"{self.record_refs}/pushed/{commit}"
 
     @property
     def discarded(self) -> str:

@@ -33,6 +33,7 @@ async def accept(
     *,
     without: Annotated[tuple[str, ...], Parameter(metavar="TASK")] = (),
     squash: bool = False,
+    message: Annotated[str | None, Parameter(alias="-m", metavar="TEXT")] = None,
     yes: bool = False,
     common: Common = COMMON,
 ) -> Exit:
@@ -43,6 +44,7 @@ async def accept(
     Args:
         without: Leave out this task, and those that need it. May be repeated.
         squash: Bring it in as one commit.
+        message: The message of that commit. It implies --squash.
         yes: Do not ask about conflicts that a rule resolves.
     """
     opened, done = await common.open_run(run), None
@@ -54,6 +56,7 @@ async def accept(
                 squash,
                 partial(_confirm, opened.stored, ask=is_attended() and not yes),
                 lambda verdict: show(check_line(verdict), stderr=True),
+                message,
             )
     report = await opened.report()
     if not done:
@@ -97,7 +100,7 @@ def _show_outcome(done: Accepted, report: Report) -> None:
         show(f"{target} now has {tasks} of run {report.run}, at {done.new[:8]}.")
         if done.conflicts:
             show(f"Conflicts were resolved in {few([one.path for one in done.conflicts])}.")
-        if missing := sum(not task.done for task in report.tasks):
+        if missing := sum(task.is_wanting for task in report.tasks):
             show(f"Not done, and so not brought in: {plural(missing, 'task')}.")
         if report.verdict and report.is_unmet:
             show(f"The goal is not met. Missing:\n{report.verdict.shortfall}")

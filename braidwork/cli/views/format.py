@@ -9,6 +9,7 @@ STYLES = {
     **dict.fromkeys(("merged", "done"), "green"),
     **dict.fromkeys(("failed", "conflict", "check_failed", "rejected"), "red"),
     **dict.fromkeys(("empty", "skipped", "stopped", "partial", "waiting", "pending"), "yellow"),
+    "dropped": "yellow",
     **dict.fromkeys(("running", "queued"), "cyan"),
 }
 

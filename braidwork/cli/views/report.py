@@ -115,9 +115,8 @@ def exit_code(report: Report, *, interrupted: bool) -> Exit:
 def report_lines(report: Report, common: Common, redactor: Redactor) -> Iterator[Text]:
     done = [task for task in report.tasks if task.done]
     others = [task for task in report.tasks if not task.done]
-    tally = f"{len(done):,} of {plural(len(report.tasks), 'task')} done"
     yield line(
-        f"Run {report.run}: ", (report.status, f"bold {STYLES[report.status]}"), f", {tally}"
+        f"Run {report.run}: ", (report.status, f"bold {STYLES[report.status]}"), f", {report.tally}"
     )
     width = max((len(task.id) for task in done[:LISTED] + others[:LISTED]), default=0)
     for tasks, kind in ((done, "done"), (others, "not done")):
@@ -213,7 +212,7 @@ def _next_steps(report: Report) -> Iterator[tuple[str, str]]:
         spent = any(task.stop == "budget" and task.status == "stopped" for task in report.tasks)
         larger = "go on, with a larger --max-budget-usd or --max-tokens"
         yield "resume", larger if spent else "go on from here"
-    elif any(not task.done for task in report.tasks):
+    elif any(task.is_wanting for task in report.tasks):
         yield "resume --retry-failed", "try the others again"
 
 

@@ -21,7 +21,7 @@ _SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 """The surrogates between these ranges are allowed: they encode non-UTF-8 bytes in file names."""
 _ARGUMENTS = {"command", "check", "quick_check", "setup", "acp", "for_each", "model", "keys"}
 _ARGUMENTS |= {"planner_model", "allow", "ask", "deny", "state", "sandbox_writable", "protect"}
-_ARGUMENTS |= {"verifier"}
+_ARGUMENTS |= {"verifier", "notify"}
 """The keys whose values become arguments, paths or variables."""
 
 

@@ -142,6 +142,8 @@ class Settings(Strict):
     sandbox_writable: Paths = ()
     """Paths to allow in addition to the worktree, its temporary folder and the package caches."""
     sandbox_network: bool = True
+    notify: ShellCommand | None = None
+    """Gets the JSON report on stdin when a run ends, or starts to wait for a person."""
     otel: bool = False
     """Whether to send spans to an OpenTelemetry collector."""
     prices: dict[str, Price] = Field(default_factory=dict)

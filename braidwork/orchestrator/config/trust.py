@@ -8,7 +8,7 @@ from braidwork.agents.external import VENDORS
 from braidwork.orchestrator.config.settings import Settings, from_file
 from braidwork.workspaces.repository import Repository
 
-EXECUTED = ("check", "quick_check", "setup", "sandbox_writable")
+EXECUTED = ("check", "quick_check", "setup", "notify", "sandbox_writable")
 """The settings that run a command, or that widen what a command can do."""
 EXECUTED_BY_WORKERS = ("agent", "command", "acp", "state", "keys")
 

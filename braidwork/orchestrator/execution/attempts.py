@@ -57,6 +57,8 @@ class RunningAttempt:
     questions: int = 0
     time_left: float = 0
     inbox: list[str] = field(default_factory=list)
+    told: int | None = None
+    """How many of the user's messages are in its prompt or its inbox. None if it takes none."""
     slot: Slot | None = None
     commit: str | None = None
     """Its work so far, as `commit_progress` last saw it."""
@@ -86,6 +88,13 @@ class Attempts:
 
     def interrupt(self, id: str) -> None:
         self.running[id].scope.cancel()
+
+    def deliver(self, task: TaskState) -> None:
+        """Put the user's new messages where the task's worker reads them before its next turn."""
+        attempt = self.running.get(task.spec.id)
+        if attempt and attempt.told is not None:
+            attempt.inbox += map(prompts.message, task.comments[attempt.told :])
+            attempt.told = max(attempt.told, len(task.comments))
 
     @contextmanager
     def paused(self, id: str, reason: str) -> Iterator[None]:
@@ -120,6 +129,8 @@ class Attempts:
         if task.verifying:
             await self._verify(state, task, ctx, attempt)
             return
+        if task.repair == "coder" or not task.spec.command:
+            attempt.told = len(task.comments)
         if await self._files_are_lost(task):
             job = replace(await self._assign(state, id), warnings=(STARTED_OVER,))
         else:
@@ -157,7 +168,10 @@ class Attempts:
                 if isinstance(job.worker, Race) and fact.stop == "done":
                     fact = replace(fact, verdict=await job.worker.verdict_on(fact))
             del self.running[id]
-            tell(replace(fact, warnings=job.warnings + fact.warnings))
+            # Only our own loop reads its inbox. Any other worker is sent back with the message.
+            unread = sum(map(prompts.is_message, attempt.inbox))
+            heard = task.heard if attempt.told is None else attempt.told - unread
+            tell(replace(fact, warnings=job.warnings + fact.warnings, heard=heard))
 
     async def _verify(
         self, state: State, task: TaskState, ctx: Context, attempt: RunningAttempt
@@ -255,12 +269,14 @@ class Attempts:
         is_ours = name not in self.registry.objects.workers
         if reentry and is_ours and self.journal.has_asked(task.spec.id):
             coder = task_worker(self.registry, task.spec, speaker, reentry)
+            self.running[task.spec.id].inbox += prompts.unsaid(task, history)
             return _Assignment(begun, coder, Task("", history=reentry.history))
         # A call that was cut may be half done, so whether to repeat it is for the model to say.
         finished = reentry.history if reentry else history
         cut = [call for message in history[len(finished) :] for call in calls_of(message)]
         coder = task_worker(self.registry, task.spec, speaker)
-        return _Assignment(begun, coder, Task(prompts.resume_brief(cut), history=finished))
+        prompt = "\n\n".join([prompts.resume_brief(cut), *prompts.unsaid(task, finished)])
+        return _Assignment(begun, coder, Task(prompt, history=finished))
 
     async def _outcome(
         self,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from heapq import nlargest
 
-from braidwork.core.messages import ToolCall
+from braidwork.core.messages import Message, ToolCall, text_of
 from braidwork.core.text import clip, count_tokens, few, one_line, plural
 from braidwork.core.worker import as_text
 from braidwork.orchestrator.scheduling.facts import Verification
@@ -18,6 +18,7 @@ DIGEST_TOKENS = 1_500
 DIGEST_TASKS = 20
 MERGED = "Others have also merged this, newest first"
 RESUMED = "You were interrupted. Your files are as you left them. Go on with your task."
+MESSAGE = "A message from the user, about your task: "
 BESIDE = "Being done by others right now, and not yours to do"
 PROTECTED = (
     "Your work is rejected if it changes, renames or deletes an existing file that matches one of "
@@ -69,6 +70,20 @@ def with_comments(prompt: str, task: TaskState) -> str:
     if unsaid := [f"- {comment}" for comment in task.comments if f": {comment}" not in prompt]:
         return "\n".join([f"{prompt}\n\nA reviewer has asked of this task:", *unsaid])
     return prompt
+
+
+def message(text: str) -> str:
+    return MESSAGE + text
+
+
+def is_message(note: str) -> bool:
+    return note.startswith(MESSAGE)
+
+
+def unsaid(task: TaskState, history: Sequence[Message]) -> list[str]:
+    """The user's messages that a conversation lacks, as when they came while it was stopped."""
+    said = "\n".join(text_of(one) for one in history if one["role"] == "user")
+    return [message(one) for one in task.comments if f": {one}" not in said and f"- {one}" not in said]
 
 
 def resume_brief(cut: Sequence[ToolCall]) -> str:

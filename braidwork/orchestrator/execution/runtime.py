@@ -1,7 +1,7 @@
 """Attempting, landing and checking in this process. Both backends get those from here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from braidwork.core.context import Context
@@ -16,7 +16,7 @@ from braidwork.orchestrator.storage.recorder import Recorder
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.patterns.reporting import announcer
 from braidwork.workspaces.merging.checks import Verdict
-from braidwork.workspaces.merging.landing import Candidate
+from braidwork.workspaces.merging.landing import Candidate, Landing, revert_id
 from braidwork.workspaces.run_workspace import RunWorkspace
 from braidwork.workspaces.sandbox.policy import Sandbox
 
@@ -62,11 +62,27 @@ class Runtime:
         return cls(journal, recorder, registry, workspace, attempts)
 
     async def land(self, tasks: Sequence[TaskState], tell: Callable[[Fact], None]) -> None:
-        queue, batch = self.workspace.queue, [self._candidate(task) for task in tasks]
+        queue, ids = self.workspace.queue, {}
+        batch = [self._candidate(task) for task in tasks if not task.commit]
         for task in tasks:
-            if task.dismissed:
+            if task.is_withdrawn and not task.commit:
                 queue.withdraw(task.spec.id)
-        await queue.land(batch, lambda landing: tell(Landed(landing)))
+        # The newest first, since later work may be built on earlier work.
+        for task in sorted((one for one in tasks if one.commit), key=lambda one: -one.ended_at):
+            batch.append(revert := await self._revert(task))
+            ids[revert.id] = task.spec.id
+
+        def report(landing: Landing) -> None:
+            tell(Landed(replace(landing, id=ids.get(landing.id, landing.id))))
+
+        await queue.land(batch, report)
+
+    async def _revert(self, task: TaskState) -> Candidate:
+        repo, id = self.workspace.repo, revert_id(task.spec.id)
+        assert task.commit
+        message = self.workspace.names.message(id, f"Drop {task.spec.id}", "")
+        commit = await repo.commit(f"{task.commit}^^{{tree}}", [task.commit], message)
+        return Candidate(id, commit, message, base=task.commit, exempt=True)
 
     async def check_base(self) -> None:
         """Raises UserError if the check is red before any task can be to blame."""
@@ -79,8 +95,8 @@ class Runtime:
         commit = work.base if spec.read_only else work.commit or work.base
         # What a command printed stays out of history: it could be anything, secrets included.
         body = f"Made by running:\n\n{spec.command[:2000]}" if spec.command else work.summary
+        body = work.summary if task.by_hand else body
         subject = spec.title or (spec.id if spec.command else spec.text)
         message = self.workspace.names.message(spec.id, subject, body)
-        return Candidate(
-            spec.id, commit, message, spec.check, task.brought, task.lock_files, task.own_base
-        )
+        details = spec.check, task.brought, task.lock_files, task.own_base
+        return Candidate(spec.id, commit, message, *details, exempt=task.is_sync)

@@ -17,9 +17,14 @@ FLAGS = "Flags that rules have raised. Look into each"
 
 async def of_goal(repo: Repository, journal: Journal, state: State, head: str) -> str:
     header, tasks = journal.header, list(state.tasks.values())
-    changes = await _changes(repo, header.base, head)
-    conditions = [f"- {one.spec.id}: {line}" for one in tasks for line in one.spec.done_when]
+    # After a sync, the target's own commits are no part of the work.
+    synced = [task.work.commit for task in tasks if task.is_sync and task.done and task.work]
+    base = await repo.git("merge-base", head, header.base, *filter(None, synced))
+    changes = await _changes(repo, base, head)
+    wanted = [task.spec for task in tasks if not task.fate]
+    conditions = [f"- {spec.id}: {line}" for spec in wanted for line in spec.done_when]
     held = [f"- {one.spec.id}: {one.spec.headline}" for one in tasks if not one.done]
+    dropped = [f"- {one.spec.id}: {one.spec.headline}" for one in tasks if one.fate == "dropped"]
     flags = [flag for task in tasks if task.done for flag in _flags_of(task)]
     check, earlier = header.settings.check, state.verified and state.verified.verdict
     sections = {
@@ -27,13 +32,15 @@ async def of_goal(repo: Repository, journal: Journal, state: State, head: str) -
         "What its tasks were to make true. The goal counts, even where these leave something out": (
             fit(conditions, LIST_TOKENS)
         ),
-        "Tasks that did not land": fit(held, LIST_TOKENS),
+        "Tasks that did not land": fit([one for one in held if one not in dropped], LIST_TOKENS),
+        "The user has dropped these, so they are no longer part of the goal": fit(dropped, LIST_TOKENS),
+        "The user has since asked": fit([f"- {said}" for one in tasks for said in one.comments], LIST_TOKENS),
         EARLIER: earlier.shortfall if earlier and earlier.met is False else "",
         "The answer that was given": state.answer.text if state.answer and not changes else "",
         "The project's check, which the merge queue has run already": check or "",
         FLAGS: fit([*flags, *_flags_on(changes, check)], LIST_TOKENS),
     }
-    return titled(sections | _diff(header.base, changes))
+    return titled(sections | _diff(base, changes))
 
 
 async def of_task(repo: Repository, journal: Journal, state: State, work: AttemptEnded) -> str:

@@ -11,11 +11,11 @@ from braidwork.core.events import TaskChanged
 from braidwork.core.worker import Result, Task
 from braidwork.orchestrator.execution.conflict_watch import watch_for_conflicts
 from braidwork.orchestrator.execution.runtime import Runtime
-from braidwork.orchestrator.scheduling import scheduler
-from braidwork.orchestrator.scheduling.commands import Stop
+from braidwork.orchestrator.scheduling import actions, scheduler
+from braidwork.orchestrator.scheduling.commands import Stop, brought_by
 from braidwork.orchestrator.scheduling.facts import Fact, Halted, TaskStopped
 from braidwork.orchestrator.scheduling.policy import with_decision
-from braidwork.orchestrator.scheduling.state import State
+from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.storage.journal import POLL_SECONDS
 from braidwork.orchestrator.storage.report import outcome_of
 
@@ -25,9 +25,10 @@ class Dispatcher:
 
     name = "orchestrator"
 
-    def __init__(self, runtime: Runtime, state: State, *, check_base: bool) -> None:
-        self.state = state
+    def __init__(self, runtime: Runtime, run: StoredRun, *, check_base: bool) -> None:
+        self.state, self._run = run.state(), run
         self._runtime, self._journal, self._check_base = runtime, runtime.journal, check_base
+        self._refs_lock = anyio.Lock()
 
     async def apply(self, ctx: Context, *facts: Fact) -> Result:
         result = await ctx.delegate(self, Task("Run the plan.", input=facts))
@@ -51,18 +52,22 @@ class Dispatcher:
 
         def tell(fact: Fact) -> None:
             self._journal.append(fact := with_decision(self.state, fact))
-            self.state, actions = scheduler.step(self.state, fact)
-            for action in actions:
+            if brought_by(fact):
+                work.start_soon(self._keep_brought_work)
+            self.state, due = scheduler.step(self.state, fact)
+            for action in due:
                 match action:
-                    case scheduler.Attempt(id):
+                    case actions.Attempt(id):
                         work.start_soon(runtime.attempts.run, self.state, id, ctx, tell)
-                    case scheduler.Land(ids):
+                    case actions.Land(ids):
                         work.start_soon(runtime.land, [self.state.tasks[i] for i in ids], tell)
-                    case scheduler.Interrupt(id):
+                    case actions.Interrupt(id):
                         runtime.attempts.interrupt(id)
-                    case scheduler.Withdraw(id):
+                    case actions.Withdraw(id):
                         runtime.workspace.queue.withdraw(id)
-                    case scheduler.Announce(id, status, reason):
+                    case actions.Deliver(id):
+                        runtime.attempts.deliver(self.state.tasks[id])
+                    case actions.Announce(id, status, reason):
                         ctx.emit(TaskChanged(ctx.span, id, status, reason))
                     case _:
                         assert_never(action)
@@ -81,6 +86,11 @@ class Dispatcher:
                 with self._journal.transaction():
                     self._journal.mark_applied(number)
                     tell(TaskStopped(command.task))
+        self._journal.apply_changes(lambda: self.state, tell)
+
+    async def _keep_brought_work(self) -> None:
+        async with self._refs_lock:
+            await self._run.keep_brought_work()
 
     async def _poll_commands(self, tell: Callable[[Fact], None]) -> None:
         while True:

@@ -107,8 +107,8 @@ class _RunWorker:
         if not pool.sandbox.backend:
             await note_how_things_are(run.repo, run.folder / BEFORE)
         await pool.rescue()
-        await _keep_brought_work(run)
-        dispatcher = Dispatcher(runtime, run.state(), check_base=header.kind != "merge")
+        await run.keep_brought_work()
+        dispatcher = Dispatcher(runtime, run, check_base=header.kind != "merge")
         opened = RunOpened(
             settings.jobs,
             settings.max_repairs,
@@ -123,21 +123,15 @@ class _RunWorker:
         slots = 0 if header.setup_proposed and observer.attended else settings.jobs
         confirm = observer.confirm or self._show_plan
         planning = Planning(runtime, dispatcher, confirm, observer.interview, slots_to_fill=slots)
-        while result.ok and run.journal.header.needs_planning(dispatcher.state):
-            result = await planning.step(task, ctx)
+        while result.ok:
+            if run.journal.pending_changes():  # they came during the planner's or verifier's turn
+                result = await dispatcher.apply(ctx)
+            elif run.journal.header.needs_planning(dispatcher.state):
+                result = await planning.step(task, ctx)
+            else:
+                break
         return result
 
     async def _show_plan(self, tasks: Tasks) -> Tasks:
         self.observer.on_plan(tasks)
         return tasks
-
-
-async def _keep_brought_work(run: StoredRun) -> None:
-    """Give each merged-in branch or worktree a ref, since its own may move, or may not exist."""
-    kept = await run.repo.refs(run.names.task_refs)
-    brought = {
-        run.names.ref(id): task.work.commit
-        for id, task in run.state().tasks.items()
-        if task.brought and task.work and task.work.commit and run.names.ref(id) not in kept
-    }
-    await run.repo.create_refs(brought)

@@ -166,6 +166,8 @@ class Planner:
         for task in plan:
             if (old := state.tasks.get(task.id)) and old.status == "merged":
                 raise UserError(f"Task {task.id!r} has merged.", hint="Give new work a new id.")
+            if old and (old.fate == "dropped" or old.commit or old.status == "queued"):
+                raise UserError(f"The user dropped {task.id!r}.", hint="Do not plan that again.")
             for need in (state.tasks[id] for id in task.needs if id not in new):
                 if need.failed and need.status != "skipped":
                     cause = f"Task {task.id!r} needs {need.spec.id!r}, which is not done."

@@ -62,6 +62,12 @@ def _describe(fact: facts.Fact) -> tuple[str, str, str] | None:
             return id, "It waited for a person." if reason else "It went on.", reason or ""
         case facts.TaskStopped(id=id):
             return id, "The user stopped it.", ""
+        case facts.Told(id=id, message=message):
+            return id, "The user sent it a message.", message
+        case facts.Dropped(id=id):
+            return id, "The user dropped it.", ""
+        case facts.Submitted(work=work):
+            return work.id, "The user submitted its work.", ""
         case facts.SentBack(id=id, comment=comment):
             return id, "A reviewer sent it back.", comment
     return None

@@ -90,6 +90,8 @@ class AttemptEnded:
     """Whether the work goes to the verifier next."""
     verdict: Verification | None = None
     """From a verification, or from a race whose copies were verified."""
+    heard: int | None = None
+    """How many of the user's messages its worker has had. None means all, as in format 1."""
     kind: Literal["attempted"] = "attempted"
 
     @property
@@ -109,6 +111,14 @@ class Planned:
     """Those that go on from the work of the task that they replace."""
     planners_own: tuple[str, ...] = ()
     """Those whose `done_when` the planner wrote, and not the user."""
+    added: bool = False
+    """Whether the user added them later, so that they use none of the planner's rounds."""
+    origin: str | None = None
+    """For `add --from` and `sync`: the branch, or the worktree's path, that the work is from."""
+    is_sync: bool = False
+    """Whether the work is the target's own new commits."""
+    amends: str | None = None
+    """For a follow-up: the task that it changes."""
     kind: Literal["planned"] = "planned"
 
     def edited(self, tasks: Tasks) -> "Planned":
@@ -183,6 +193,32 @@ class SentBack:
 
 
 @dataclass(frozen=True)
+class Told:
+    """The user has a message for a task that has not ended. Its work cannot land unchanged."""
+
+    id: str
+    message: str
+    kind: Literal["told"] = "told"
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """The user does not want a task. If it has merged, it is to be taken off the branch."""
+
+    id: str
+    kind: Literal["dropped"] = "dropped"
+
+
+@dataclass(frozen=True)
+class Submitted:
+    """The user has done a task's work by hand."""
+
+    work: AttemptEnded
+    lock_files: tuple[str, ...] = ()
+    kind: Literal["submitted"] = "submitted"
+
+
+@dataclass(frozen=True)
 class Halted:
     """Nothing more starts until the run is opened again."""
 
@@ -202,6 +238,9 @@ Fact = Annotated[
     | Landed
     | Unlanded
     | SentBack
+    | Told
+    | Dropped
+    | Submitted
     | Halted,
     Field(discriminator="kind"),
 ]

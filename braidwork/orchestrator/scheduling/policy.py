@@ -87,10 +87,13 @@ def _next_repair(state: State, task: TaskState, landing: Landing) -> NextRepair:
     options, used = state.options, task.repairs - task.refunded
     if used >= options.max_repairs or not landing.repairable or task.spec.read_only:
         return "none"
+    if task.by_hand:
+        return "none"
     # A rerun would undo what a comment asked for, and would repeat what was rejected.
     may_rerun = task.spec.command and not task.comments and landing.status != "rejected"
     if may_rerun and used == 0:
         return "rerun"
-    if options.has_model or not (task.spec.command or task.brought):
+    uses_coders = any(one.spec.prompt and not one.brought for one in state.tasks.values())
+    if options.has_model or (task.brought and uses_coders) or not (task.spec.command or task.brought):
         return "coder"
     return "rerun" if may_rerun and landing.status == "conflict" else "none"

@@ -5,47 +5,21 @@ A stored fact overrules what today's policy would have started, so older journal
 
 from bisect import insort
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any, assert_never
 
 from braidwork.orchestrator.scheduling import facts, format_1, policy
+from braidwork.orchestrator.scheduling.actions import Action, Announce, Attempt, Deliver, Interrupt, Land, Withdraw
+from braidwork.orchestrator.scheduling.commands import follow_up
 from braidwork.orchestrator.scheduling.state import State, Status, TaskState
 from braidwork.workspaces.merging.landing import Landing
 
 STOPPED_IN_QUEUE = "It was stopped before it landed."
+TAKING_OFF = "It is being taken off the branch."
+DROPPED = {"dropped": "The user dropped it.", "skipped": "It needs a task that was dropped."}
 VERIFYING = "It is being verified."
-
-
-@dataclass(frozen=True)
-class Attempt:
-    id: str
-
-
-@dataclass(frozen=True)
-class Land:
-    ids: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Interrupt:
-    id: str
-
-
-@dataclass(frozen=True)
-class Withdraw:
-    id: str
-
-
-@dataclass(frozen=True)
-class Announce:
-    id: str
-    status: Status
-    reason: str
-
-
-Action = Attempt | Land | Interrupt | Withdraw | Announce
 
 
 def step(state: State, fact: facts.Fact) -> tuple[State, list[Action]]:
@@ -94,12 +68,19 @@ class _Change:
             case facts.Unlanded():
                 self.state.changed_at = self.state.clock
                 for id in fact.ids:
+                    self._update(id, landing=None)
                     self._set_aside(id, "It had merged, but its commit is no longer on the branch.")
                 self._reindex()
             case facts.SentBack():
                 self._update(fact.id, comments=(*self.state.tasks[fact.id].comments, fact.comment))
                 self._send_back(fact.id)
                 self._reindex()
+            case facts.Told():
+                self._told(fact)
+            case facts.Dropped():
+                self._drop(fact.id)
+            case facts.Submitted():
+                self._submitted(fact)
             case facts.Halted():
                 self.state.halted = self.state.halted or fact.reason
             case _:
@@ -141,10 +122,12 @@ class _Change:
                 self._update(id, dismissed=False)
             if task.verifying and fact.verify == "off":
                 self._update(id, verifying=0, finished=True)
-            if task.status in ("running", "waiting", "stopped"):
+            if task.fate and task.status in ("running", "waiting", "stopped"):
+                self._evict(id)
+            elif task.status in ("running", "waiting", "stopped"):
                 self._update(id, status="pending", reason=task.reason if task.repair else "")
-            elif task.status == "queued" and not self._is_ready(id):  # what it needs was unlanded
-                self._update(id, status="pending", finished=True)
+            elif task.status == "queued" and not (task.fate or self._is_ready(id)):
+                self._update(id, status="pending", finished=True)  # what it needs was unlanded
             elif task.failed and fact.retry_failed:
                 self._retry(id)
         state.queued = tuple(id for id, task in state.tasks.items() if task.status == "queued")
@@ -152,10 +135,12 @@ class _Change:
 
     def _retry(self, id: str) -> None:
         task = self.state.tasks[id]
-        afresh = TaskState(
-            task.spec, brought=task.brought, comments=task.comments, planners_own=task.planners_own
-        )
-        if task.comments and (task.spec.command or task.brought):  # only a coder can act on them
+        afresh = task.afresh()
+        if task.fate:
+            self._evict(id)
+        elif task.by_hand:
+            self._update(id, status="pending", finished=True)
+        elif task.comments and (task.spec.command or task.brought):  # only a coder can act on them
             self.state.tasks[id] = replace(afresh, work=task.work, landing=task.landing)
             self._send_back(id)
         elif task.brought and task.work:
@@ -165,24 +150,82 @@ class _Change:
 
     def _send_back(self, id: str) -> None:
         self._update(id, repairs=0, refunded=0, repair="coder", begun=None)
-        self._update(id, finished=False, verifying=0)
+        self._update(id, finished=False, verifying=0, by_hand=False)
         self._set(id, "pending", f"A reviewer sent it back: {self.state.tasks[id].comments[-1]}")
 
     def _plan(self, fact: facts.Planned) -> None:
         state = self.state
-        state.rounds, state.changed_at = state.rounds + 1, state.clock
+        state.rounds, state.changed_at = state.rounds + (not fact.added), state.clock
         for spec in fact.tasks:
             replaced = state.tasks.get(spec.id)
-            state.tasks[spec.id] = TaskState(spec, comments=replaced.comments if replaced else ())
+            comments = replaced.comments if replaced else ()
+            state.tasks[spec.id] = TaskState(
+                spec, comments=comments, is_sync=fact.is_sync, amends=fact.amends
+            )
             if replaced and spec.id in fact.continued:
                 earlier = replace(replaced, earlier=None) if replaced.work else replaced.earlier
                 self._update(spec.id, earlier=earlier)
         for id in fact.planners_own:
             self._update(id, planners_own=True)
         for work in fact.brought:
-            self._update(work.id, brought=True, work=work)
-            self._queue(work.id)
+            # Work that the user brings again takes the place of what they had asked for.
+            self._update(work.id, brought=True, work=work, comments=(), finished=True)
+            if not state.tasks[work.id].spec.needs:
+                self._queue(work.id)
         self._reindex()
+
+    def _told(self, fact: facts.Told) -> None:
+        state, id = self.state, fact.id
+        self._update(id, comments=(*state.tasks[id].comments, fact.message))
+        if id in state.running:
+            self.actions.append(Deliver(id))
+        elif id in state.landing:
+            self.actions.append(Withdraw(id))
+        elif id in state.queued:
+            state.queued = _without(state.queued, id)
+            self._diverted(id)
+
+    def _submitted(self, fact: facts.Submitted) -> None:
+        id, task = fact.work.id, self.state.tasks[fact.work.id]
+        done = replace(task.afresh(), work=fact.work, lock_files=fact.lock_files, by_hand=True)
+        self.state.tasks[id] = replace(done, repairs=task.repairs, heard=len(task.comments))
+        self._set(id, "pending", finished=True)
+        self._reindex()
+
+    def _drop(self, id: str) -> None:
+        state = self.state
+        for one in (*reversed(state.needing(id)), id):
+            self._update(one, fate="dropped" if one == id else state.tasks[one].fate or "skipped")
+            if one in state.running:
+                self.actions.append(Interrupt(one))
+            elif one not in state.landing:
+                state.ready, state.queued = _without(state.ready, one), _without(state.queued, one)
+                self._evict(one)
+            elif not state.tasks[one].commit:
+                self.actions.append(Withdraw(one))
+
+    def _evict(self, id: str) -> None:
+        """End a task as its `fate` says. If it has merged, a revert goes through the queue first."""
+        task = self.state.tasks[id]
+        assert task.fate
+        if task.commit:
+            self.state.queued += (id,)
+            self._set(id, "queued", TAKING_OFF, finished=False)
+        else:
+            self._set(id, task.fate, DROPPED[task.fate], finished=False, verifying=0, verdict=None)
+
+    def _diverted(self, id: str) -> bool:
+        """Keep a task from landing or ending, if the user has dropped it or has told it more."""
+        task = self.state.tasks[id]
+        if task.fate:
+            self._evict(id)
+        elif task.is_unheard:
+            self._send_back(id)
+            if task.dismissed:
+                self._set(id, "stopped", self.state.tasks[id].reason)
+            else:
+                self.state.ready = (id, *self.state.ready)
+        return bool(task.fate or task.is_unheard)
 
     def _started(self, fact: facts.AttemptStarted) -> None:
         state, id = self.state, fact.id
@@ -197,6 +240,10 @@ class _Change:
         state.ready, state.running = _without(state.ready, id), _without(state.running, id)
         if fact.warnings:
             self._update(id, warnings=tuple(dict.fromkeys(task.warnings + fact.warnings)))
+        if task.fate:
+            self._update(id, work=fact if fact.commit else task.work)
+            self._evict(id)
+            return
         if task.verifying and (fact.stop == "budget" or not fact.stopped):
             self._judged(fact)  # with no budget left, the work goes on unverified
             return
@@ -209,7 +256,8 @@ class _Change:
             self._set(id, "stopped", task.reason if task.repair or asked else fact.error)
             return
 
-        self._update(id, begun=None, repair=None)
+        heard = len(task.comments) if fact.heard is None else fact.heard
+        self._update(id, begun=None, repair=None, heard=heard)
         repaired_it = fact.stop == "done" and (fact.commit or task.repair == "rerun")
         if task.repair and task.landing and not repaired_it:
             failure = fact.error or "It dropped all of the task's work."
@@ -224,6 +272,8 @@ class _Change:
         if task.begun:
             repaired = task.repaired + task.begun.conflicts
             self._update(id, repaired=repaired, lock_files=task.begun.lock_files)
+        if self._diverted(id):
+            return
         if fact.stop != "done":
             self._end(id, "failed", fact.error)
         elif fact.verify:
@@ -239,6 +289,8 @@ class _Change:
         """Reject finished work that a verifier found wanting, and pass any other to the queue."""
         id, task = fact.id, self.state.tasks[fact.id]
         self._update(id, verifying=0, verdict=fact.verdict)
+        if self._diverted(id):
+            return
         if fact.verdict and (rejection := policy.rejection(fact)):
             self._update(id, landing=rejection, rejected_for=fact.verdict.shortfall)
             self._hold(id, rejection, fact.next_repair or "none")
@@ -266,21 +318,45 @@ class _Change:
         state, landing, id = self.state, fact.landing, fact.landing.id
         state.batches = tuple(filter(None, (batch - {id} for batch in state.batches)))
         state.queued = _without(state.queued, id)
+        if state.tasks[id].fate and state.tasks[id].commit:
+            self._reverted(landing)
+            return
         if landing.status == "stopped":
-            self._set_aside(id, STOPPED_IN_QUEUE)
+            if not self._diverted(id):
+                self._set_aside(id, STOPPED_IN_QUEUE)
             return
         refunded = state.tasks[id].refunded + fact.refund
         self._update(id, landing=landing, finished=False, refunded=refunded)
-        if landing.status in ("merged", "empty"):
+        task = state.tasks[id]
+        if landing.commit and task.is_unheard and not task.fate:  # the message came too late
+            self._update(id, heard=len(task.comments))
+            self._end(id, landing.status)
+            self._plan(follow_up(state, id, "\n".join(task.comments[task.heard :])))
+        elif self._diverted(id):
+            pass
+        elif landing.status in ("merged", "empty"):
             self._end(id, landing.status)
         else:
-            task = state.tasks[id]
             repair = fact.next_repair or format_1.implied_repair(state.options, task, landing, None)
             self._hold(id, landing, repair)
+
+    def _reverted(self, landing: Landing) -> None:
+        """The queue has tried to take a dropped task off the branch."""
+        id = landing.id
+        if landing.status in ("merged", "empty"):
+            self._update(id, landing=None)
+            self.state.changed_at = self.state.clock
+            self._evict(id)
+        elif landing.status == "stopped":
+            self._set(id, "stopped", TAKING_OFF)
+        else:
+            self._set(id, "merged", f"It could not be taken off the branch. {landing.reason}")
 
     def _hold(self, id: str, landing: Landing, repair: facts.NextRepair, failure: str = "") -> None:
         """Send a task that did not land back for repair, or end it if it gets none."""
         task = self.state.tasks[id]
+        if self._diverted(id):
+            return
         if repair == "none":
             self._end(id, landing.status, landing.reason + failure)
             return
@@ -290,6 +366,8 @@ class _Change:
             self.state.ready = (id, *self.state.ready)
 
     def _queue(self, id: str) -> None:
+        if self._diverted(id):
+            return
         if self.state.tasks[id].dismissed:  # it finished just as it was stopped
             self._set_aside(id, STOPPED_IN_QUEUE)
         else:
@@ -338,8 +416,9 @@ class _Change:
 
         for id in order:
             task = state.tasks[id]
-            if task.status == "skipped" and not self._failed_need(id):
-                self._update(id, status="pending", reason="")  # what it needed has another chance
+            if task.status == "skipped" and not self._failed_need(id):  # it has another chance
+                state.tasks[id] = task.afresh() if task.fate else task
+                self._update(id, status="pending", reason="")
             elif task.status == "pending" and (failed := self._failed_need(id)):
                 self._skip(id, failed)
         ready = (id for id in needs if state.tasks[id].status == "pending" and self._is_ready(id))
@@ -351,7 +430,8 @@ class _Change:
 
     def _failed_need(self, id: str) -> str | None:
         tasks = self.state.tasks
-        return next((need for need in tasks[id].spec.needs if tasks[need].failed), None)
+        needs = tasks[id].spec.needs
+        return next((need for need in needs if tasks[need].failed or tasks[need].fate), None)
 
     def _skip(self, id: str, need: str) -> None:
         self._set(id, "skipped", f"It needs {need}, which is not done.")

@@ -19,7 +19,7 @@ from braidwork.orchestrator.scheduling.facts import (
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing, Outcome
 
-Status = Literal["pending", "running", "waiting", "queued", "skipped"] | Outcome
+Status = Literal["pending", "running", "waiting", "queued", "skipped", "dropped"] | Outcome
 UNENDED = ("pending", "running", "waiting", "queued")
 
 
@@ -50,7 +50,7 @@ class TaskState:
     finished: bool = False
     """It is not on the branch, but its work is complete and only has to be queued again."""
     comments: tuple[str, ...] = ()
-    """All that reviewers have asked of it."""
+    """All that the user has told it, or has asked of it in a review."""
     warnings: tuple[str, ...] = ()
     planners_own: bool = False
     """Whether the planner wrote its `done_when`."""
@@ -64,6 +64,34 @@ class TaskState:
     """What the verifier last found missing, in this work or in the work before a repair."""
     ended_at: int = 0
     """On the state's clock."""
+    heard: int = 0
+    """How many of `comments` its work takes into account."""
+    by_hand: bool = False
+    """Whether the user submitted its work."""
+    is_sync: bool = False
+    amends: str | None = None
+    """For a follow-up: the task that it changes."""
+    fate: Literal["dropped", "skipped"] | None = None
+    """How it is to end, whatever it does, since the user dropped it or a task that it needs."""
+
+    def afresh(self) -> "TaskState":
+        """The task as it was planned, with what the user has told it since."""
+        kept = ("brought", "comments", "planners_own", "is_sync", "amends")
+        return TaskState(self.spec, **{name: getattr(self, name) for name in kept})
+
+    @property
+    def commit(self) -> str | None:
+        """Its commit, while that is on the branch and has not been reverted."""
+        return self.landing.commit if self.landing else None
+
+    @property
+    def is_unheard(self) -> bool:
+        return self.heard < len(self.comments)
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether the queue is to let go of it, and not land it."""
+        return self.dismissed or (not self.commit and bool(self.fate or self.is_unheard))
 
     @property
     def contested(self) -> set[str]:
@@ -81,7 +109,8 @@ class TaskState:
         """Whether it succeeded. A model that was asked for a change and made none did not."""
         needs_no_model = bool(self.spec.command or self.brought) and not self.comments
         may_be_empty = self.spec.read_only or needs_no_model
-        return self.status == "merged" or (self.status == "empty" and may_be_empty)
+        succeeded = self.status == "merged" or (self.status == "empty" and may_be_empty)
+        return succeeded and not self.fate
 
     @property
     def failed(self) -> bool:
@@ -139,6 +168,13 @@ class State:
             raise UserError(f"The run has no task {id!r}.", hint=nearest(id, self.tasks, "ids"))
         return self.tasks[id]
 
+    def needing(self, id: str) -> list[str]:
+        """The tasks that need this one, directly or through others."""
+        found = list(self.dependents[id])
+        for other in found:  # which grows as it is read
+            found += (one for one in self.dependents[other] if one not in found)
+        return found
+
     def pending_on(self, id: str) -> list[str]:
         """The pending tasks that need this one."""
         return [other for other in self.dependents[id] if self.tasks[other].status == "pending"]
@@ -158,7 +194,8 @@ class State:
 
     @property
     def all_done(self) -> bool:
-        return bool(self.tasks) and all(task.done for task in self.tasks.values())
+        counted = [task for task in self.tasks.values() if task.status != "dropped"]
+        return bool(counted) and all(task.done for task in counted)
 
     @property
     def unfinished(self) -> bool:

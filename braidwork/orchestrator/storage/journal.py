@@ -6,7 +6,7 @@ One process executes the run. Others read the journal meanwhile, and write only 
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ from braidwork.core.text import one_line
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
 from braidwork.orchestrator.config.settings import Settings
-from braidwork.orchestrator.scheduling.commands import Command, Stop
+from braidwork.orchestrator.scheduling.commands import Change, Command, Stop
 from braidwork.orchestrator.scheduling.facts import Fact
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.storage import schema
@@ -318,6 +318,27 @@ class Journal:
         rows = self._read("SELECT number, body FROM commands WHERE applied IS NULL ORDER BY number")
         with self.decoding():
             return {number: _COMMAND.validate_python(json.loads(body)) for number, body in rows}
+
+    def pending_changes(self) -> dict[int, Change]:
+        return {n: one for n, one in self.pending_commands().items() if isinstance(one, Change)}
+
+    def apply_changes(self, state: Callable[[], State], tell: Callable[[Fact], None]) -> None:
+        """Give `tell` the fact of each pending change, once. One that no longer fits is refused."""
+        for number, command in self.pending_changes().items():
+            with self.transaction():
+                try:
+                    fact = command.fact(state())
+                except UserError as error:
+                    self.refuse(number, error.cause)
+                else:
+                    self.mark_applied(number)
+                    tell(fact)
+
+    def refuse(self, number: int, cause: str) -> None:
+        if command := self.pending_commands().get(number):
+            warning = f"`{command.kind}` came too late, and was not carried out. {cause}"
+            self.update(warnings=(*self.header.warnings, warning))
+            self.mark_applied(number)
 
     def mark_applied(self, number: int) -> None:
         self._write("UPDATE commands SET applied = 1 WHERE number = ?", [(number,)])

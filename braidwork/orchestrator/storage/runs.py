@@ -101,9 +101,7 @@ class StoredRun:
         Read `state` before `head`, or a task that lands in between would seem to be missing.
         """
         merged = {
-            id: task.landing.commit
-            for id, task in state.tasks.items()
-            if task.status == "merged" and task.landing
+            id: task.commit for id, task in state.tasks.items() if task.status == "merged"
         }
         if not merged:
             return None
@@ -113,6 +111,30 @@ class StoredRun:
             rewritten = await landed_on(self.repo, self.id, base, head)
             missing = [id for id in missing if trailer_value(id) not in rewritten]
         return Unlanded(tuple(missing)) if missing else None
+
+    async def keep_brought_work(self) -> None:
+        """Put work that no worker made at its task's ref. Its own may move, or may not exist."""
+        kept, names = await self.repo.refs(self.names.task_refs), self.names
+        wanted = {
+            id: task.work.commit
+            for id, task in self.state().tasks.items()
+            if (task.brought or task.by_hand) and task.work and task.work.commit
+            if not (task.begun or task.repair) and kept.get(names.ref(id)) != task.work.commit
+        }
+        new = {names.ref(id): commit for id, commit in wanted.items() if names.ref(id) not in kept}
+        await self.repo.create_refs(new)  # at once, since `merge` may bring hundreds
+        for id in (id for id in wanted if names.ref(id) not in new):
+            await self.repo.keep(names.ref(id), wanted[id], archive=names.archive(id))
+
+    @contextmanager
+    def accepting(self) -> Iterator[None]:
+        """Take the lock for `accept`, which is apart so that the run can go on meanwhile."""
+        if not (lock := try_lock(self.folder / "accept.lock")):
+            raise UserError(f"Run {self.id} is being accepted.", hint="Wait for that to end.")
+        try:
+            yield
+        finally:
+            lock.release()
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:

@@ -18,14 +18,16 @@ from braidwork.core.errors import UserError
 from braidwork.core.events import Span
 from braidwork.core.files import locked
 from braidwork.orchestrator.execution.registry import WorkerRegistry
-from braidwork.orchestrator.scheduling.commands import Stop
+from braidwork.orchestrator.scheduling.commands import Change, Stop, work_in
 from braidwork.orchestrator.scheduling.facts import RunOpened
 from braidwork.orchestrator.storage.journal import POLL_SECONDS, Cluster
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.temporal import connection, payloads
 from braidwork.orchestrator.temporal.payloads import Amount, Answer, RunLocation, WorkflowInput
-from braidwork.orchestrator.temporal.run_log import LogEntry, RunLog, Submission
+from braidwork.orchestrator.temporal.run_log import LogEntry, PushedChange, RunLog, Submission
 from braidwork.orchestrator.temporal.sync import LocalCopy
+from braidwork.orchestrator.temporal.checkpoints import encode
+from braidwork.workspaces import record_log
 from braidwork.workspaces.remote import Remote
 from braidwork.workspaces.repository import Repository
 
@@ -72,6 +74,7 @@ class RunClient:
         self._copy = LocalCopy(run, self.log)
         self._client: Client | None = None
         self._answered: set[str] = set()
+        self._sent: set[int] = set()
         self._stopping = False
 
     async def submit(self, *, retry_failed: bool = False, confirm: bool = False) -> None:
@@ -142,9 +145,20 @@ class RunClient:
                 await self._signal(id, "stop", command.task)
                 self.run.journal.mark_applied(number)
                 self._stopping |= command.task is None
+        for number, change in self.run.journal.pending_changes().items():
+            if number not in self._sent:  # it stays pending until the run log has it
+                await self._push_change(number, change)
+                await self._signal(id, "change", number)
+                self._sent.add(number)
         if self._stopping and (self.obstacle or not await self.finds_worker(RECONNECT_SECONDS)):
             # No worker will act on the signal. Any worker still saves what it has.
             await self._tell(id, lambda handle: handle.terminate(reason="it was stopped"))
+
+    async def _push_change(self, number: int, change: Change) -> None:
+        record, ref = encode(PushedChange(command=change)), self.log.change_ref(number)
+        carried = filter(None, (work.commit for work in work_in(change)))
+        commit = await record_log.extend(self.run.repo, None, record, carried)
+        await self.log.remote.push({ref: commit})
 
     async def finds_worker(self, seconds: float) -> bool:
         deadline = anyio.current_time() + seconds
@@ -176,12 +190,15 @@ class RunClient:
             author=await run.repo.author(),
             confirm=confirm,
         )
-        return LogEntry(
+        entry = LogEntry(
             opening=opening,
             facts=[*run.journal.timeline()[len(self.log.facts()) :], (now, opened)],
             head=await run.repo.resolve(run.names.branch_ref) or header.base,
             answers=self._answers(),
         )
+        for _, fact in entry.facts:
+            entry.carry(fact, run.names)
+        return entry
 
     async def _branch_on_remote(self, head: str) -> str | None:
         branch = self.run.names.branch

@@ -6,8 +6,11 @@ from braidwork.orchestrator.execution.attempts import AWAITS_APPROVAL
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Fact, Halted, Paused, TaskStopped
 from braidwork.orchestrator.scheduling.policy import with_decision
 from braidwork.orchestrator.scheduling.scheduler import step
+from braidwork.orchestrator.scheduling.state import State
+from braidwork.core.errors import UserError
+from braidwork.workspaces import record_log
 from braidwork.orchestrator.temporal import checkpoints, payloads
-from braidwork.orchestrator.temporal.checkpoints import ActivityState, Checkpoint
+from braidwork.orchestrator.temporal.checkpoints import ActivityState, Checkpoint, decode
 from braidwork.orchestrator.temporal.payloads import (
     Amount,
     Completion,
@@ -15,7 +18,7 @@ from braidwork.orchestrator.temporal.payloads import (
     LogUpdate,
     PendingWrites,
 )
-from braidwork.orchestrator.temporal.run_log import LogEntry, LostActivity, RunLog
+from braidwork.orchestrator.temporal.run_log import LogEntry, LostActivity, PushedChange, RunLog
 from braidwork.workspaces.remote import Rejected, RemoteError
 
 LATE_RESULT_SECONDS = 1800
@@ -66,7 +69,25 @@ async def _entry_for(log: RunLog, pending: PendingWrites) -> LogEntry:
     for index, (when, fact) in enumerate(entry.facts):
         entry.facts[index] = when, (fact := with_decision(state, fact))
         state, _ = step(state, fact)
+    await _add_changes(log, entry, state, pending.changes)
     return entry
+
+
+async def _add_changes(log: RunLog, entry: LogEntry, state: State, numbers: Sequence[int]) -> None:
+    """Each is applied once, however often it is signalled."""
+    for number in sorted(set(numbers) - log.changes):
+        repo, ref = log.remote.repo, log.change_ref(number)
+        await log.remote.fetch([ref])
+        (data,) = (await record_log.read(repo, await record_log.tips(repo, [ref]))).values()
+        try:
+            fact = decode(PushedChange, data).command.fact(state)
+        except UserError as error:
+            entry.changes[number] = error.cause
+            continue
+        entry.changes[number] = ""
+        entry.carry(fact, log.names)
+        _tell(entry, fact)
+        state, _ = step(state, fact)
 
 
 def _add_commands(log: RunLog, entry: LogEntry, pending: PendingWrites) -> None:

@@ -133,6 +133,8 @@ class PendingWrites:
     deliveries: list[Completion] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
     dismissed: list[str] = field(default_factory=list)
+    changes: list[int] = field(default_factory=list)
+    """The numbers of commands, which are on the remote since they hold what the user wrote."""
     halt: Ending | None = None
     close: bool = False
 
@@ -178,7 +180,12 @@ def slim(fact: Fact) -> Fact:
     """Keep only what the scheduler's choices depend on. Of a text, that is whether it exists."""
     match fact:
         case facts.Planned(tasks, brought):
-            return facts.Planned(tuple(map(_outline, tasks)), tuple(map(_outcome, brought)))
+            outlines, outcomes = tuple(map(_outline, tasks)), tuple(map(_outcome, brought))
+            return facts.Planned(outlines, outcomes, added=fact.added)
+        case facts.Submitted(work):
+            return facts.Submitted(_outcome(work))
+        case facts.Told():
+            return replace(fact, message="")
         case facts.PlannerAnswered():
             return replace(fact, text="")
         case facts.GoalVerified(verdict=verdict):
@@ -190,15 +197,16 @@ def slim(fact: Fact) -> Fact:
         case facts.Landed(landing):
             held = (one.path for one in landing.conflicts if not one.resolved_by)
             conflicts = tuple(Conflict(sha256(utf8(path)).hexdigest()[:8], "", "") for path in held)
-            outline = Landing(landing.id, landing.status, repairable=landing.repairable)
-            return replace(fact, landing=replace(outline, conflicts=conflicts))
+            outline = Landing(landing.id, landing.status, _some(landing.commit))
+            outline = replace(outline, conflicts=conflicts, repairable=landing.repairable)
+            return replace(fact, landing=outline)
         case facts.Paused(reason=reason):
             return replace(fact, reason=_some(reason))
         case facts.SentBack():
             return replace(fact, comment="")
         case facts.Halted(reason):
             return facts.Halted(_some(reason) or "")
-        case facts.RunOpened() | facts.TaskStopped() | facts.Unlanded():
+        case facts.RunOpened() | facts.TaskStopped() | facts.Unlanded() | facts.Dropped():
             return fact
 
 
@@ -220,6 +228,7 @@ def _outcome(fact: AttemptEnded) -> AttemptEnded:
         retry=fact.retry,
         next_repair=fact.next_repair,
         verify=fact.verify,
+        heard=fact.heard,
         verdict=fact.verdict and facts.Verification(fact.verdict.met),
     )
 

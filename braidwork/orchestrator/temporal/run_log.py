@@ -11,6 +11,7 @@ import pydantic
 from braidwork.core.events import Span
 from braidwork.core.text import utf8
 from braidwork.orchestrator.config.plan import PlanTask
+from braidwork.orchestrator.scheduling.commands import Change, brought_by
 from braidwork.orchestrator.scheduling.facts import Fact
 from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import State
@@ -55,6 +56,8 @@ class LogEntry(pydantic.BaseModel):
     asked: dict[str, dict[str, bool | None]] = {}
     """By task, its open questions. They replace its earlier ones."""
     answers: dict[str, bool] = {}
+    changes: dict[int, str] = {}
+    """The commands that it applies, by number. One that was refused has the cause."""
     losses: list[LostActivity] = []
     refunds: dict[str, Amount] = {}
     """By activity: what one that seemed lost turned out not to have spent."""
@@ -62,6 +65,17 @@ class LogEntry(pydantic.BaseModel):
     proposal: tuple[PlanTask, ...] | None = None
     ending: Ending | None = None
     closed: bool = False
+
+    def carry(self, fact: Fact, names: RunRefs) -> None:
+        """Have the entry bring along any work in a fact that was made on the user's machine."""
+        for work in brought_by(fact):
+            if commit := work.commit:
+                archive = f"{names.archive(work.id)}/brought-{commit[:8]}"
+                self.work[work.id] = SavedWork(commit=commit, archive=archive)
+
+
+class PushedChange(pydantic.BaseModel):
+    command: Change
 
 
 class RunLog:
@@ -82,11 +96,15 @@ class RunLog:
         self.proposal: tuple[PlanTask, ...] | None = None
         self.losses: dict[str, LostActivity] = {}
         self.refunded = Amount()
+        self.changes: set[int] = set()
         self._asked_on: dict[str, int] = {}
         self._turn = anyio.Lock()
 
     def facts(self, since: int = 0) -> list[Fact]:
         return [fact for entry in self.entries[since:] for _, fact in entry.facts]
+
+    def change_ref(self, number: int) -> str:
+        return f"{self.names.record_refs}/changes/{number}.json"
 
     def questions(self) -> Iterator[tuple[str, str, str]]:
         """The name, task and command of each open question. Asking again gives a new name."""
@@ -151,6 +169,7 @@ class RunLog:
         for activity, refund in entry.refunds.items():
             del self.losses[activity]
             self.refunded += refund
+        self.changes |= entry.changes.keys()
         self.spoke |= entry.spoke
         self.work |= entry.work
         self.entries.append(entry)

@@ -8,7 +8,8 @@ from braidwork.core.traces.json_lines import JsonLines
 from braidwork.core.traces.trace import CALLS, CONTENT, EVENTS
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
-from braidwork.orchestrator.scheduling.scheduler import Announce, replay, step
+from braidwork.orchestrator.scheduling.actions import Announce
+from braidwork.orchestrator.scheduling.scheduler import replay, step
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.storage.report import outcome_of
 from braidwork.orchestrator.storage.runs import StoredRun
@@ -104,6 +105,10 @@ class LocalCopy:
         for task, asked in entry.asked.items():
             journal.withdraw_questions(task)
             journal.note_asked(task, asked)
+        for number, refusal in entry.changes.items():
+            if refusal:
+                journal.refuse(number, refusal)
+            journal.mark_applied(number)
         if entry.answer is not None:
             journal.update(answer=entry.answer)
         if entry.closed:

@@ -150,6 +150,9 @@ class ActivityRun:
                 self.uploader.pack()  # first: a conversation must not be ahead of its files
                 standing = self.standing.model_copy(deep=True, update={"outcome": None})
                 await self._send(standing, await doing.work_so_far())
+                if self.activity.duty == "attempt":  # the user may have sent it a message
+                    await self.log.catch_up()
+                    doing.runtime.attempts.deliver(self.log.state.tasks[self.activity.task])
 
     async def _push_result(self) -> None:
         task, standing, repo = self.activity.task, self.standing, self.log.remote.repo

@@ -13,7 +13,8 @@ from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 
 from braidwork.orchestrator.scheduling.facts import Fact
-from braidwork.orchestrator.scheduling.scheduler import Interrupt, Withdraw, replay, step
+from braidwork.orchestrator.scheduling.actions import Interrupt, Withdraw
+from braidwork.orchestrator.scheduling.scheduler import replay, step
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.temporal import payloads
 from braidwork.orchestrator.temporal.budget import Allocation, BudgetAllocator
@@ -56,6 +57,7 @@ class RunWorkflow:
         self._cancelled: set[ActivityKey] = set()
         self._last_allocation: dict[ActivityKey, Amount] = {}
         self._failures: dict[ActivityKey, int] = {}
+        self._changes: list[int] = []
         self._started = 0
         self._ending: Ending | None = None
 
@@ -70,11 +72,18 @@ class RunWorkflow:
     def answer(self, answer: Answer) -> None:
         self._pending.answers.append(answer)
 
+    @workflow.signal
+    def change(self, number: int) -> None:
+        self._changes.append(number)
+
     @workflow.run
     async def run(self, given: WorkflowInput) -> None:
         clock = asyncio.create_task(self._enforce_deadline())
         await self._replay_log()
         while True:
+            if self._has_changes_due():
+                self._pending.changes, self._changes = self._pending.changes + self._changes, []
+                await self._write_pending()
             due = self._due()
             history_full = workflow.info().get_current_history_length() > given.history
             for key in due:
@@ -83,13 +92,14 @@ class RunWorkflow:
                     self._pending.deliveries.append(Completion(*key, stint=None, last=True))
                 elif not history_full:
                     self._start_activity(key)
-            if not (self._unlogged or self._pending):
+            if not (self._unlogged or self._pending or self._changes):
                 if not (due or self._state.running):
                     break
                 if history_full:  # an activity cannot move to a new history, so all have ended
                     workflow.continue_as_new(replace(given, spent=self._allocator.spent))
-            await workflow.wait_condition(lambda: bool(self._pending))
-            await self._write_pending()
+            await workflow.wait_condition(lambda: bool(self._pending) or self._has_changes_due())
+            if self._pending:
+                await self._write_pending()
         clock.cancel()
         await self._append_and_read(PendingWrites(close=True))
 
@@ -99,6 +109,10 @@ class RunWorkflow:
             if start:  # Temporal takes two seconds without a pause for a deadlock
                 await workflow.sleep(0.001)
             self._state = replay(facts[start : start + FACTS_AT_ONCE], self._state)
+
+    def _has_changes_due(self) -> bool:
+        """They wait while the planner has its turn, or its plan could clash with them."""
+        return bool(self._changes) and ("plan", "") not in self._unlogged
 
     def _due(self) -> list[ActivityKey]:
         """The work that needs an activity and has none. A task that awaits an answer needs none."""

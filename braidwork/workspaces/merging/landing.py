@@ -7,6 +7,7 @@ from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.refs import RUN_TRAILER, TASK_TRAILER
 from braidwork.workspaces.repository import Repository
 
+REVERTED = " (dropped)"
 Outcome = Literal["merged", "empty", "conflict", "check_failed", "rejected", "failed", "stopped"]
 """The last two are for work that never reached the queue, or was withdrawn from it."""
 
@@ -24,6 +25,8 @@ class Candidate:
     """Lock files that conflicted before a repair, and must still be regenerated."""
     base: str | None = None
     """The commit that its work starts from. Earlier commits never land with it."""
+    exempt: bool = False
+    """Whether it may change protected files, as the target's own commits and a revert may."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,27 @@ class Landing:
     repairable: bool = True
 
 
+def revert_id(task: str) -> str:
+    """The name under which a task's revert lands. No task's id has a space."""
+    return task + REVERTED
+
+
+def note_landing(landed: dict[str, str], id: str, commit: str) -> None:
+    """A task and its revert cancel each other, so that either can land again."""
+    landed.pop(id.removesuffix(REVERTED) if id.endswith(REVERTED) else revert_id(id), None)
+    landed[id] = commit
+
+
 async def landed_on(repo: Repository, run: str, base: str, head: str) -> dict[str, str]:
     """Read the landed tasks and their commits from the branch's trailers, oldest first."""
+    landed: dict[str, str] = {}
+    for id, commit in await landings_on(repo, run, base, head):
+        note_landing(landed, id, commit)
+    return landed
+
+
+async def landings_on(repo: Repository, run: str, base: str, head: str) -> list[tuple[str, str]]:
+    """As `landed_on`, but with the commits that have been reverted too."""
     fields = (f"%(trailers:key={key},valueonly,separator=)" for key in (RUN_TRAILER, TASK_TRAILER))
     line = "%x00".join(["%H", *fields])
     log = await repo.git(
@@ -51,4 +73,4 @@ async def landed_on(repo: Repository, run: str, base: str, head: str) -> dict[st
         head, f"^{base}",
     )  # fmt: skip
     rows = (row.split("\0") for row in log.split("\n") if row)
-    return {task: commit for commit, of_run, task in rows if task and of_run == run}
+    return [(task, commit) for commit, of_run, task in rows if task and of_run == run]

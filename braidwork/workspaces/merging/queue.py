@@ -14,7 +14,7 @@ from braidwork.workspaces.git import GitError
 from braidwork.workspaces.merging import blame, protect
 from braidwork.workspaces.merging.checks import Checker, Verdict
 from braidwork.workspaces.merging.conflicts import Combined, Conflict, combine
-from braidwork.workspaces.merging.landing import Candidate, Landing, landed_on
+from braidwork.workspaces.merging.landing import Candidate, Landing, landed_on, note_landing
 from braidwork.workspaces.merging.lock_files import LockFailed, relock
 from braidwork.workspaces.merging.trees import files_with_new_markers
 from braidwork.workspaces.refs import RunRefs, trailer_value
@@ -205,7 +205,7 @@ class MergeQueue:
         self.head = new
         self._heads.add(new)
         for step in steps:
-            self._landed[trailer_value(step.candidate.id)] = step.commit
+            note_landing(self._landed, trailer_value(step.candidate.id), step.commit)
             report(Landing(step.candidate.id, "merged", step.commit, conflicts=step.conflicts))
 
     async def _merge(self, candidate: Candidate, onto: str) -> _Step | Landing:
@@ -228,7 +228,8 @@ class MergeQueue:
             except LockFailed as error:
                 reason = f"Its lock file conflicts, and could not be made again: {few(lock_files)}."
                 return replace(failed, reason=reason, output=str(error), repairable=False)
-        if refusal := await protect.violation(repo, self.protected, onto, tree):
+        protected = () if candidate.exempt else self.protected
+        if refusal := await protect.violation(repo, protected, onto, tree):
             return replace(failed, status="rejected", reason=refusal)
 
         commit = onto

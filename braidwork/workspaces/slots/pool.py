@@ -102,6 +102,23 @@ class Pool:
             for _ in range(count):
                 group.start_soon(set_up_one)
 
+    def slot_at(self, files: SlotFiles, base: str) -> Slot:
+        """A worktree that is outside the pool's numbered slots, and so is never leased or reset."""
+        state = files.load(self.repo.common_dir) or SlotState(role="work")
+        return Slot(self._context, files, state, base, lease=self.lease)
+
+    async def make_for_user(self, slot: Slot, start: str) -> None:
+        """Make such a worktree anew, set it up, and leave it as an ordinary git worktree."""
+        slot.files.state_dir.mkdir(parents=True, exist_ok=True)
+        slot.state.reusable = False
+        with self._temporary_folder(slot), self._detect_machine_faults():
+            if not await self._open(slot, None):
+                raise FatalError(f"{slot.root} could not be removed.", hint="Remove it yourself.")
+        remove(slot.private_git.common_dir)
+        link_admin(slot.root, slot.git.git_dir)
+        await slot.take_files(start)
+        slot.files.store(slot.state)
+
     async def rescue(self) -> None:
         """Save the work that crashed runs left in their slots."""
         for files in slots_of(self.repo.common_dir, self._folder, project_name(self.repo)):
@@ -120,7 +137,7 @@ class Pool:
                     kept[str(files.root)] = "it holds work that could not be put in a commit"
                 elif files.root.parent.exists():
                     try:
-                        await self._remove(files, state)
+                        await self.remove(files, state)
                         removed += 1
                     except OSError as error:
                         kept[str(files.root)] = f"it could not be removed ({error})"
@@ -160,7 +177,7 @@ class Pool:
             self._unsaved_marker(save_to.ref).parent.mkdir(parents=True, exist_ok=True)
             self._unsaved_marker(save_to.ref).touch()
 
-    async def _remove(self, files: SlotFiles, state: SlotState) -> None:
+    async def remove(self, files: SlotFiles, state: SlotState) -> None:
         state.reusable = False  # in case the removal is interrupted
         files.store(state)
         await anyio.to_thread.run_sync(remove, files.root.parent)

@@ -18,7 +18,8 @@ from braidwork.orchestrator.scheduling.facts import (
     TaskStopped,
     Unlanded,
 )
-from braidwork.orchestrator.scheduling.scheduler import Attempt, Land, Withdraw, replay, step
+from braidwork.orchestrator.scheduling.actions import Attempt, Land, Withdraw
+from braidwork.orchestrator.scheduling.scheduler import replay, step
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing

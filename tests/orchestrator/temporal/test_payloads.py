@@ -15,7 +15,8 @@ from braidwork.orchestrator.scheduling.facts import (
     Verification,
 )
 from braidwork.orchestrator.scheduling.policy import with_decision
-from braidwork.orchestrator.scheduling.scheduler import Announce, step
+from braidwork.orchestrator.scheduling.actions import Announce
+from braidwork.orchestrator.scheduling.scheduler import step
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.temporal import log_activity
 from braidwork.orchestrator.temporal.budget import BudgetAllocator
