@@ -15,6 +15,7 @@ from braidwork.cli.views.review import graph, highlight, labels
 from braidwork.core.text import one_line, plural
 from braidwork.orchestrator.review.findings import RESOLVERS, is_running
 from braidwork.orchestrator.review.review import Review
+from braidwork.orchestrator.scheduling.state import UNENDED
 
 UNFOLDED_LINES = 1_500
 """Diffs start expanded until the page has this many lines. Browsers skip layout of the rest."""
@@ -108,6 +109,7 @@ def _templates() -> jinja2.Environment:
         "hunk_rows": highlight.hunk_rows,
         "COLOURS": STYLES,
         "RESOLVERS": RESOLVERS,
+        "UNENDED": UNENDED,
     }
     templates.filters |= {
         "cost": cost,

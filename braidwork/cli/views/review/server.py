@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import anyio
@@ -28,7 +28,7 @@ from braidwork.core.context import RunScope
 from braidwork.core.errors import BraidworkError, UserError
 from braidwork.core.redaction import Redactor
 from braidwork.core.text import plural
-from braidwork.orchestrator.accept import Accepted
+from braidwork.orchestrator.accept import Accepted, selection_for
 from braidwork.orchestrator.backend import Observer
 from braidwork.orchestrator.review.review import review_of
 from braidwork.orchestrator.run import Run
@@ -107,9 +107,14 @@ class _Unconfirmed(Exception):
     digest: str
 
 
-class _SendBack(pydantic.BaseModel, extra="forbid"):
+class _Change(pydantic.BaseModel, extra="forbid"):
     task: str
-    comment: str
+    comment: str = ""
+
+
+class _Answer(pydantic.BaseModel, extra="forbid"):
+    question: int
+    approved: bool
 
 
 @dataclass
@@ -137,7 +142,17 @@ class _Actions:
         return HTMLResponse(await anyio.to_thread.run_sync(partial(render, review, served=True)))
 
     async def state(self, body: bytes) -> Response:
-        return JSONResponse({"running": self.run.stored.is_running})
+        """The page asks for this every moment, and is read again when `version` has changed."""
+        stored, journal = self.run.stored, self.run.stored.journal
+        refs = stored.names.branch_ref, f"refs/heads/{journal.header.target or ''}"
+        tips = await stored.repo.git("for-each-ref", *refs)
+        stand = journal.length, journal.open_questions(), journal.header, stored.live, tips
+        return JSONResponse({"version": hashlib.sha256(ascii(stand).encode()).hexdigest()})
+
+    async def preview(self, body: bytes) -> Response:
+        """What Accept would bring in and leave out, from the same code that will do it."""
+        chosen = await selection_for(self.run.stored, _Accept.model_validate_json(body).without)
+        return JSONResponse({"kept": list(chosen.kept), "leftOut": chosen.left_out})
 
     async def accept(self, body: bytes) -> Response:
         asked = _Accept.model_validate_json(body)
@@ -162,16 +177,33 @@ class _Actions:
         return _say("\n".join([outcome, *resolutions(done)]))
 
     async def send_back(self, body: bytes) -> Response:
-        asked = _SendBack.model_validate_json(body)
-        task = await self.run.send_back(asked.task, asked.comment)
-        try:
-            await self.group.start(self._resume)
-        except UserError as obstacle:  # such as a missing key
-            return _say(
-                f"Your comment is saved for {task}, but the run cannot go on yet. "
-                f"{obstacle} Then run `braidwork resume {self.run.id}`."
-            )
-        return _say(f"Your comment went to {task}.")
+        asked, before = _Change.model_validate_json(body), self.run.stored.state().tasks
+        report = await self.run.tell(asked.task, asked.comment)
+        task = next((one.id for one in report.tasks if one.id not in before), asked.task)
+        return await self._go_on(f"Your comment is saved for {task}")
+
+    async def drop(self, body: bytes) -> Response:
+        await self.run.drop(task := _Change.model_validate_json(body).task)
+        return await self._go_on(f"{task} is dropped")
+
+    async def answer(self, body: bytes) -> Response:
+        asked = _Answer.model_validate_json(body)
+        for question in self.run.stored.journal.open_questions():
+            if question.number == asked.question:
+                self.run.answer(question, asked.approved)
+                return await self._go_on("Approved" if asked.approved else "Denied")
+        raise UserError("That question has been answered already.")
+
+    async def _go_on(self, done: str) -> Response:
+        """Resume a run that had ended, if it now has something to do."""
+        stored = self.run.stored
+        if not stored.live and stored.state().unfinished:
+            try:
+                await self.group.start(self._resume)
+            except UserError as obstacle:  # such as a missing key
+                resume = f"Then run `braidwork resume {self.run.id}`."
+                return _say(f"{done}, but the run cannot go on yet. {obstacle} {resume}")
+        return _say(f"{done}.")
 
     async def _resume(self, task_status: TaskStatus[None]) -> None:
         progress, has_started = ProgressLines(self.run.stored.redactor), False
@@ -182,9 +214,8 @@ class _Actions:
             task_status.started()
 
         try:
-            await self.run.attend(
-                Observer(progress, on_start, interrupt=self._new_scope(), is_leaving=lambda: True)
-            )
+            observer = Observer(progress, on_start, attended=True, is_leaving=lambda: True)
+            await self.run.attend(replace(observer, interrupt=self._new_scope()))
         except BraidworkError as error:
             if not has_started:
                 raise
@@ -209,7 +240,10 @@ def _app(actions: _Actions, gate: _Gate, bridge: Bridge) -> Starlette:
             route("GET", "/", actions.page),
             route("GET", "/state", actions.state),
             route("POST", "/accept", actions.accept),
+            route("POST", "/preview", actions.preview),
             route("POST", "/send-back", actions.send_back),
+            route("POST", "/drop", actions.drop),
+            route("POST", "/answer", actions.answer),
         ]
     )
 

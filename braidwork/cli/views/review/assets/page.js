@@ -2,8 +2,7 @@
 "use strict";
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const tasks = all(".task");
-const notice = document.getElementById("notice");
+const tasks = () => all(".task");
 
 // Navigation
 
@@ -13,8 +12,8 @@ function unfoldTarget() {
 }
 
 function currentTask() {
-  const focused = tasks.indexOf(document.activeElement.closest(".task"));
-  return focused >= 0 ? focused : tasks.findLastIndex((t) => t.getBoundingClientRect().top < 40);
+  const focused = tasks().indexOf(document.activeElement.closest(".task"));
+  return focused >= 0 ? focused : tasks().findLastIndex((t) => t.getBoundingClientRect().top < 40);
 }
 
 function goTo(task) {
@@ -29,9 +28,9 @@ function fold(task) {
 }
 
 const KEYS = {
-  j: (at) => goTo(tasks[at + 1]),
-  k: (at) => goTo(tasks[at - 1]),
-  o: (at) => fold(tasks[at]),
+  j: (at) => goTo(tasks()[at + 1]),
+  k: (at) => goTo(tasks()[at - 1]),
+  o: (at) => fold(tasks()[at]),
 };
 
 addEventListener("keydown", (event) => {
@@ -41,81 +40,154 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", unfoldTarget);
 unfoldTarget();
 
+// A served page follows the run
+
+const POLL_MS = 500;
+const GONE = "The server has gone. Start it again with `braidwork review --serve`.";
+const sources = new WeakMap(); // each part's HTML as it was served, before the reader changed it
+const partsOf = (page) => [page.querySelector("nav"), ...page.querySelector("main").children];
+const idOf = (element) => JSON.parse(element.closest(".task").dataset.id);
+let version = null;
+
+// Identifies a control across versions of the page.
+function keyOf(element) {
+  const owner = element.closest("[id]").id;
+  return `${owner} ${element.tagName} ${element.className} ${element.dataset.kind ?? ""}`;
+}
+
+function restore(old, fresh) {
+  const before = new Map(all("details, input, textarea", old).map((one) => [keyOf(one), one]));
+  for (const control of all("details, input, textarea", fresh)) {
+    const was = before.get(keyOf(control));
+    if (!was) continue;
+    if (was.matches("details")) control.open = was.open;
+    else Object.assign(control, { value: was.value, checked: was.checked });
+    if (was === document.activeElement) {
+      control.focus({ preventScroll: true });
+      if (was.matches("textarea")) control.setSelectionRange(was.selectionStart, was.selectionEnd);
+    }
+  }
+  if (old === document.activeElement) fresh.focus({ preventScroll: true });
+}
+
+// Replaces only the parts that have changed, and keeps the reader's place, ticks and drafts.
+async function refresh() {
+  const html = await (await fetch(location.pathname + location.search)).text();
+  const page = new DOMParser().parseFromString(html, "text/html");
+  const current = new Map(partsOf(document).map((part) => [part.id, part]));
+  const anchor = all("main > *").find((part) => part.getBoundingClientRect().bottom > 0);
+  const top = anchor?.getBoundingClientRect().top;
+  let previous = null;
+  for (const fresh of partsOf(page)) {
+    const old = current.get(fresh.id);
+    current.delete(fresh.id);
+    if (old && sources.get(old) === fresh.outerHTML) {
+      previous = old;
+      continue;
+    }
+    sources.set(fresh, fresh.outerHTML);
+    (old ?? previous).after(fresh);
+    if (old) restore(old, fresh);
+    old?.remove();
+    previous = fresh;
+  }
+  for (const gone of current.values()) gone.remove();
+  const moved = scrollY && document.getElementById(anchor?.id)?.getBoundingClientRect().top - top;
+  if (moved) scrollBy(0, moved);
+  document.body.dataset.head = page.body.dataset.head;
+  tell(...said);
+  await showChoice();
+}
+
+async function follow() {
+  try {
+    const state = await (await fetch(`state${location.search}`)).json();
+    if (state.version !== version) await refresh();
+    version = state.version;
+    setTimeout(follow, POLL_MS);
+  } catch {
+    tell(GONE, "red");
+  }
+}
+
 // Review actions
 
 let confirmed = ""; // names the resolved conflicts that the server has shown
+let said = ["", ""];
 
 function tell(message, colour = "") {
-  notice.textContent = message;
+  said = [message, colour];
+  const notice = document.getElementById("notice");
+  const parts = message.split(/`([^`\n]+)`/).map((text, index) => {
+    return index % 2 ? Object.assign(document.createElement("code"), { textContent: text }) : text;
+  });
+  notice.replaceChildren(...parts);
   notice.className = `prose ${colour}`;
 }
 
+const send = (path, body) => {
+  return fetch(path + location.search, { method: "POST", body: JSON.stringify(body) });
+};
+
+// Returns whether the server did it.
 async function post(path, body, waiting) {
-  const buttons = all("button");
-  for (const button of buttons) button.disabled = true;
+  for (const button of all("button")) button.disabled = true;
   tell(waiting);
   try {
-    const response = await fetch(path + location.search, {
-      method: "POST",
-      body: JSON.stringify(body),
-    });
-    const message = await response.text();
-    if (response.ok) {
-      sessionStorage.setItem("notice", message); // so that it survives the reload
-      return location.reload();
-    }
-    if (response.status === 428) {
-      confirmed = response.headers.get("Braidwork-Confirm");
-      tell(message, "yellow");
-    } else tell(message, "red");
+    const response = await send(path, body);
+    const asksAgain = response.status === 428;
+    if (asksAgain) confirmed = response.headers.get("Braidwork-Confirm");
+    tell(await response.text(), response.ok ? "" : asksAgain ? "yellow" : "red");
+    return response.ok;
   } catch {
-    tell("The server has gone. Start it again with `braidwork review --serve`.", "red");
+    tell(GONE, "red");
+  } finally {
+    for (const button of all("button")) button.disabled = false;
   }
-  for (const button of buttons) button.disabled = false;
 }
 
-const idOf = (element) => JSON.parse(element.closest(".task").dataset.id);
-const leftOut = () => all(".leave-out:checked").map(idOf);
+function choice() {
+  return { head: document.body.dataset.head, without: all(".leave-out:checked").map(idOf) };
+}
 
-function showChoice() {
-  const needs = new Map(tasks.map((task) => [idOf(task), JSON.parse(task.dataset.needs)]));
-  const out = new Set([...leftOut(), ...all("[data-left-out]").map(idOf)]);
-  for (const id of out) {
-    for (const [other, itsNeeds] of needs) if (itsNeeds.includes(id)) out.add(other);
-  }
-  for (const task of tasks) task.classList.toggle("left-out", out.has(idOf(task)));
+async function showChoice() {
+  if (!document.getElementById("accept")) return;
+  const asked = JSON.stringify(choice());
+  const response = await send("preview", choice());
+  if (!response.ok) return tell(await response.text(), "red");
+  const { kept, leftOut } = await response.json();
+  if (asked !== JSON.stringify(choice())) return; // a later tick has its own answer coming
+  for (const task of tasks()) task.classList.toggle("left-out", leftOut.includes(idOf(task)));
   const names = all(".left-out .leave-out").map(idOf).join(", ");
-  document.getElementById("without").textContent = names && `, leaving out ${names}`;
+  const count = `${kept.length} ${kept.length === 1 ? "task" : "tasks"} to accept`;
+  document.getElementById("choice").textContent = count + (names && `, leaving out ${names}`);
 }
 
-async function reloadOnceEnded() {
-  try {
-    const { running } = await (await fetch(`state${location.search}`)).json();
-    if (running) setTimeout(reloadOnceEnded, 1000);
-    else location.reload();
-  } catch {
-    tell("The server has gone. `braidwork status` says how the run stands.", "red");
+function onClick({ target }) {
+  const { question, approved } = target.dataset;
+  if (target.id === "accept") {
+    const squash = document.getElementById("squash").checked;
+    post("accept", { ...choice(), squash, confirmed }, "Accepting. The check may run again.");
+  } else if (question) {
+    post("answer", { question: Number(question), approved: approved === "yes" }, "Answering.");
+  } else if (target.matches(".drop") && confirm(`Drop ${idOf(target)}, and all that need it?`)) {
+    post("drop", { task: idOf(target) }, "Dropping it.");
   }
 }
 
-for (const box of all(".leave-out")) box.addEventListener("change", showChoice);
-
-document.getElementById("accept")?.addEventListener("click", () => {
-  const { head } = document.body.dataset;
-  const squash = document.getElementById("squash").checked;
-  const body = { head, without: leftOut(), squash, confirmed };
-  post("accept", body, "Accepting. The check may run again.");
-});
-
-for (const form of all(".send-back form")) {
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    post("send-back", { task: idOf(form), comment: form.comment.value }, "Sending it back.");
-  });
+async function onSubmit(event) {
+  event.preventDefault();
+  const card = event.target.closest(".task").id;
+  const body = { task: idOf(event.target), comment: event.target.comment.value };
+  if (await post("send-back", body, "Sending it.")) {
+    document.querySelector(`#${card} form`)?.reset(); // the card may have been replaced meanwhile
+  }
 }
 
-if (location.protocol === "http:") {
-  tell(sessionStorage.getItem("notice") ?? "");
-  sessionStorage.removeItem("notice");
+if ("served" in document.body.dataset) {
+  for (const part of partsOf(document)) sources.set(part, part.outerHTML);
+  addEventListener("click", onClick);
+  addEventListener("submit", onSubmit);
+  addEventListener("change", ({ target }) => target.matches(".leave-out") && showChoice());
+  follow();
 }
-if ("watch" in document.body.dataset) reloadOnceEnded();
