@@ -194,3 +194,37 @@ def test_a_verifier_that_finds_no_budget_left_fails_nothing(cli, model, host):
     assert (ran.code, ran.statuses, model.requests) == (0, {"a": "merged"}, [])
     assert ran.tasks["a"]["verdict"]["met"] is None
     assert "budget" in ran.tasks["a"]["verdict"]["evidence"]
+
+
+def test_a_live_run_and_an_ended_one_are_steered(cli, repo, model, host, tmp_path):
+    def steer(*words, until):
+        assert cli(*words).code == 0
+        eventually(lambda: until.items() <= cli("status", "--json").statuses.items(), 90)
+
+    waits = use("bash", command=f"until test -e {tmp_path}/go; do sleep 0.1; done; echo en > a")
+    model.script = lambda body: (
+        waits
+        if len(body["messages"]) == 1
+        else write("a", "fr")
+        if "French" in said_last(body)
+        else "Done."
+    )
+    tasks = {"a": {"prompt": "Go."}, "old": "touch old", "on": {"command": "touch on", "needs": "old"}}
+    process = cli.spawn("run", "--plan", cli.plan(tasks, check="true"), "--json", *host)
+    eventually(lambda: model.requests and cli("status", "--json").statuses["on"] == "merged", 90)
+    repo.branch("side", {"side": ""})
+    steer("add", "--task", "side", "--from", "side", until={"side": "merged"})
+    steer("drop", "--task", "old", until={"old": "dropped", "on": "skipped"})
+    steer("tell", "--task", "a", "-m", "In French.", until={"a": "running"})
+    (tmp_path / "go").touch()
+    ran = cli.finish(process)
+    assert repo.files(ran.json["head"]) == ["README.md", "a", "side"]
+    assert (repo.read(ran.json["head"], "a"), ran.json["warnings"]) == ("fr", [])
+
+    repo.commit({"later": ""})
+    cli("sync"), cli("drop", "--task", "on"), cli("add", "--task", "b", "--command", "touch b")
+    assert cli("status", "--json").json["status"] == "stopped"
+    ran = cli("resume", "--json")
+    assert (ran.code, ran.json["check"]) == (0, "passed")
+    assert repo.files(ran.json["head"]) == ["README.md", "a", "b", "later", "side"]
+    assert repo.files(ran.tasks["side"]["ref"]) == ["README.md", "side"]

@@ -162,3 +162,108 @@ def test_the_timeline_marks_the_critical_path_and_leads_to_each_log(
     expect(task(page, "second").locator(".log").get_by_text("Wrote b.").last).to_be_hidden()
     page.locator(".bar.work", has_text="second").locator("rect").click()
     expect(task(page, "second").locator(".log").get_by_text("Wrote b.").last).to_be_in_viewport()
+
+
+def test_a_live_run_shows_its_trouble_and_is_steered_from_the_page(cli, repo, anthropic, page, serve, tmp_path):
+    def after(name):
+        return f"until test -e {tmp_path}/{name}; do sleep 0.05; done"
+
+    anthropic.script = by_task(
+        asks=[use("bash", command=after("go")), use("bash", command="touch asked"), "Done."],
+        told=[use("bash", command=after("told")), use("write", path="told", content=""), "Done."],
+    )
+    tasks = {"fails": f"{after('go')}; false", "asks": {"prompt": "Go."}, "told": {"prompt": "Go."}}
+    plan = cli.plan(tasks | {"slow": "sleep 99"}, workers={"coder": {"ask": "touch *"}})
+    process = cli.spawn("run", "--plan", plan, "--json")
+    eventually(lambda: len(anthropic.requests) == 2)
+    page.goto(serve()[1])
+    task(page, "told").get_by_text("Tell it something").click()
+    task(page, "told").get_by_role("textbox").fill("Be bri")
+    top = task(page, "told").bounding_box()["y"]
+
+    (tmp_path / "go").touch()
+    expect(page.locator("#attention")).to_contain_text("It exited 1")
+    expect(page.locator(".question")).to_contain_text("touch asked")
+    assert task(page, "told").bounding_box()["y"] == pytest.approx(top, abs=2)
+    page.keyboard.type("ef.")
+    task(page, "told").get_by_role("button", name="Tell").click()
+    expect(page.locator("#notice")).to_contain_text("saved for told")
+    (tmp_path / "told").touch()
+    page.get_by_role("button", name="Approve").click()
+    page.on("dialog", lambda dialog: dialog.accept())
+    task(page, "slow").get_by_text("or drop it").click()
+    task(page, "slow").get_by_role("button", name="Drop").click()
+
+    statuses = {"fails": "failed", "asks": "merged", "told": "merged", "slow": "dropped"}
+    assert cli.finish(process).statuses == statuses
+    expect(page.locator("#status")).to_have_text("partial")
+    assert any("Be brief." in said_last(body) for body in anthropic.requests)
+
+
+def test_ticks_and_drafts_last_and_a_task_that_was_left_out_can_come_back(cli, repo, anthropic, page, serve):
+    fixes = [use("bash", command="echo fixed >> b"), "Fixed."]
+    anthropic.script = by_task(c=[use("write", path="c", content=""), "Done."], **{"b-follow-up": fixes})
+    base = cli.run({"a": "touch a", "b": "echo b > b", "c": "false"}).json["base"]
+    page.goto(serve()[1])
+    task(page, "b").get_by_label("Leave out").check()
+    task(page, "b").get_by_text("Send back with a comment").click()
+    task(page, "b").get_by_role("textbox").fill("Fix it.")
+    send_back(page, "c", "Try again.")
+    expect(page.locator("#status")).to_have_text("done")
+    expect(page.locator("#choice")).to_have_text("2 tasks to accept, leaving out b")
+    page.get_by_role("button", name="Accept into main").click()
+    expect(page.locator("footer")).to_contain_text("Accepted into main")
+    assert repo.files("main") == ["README.md", "a", "c"]
+
+    task(page, "b").get_by_role("button", name="Send back").click()
+    expect(page.locator("#choice")).to_have_text("2 tasks to accept")
+    expect(page.locator("#status")).to_have_text("done")
+    page.get_by_role("button", name="Accept into main").click()
+    expect(page.locator("footer")).to_contain_text("Accepted into main")
+    assert repo.read("main", "b") == "b\nfixed"
+
+    repo.git("reset", "-q", "--hard", base)
+    expect(page.locator("#choice")).to_have_text("4 tasks to accept")
+
+
+def test_the_preview_is_exact_and_long_names_are_readable(cli, repo, page, serve):
+    ui, path = "feature/a-rather-long-name-for-the-ui-branch", "deep/" * 40 + "file"
+    repo.branch("other", {"other": ""})
+    repo.branch("api", {"api": ""})
+    repo.git("switch", "-q", "api"), repo.branch(ui, {path: "1\n"}), repo.git("switch", "-q", "main")
+    cli("merge", "other", "api", ui)
+    page.goto(serve()[1])
+    task(page, "api").get_by_label("Leave out").check()
+    expect(page.locator("#choice")).to_have_text(f"1 task to accept, leaving out api, {ui}")
+
+    fits = "element => element.scrollWidth <= element.clientWidth"
+    assert page.locator("nav .name").last.evaluate(fits)
+    assert task(page, ui).locator(".file summary .quiet").evaluate(fits)
+    repo.write({"other": "mine"})
+    send_back(page, "other", "More.")
+    expect(page.locator("#notice code").last).to_contain_text("braidwork resume")
+
+
+def test_send_back_works_on_a_goal_and_says_when_the_budget_is_spent(cli, anthropic, page, serve):
+    plan = use("run_plan", tasks=[{"id": "a", "prompt": "Go."}])
+    scripts = {"a-follow-up": [use("write", path="b", content=""), "Done."]}
+    anthropic.script = by_task(planner=[plan, "Done."], a=[use("write", path="a", content=""), "Done."], **scripts)
+    cli("run", "Go.")
+    page.goto(serve()[1])
+    send_back(page, "a", "More.")
+    expect(page.locator("#summary")).to_contain_text("done 2 of 2 tasks done")
+    expect(page.locator("#summary")).to_contain_text("The goal is met.")
+
+    cli("resume", "--max-tokens", anthropic.billed + 10)
+    send_back(page, "a-follow-up", "Yet more.")
+    expect(page.locator("#attention")).to_contain_text("The budget of")
+    expect(page.locator("#status")).to_have_text("stopped")
+
+
+def test_send_back_works_with_another_agent(cli, repo, page, serve):
+    agent = {"command": "sh -c 'grep -q French && touch fr'"}
+    cli.run({"a": {"prompt": "Go.", "worker": "x"}}, workers={"x": agent})
+    page.goto(serve()[1])
+    send_back(page, "a", "In French.")
+    expect(page.locator("#status")).to_have_text("done")
+    assert page.locator(".file summary code").all_text_contents() == ["fr"]
