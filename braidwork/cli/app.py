@@ -50,10 +50,15 @@ COMMANDS = {
     "Look after": {
         "maintenance:clean": "Free idle worktrees, and runs that have been accepted.",
         "maintenance:doctor": "Check git, keys, sandbox, agents and disk.",
+        "merge_driver:merge_driver": "Merge one file by rule, as a merge driver for git.",
         "completion:completion": "Print the script with which a shell completes commands.",
     },
 }
 """By heading: where each is in `commands`, and its line in the list."""
+
+
+def name_of(place: str) -> str:
+    return place.partition(":")[2].replace("_", "-")
 
 
 def build(words: Sequence[str] = ()) -> cyclopts.App:
@@ -67,7 +72,7 @@ def build(words: Sequence[str] = ()) -> cyclopts.App:
     for rank, (title, commands) in enumerate(COMMANDS.items()):
         group = cyclopts.Group(title, sort_key=rank)
         for order, (place, summary) in enumerate(commands.items()):
-            named = place.partition(":")[2] in words  # then its help is its whole docstring
+            named = name_of(place) in words  # then its help is its whole docstring
             app.command(
                 f"braidwork.cli.commands.{place}",
                 help=None if named else summary,

@@ -209,15 +209,14 @@ class Attempts:
         begun = AttemptStarted(id, head, None, saved)
         brief = prompts.task_brief(self.goal, state, id, workspace.queue.protected)
         if task.repair == "coder":
-            begun, trouble = await self._carry_over(state, task, begun)
             speaker, history = self.journal.conversation(id)
-            prompt = prompts.with_comments(trouble if history else f"{brief}\n\n{trouble}", task)
+            begun, brief = await self._carry_over(state, task, begun, "" if history else brief)
+            prompt = prompts.with_comments(brief, task)
             coder = task_worker(self.registry, spec, speaker)
             return _Assignment(begun, coder, Task(prompt, history=history))
 
         if task.earlier and not spec.command:
-            begun, trouble = await self._carry_over(state, task.earlier, begun)
-            brief = f"{brief}\n\n{trouble}"
+            begun, brief = await self._carry_over(state, task.earlier, begun, brief)
         worker: Worker = Command() if spec.command else task_worker(self.registry, spec)
         if spec.attempts > 1:
             judge = partial(self.verifier.on_task, state)
@@ -226,7 +225,7 @@ class Attempts:
         return _Assignment(begun, worker, Task(spec.command or prompts.with_comments(brief, task)))
 
     async def _carry_over(
-        self, state: State, held: TaskState, begun: AttemptStarted
+        self, state: State, held: TaskState, begun: AttemptStarted, brief: str
     ) -> tuple[AttemptStarted, str]:
         """Start from the head with a held task's work merged in, and say what was wrong with it."""
         repo, head, checked = self.workspace.repo, begun.base, bool(self.registry.settings.check)
@@ -238,7 +237,7 @@ class Attempts:
             replace(c, resolved_by=c.resolved_by or "repair") for c in merged.conflicts
         )
         begun = replace(begun, start=merged.tree, conflicts=conflicts, lock_files=merged.lock_files)
-        return begun, await repair_brief(repo, state, held, head, merged)
+        return begun, await repair_brief(repo, state, held, head, merged, brief)
 
     async def _files_are_lost(self, task: TaskState) -> bool:
         """A conversation must not go on without its files: the model would take them for done."""

@@ -11,7 +11,7 @@ from braidwork.orchestrator.storage.journal import Journal
 from tests.cli.views.review.test_server import ask
 from tests.support.cli import Terminal
 
-LIST = 'MIDDLEWARE = [\n    "session",\n%s]\n'
+LIST = 'ENABLED = {\n    "session",\n%s}\n'
 RESOLVED = "A conflict in settings.py was resolved by rule."
 TASKS = {"a": "touch a", "tax": "touch tax", "z": "touch z"}
 
