@@ -54,7 +54,9 @@ class _Tools:
     repo: Repository
     settings: Settings
 
-    async def run_plan(self, tasks: Annotated[list[NewTask], Field(min_length=1)], goal: str = "") -> str:
+    async def run_plan(
+        self, tasks: Annotated[list[NewTask], Field(min_length=1)], goal: str = ""
+    ) -> str:
         """Start a run in the background, and return at once. Keep its tasks' files apart."""
         plan = {"goal": goal, "tasks": [task.model_dump() for task in tasks]}
         launch = await preview(self.repo, RunRequest(plan=plan, settings=self.settings))
@@ -67,7 +69,9 @@ class _Tools:
         """How a run and each of its tasks stand. `run` defaults to the latest, in every tool."""
         opened = self._open(run)
         report = await opened.report()
-        asks = [f"{one.task} waits for the user to approve: {one.command}" for one in report.questions]
+        asks = [
+            f"{one.task} waits for the user to approve: {one.command}" for one in report.questions
+        ]
         opening = f"Run {report.run} is {report.status}, and its check is {report.check}."
         closing = "\n".join([report.reason, *asks]).strip()
         return opened.stored.redactor(f"{opening} {run_summary(opened.stored.state(), closing)}")
@@ -76,7 +80,11 @@ class _Tools:
         """What needs attention, and what merged. With `task`, that task's diff and log."""
         async with self._open(run).connected() as stored:
             found = await review_of(stored, in_full=[] if task is None else [task])
-        return "\n".join(line.plain for line in task_lines(found, task)) if task else description(found)
+        return (
+            "\n".join(line.plain for line in task_lines(found, task))
+            if task
+            else description(found)
+        )
 
     async def add(
         self,
@@ -87,7 +95,9 @@ class _Tools:
         run: str | None = None,
     ) -> str:
         """Add a task with this id, and either a prompt or a shell command."""
-        return await self._change(run, lambda one: one.add(task, prompt=prompt, command=command, needs=needs or ()))
+        return await self._change(
+            run, lambda one: one.add(task, prompt=prompt, command=command, needs=needs or ())
+        )
 
     async def tell(self, task: str, message: str, run: str | None = None) -> str:
         """Give a task a message. One that has ended is tried again with it."""
@@ -117,7 +127,10 @@ class _Tools:
 
 
 async def serve(repo: Repository, settings: Settings) -> None:
-    server, tools = MCPServer("braidwork", instructions=INSTRUCTIONS, log_level="ERROR"), _Tools(repo, settings)
+    server, tools = (
+        MCPServer("braidwork", instructions=INSTRUCTIONS, log_level="ERROR"),
+        _Tools(repo, settings),
+    )
     for name in ("run_plan", "status", "review", "add", "tell", "drop", "stop"):
         server.add_tool(_bounded(getattr(tools, name)), structured_output=False)
     await server.run_stdio_async()

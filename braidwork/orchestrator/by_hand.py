@@ -10,7 +10,7 @@ import pydantic
 from braidwork.core.errors import UserError
 from braidwork.core.files import write_atomically
 from braidwork.core.text import few, utf8
-from braidwork.orchestrator.config.settings import from_environment
+from braidwork.orchestrator.recheck import pool_for
 from braidwork.orchestrator.scheduling.commands import Submit
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Submitted
 from braidwork.orchestrator.storage.runs import StoredRun
@@ -18,10 +18,8 @@ from braidwork.workspaces.git import readable
 from braidwork.workspaces.merging.conflicts import combine
 from braidwork.workspaces.merging.trees import files_with_new_markers
 from braidwork.workspaces.repository import Repository
-from braidwork.workspaces.sandbox.policy import Sandbox
 from braidwork.workspaces.slots.pool import Pool, pool_folder, project_name
 from braidwork.workspaces.slots.provision import Provision
-from braidwork.workspaces.slots.slot import Slot
 from braidwork.workspaces.slots.state import SlotFiles, remove
 
 FILE = "opened.json"
@@ -46,9 +44,7 @@ async def open_worktree(run: StoredRun, id: str | None, warn: Callable[[str], No
     repo, settings = run.repo, run.journal.header.settings
     task = None if id is None else run.state().require_task(id)
     head = await repo.resolve(run.names.branch_ref) or run.journal.header.base
-    sandbox = await Sandbox.choose(repo, settings.under(from_environment()).policy)
-    pool = Pool(repo, await Provision.read(repo, settings.setup), run.id, sandbox)
-    files = _files(repo, run.id, id)
+    pool, files = await pool_for(run), _files(repo, run.id, id)
     if await _has_unsubmitted_work(pool, files):
         warn("It has changes of yours that were not submitted, so it is left as it is.")
         return files.root
@@ -76,7 +72,7 @@ async def submit(run: StoredRun, id: str) -> Submit:
     if not (opened := _load(files)):
         cause = f"There is no worktree for {id}."
         raise UserError(cause, hint=f"Make one: `braidwork open {run.id} --task {id}`.")
-    tree = await (await _slot(repo, files, opened)).snapshot()
+    tree = await (await _plain_pool(repo)).slot_at(files, opened.head).snapshot()
     if marked := await files_with_new_markers(repo, opened.head, tree):
         hint = f"Resolve them in {readable(str(files.root))}, and submit again."
         raise UserError(f"There are still conflict markers in {few(marked)}.", hint=hint)
@@ -100,7 +96,7 @@ async def submit(run: StoredRun, id: str) -> Submit:
 
 async def close_worktrees(repo: Repository, run: str) -> tuple[int, list[Path]]:
     """Remove a run's worktrees. Returns how many, and those kept for their unsubmitted work."""
-    pool, removed, kept = Pool(repo, await Provision.read(repo, None), run), 0, []
+    pool, removed, kept = await _plain_pool(repo), 0, []
     for state_dir in sorted(_folder(repo, run).glob("*.side")):
         files = SlotFiles(0, state_dir.with_suffix("") / project_name(repo), state_dir)
         if await _has_unsubmitted_work(pool, files):
@@ -119,8 +115,9 @@ async def _has_unsubmitted_work(pool: Pool, files: SlotFiles) -> bool:
     return tree not in (opened.start, opened.submitted)
 
 
-async def _slot(repo: Repository, files: SlotFiles, opened: _Opened) -> Slot:
-    return Pool(repo, await Provision.read(repo, None), "submit").slot_at(files, opened.head)
+async def _plain_pool(repo: Repository) -> Pool:
+    """For reading and removing worktrees, which needs no setup and no sandbox."""
+    return Pool(repo, await Provision.read(repo, None), "by hand")
 
 
 def _folder(repo: Repository, run: str) -> Path:
@@ -135,7 +132,9 @@ def _files(repo: Repository, run: str, id: str | None) -> SlotFiles:
 
 def _load(files: SlotFiles) -> _Opened | None:
     path = files.state_dir / FILE
-    return _OPENED.validate_json(path.read_bytes()) if path.exists() and files.root.exists() else None
+    return (
+        _OPENED.validate_json(path.read_bytes()) if path.exists() and files.root.exists() else None
+    )
 
 
 def _store(files: SlotFiles, opened: _Opened) -> None:

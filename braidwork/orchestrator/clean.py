@@ -7,6 +7,7 @@ from posixpath import dirname
 from braidwork.core.errors import BraidworkError, UserError
 from braidwork.core.files import try_lock
 from braidwork.core.text import few
+from braidwork.orchestrator.by_hand import close_worktrees
 from braidwork.orchestrator.storage import acceptances
 from braidwork.orchestrator.storage.acceptances import Acceptance
 from braidwork.orchestrator.storage.journal import JournalError
@@ -54,7 +55,10 @@ async def clean(repo: Repository, only: str | None, *, force: bool) -> Cleaned:
         try:
             # The pattern's branch is some program's result, so `force` needs its id.
             forced = force and (bool(only) or id not in from_pattern)
-            reason = await _remove(repo, id, forced, id in from_pattern)
+            closed, unsubmitted = await close_worktrees(repo, id)
+            cleaned.worktrees += closed
+            reason = f"{unsubmitted[0]} has work that was not submitted" if unsubmitted else None
+            reason = reason or await _remove(repo, id, forced, id in from_pattern)
         except BraidworkError as error:
             reason = error.cause.rstrip(".")
         if reason:
@@ -71,7 +75,7 @@ async def _remove(repo: Repository, id: str, force: bool, from_pattern: bool) ->
     try:
         if not from_pattern:
             with open_run(repo, id) as run:
-                if run.live:
+                if run.live or run.is_being_accepted:
                     return RUNNING
                 needed = None if force else await _reason_to_keep(run)
     except JournalError:

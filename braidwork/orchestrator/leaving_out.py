@@ -56,12 +56,16 @@ async def select(
         if state.tasks[id].status == "merged" and id not in (*landed, *before):
             raise already_accepted(id)
     contained = (id for id, task in state.tasks.items() if task.brought and task.status == "empty")
-    left_out = tuple(id for id in dict.fromkeys((*before, *landed, *contained, *without)) if id in out)
+    left_out = tuple(
+        id for id in dict.fromkeys((*before, *landed, *contained, *without)) if id in out
+    )
     restored = {id: commit for id, commit in back.items() if commit}
     kept = {id: commit for id, commit in landed.items() if id in state.tasks and id not in out}
     omitted |= {commit: id for id, commit in landed.items() if id in out}
     has_reverts = any(revert_id(id) in landed for id in state.tasks)
-    return Selection(since, head, restored | kept, left_out, omitted, tuple(restored.values()), has_reverts)
+    return Selection(
+        since, head, restored | kept, left_out, omitted, tuple(restored.values()), has_reverts
+    )
 
 
 def already_accepted(id: str) -> UserError:

@@ -31,7 +31,12 @@ async def notifying(run: StoredRun, warn: Warn) -> AsyncIterator[None]:
         data, env = json.dumps(asdict(run.redactor(report))).encode(), child_environment()
         with anyio.CancelScope(shield=True):
             ran = await run_process(
-                ["/bin/sh", "-c", command], cwd=run.repo.root, env=env, stdin=data, timeout=SECONDS, keep=2000
+                ["/bin/sh", "-c", command],
+                cwd=run.repo.root,
+                env=env,
+                stdin=data,
+                timeout=SECONDS,
+                keep=2000,
             )
             if not ran.ok:
                 warn(f"The notify command {ran.ending}. {tail(ran.output, 300)}".strip())

@@ -82,7 +82,7 @@ def _stop_of(ended: Result, report: Report, ctx: Context) -> Stop:
 
 
 def _why(report: Report) -> str:
-    left = [f"{task.id} ({task.status})" for task in report.tasks if not task.done]
+    left = [f"{task.id} ({task.status})" for task in report.tasks if task.is_wanting]
     sentences = [f"The status of run {report.run} is {report.status}.", report.reason]
     if report.verdict and report.is_unmet:
         sentences.append(f"The goal is not met: {few(report.verdict.missing)}")

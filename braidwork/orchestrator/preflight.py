@@ -99,7 +99,11 @@ class Launch:
         header, verify = self.header, self.header.settings.verify
         if header.kind == "goal" and (header.answer is None or self.tasks):
             return verify != "off"
-        return any(is_verified(task, verify) for task in self.tasks if header.kind != "merge" or task.done_when)
+        return any(
+            is_verified(task, verify)
+            for task in self.tasks
+            if header.kind != "merge" or task.done_when
+        )
 
     @property
     def planned(self) -> Planned | None:

@@ -57,7 +57,8 @@ async def publish(run: StoredRun, request: Request, warn: Warn) -> list[PullRequ
     rebuilder = await Rebuilder.of(pool, checked=bool(header.settings.check))
     whole = PullRequest(forge.remote, run.names.branch, header.target, "", tuple(selection.kept))
     whole = replace(whole, commit=await selection.rebuild(rebuilder, header.base))
-    await recheck.ensure_green(run, pool, whole.commit, header.base, "the pull request")
+    if await recheck.is_due(run, whole.commit):
+        await recheck.ensure_green(run, pool, whole.commit, header.base, "the pull request")
     requests = await _stacked(run, whole, selection, rebuilder) if request.per_task else [whole]
 
     # All that can be refused is refused before the first push.
@@ -96,7 +97,9 @@ async def _stacked(
             try:
                 tip = await rebuilder.replay(parent, commit, tip, {})
             except FatalError:
-                cause = f"{id} cannot stand alone: it builds on lines of a task that it does not need."
+                cause = (
+                    f"{id} cannot stand alone: it builds on lines of a task that it does not need."
+                )
                 raise FatalError(cause, hint="Nothing was pushed. Leave out --per-task.") from None
         branch, base = f"{whole.branch}-{ref_name(id)}", under.branch if under else whole.base
         made[id], contents[id] = PullRequest(whole.remote, branch, base, tip, tasks), {*has, *tasks}
@@ -146,7 +149,9 @@ async def _replaceable_tip(run: StoredRun, forge: Forge, request: PullRequest) -
     return tip
 
 
-def _text(review: Review, request: PullRequest, selection: Selection, *, is_part: bool) -> tuple[str, str]:
+def _text(
+    review: Review, request: PullRequest, selection: Selection, *, is_part: bool
+) -> tuple[str, str]:
     titles = [review.tasks[id].report.title for id in request.tasks]
     title = titles[-1] if is_part else review.report.goal or few(titles)
     body = description(review.of_only(request.tasks, selection.left_out))

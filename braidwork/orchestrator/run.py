@@ -18,8 +18,6 @@ from braidwork.core.events import Event
 from braidwork.core.text import few
 from braidwork.core.worker import Result
 from braidwork.orchestrator import accept, by_hand, preflight, publish, steering
-from braidwork.orchestrator.notify import notifying
-from braidwork.orchestrator.publish import PullRequest
 from braidwork.orchestrator.accept import Accepted, Confirm
 from braidwork.orchestrator.backend import Backend, Observer, Warn, log_warning
 from braidwork.orchestrator.config import trust
@@ -28,10 +26,11 @@ from braidwork.orchestrator.config.settings import Settings
 from braidwork.orchestrator.execution.python_objects import PythonObjects, split_arguments
 from braidwork.orchestrator.local.backend import LocalBackend
 from braidwork.orchestrator.local.plan_only import plan_only
+from braidwork.orchestrator.notify import notifying
 from braidwork.orchestrator.preflight import Consent, Launch, RunRequest
+from braidwork.orchestrator.publish import PullRequest
 from braidwork.orchestrator.resume import prepare_resume
 from braidwork.orchestrator.scheduling.commands import Change, Stop
-from braidwork.orchestrator.scheduling.facts import Planned
 from braidwork.orchestrator.scheduling.state import UNENDED
 from braidwork.orchestrator.storage import approvals
 from braidwork.orchestrator.storage.journal import POLL_SECONDS, Cluster, Question
@@ -250,7 +249,9 @@ class Run:
         objects = self._objects.resuming(stored.journal.header, Settings())
         with _ungrouped():
             async with notifying(stored, self._warn):
-                return await self._backend.execute(stored, objects, observer, retry_failed=retry_failed)
+                return await self._backend.execute(
+                    stored, objects, observer, retry_failed=retry_failed
+                )
 
     async def detach(self, program: Sequence[str], *, retry_failed: bool) -> dict[str, object]:
         """Start a prepared run in the background."""

@@ -70,7 +70,9 @@ async def add(run: StoredRun, request: Addition) -> Add:
         document = request.plan or {"tasks": [{"id": request.id, "needs": request.needs, **texts}]}
         plan, where = parse_plan(dict(document), "The new task"), "The new task"
     header = run.journal.header
-    if other := [name for name, value in plan.given().items() if getattr(header.settings, name) != value]:
+    if other := [
+        name for name, value in plan.given().items() if getattr(header.settings, name) != value
+    ]:
         cause = f"{where}: only tasks can be added, and it changes {few(other)}."
         raise UserError(cause, hint="Remove that. `braidwork resume` takes flags for settings.")
     objects = PythonObjects().resuming(header, plan)

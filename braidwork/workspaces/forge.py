@@ -52,13 +52,17 @@ class Forge:
 
     async def propose(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> str:
         """Open a pull request, or update the open one. Returns its URL."""
-        where = ["--repo", f"{found[1]}/{found[2]}"] if (found := _HOSTED.fullmatch(self.url)) else []
+        where = (
+            ["--repo", f"{found[1]}/{found[2]}"] if (found := _HOSTED.fullmatch(self.url)) else []
+        )
         new = ["--title", title, *(["--draft"] if draft else []), *where]
         if self.program == "gh":
             text = ("--base", base, "--body-file", "-")
             query = ("--head", branch, "--state", "open", "--json", "number,url")
             if existing := await self._first("gh", "pr", "list", *query, *where):
-                await self._run("gh", "pr", "edit", str(existing["number"]), *text, *where, stdin=body)
+                await self._run(
+                    "gh", "pr", "edit", str(existing["number"]), *text, *where, stdin=body
+                )
                 return str(existing["url"])
             said = await self._run("gh", "pr", "create", "--head", branch, *text, *new, stdin=body)
         else:
@@ -67,7 +71,9 @@ class Forge:
             if existing := await self._first("glab", "mr", "list", *query, *where):
                 await self._run("glab", "mr", "update", str(existing["iid"]), *text, *where)
                 return str(existing["web_url"])
-            said = await self._run("glab", "mr", "create", "--yes", "--source-branch", branch, *text, *new)
+            said = await self._run(
+                "glab", "mr", "create", "--yes", "--source-branch", branch, *text, *new
+            )
         return "".join(re.findall(r"https?://\S+", said)[-1:])
 
     async def _first(self, *argv: str) -> dict[str, Any] | None:

@@ -59,7 +59,9 @@ async def test_an_agent_starts_steers_and_reviews_a_run(repo):
     assert repo.files("main") == ["README.md"]
 
 
-async def test_a_repositorys_commands_run_only_once_the_user_has_confirmed_them(cli, repo, tmp_path):
+async def test_a_repositorys_commands_run_only_once_the_user_has_confirmed_them(
+    cli, repo, tmp_path
+):
     repo.commit({"braidwork.toml": f"check = 'touch {tmp_path}/ran'"})
     async with connected(repo) as call:
         tasks = [{"id": "a", "command": "touch a"}]

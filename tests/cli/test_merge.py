@@ -1,7 +1,5 @@
 """Work made elsewhere, through the queue."""
 
-import re
-
 import pytest
 
 from tests.support.anthropic_server import prompt_of, turn_of, use
@@ -124,12 +122,11 @@ def test_a_binary_conflict_that_the_coder_leaves_alone_is_not_repaired(cli, repo
 
 
 @pytest.mark.parametrize("name", ["b", "../wt-b"])
-def test_a_held_conflict_is_resolved_as_the_report_says(cli, repo, name, monkeypatch):
+def test_a_held_conflict_can_be_resolved_on_its_own_branch(cli, repo, name, monkeypatch):
     repo.branch("a", {"README.md": "a\n"})
     repo.branch("b", {"README.md": "b\n"})
     repo.git("worktree", "add", "../wt-b", "b")
-    held = cli("merge", "a", name)
-    branch = re.search(r"`git merge (braidwork/\S+)` on", held.out)[1]
+    branch = cli("merge", "a", name, "--json").json["branch"]
     assert "The branch had\n    a\n  This task wrote\n    b" in cli("review", "--task", name).out
 
     theirs = Repo(repo.path.with_name("wt-b"))
@@ -143,7 +140,7 @@ def test_a_held_conflict_is_resolved_as_the_report_says(cli, repo, name, monkeyp
 
 def test_a_run_whose_held_work_was_merged_by_hand_is_cleaned(cli, repo):
     ran = cli.run({"a": "echo a > README.md", "b": "echo b > README.md"}, max_repairs=0)
-    ref = re.search(r"`git merge (refs/\S+)`", cli("status").out)[1]
+    ref = next(task["ref"] for task in ran.tasks.values() if not task["done"])
     assert cli("accept").code == 0 and cli("clean", "--json").json["runs"] == []
     repo.git("merge", "--strategy=ours", ref)
     assert cli("clean", "--json").json["runs"] == [ran.json["run"]]

@@ -13,7 +13,9 @@ TOKEN = "ghp_" + "a1B2c3D4e5" * 4
 
 def test_it_opens_a_pull_request_with_the_verdict_and_later_updates_it(cli, github, anthropic):
     plan = use("run_plan", tasks=[{"id": "a", "prompt": "Make a."}])
-    anthropic.script = by_task(planner=[plan, "Done."], a=[use("write", path="a", content=""), "OK."])
+    anthropic.script = by_task(
+        planner=[plan, "Done."], a=[use("write", path="a", content=""), "OK."]
+    )
     run = cli("run", "Make a file", "--json").json
     assert github.remote.refs("refs") == ["refs/heads/main"]
 
@@ -79,7 +81,9 @@ def test_what_fails_the_check_without_a_task_is_not_pushed(cli, github):
 
 
 @pytest.mark.parametrize("remotes", [[], ["fork"]])
-def test_with_neither_program_it_pushes_and_says_what_to_do(cli, repo, tmp_path, monkeypatch, remotes):
+def test_with_neither_program_it_pushes_and_says_what_to_do(
+    cli, repo, tmp_path, monkeypatch, remotes
+):
     monkeypatch.setattr("braidwork.workspaces.forge.Forge.program", None)
     remote = Repo(bare_repository(tmp_path / "fork.git"))
     for name in remotes:
@@ -87,4 +91,6 @@ def test_with_neither_program_it_pushes_and_says_what_to_do(cli, repo, tmp_path,
     branch = cli.run({"a": "touch a"}).json["branch"]
     ran = cli("pr")
     assert remote.refs("refs") == [f"refs/heads/{branch}" for _ in remotes]
-    assert "Open a pull request from it into main" in ran.out if remotes else "remote add" in ran.err
+    assert (
+        "Open a pull request from it into main" in ran.out if remotes else "remote add" in ran.err
+    )

@@ -50,7 +50,9 @@ def test_a_whole_day(cli, repo, anthropic, github, tmp_path, kills):
     eventually(lambda: cli("status").code == 0 and status().statuses["old"] == "merged")
 
     step("add", "--task", "more", "--command", "echo once >> more", "--needs", "greet")
-    step("tell", "--task", "greet", "-m", "Say it in French.", until=lambda s: s["more"] == "merged")
+    step(
+        "tell", "--task", "greet", "-m", "Say it in French.", until=lambda s: s["more"] == "merged"
+    )
     step("drop", "--task", "old", until=lambda s: (s["old"], s["mine"]) == ("dropped", "merged"))
     main = repo.commit({"README.md": "theirs\n", "new": ""})
     assert "braidwork sync" in cli("accept").err
@@ -66,7 +68,13 @@ def test_a_whole_day(cli, repo, anthropic, github, tmp_path, kills):
     assert cli("pr").code == 0 and len(github.pulls) == 1
     branch, remote = status().json["branch"], github.remote
     files = {path: remote.read(branch, path) for path in remote.files(branch)}
-    assert files == {"README.md": "both", "last": "both", "greeting": "bonjour", "more": "once", "new": ""}
+    assert files == {
+        "README.md": "both",
+        "last": "both",
+        "greeting": "bonjour",
+        "more": "once",
+        "new": "",
+    }
     assert remote.git("merge-base", branch, main) == main
     assert json.dumps(anthropic.requests[-1]).count("in French") == 1
     assert repo.files(status().tasks["old"]["ref"]) == ["README.md", "old"]
@@ -149,7 +157,9 @@ def test_a_task_that_was_accepted_and_is_dropped_leaves_with_the_next_accept(cli
 
 def test_hand_made_work_lands_with_no_key_and_frees_what_needs_it(cli, repo):
     tasks = CLASH | {"after": {"command": "cp README.md after", "needs": "b"}}
-    tasks["b"] = 'until git log "braidwork/$BRAIDWORK_RUN" | grep -q "Task: a"; do sleep 0.05; done; '
+    tasks["b"] = (
+        'until git log "braidwork/$BRAIDWORK_RUN" | grep -q "Task: a"; do sleep 0.05; done; '
+    )
     tasks["b"] += CLASH["b"]
     run = cli.run(tasks, max_repairs=0, setup="echo made > built").json["run"]
     assert f"braidwork open {run} --task b" in cli("status").out

@@ -10,7 +10,12 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 URL = "https://github.localhost/team/project"
-REPOSITORY = {"id": "R1", "name": "project", "owner": {"login": "team"}, "viewerPermission": "WRITE"}
+REPOSITORY = {
+    "id": "R1",
+    "name": "project",
+    "owner": {"login": "team"},
+    "viewerPermission": "WRITE",
+}
 
 
 class GitHub(socketserver.ThreadingUnixStreamServer):

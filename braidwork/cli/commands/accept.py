@@ -18,11 +18,11 @@ from braidwork.cli.terminal.console import (
 )
 from braidwork.cli.terminal.signals import interruptible
 from braidwork.cli.views.progress import check_line
-from braidwork.cli.views.report import acceptance
 from braidwork.core.errors import UserError
 from braidwork.core.text import few, plural
 from braidwork.orchestrator.accept import Accepted
-from braidwork.orchestrator.review.findings import RESOLVERS, way_out
+from braidwork.orchestrator.review.findings import RESOLVERS
+from braidwork.orchestrator.review.format import acceptance
 from braidwork.orchestrator.storage.report import Report
 from braidwork.orchestrator.storage.runs import StoredRun
 
@@ -108,11 +108,10 @@ def _show_outcome(done: Accepted, report: Report) -> None:
             show("It is unchecked." if report.check == "unchecked" else "The check fails on it.")
     if done.left_out:
         on_branch = any(task.commit for task in report.tasks if task.id in done.left_out)
-        advice = f" You can cherry-pick from {report.branch}." if on_branch else ""
+        advice = (
+            " To bring one in after all, send it back with `braidwork tell`." if on_branch else ""
+        )
         show(f"Left out: {', '.join(done.left_out)}.{advice}")
-        for task in report.tasks:
-            if remedy := way_out(task, report):  # it differs from what the run's report advised
-                show(f"{task.id} is held. {remedy}")
 
 
 async def discard(run: RunName = None, /, *, common: Common = COMMON) -> None:

@@ -8,9 +8,9 @@ from cyclopts import Parameter
 
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.terminal.console import show, show_json
-from braidwork.cli.views.review.markdown import description
 from braidwork.cli.views.review.text import review_lines, task_lines
 from braidwork.core.errors import UserError
+from braidwork.orchestrator.review.markdown import description
 from braidwork.orchestrator.review.review import Review, review_of
 from braidwork.orchestrator.storage.runs import StoredRun
 

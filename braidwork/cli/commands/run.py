@@ -12,7 +12,6 @@ from braidwork.cli.options import COMMON, FLAGS, Address, Base, Common, Flags, R
 from braidwork.cli.terminal.console import Exit, complain, is_attended, show, show_json, warn
 from braidwork.cli.terminal.screen import open_screen
 from braidwork.cli.terminal.signals import interruptible
-from braidwork.cli.views.format import cost
 from braidwork.cli.views.progress import ProgressLines
 from braidwork.cli.views.report import plan_lines, settings_lines, show_started, source_lines
 from braidwork.core import redaction
@@ -20,6 +19,7 @@ from braidwork.core.errors import UserError
 from braidwork.orchestrator.backend import Observer
 from braidwork.orchestrator.config.plan import ensure_writable, write_plan
 from braidwork.orchestrator.preflight import RunRequest
+from braidwork.orchestrator.review.format import cost
 from braidwork.orchestrator.run import Run, approved, make_plan, preview
 
 File = Parameter(metavar="FILE")

@@ -5,10 +5,10 @@ from rich.text import Text
 from braidwork.cli import attach
 from braidwork.cli.options import COMMON, Common, RunName
 from braidwork.cli.terminal.console import Exit, line, show, warn
-from braidwork.cli.views.format import STYLES
 from braidwork.cli.views.report import show_report
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few, one_line
+from braidwork.orchestrator.review.format import STYLES
 from braidwork.orchestrator.run import Run, refresh_all
 from braidwork.orchestrator.storage.journal import JournalError
 from braidwork.orchestrator.storage.report import Report, report_of

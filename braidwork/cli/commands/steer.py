@@ -41,7 +41,9 @@ async def add(
         plan: Add all the tasks of this plan.
     """
     opened, path = await common.open_run(run), plan and common.locate(plan)
-    report = await opened.add(task, prompt=prompt, command=command, source=source, needs=needs, plan=path)
+    report = await opened.add(
+        task, prompt=prompt, command=command, source=source, needs=needs, plan=path
+    )
     _show(opened, report, common)
 
 
@@ -65,7 +67,9 @@ async def tell(
     _show(opened, await opened.tell(task, message), common)
 
 
-async def drop(run: RunName = None, /, *, task: Annotated[str, Id], common: Common = COMMON) -> None:
+async def drop(
+    run: RunName = None, /, *, task: Annotated[str, Id], common: Common = COMMON
+) -> None:
     """Keep a task from landing, or take it off the run's branch. Its work stays at its ref.
 
     Example: `braidwork drop --task docs`
@@ -98,7 +102,9 @@ async def open(
         show(next_step(step, "put it through the queue", common), stderr=True)
 
 
-async def submit(run: RunName = None, /, *, task: Annotated[str, Id], common: Common = COMMON) -> None:
+async def submit(
+    run: RunName = None, /, *, task: Annotated[str, Id], common: Common = COMMON
+) -> None:
     """Put the worktree that `open` made through the merge queue, as the task's work.
 
     Example: `braidwork submit --task client`

@@ -5,12 +5,12 @@ import time
 from rich.text import Text
 
 from braidwork.cli.terminal.console import line, show
-from braidwork.cli.views.format import STYLES, clock, duration
 from braidwork.cli.views.live.entries import entry_of
 from braidwork.core.events import Event
 from braidwork.core.redaction import Redactor
 from braidwork.core.text import one_line
 from braidwork.core.traces.records import Record
+from braidwork.orchestrator.review.format import STYLES, clock, duration
 from braidwork.orchestrator.scheduling.scheduler import VERIFYING
 from braidwork.workspaces.merging.checks import Verdict
 

@@ -10,13 +10,22 @@ from rich.text import Text
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.cli.options import Common
 from braidwork.cli.terminal.console import Exit, line, show, show_json
-from braidwork.cli.views.format import STYLES, cost, dollars, duration, ruling, verdict
 from braidwork.core.redaction import Redactor
 from braidwork.core.text import few, one_line, plural
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.config.settings import DEFAULT_MODEL
 from braidwork.orchestrator.preflight import Launch
 from braidwork.orchestrator.review.findings import way_out
+from braidwork.orchestrator.review.format import (
+    STYLES,
+    acceptance,
+    cost,
+    dollars,
+    duration,
+    ruling,
+    tally,
+    verdict,
+)
 from braidwork.orchestrator.scheduling.facts import Verification
 from braidwork.orchestrator.storage.report import Report, TaskReport
 
@@ -116,7 +125,9 @@ def report_lines(report: Report, common: Common, redactor: Redactor) -> Iterator
     done = [task for task in report.tasks if task.done]
     others = [task for task in report.tasks if not task.done]
     yield line(
-        f"Run {report.run}: ", (report.status, f"bold {STYLES[report.status]}"), f", {report.tally}"
+        f"Run {report.run}: ",
+        (report.status, f"bold {STYLES[report.status]}"),
+        f", {tally(report)}",
     )
     width = max((len(task.id) for task in done[:LISTED] + others[:LISTED]), default=0)
     for tasks, kind in ((done, "done"), (others, "not done")):
@@ -157,15 +168,6 @@ def verdict_lines(verdict: Verification, label: str, *, evidence: bool) -> Itera
         yield _field("Missing", verdict.shortfall)
     if verdict.evidence and (evidence or verdict.met is None):
         yield _field("", verdict.evidence)
-
-
-def acceptance(report: Report) -> str:
-    """What the target has of the run, or nothing if it has none of it."""
-    target = report.target or "HEAD"
-    without = f", with {few(report.left_out)} left out" if report.left_out else ""
-    if report.accepted:
-        return f"Accepted into {target} at {report.accepted[:8]}{without}."
-    return f"It was accepted into {target} earlier{without}." if without else ""
 
 
 def status_of(task: TaskReport) -> tuple[str, str]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from braidwork.cli.terminal.console import Piece, line
-from braidwork.cli.views.format import clock, dollars, duration
 from braidwork.core.text import one_line
 from braidwork.core.traces.records import Record
 from braidwork.core.traces.span_tree import SpanNode
 from braidwork.core.usage import Usage
+from braidwork.orchestrator.review.format import clock, dollars, duration
 from braidwork.orchestrator.review.transcripts import Transcripts
 
 WIDTH = 40

@@ -83,7 +83,9 @@ def is_message(note: str) -> bool:
 def unsaid(task: TaskState, history: Sequence[Message]) -> list[str]:
     """The user's messages that a conversation lacks, as when they came while it was stopped."""
     said = "\n".join(text_of(one) for one in history if one["role"] == "user")
-    return [message(one) for one in task.comments if f": {one}" not in said and f"- {one}" not in said]
+    return [
+        message(one) for one in task.comments if f": {one}" not in said and f"- {one}" not in said
+    ]
 
 
 def resume_brief(cut: Sequence[ToolCall]) -> str:

@@ -33,8 +33,12 @@ async def of_goal(repo: Repository, journal: Journal, state: State, head: str) -
             fit(conditions, LIST_TOKENS)
         ),
         "Tasks that did not land": fit([one for one in held if one not in dropped], LIST_TOKENS),
-        "The user has dropped these, so they are no longer part of the goal": fit(dropped, LIST_TOKENS),
-        "The user has since asked": fit([f"- {said}" for one in tasks for said in one.comments], LIST_TOKENS),
+        "The user has dropped these, so they are no longer part of the goal": fit(
+            dropped, LIST_TOKENS
+        ),
+        "The user has since asked": fit(
+            [f"- {said}" for one in tasks for said in one.comments], LIST_TOKENS
+        ),
         EARLIER: earlier.shortfall if earlier and earlier.met is False else "",
         "The answer that was given": state.answer.text if state.answer and not changes else "",
         "The project's check, which the merge queue has run already": check or "",

@@ -15,9 +15,9 @@ from braidwork.orchestrator.scheduling import actions, scheduler
 from braidwork.orchestrator.scheduling.commands import Stop, brought_by
 from braidwork.orchestrator.scheduling.facts import Fact, Halted, TaskStopped
 from braidwork.orchestrator.scheduling.policy import with_decision
-from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.storage.journal import POLL_SECONDS
 from braidwork.orchestrator.storage.report import outcome_of
+from braidwork.orchestrator.storage.runs import StoredRun
 
 
 class Dispatcher:

@@ -1,6 +1,7 @@
 """Finds what a person should look at before they accept a run, using rules and no model."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ Kind = Literal[
 ]
 """In order of severity."""
 
+HELD = ("conflict", "check_failed", "rejected", "failed")
 RESOLVERS = {"rule": "by rule", "tool": "by the lock file's own tool", "repair": "by a repair"}
 _TEST = re.compile(
     r"""\s*(?:(?:async )?(?:def|func|fn) ([tT]est\w*)|x?(?:it|test)[.\w]*[( ]\s*["'`](.+?)["'`])"""
@@ -76,15 +78,17 @@ def concerns(
     checks: Sequence[Check],
     changed: Collection[str],
     landings: Mapping[str, Landing],
+    made: Collection[str | None],
 ) -> tuple[Concern, ...]:
     """List a run's concerns, the most severe first.
 
     `commands`: its checks and setup. `known`: the user's secrets. `changed`: the files it changed.
+    `made`: the commits that the queue has put on its branch.
     """
     asking = {question.task for question in report.questions}
     flags = [(id, flag) for id, landing in landings.items() for flag in landing.flags]
     flagged = {flag_warning(id, flag) for id, flag in flags}
-    found = [concern for concern in _head_concerns(report) if concern.text not in flagged]
+    found = [concern for concern in _head_concerns(report, made) if concern.text not in flagged]
     found += (Concern("tests", flag.text, id, flag.path, flag.line) for id, flag in flags)
     found += (*_flaky_checks(checks, report), *_reverted_files(report, changed), *_unmet(report))
     for task in report.tasks:
@@ -99,7 +103,7 @@ def concerns(
             task.id, patches, commands, landing.accounted_for if landing else ()
         )
         for patch in patches:
-            found += _added_secrets(task.id, patch, known)
+            found += added_secrets(task.id, patch, known)
     return tuple(sorted(dict.fromkeys(found), key=lambda one: get_args(Kind).index(one.kind)))
 
 
@@ -119,27 +123,14 @@ def is_running(report: Report) -> bool:
 
 
 def way_out(task: TaskReport, report: Report) -> str:
-    """Return instructions for resolving a task's remaining conflict by hand, if it has one."""
-    if task.status != "conflict" or not task.ref or report.discarded:
+    """Say how to finish a held task by hand."""
+    if task.status not in HELD or not task.ref or report.discarded:
         return ""
-    if report.left_out:  # a merge would also bring in the left-out tasks it is built on
-        own = f"--no-merges {report.head[:12]}..{task.ref}" if task.brought else task.ref
-        first = "" if report.accepted else "accept the run; then "
-        return f"To resolve it without the left-out tasks: {first}`git cherry-pick {own}`."
-    if task.brought:
-        return (
-            f"To resolve it, run `git merge {report.branch}` on its branch or in its worktree, "
-            "commit, and `braidwork resume --retry-failed`."
-        )
-    if report.accepted:
-        return f"To resolve it yourself: `git merge {task.ref}`."
-    return (
-        f"To resolve it yourself, accept the whole run; then `git merge {task.ref}`. "
-        "If you leave a task out, cherry-pick that ref instead."
-    )
+    place = f"{report.run} --task {shlex.quote(task.id)}"
+    return f"To finish it yourself: `braidwork open {place}`, then `braidwork submit {place}`."
 
 
-def _head_concerns(report: Report) -> Iterator[Concern]:
+def _head_concerns(report: Report, made: Collection[str | None]) -> Iterator[Concern]:
     if report.discarded:
         yield Concern("head", "The run was discarded, and its branch deleted.")
     for warning in report.warnings:
@@ -149,7 +140,7 @@ def _head_concerns(report: Report) -> Iterator[Concern]:
         yield Concern("held", text, question.task)
     if is_running(report):
         return
-    unknown_head = report.head not in (report.base, *(task.commit for task in report.tasks))
+    unknown_head = report.head not in (report.base, *made)
     if report.check == "failed":
         known = report.tests.known_failing if report.tests else ()
         tests = f" Failing as on the base: {few(known)}." if known else ""
@@ -203,7 +194,7 @@ def _reverted_files(report: Report, changed: Collection[str]) -> Iterator[Concer
 
 
 def _landing_concerns(task: TaskReport, report: Report) -> Iterator[Concern]:
-    if not task.done and task.status not in UNENDED:
+    if task.is_wanting and task.status not in UNENDED:
         reason = task.reason or "The run stopped before it was done."
         if task.status == "rejected" and task.verdict and task.verdict.met is False:
             reason = "The verifier rejected it."  # what is missing is listed under "unmet"
@@ -258,7 +249,7 @@ def _skips_in(lines: Sequence[str]) -> Counter[str]:
     return Counter(match[0].rstrip("(") for match in _SKIP.finditer("\n".join(lines)))
 
 
-def _added_secrets(id: str, patch: Patch, known: Collection[str]) -> Iterator[Concern]:
+def added_secrets(id: str, patch: Patch, known: Collection[str]) -> Iterator[Concern]:
     for hunk in patch.hunks:
         kinds: dict[int, str] = {}
         for kind, offset, _ in redaction.find(hunk.text):

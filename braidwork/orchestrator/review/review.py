@@ -13,12 +13,15 @@ from braidwork.orchestrator.review.history import (
     transcript,
 )
 from braidwork.orchestrator.review.timeline import Timeline, timeline_of
+from braidwork.orchestrator.scheduling.facts import Landed
 from braidwork.orchestrator.scheduling.state import State, TaskState
+from braidwork.orchestrator.storage import acceptances
 from braidwork.orchestrator.storage.report import Report, TaskReport, report_of
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.storage.trace_recovery import whole_trace
 from braidwork.workspaces.merging.conflict_hunks import ConflictHunk, conflict_hunks
 from braidwork.workspaces.merging.conflicts import Conflict
+from braidwork.workspaces.merging.landing import landed_on
 from braidwork.workspaces.patches import Patch, fork_point, patches
 
 LONGEST_WORD = 12
@@ -53,6 +56,22 @@ class Review:
     tasks: Mapping[str, TaskReview]
     timeline: Timeline
     """Empty unless all the tasks are read in full."""
+    accepted: frozenset[str] = frozenset()
+    """The tasks that the target has already."""
+
+    def of_only(self, ids: Collection[str], left_out: Collection[str]) -> "Review":
+        """The review of a pull request that has these tasks. What is not done is still listed."""
+        tasks = {
+            id: replace(task, report=replace(task.report, left_out=id in left_out))
+            for id, task in self.tasks.items()
+            if id in ids or id in left_out
+        }
+        about = {None, *ids, *(task.id for task in self.report.tasks if task.is_wanting)}
+        reports = tuple(replace(one, left_out=one.id in left_out) for one in self.report.tasks)
+        attention = tuple(one for one in self.attention if one.task in about)
+        return Review(
+            replace(self.report, tasks=reports, accepted=None), attention, tasks, self.timeline
+        )
 
     @property
     def merged(self) -> list[TaskReview]:
@@ -78,11 +97,13 @@ async def review_of(run: StoredRun, *, in_full: Collection[str] | None = None) -
     for id in in_full or ():
         state.require_task(id)
     changes = await _changes(run, report)
-    # Redacting a password such as "postgres" would hide that word throughout the code.
-    known = [one for one in run.redactor.known if not one.isalpha() or len(one) > LONGEST_WORD]
+    known = known_secrets(run)
+    made = {fact.landing.commit for fact in run.journal.facts() if isinstance(fact, Landed)}
     checks, changed = run.journal.checks(), set(await run.repo.changed(report.base, report.head))
     merged = {id: t.landing for id, t in state.tasks.items() if t.landing and t.status == "merged"}
-    attention = concerns(report, changes, _commands(run, state), known, checks, changed, merged)
+    attention = concerns(
+        report, changes, _commands(run, state), known, checks, changed, merged, made
+    )
     hunks = (hunk for files in changes.values() for patch in files for hunk in patch.hunks)
     found = (value for hunk in hunks for _, _, value in redaction.find(hunk.text))
     redactor = redaction.Redactor([*found, *known])
@@ -106,7 +127,21 @@ async def review_of(run: StoredRun, *, in_full: Collection[str] | None = None) -
     reports = tuple(task.report for task in tasks.values())
     redacted = replace(redactor(replace(report, tasks=())), tasks=reports)
     timeline = timeline_of(whole_trace(run) if in_full is None else ())
-    return Review(redacted, redactor(attention), tasks, timeline)
+    return Review(
+        redacted, redactor(attention), tasks, timeline, await _accepted_tasks(run, report)
+    )
+
+
+def known_secrets(run: StoredRun) -> list[str]:
+    # Redacting a password such as "postgres" would hide that word throughout the code.
+    return [one for one in run.redactor.known if not one.isalpha() or len(one) > LONGEST_WORD]
+
+
+async def _accepted_tasks(run: StoredRun, report: Report) -> frozenset[str]:
+    if not (acceptance := await acceptances.in_effect(run)):
+        return frozenset()
+    landed = await landed_on(run.repo, run.id, report.base, acceptance.head)
+    return frozenset(landed).difference(acceptance.left_out)
 
 
 async def _changes(run: StoredRun, report: Report) -> dict[str, tuple[Patch, ...]]:

@@ -40,5 +40,3 @@ class Announce:
 
 
 Action = Attempt | Land | Interrupt | Withdraw | Deliver | Announce
-
-

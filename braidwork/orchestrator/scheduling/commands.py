@@ -9,7 +9,15 @@ from pydantic import Field
 
 from braidwork.core.errors import UserError
 from braidwork.orchestrator.config.plan import PlanTask, ensure_sound
-from braidwork.orchestrator.scheduling.facts import AttemptEnded, Dropped, Fact, Planned, SentBack, Submitted, Told
+from braidwork.orchestrator.scheduling.facts import (
+    AttemptEnded,
+    Dropped,
+    Fact,
+    Planned,
+    SentBack,
+    Submitted,
+    Told,
+)
 from braidwork.orchestrator.scheduling.state import State, TaskState
 from braidwork.workspaces.refs import LONGEST_NAME, clash_among, ref_name
 
@@ -54,7 +62,9 @@ class Add:
             if gone := [id for id in task.needs if id in state.tasks and state.tasks[id].fate]:
                 cause = f"Task {task.id!r} needs {gone[0]!r}, which was dropped."
                 raise UserError(cause, hint="Leave out that need.")
-        ensure_sound(tasks, "The new tasks", {id: one.spec.needs for id, one in state.tasks.items()})
+        ensure_sound(
+            tasks, "The new tasks", {id: one.spec.needs for id, one in state.tasks.items()}
+        )
         return self.planned
 
 

@@ -94,6 +94,10 @@ def _next_repair(state: State, task: TaskState, landing: Landing) -> NextRepair:
     if may_rerun and used == 0:
         return "rerun"
     uses_coders = any(one.spec.prompt and not one.brought for one in state.tasks.values())
-    if options.has_model or (task.brought and uses_coders) or not (task.spec.command or task.brought):
+    if (
+        options.has_model
+        or (task.brought and uses_coders)
+        or not (task.spec.command or task.brought)
+    ):
         return "coder"
     return "rerun" if may_rerun and landing.status == "conflict" else "none"

@@ -11,7 +11,15 @@ from graphlib import TopologicalSorter
 from typing import Any, assert_never
 
 from braidwork.orchestrator.scheduling import facts, format_1, policy
-from braidwork.orchestrator.scheduling.actions import Action, Announce, Attempt, Deliver, Interrupt, Land, Withdraw
+from braidwork.orchestrator.scheduling.actions import (
+    Action,
+    Announce,
+    Attempt,
+    Deliver,
+    Interrupt,
+    Land,
+    Withdraw,
+)
 from braidwork.orchestrator.scheduling.commands import follow_up
 from braidwork.orchestrator.scheduling.state import State, Status, TaskState
 from braidwork.workspaces.merging.landing import Landing

@@ -56,6 +56,11 @@ class TaskReport:
     failing_tests: tuple[str, ...] = ()
     """The tests for which the check held it."""
 
+    @property
+    def is_wanting(self) -> bool:
+        """Whether it counts against the run."""
+        return not self.done and self.status != "dropped"
+
 
 @dataclass(frozen=True)
 class Tests:
@@ -131,7 +136,8 @@ async def report_of(run: StoredRun) -> Report:
     if accepted and acceptance and await acceptances.is_reverted(run, acceptance):
         accepted = None
         reason += f" It was accepted, and later commits on {header.target or 'HEAD'} undid that."
-    if not live and (forward := acceptances.fast_forward_of(run.repo, run.id)).unfinished:
+    forward = acceptances.fast_forward_of(run.repo, run.id)
+    if forward.unfinished and not run.is_being_accepted:
         reason += (
             " An accept was interrupted, so your checkout may be partly updated."
             f" `{forward.command}` finishes it."
@@ -143,6 +149,8 @@ async def report_of(run: StoredRun) -> Report:
         state = replay([missing], state)
 
     verdict = _goal_verdict(state, head)
+    if run.journal.pending_changes():  # one came just as the run ended
+        header = header.model_copy(update={"stopped": True})
 
     def task_report(id: str) -> TaskReport:
         ref = run.names.ref(id)
@@ -275,7 +283,7 @@ def _task_report(
         needs=task.spec.needs,
         done=task.done,
         reason=task.reason,
-        commit=landing.commit if landing and task.done else None,
+        commit=task.commit,
         check_output=f"{held.failures}\n\n{held.output}".strip() if held else "",
         against=held.against if held else (),
         conflicts=task.repaired + (landing.conflicts if landing else ()),

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import anyio
+from filelock import BaseFileLock
 
 from braidwork.core import redaction
 from braidwork.core.errors import UserError
@@ -54,8 +55,14 @@ class StoredRun:
 
     @property
     def is_running(self) -> bool:
-        """Whether it is being executed, and is not only locked, as by `accept`."""
+        """Whether it is being executed, and is not only locked, as by `discard`."""
         return self.live and self.journal.header.ended is None
+
+    @property
+    def is_being_accepted(self) -> bool:
+        if lock := try_lock(self.folder / "accept.lock"):
+            lock.release()
+        return lock is None
 
     @cached_property
     def trace(self) -> Trace:
@@ -100,9 +107,7 @@ class StoredRun:
 
         Read `state` before `head`, or a task that lands in between would seem to be missing.
         """
-        merged = {
-            id: task.commit for id, task in state.tasks.items() if task.status == "merged"
-        }
+        merged = {id: task.commit for id, task in state.tasks.items() if task.status == "merged"}
         if not merged:
             return None
         base = self.journal.header.base
@@ -126,24 +131,26 @@ class StoredRun:
         for id in (id for id in wanted if names.ref(id) not in new):
             await self.repo.keep(names.ref(id), wanted[id], archive=names.archive(id))
 
-    @contextmanager
-    def accepting(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def accepting(self) -> AsyncIterator[None]:
         """Take the lock for `accept`, which is apart so that the run can go on meanwhile."""
-        if not (lock := try_lock(self.folder / "accept.lock")):
+        if not (lock := await self._lock("accept.lock")):
             raise UserError(f"Run {self.id} is being accepted.", hint="Wait for that to end.")
         try:
             yield
         finally:
             lock.release()
 
+    async def _lock(self, name: str) -> BaseFileLock | None:
+        with anyio.move_on_after(0.5):  # a reader takes the lock for an instant, to test it
+            while not (lock := try_lock(self.folder / name)):
+                await anyio.sleep(0.02)
+        return lock
+
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
         """Take the run's lock, to be the only process that changes it."""
-        lock = None
-        with anyio.move_on_after(0.5):  # a reader takes the lock for an instant, to test it
-            while not self.is_remote and not (lock := try_lock(self.folder / "lock")):
-                await anyio.sleep(0.02)
-        if not lock:
+        if self.is_remote or not (lock := await self._lock("lock")):
             hint = f"Wait for it to end, or run `braidwork stop {self.id}`."
             raise UserError(f"Run {self.id} is still going.", hint=hint)
         try:

@@ -23,10 +23,10 @@ from braidwork.orchestrator.scheduling.facts import RunOpened
 from braidwork.orchestrator.storage.journal import POLL_SECONDS, Cluster
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.temporal import connection, payloads
+from braidwork.orchestrator.temporal.checkpoints import encode
 from braidwork.orchestrator.temporal.payloads import Amount, Answer, RunLocation, WorkflowInput
 from braidwork.orchestrator.temporal.run_log import LogEntry, PushedChange, RunLog, Submission
 from braidwork.orchestrator.temporal.sync import LocalCopy
-from braidwork.orchestrator.temporal.checkpoints import encode
 from braidwork.workspaces import record_log
 from braidwork.workspaces.remote import Remote
 from braidwork.workspaces.repository import Repository

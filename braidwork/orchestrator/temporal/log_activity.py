@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
+from braidwork.core.errors import UserError
 from braidwork.orchestrator.execution.attempts import AWAITS_APPROVAL
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Fact, Halted, Paused, TaskStopped
 from braidwork.orchestrator.scheduling.policy import with_decision
 from braidwork.orchestrator.scheduling.scheduler import step
 from braidwork.orchestrator.scheduling.state import State
-from braidwork.core.errors import UserError
-from braidwork.workspaces import record_log
 from braidwork.orchestrator.temporal import checkpoints, payloads
 from braidwork.orchestrator.temporal.checkpoints import ActivityState, Checkpoint, decode
 from braidwork.orchestrator.temporal.payloads import (
@@ -19,6 +18,7 @@ from braidwork.orchestrator.temporal.payloads import (
     PendingWrites,
 )
 from braidwork.orchestrator.temporal.run_log import LogEntry, LostActivity, PushedChange, RunLog
+from braidwork.workspaces import record_log
 from braidwork.workspaces.remote import Rejected, RemoteError
 
 LATE_RESULT_SECONDS = 1800

@@ -12,8 +12,8 @@ from datetime import timedelta
 from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 
-from braidwork.orchestrator.scheduling.facts import Fact
 from braidwork.orchestrator.scheduling.actions import Interrupt, Withdraw
+from braidwork.orchestrator.scheduling.facts import Fact
 from braidwork.orchestrator.scheduling.scheduler import replay, step
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.temporal import payloads

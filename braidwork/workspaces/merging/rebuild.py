@@ -53,13 +53,12 @@ class Rebuilder:
             tip = await self._commit(replace(repo, git=author), tree, [tip, *others], message)
         return tip
 
-    async def onto(self, target: str, tip: str, message: str, *, squash: bool) -> str:
+    async def onto(self, target: str, tip: str, message: str, *, squash: bool, hint: str) -> str:
         """Return a commit with the work of `tip`, to which `target` can fast-forward."""
         repo = self.pool.repo
         if not squash and await repo.contains(tip, target):
             return tip
         problem = "The run conflicts with what was committed since it started"
-        hint = f"Merge it by hand: `git merge {tip[:12]}`."
         tree = await self._merge(target, tip, problem, hint)
         if tree == await repo.tree_of(target):
             return target

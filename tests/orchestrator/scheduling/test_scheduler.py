@@ -1,13 +1,17 @@
 import copy
+from contextlib import suppress
 from unittest.mock import patch
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from braidwork.core.errors import UserError
 from braidwork.core.text import count_tokens
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.execution.prompts import run_summary, task_brief, with_comments
 from braidwork.orchestrator.scheduling import policy
+from braidwork.orchestrator.scheduling.actions import Attempt, Land, Withdraw
+from braidwork.orchestrator.scheduling.commands import Add, Drop, Submit, Tell
 from braidwork.orchestrator.scheduling.facts import (
     AttemptEnded,
     AttemptStarted,
@@ -15,10 +19,10 @@ from braidwork.orchestrator.scheduling.facts import (
     Planned,
     RunOpened,
     SentBack,
+    Submitted,
     TaskStopped,
     Unlanded,
 )
-from braidwork.orchestrator.scheduling.actions import Attempt, Land, Withdraw
 from braidwork.orchestrator.scheduling.scheduler import replay, step
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.workspaces.merging.conflicts import Conflict
@@ -274,6 +278,56 @@ def test_a_brief_has_a_bounded_digest_of_all_that_has_merged():
         run.land(id)
     brief = task_brief("", run.state, "last")
     assert "newest first:\n- t99 (t99.py): Learnt this." in brief and count_tokens(brief) < 1600
+
+
+@settings(max_examples=300)
+@given(graphs(), st.integers(1, 4), st.booleans(), st.randoms(use_true_random=False))
+def test_commands_at_any_moment_keep_the_rules(needs, jobs, overlap, random):
+    run, on_branch, left = Driver(needs, jobs, repairs=1, overlap=overlap), [], 8
+    while left or not run.state.idle or run.state.unfinished:
+        state = run.state
+        if left and (state.idle or random.random() < 0.3):
+            left, id = left - 1, random.choice(list(state.tasks))
+            new = PlanTask(id=f"new{left}", prompt="Do.", needs=[id])
+            work = AttemptEnded(id, "done", "base", "by hand")
+            changes = [
+                Add(Planned((new,), added=True)),
+                Tell(id, "Hi."),
+                Drop(id),
+                Submit(Submitted(work)),
+            ]
+            with suppress(UserError):
+                run.tell(random.choice(changes).fact(state))
+            if random.random() < 0.2:
+                run.tell(TaskStopped(id)) if not run.state.tasks[id].done else None
+            if random.random() < 0.2:
+                run.open()
+        elif state.idle:
+            run.open()
+        elif (id := random.choice([*state.running, *sorted(state.landing)])) in state.running:
+            task = state.tasks[id]
+            heard = random.randint(task.heard, len(task.comments))
+            run.end(id, random.choice(["done", "done", "failed"]), heard=heard)
+        else:
+            task = state.tasks[id]
+            outcomes = ["merged", "merged", "conflict", *["stopped"] * 2 * task.is_withdrawn]
+            if (status := random.choice(outcomes)) == "merged":
+                on_branch.remove(id) if task.commit else on_branch.append(id)
+            run.tell(Landed(Landing(id, status, "commit" if status == "merged" else None)))
+
+        state = run.state
+        places = [*state.ready, *state.running, *state.queued, *state.landing]
+        assert len(places) == len(set(places)) and len(state.running) <= jobs
+        assert sorted(on_branch) == sorted(id for id, task in state.tasks.items() if task.commit)
+        for id in (action.id for action in run.actions if isinstance(action, Attempt)):
+            assert not state.tasks[id].fate
+            assert all(state.tasks[need].done for need in state.tasks[id].spec.needs)
+
+    for task in run.state.tasks.values():
+        assert not (task.done and task.is_unheard)
+        assert not task.fate or task.status in (task.fate, "merged")
+        assert not (task.done and any(run.state.tasks[need].fate for need in task.spec.needs))
+    assert run.state.rounds == 1 and replay(run.facts) == run.state
 
 
 @settings(max_examples=20)

@@ -223,7 +223,11 @@ def test_a_live_run_and_an_ended_one_are_steered(cli, repo, model, host, tmp_pat
         if "French" in said_last(body)
         else "Done."
     )
-    tasks = {"a": {"prompt": "Go."}, "old": "touch old", "on": {"command": "touch on", "needs": "old"}}
+    tasks = {
+        "a": {"prompt": "Go."},
+        "old": "touch old",
+        "on": {"command": "touch on", "needs": "old"},
+    }
     process = cli.spawn("run", "--plan", cli.plan(tasks, check="true"), "--json", *host)
     eventually(lambda: model.requests and cli("status", "--json").statuses["on"] == "merged", 90)
     repo.branch("side", {"side": ""})

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from braidwork.orchestrator.config.plan import MAX_TASKS, PlanTask
+from braidwork.orchestrator.scheduling.actions import Announce
 from braidwork.orchestrator.scheduling.facts import (
     AttemptEnded,
     Landed,
@@ -15,7 +16,6 @@ from braidwork.orchestrator.scheduling.facts import (
     Verification,
 )
 from braidwork.orchestrator.scheduling.policy import with_decision
-from braidwork.orchestrator.scheduling.actions import Announce
 from braidwork.orchestrator.scheduling.scheduler import step
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.temporal import log_activity

@@ -137,7 +137,7 @@ def test_activities_that_keep_failing_stop_the_run(cli, remote, temporal):
 def test_a_task_that_a_reviewer_sends_back_goes_to_the_workers(cli, repo, temporal, model):
     async def send_back():
         run = await Run.open(repo.path)
-        await run.send_back("a", "Call it good.")
+        await run.tell("a", "Call it good.")
         return await run.execute()
 
     model.script = by_task(a=[use("write", path="good", content="x"), "Done."])

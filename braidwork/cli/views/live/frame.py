@@ -6,11 +6,11 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from braidwork.cli.terminal.console import line
-from braidwork.cli.views.format import STYLES, clock, dollars, duration, rounded
 from braidwork.cli.views.live.board import Board
 from braidwork.cli.views.live.tree import Row, tree
 from braidwork.cli.views.progress import describe
 from braidwork.core.text import few
+from braidwork.orchestrator.review.format import STYLES, clock, dollars, duration, rounded
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 MARKS = {"merged": "✓", "done": "✓", "queued": "»", "waiting": "?", "pending": "·"}

@@ -9,11 +9,22 @@ import jinja2
 from markupsafe import Markup
 
 from braidwork.cli.terminal.console import safe
-from braidwork.cli.views.format import STYLES, clock, cost, counts, duration, price, ruling, tally
-from braidwork.cli.views.report import acceptance, status_of
-from braidwork.cli.views.review import graph, highlight, labels
+from braidwork.cli.views.report import status_of
+from braidwork.cli.views.review import graph, highlight
 from braidwork.core.text import one_line, plural
+from braidwork.orchestrator.review import labels
 from braidwork.orchestrator.review.findings import RESOLVERS, is_running
+from braidwork.orchestrator.review.format import (
+    STYLES,
+    acceptance,
+    clock,
+    cost,
+    counts,
+    duration,
+    price,
+    ruling,
+    tally,
+)
 from braidwork.orchestrator.review.review import Review
 from braidwork.orchestrator.scheduling.state import UNENDED
 

@@ -8,11 +8,19 @@ from rich.text import Text
 
 from braidwork.cli.options import Common
 from braidwork.cli.terminal.console import line
-from braidwork.cli.views.format import STYLES, clock, cost, ruling, tally, verdict
-from braidwork.cli.views.report import LISTED, OUTPUT_LINES, acceptance, status_of, verdict_lines
-from braidwork.cli.views.review import labels
+from braidwork.cli.views.report import LISTED, OUTPUT_LINES, status_of, verdict_lines
 from braidwork.core.text import few, plural
+from braidwork.orchestrator.review import labels
 from braidwork.orchestrator.review.findings import Concern
+from braidwork.orchestrator.review.format import (
+    STYLES,
+    acceptance,
+    clock,
+    cost,
+    ruling,
+    tally,
+    verdict,
+)
 from braidwork.orchestrator.review.review import Review, TaskReview
 from braidwork.workspaces.merging.conflict_hunks import ConflictHunk
 from braidwork.workspaces.patches import Patch

@@ -6,7 +6,7 @@ import signal
 import threading
 from pathlib import Path
 
-from braidwork.cli.views.format import rounded
+from braidwork.orchestrator.review.format import rounded
 from tests.support.anthropic_server import KEY, use
 from tests.support.cli import by_task, said_last
 from tests.support.processes import eventually

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.support.anthropic_server import text, use
 from tests.support.cli import by_task, said_last
+from tests.support.processes import eventually
 from tests.support.suites import CHECK, suite
 
 MARKUP = "<img/src=x/onerror=alert(1)>"
@@ -177,7 +178,9 @@ def test_the_timeline_marks_the_critical_path_and_leads_to_each_log(
     expect(task(page, "second").locator(".log").get_by_text("Wrote b.").last).to_be_in_viewport()
 
 
-def test_a_live_run_shows_its_trouble_and_is_steered_from_the_page(cli, repo, anthropic, page, serve, tmp_path):
+def test_a_live_run_shows_its_trouble_and_is_steered_from_the_page(
+    cli, repo, anthropic, page, serve, tmp_path
+):
     def after(name):
         return f"until test -e {tmp_path}/{name}; do sleep 0.05; done"
 
@@ -213,9 +216,13 @@ def test_a_live_run_shows_its_trouble_and_is_steered_from_the_page(cli, repo, an
     assert any("Be brief." in said_last(body) for body in anthropic.requests)
 
 
-def test_ticks_and_drafts_last_and_a_task_that_was_left_out_can_come_back(cli, repo, anthropic, page, serve):
+def test_ticks_and_drafts_last_and_a_task_that_was_left_out_can_come_back(
+    cli, repo, anthropic, page, serve
+):
     fixes = [use("bash", command="echo fixed >> b"), "Fixed."]
-    anthropic.script = by_task(c=[use("write", path="c", content=""), "Done."], **{"b-follow-up": fixes})
+    anthropic.script = by_task(
+        c=[use("write", path="c", content=""), "Done."], **{"b-follow-up": fixes}
+    )
     base = cli.run({"a": "touch a", "b": "echo b > b", "c": "false"}).json["base"]
     page.goto(serve()[1])
     task(page, "b").get_by_label("Leave out").check()
@@ -243,7 +250,11 @@ def test_the_preview_is_exact_and_long_names_are_readable(cli, repo, page, serve
     ui, path = "feature/a-rather-long-name-for-the-ui-branch", "deep/" * 40 + "file"
     repo.branch("other", {"other": ""})
     repo.branch("api", {"api": ""})
-    repo.git("switch", "-q", "api"), repo.branch(ui, {path: "1\n"}), repo.git("switch", "-q", "main")
+    (
+        repo.git("switch", "-q", "api"),
+        repo.branch(ui, {path: "1\n"}),
+        repo.git("switch", "-q", "main"),
+    )
     cli("merge", "other", "api", ui)
     page.goto(serve()[1])
     task(page, "api").get_by_label("Leave out").check()
@@ -260,7 +271,9 @@ def test_the_preview_is_exact_and_long_names_are_readable(cli, repo, page, serve
 def test_send_back_works_on_a_goal_and_says_when_the_budget_is_spent(cli, anthropic, page, serve):
     plan = use("run_plan", tasks=[{"id": "a", "prompt": "Go."}])
     scripts = {"a-follow-up": [use("write", path="b", content=""), "Done."]}
-    anthropic.script = by_task(planner=[plan, "Done."], a=[use("write", path="a", content=""), "Done."], **scripts)
+    anthropic.script = by_task(
+        planner=[plan, "Done."], a=[use("write", path="a", content=""), "Done."], **scripts
+    )
     cli("run", "Go.")
     page.goto(serve()[1])
     send_back(page, "a", "More.")

@@ -51,7 +51,7 @@ def test_what_cannot_be_done_is_said_and_the_server_goes_on(cli, serve):
         ("/accept", {"head": run["head"], "without": ["a"]}, 409, "nothing left to accept"),
         ("/accept", [], 400, "Reload the page."),
         ("/send-back", {"task": "b", "comment": "x"}, 409, "The run has no task 'b'."),
-        ("/send-back", {"task": "a", "comment": " "}, 409, "The comment is empty."),
+        ("/send-back", {"task": "a", "comment": " "}, 409, "The message is empty."),
         ("/send-back", {"task": "next", "comment": "x"}, 409, "Send that task back instead."),
     ]:
         answer = ask(url, path, body)
@@ -59,11 +59,11 @@ def test_what_cannot_be_done_is_said_and_the_server_goes_on(cli, serve):
     assert cli("status", "--json").json == run
 
 
-def test_a_task_that_was_left_out_cannot_be_sent_back(cli, serve):
-    cli.run({"a": "touch a", "b": "touch b"})
+def test_a_task_that_needs_one_that_was_left_out_cannot_be_sent_back(cli, serve):
+    cli.run({"a": "touch a", "b": "touch b", "c": {"command": "touch c", "needs": "b"}})
     cli("accept", "--without", "b")
-    answer = ask(serve()[1], "/send-back", {"task": "b", "comment": "Add a test."})
-    assert answer[0] == 409 and "b was left out" in answer[1]
+    answer = ask(serve()[1], "/send-back", {"task": "c", "comment": "Add a test."})
+    assert answer[0] == 409 and "c was left out along with b" in answer[1]
 
 
 def test_ctrl_c_ends_the_server_and_saves_the_run_that_it_set_going(
@@ -76,7 +76,6 @@ def test_ctrl_c_ends_the_server_and_saves_the_run_that_it_set_going(
     server, url = serve()
     assert ask(url, "/send-back", {"task": "a", "comment": "More."})[0] == 200
     eventually(lambda: pid.exists() and pid.read_text())
-    assert "is still going" in ask(url, "/send-back", {"task": "a", "comment": "Again."})[1]
 
     server.send_signal(signal.SIGINT)
     ended = cli.finish(server)

@@ -40,6 +40,12 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", unfoldTarget);
 unfoldTarget();
 
+// Without failing tests to start with, a check says what went wrong at the end of its output.
+function scrollOutputs(within) {
+  for (const output of all("[data-from-end]", within)) output.scrollTop = output.scrollHeight;
+}
+scrollOutputs(document);
+
 // A served page follows the run
 
 const POLL_MS = 500;
@@ -89,6 +95,7 @@ async function refresh() {
     (old ?? previous).after(fresh);
     if (old) restore(old, fresh);
     old?.remove();
+    scrollOutputs(fresh);
     previous = fresh;
   }
   for (const gone of current.values()) gone.remove();

@@ -1,6 +1,6 @@
 """Formats statuses, times and costs, so that every view shows them the same way."""
 
-from braidwork.core.text import plural
+from braidwork.core.text import few, plural
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.scheduling.facts import Verification
 from braidwork.orchestrator.storage.report import Report, Tests
@@ -65,7 +65,8 @@ def ruling(verdict: Verification) -> tuple[str, str]:
 
 def tally(report: Report) -> str:
     done = sum(task.done for task in report.tasks)
-    return f"{done:,} of {plural(len(report.tasks), 'task')} done"
+    counted = sum(task.status != "dropped" for task in report.tasks)
+    return f"{done:,} of {plural(counted, 'task')} done"
 
 
 def verdict(report: Report) -> str:
@@ -78,3 +79,12 @@ def counts(tests: Tests) -> str:
     numbers = {"failed": tests.failed, "skipped": tests.skipped}
     others = [f"{number:,} {word}" for word, number in numbers.items() if number]
     return ", ".join([f"{plural(tests.passed, 'test')} passed", *others])
+
+
+def acceptance(report: Report) -> str:
+    """What the target has of the run, or nothing if it has none of it."""
+    target = report.target or "HEAD"
+    without = f", with {few(report.left_out)} left out" if report.left_out else ""
+    if report.accepted:
+        return f"Accepted into {target} at {report.accepted[:8]}{without}."
+    return f"It was accepted into {target} earlier{without}." if without else ""

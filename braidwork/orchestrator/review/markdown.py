@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from braidwork.cli.views.format import cost, ruling, tally
-from braidwork.cli.views.report import acceptance
-from braidwork.cli.views.review import labels
 from braidwork.core.text import few, one_line, plural
+from braidwork.orchestrator.review import labels
+from braidwork.orchestrator.review.format import acceptance, cost, ruling, tally
 from braidwork.orchestrator.review.review import Review, TaskReview
 
 # An @ would notify whoever has that name, and # and a number would link to an issue.
@@ -34,7 +33,7 @@ def _blocks(review: Review) -> Iterator[str]:
         f"{'Unchecked' if report.check == 'unchecked' else check} at {report.head[:8]}. "
         f"Cost: {cost(report.usage)}."
     )
-    if accepted := acceptance(report):
+    if report.accepted and (accepted := acceptance(report)):
         yield _text(accepted)
     if review.attention:
         yield "## Needs attention"
