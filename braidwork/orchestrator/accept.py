@@ -9,6 +9,7 @@ from braidwork.orchestrator import recheck
 from braidwork.orchestrator.leaving_out import Selection, already_accepted, select
 from braidwork.orchestrator.storage import acceptances
 from braidwork.orchestrator.storage.acceptances import Acceptance
+from braidwork.orchestrator.storage.report import report_of
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces import checkouts
 from braidwork.workspaces.merging.checks import Verdict, rewrite_warning
@@ -96,6 +97,7 @@ async def accept(
             await confirm(accepted)
         last = run.journal.last_check(await repo.tree_of(new))
         changed, warnings = last.changed if last else (), await _upstream_warnings(run, target)
+        warnings += await _goal_warnings(run)
         if checking:
             verdict = await recheck.ensure_green(run, pool, new, old, target or "HEAD", on_verdict)
             changed = verdict.changed
@@ -162,6 +164,14 @@ async def _ensure_merge_is_allowed(run: StoredRun) -> None:
 
 def _sync_hint(run: StoredRun) -> str:
     return f"Run `braidwork sync {run.id}`, resume the run if it has ended, and accept again."
+
+
+async def _goal_warnings(run: StoredRun) -> tuple[str, ...]:
+    verdict = (await report_of(run)).verdict
+    if verdict and verdict.met is False:
+        return (f"The goal is not met. Missing:\n{verdict.shortfall}",)
+    is_unverified = run.state().awaits_verdict or (verdict and verdict.met is None)
+    return ("The goal is unverified.",) if is_unverified else ()
 
 
 async def _upstream_warnings(run: StoredRun, target: str | None) -> tuple[str, ...]:

@@ -35,6 +35,9 @@ class Selection:
 async def select(
     run: StoredRun, since: str, head: str, without: Sequence[str], earlier: Acceptance | None
 ) -> Selection:
+    if run.journal.header.nested:
+        cause = f"Run {run.id} was made inside another worker, and its work went to that one."
+        raise UserError(cause, hint="Name the outer run.")
     state, before = run.state(), earlier.left_out if earlier else ()
     landed, omitted = dict[str, str](), dict[str, str]()
     for id, commit in await landings_on(run.repo, run.id, since, head):

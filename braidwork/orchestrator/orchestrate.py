@@ -61,7 +61,9 @@ class _Orchestrate:
             request = replace(request, base=base)
         else:
             repo = await Repository.discover(Path(self.repo or "."))
-        run = await Run.start(await preview(repo, request))
+        launch = await preview(repo, request)
+        header = launch.header.model_copy(update={"nested": bool(outer)})
+        run = await Run.start(replace(launch, header=header))
         try:
             ended = await run.attend(Observer(parent=ctx))
         finally:

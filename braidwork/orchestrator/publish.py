@@ -1,4 +1,4 @@
-"""`pr`: pushes a run's work, and opens pull requests. Nothing else sends it to the user's remote."""
+"""`pr`: pushes a run's work, and opens pull requests. No other command does that."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -144,7 +144,7 @@ async def _replaceable_tip(run: StoredRun, forge: Forge, request: PullRequest) -
         there = f"{forge.remote}/{request.branch}"
         raise UserError(
             f"{there} has commits that this run did not make.",
-            hint=f"Nothing was pushed. Fetch them, and run `braidwork sync {run.id} --from {there}`.",
+            hint=f"Nothing was pushed. Fetch, then `braidwork sync {run.id} --from {there}`.",
         )
     return tip
 

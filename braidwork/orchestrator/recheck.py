@@ -35,7 +35,7 @@ async def ensure_green(
     subject: str,
     on_verdict: Callable[[Verdict], None] = lambda verdict: None,
 ) -> Verdict:
-    """Raise unless the check passes on `new`, or with a red base, fails only as it does on `old`."""
+    """Raise unless the check passes on `new`, or with a red base, fails only as on `old`."""
     settings = run.journal.header.settings
     command, is_lenient = settings.check or "", settings.allow_red_base
     checker = Checker(
@@ -53,7 +53,8 @@ async def ensure_green(
         objection = regression(verdict, before) if before.results.failed else objection
     if objection:
         raise FatalError(
-            f"The check `{command}` {objection.ending} on what {subject} would become:\n{objection.details}\n",
+            f"The check `{command}` {objection.ending} on what {subject} would become:\n"
+            f"{objection.details}\n",
             hint=f"Nothing was changed. To see it: `git switch --detach {new[:12]}`.",
         )
     return verdict

@@ -44,7 +44,7 @@ async def prepare_resume(
         task
         for task in state.tasks.values()
         if not (task.done or task.fate) and (retry_failed or not task.failed)
-        if task.is_unheard or not (task.finished or task.by_hand)
+        if task.is_unheard or not (task.finished or task.by_hand or task.submitted)
     ]
     coding = tuple(task.spec for task in left if _needs_a_coder(task))
     launch = Launch(run.repo, header, tuple(task.spec for task in left), objects, coding=coding)

@@ -144,7 +144,7 @@ class Run:
         needs: Sequence[str] = (),
         plan: str | Path | Mapping[str, Any] | None = None,
     ) -> Report:
-        """Add a task with a prompt, a command, or a branch or worktree's work; or a plan's tasks."""
+        """Add a task with a prompt, a command or a branch's work; or add a plan's tasks."""
         request = steering.Addition(task, prompt, command, source, _many(needs), plan)
         return await self._change(partial(steering.add, request=request))
 

@@ -63,12 +63,13 @@ async def add(run: StoredRun, request: Addition) -> Add:
         )
     if request.id and request.source:
         return Add(await _brought(run, request.id, str(request.source), request.needs))
+    ids = _with_pending(run).tasks
     if isinstance(request.plan, str | Path):
-        plan, where = read_plan(_locate(run, request.plan)), str(request.plan)
+        plan, where = read_plan(_locate(run, request.plan), ids), str(request.plan)
     else:
         texts = {"prompt": request.prompt, "command": request.command}
         document = request.plan or {"tasks": [{"id": request.id, "needs": request.needs, **texts}]}
-        plan, where = parse_plan(dict(document), "The new task"), "The new task"
+        plan, where = parse_plan(dict(document), "The new task", ids), "The new task"
     header = run.journal.header
     if other := [
         name for name, value in plan.given().items() if getattr(header.settings, name) != value

@@ -67,13 +67,13 @@ class Forge:
             said = await self._run("gh", "pr", "create", "--head", branch, *text, *new, stdin=body)
         else:
             text = ("--target-branch", base, "--description", body)
-            query = ("--source-branch", branch, "--output", "json")
-            if existing := await self._first("glab", "mr", "list", *query, *where):
+            source = ("--source-branch", branch)
+            if existing := await self._first(
+                "glab", "mr", "list", *source, "--output", "json", *where
+            ):
                 await self._run("glab", "mr", "update", str(existing["iid"]), *text, *where)
                 return str(existing["web_url"])
-            said = await self._run(
-                "glab", "mr", "create", "--yes", "--source-branch", branch, *text, *new
-            )
+            said = await self._run("glab", "mr", "create", "--yes", *source, *text, *new)
         return "".join(re.findall(r"https?://\S+", said)[-1:])
 
     async def _first(self, *argv: str) -> dict[str, Any] | None:

@@ -50,12 +50,14 @@ def test_it_replaces_its_own_commits_but_never_those_of_others(cli, repo, github
 
 
 def test_per_task_stacks_them_by_their_needs(cli, github):
-    both = {"d": {"command": "touch d", "needs": ["b", "c"]}}
-    branch = cli.run(TASKS | both, jobs=1).json["branch"]
+    branch = cli.run({"a": "touch a", "c": "touch c"}).json["branch"]
+    cli("add", "--task", "b", "--command", "touch b", "--needs", "a")
+    cli("add", "--task", "d", "--command", "touch d", "--needs", "b", "--needs", "c")
+    cli("resume")
     assert cli("pr", "--per-task").code == 0
     tips = github.remote.git("for-each-ref")
     bases = {pull["headRefName"][-1]: pull["baseRefName"] for pull in github.pulls}
-    assert bases == {"a": "main", "b": f"{branch}-a", "c": "main", "d": f"{branch}-c"}
+    assert bases == {"a": "main", "b": f"{branch}-a", "c": "main", "d": f"{branch}-b"}
     assert github.remote.files(f"{branch}-c") == ["README.md", "c"]
     assert github.remote.files(f"{branch}-d") == ["README.md", "a", "b", "c", "d"]
     assert cli("pr", "--per-task").code == 0

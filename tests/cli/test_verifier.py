@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.anthropic_server import prompt_of, tools_of, use
+from tests.support.anthropic_server import Rejection, prompt_of, tools_of, use
 from tests.support.cli import MET, by_task, said_last, speaker_of
 from tests.support.processes import eventually
 
@@ -57,7 +57,7 @@ def test_a_goal_that_stays_unmet_is_not_done_and_every_view_says_why(cli, anthro
     assert "- Missing: There is no file b." in cli("review", "--markdown").out
     cli("review", "--html", page := tmp_path / "page.html")
     assert page.read_text().count("The goal is not met.") == 3
-    assert "The goal is not met" in cli("accept").out
+    assert "There is no file b." in cli("accept", "--json").json["warnings"][0]
 
 
 def test_replanning_for_a_verifier_is_bounded(cli, anthropic, monkeypatch):
@@ -239,3 +239,57 @@ def test_a_task_that_is_planned_again_goes_on_from_its_work_unless_fresh(cli, re
     assert fresh == first and "only part of the task. Missing: The rest is hard." in continued
     assert "I made a start." in continued
     assert "It changed 1 file: try-1." in said_last(requests_of(anthropic, "planner")[1])
+
+
+@pytest.mark.parametrize(("repair", "status"), [("Done.", "rejected"), (write("c"), "merged")])
+def test_silence_does_not_lift_a_rejection_of_the_same_work(cli, anthropic, repair, status):
+    def speaks_once(body):
+        return UNMET if len(requests_of(anthropic, "verifier_a")) == 1 else "Hm."
+
+    anthropic.script = by_task(
+        a=[write("a"), "Done.", repair, "Done."], verifier_a=[speaks_once] * 2
+    )
+    task = cli.run(TASK, max_repairs=1).tasks["a"]
+    assert task["status"] == status and "There is no file b." in str(task["verdict"])
+
+
+def test_a_verifier_with_a_wrong_key_stops_a_race_too(cli, anthropic):
+    anthropic.script = lambda body: Rejection(401, "authentication_error")
+    ran = cli.run({"a": {"command": "touch a", "done_when": "a exists", "attempts": 2}})
+    assert (ran.json["status"], ran.json["head"]) == ("stopped", ran.json["base"])
+
+
+def test_a_follow_up_must_keep_its_tasks_conditions(cli, anthropic):
+    scripts = {"a-follow-up": [write("c"), "Done."], "verifier_a-follow-up": [UNMET]}
+    anthropic.script = by_task(a=[write("b"), "Done."], verifier_a=[MET], **scripts)
+    cli.run(TASK, max_repairs=0), cli("tell", "--task", "a", "-m", "More.")
+    assert cli("resume", "--json").statuses == {"a": "merged", "a-follow-up": "rejected"}
+
+
+def test_work_that_lands_after_the_planner_gave_up_is_verified(cli, anthropic):
+    anthropic.script = by_task(
+        planner=[plan("a"), use("give_up", reason="No.")], a=[use("give_up", reason="No.")]
+    )
+    assert cli("run", "Go.", "--json").json["status"] == "failed"
+    anthropic.script = by_task(a=[write("a"), "Done."])
+    ran = cli("resume", "--retry-failed", "--json")
+    assert (ran.code, ran.json["verdict"]["met"]) == (0, True)
+
+
+def test_a_task_that_is_planned_again_may_not_leave_out_its_side_of_a_conflict(
+    cli, anthropic, monkeypatch
+):
+    monkeypatch.setenv("BRAIDWORK_MAX_REPAIRS", "0")
+    wait = 'until git log "braidwork/$BRAIDWORK_RUN" | grep -q "Task: a"; do sleep 0.05; done'
+
+    def first_try_only(body):
+        command = f"printf '\\0b' > image; touch b; {wait}"
+        return "Done." if "has not landed" in prompt_of(body) else use("bash", command=command)
+
+    both = use("run_plan", tasks=[{"id": id, "prompt": "Go."} for id in "ab"])
+    anthropic.script = by_task(
+        planner=[both, plan("b"), "Done."],
+        a=[use("bash", command="printf '\\0a' > image"), "Done."],
+        b=[first_try_only, "Done."],
+    )
+    assert "left out the task's change to image" in cli("run", "Go.", "--json").tasks["b"]["reason"]

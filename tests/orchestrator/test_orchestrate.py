@@ -123,6 +123,15 @@ async def test_as_the_worker_of_another_run_it_brings_its_work_back(repo, cli):
     assert cli.finish(cli.spawn("review", job.id, "--html", page)).code == 0
 
 
+async def test_a_nested_run_is_not_the_latest_and_cannot_be_accepted(repo):
+    tasks = {"tasks": [{"id": "outer", "prompt": "Go."}]}
+    job = await Run.create(repo.path, plan=tasks, worker=orchestrate(coder(), TASKS))
+    (task,) = (await job.execute()).tasks
+    assert (await Run.open(repo.path)).id == job.id
+    with pytest.raises(UserError, match="inside another worker"):
+        await (await Run.open(repo.path, task.summary.split()[2])).accept()
+
+
 async def test_a_folder_that_is_no_repository_blocks_it(tmp_path):
     result = await run(orchestrate(coder(), TASKS, repo=tmp_path), "Go.")
     assert result.stop == "blocked" and "git" in result.error

@@ -185,3 +185,38 @@ async def test_bad_input_is_refused_before_a_run_is_made(repo, arguments, error,
         await Run.create(repo.path, **arguments)
     with pytest.raises(UserError, match="There is no run"):
         await Run.open(repo.path)
+
+
+@dataclass
+class Returns:
+    result: Result
+    name: str = "returns"
+
+    async def run(self, task, ctx):
+        return self.result
+
+
+@pytest.mark.parametrize("result", [Result(stop="weird"), Result(stop="failed", error=KeyError(1))])
+async def test_an_odd_result_fails_only_its_task(repo, result):
+    job = await Run.create(repo.path, plan=plan(a=[]), workers={"mine": Returns(result)})
+    assert statuses(await job.execute()) == {"a": "failed"}
+
+
+async def test_a_worker_with_no_conversation_resumes_with_its_files(repo):
+    job = await Run.create(repo.path, plan=plan(a=[]), workers={"mine": (mine := Writer(hold="a"))})
+    async with anyio.create_task_group() as group:
+        group.start_soon(job.execute)
+        await mine.holding.wait()
+        group.cancel_scope.cancel()
+    job = await Run.open(repo.path, workers={"mine": Returns(Result("It was there."))})
+    assert repo.read((await job.execute()).head, "a") == "draft"
+    assert ((await job.open("a")) / "a").read_text() == "draft"
+
+
+async def test_one_agent_can_both_code_and_verify(repo):
+    replies = [call("write", path="a", content=""), "Done.", call("verdict", met=True)]
+    agent = Agent("both", model=ScriptedModel(replies))
+    tasks = {"tasks": [{"id": "a", "prompt": "Go.", "done_when": "a exists"}]}
+    job = await Run.create(repo.path, plan=tasks, worker=Coder(agent), verifier=agent)
+    (task,) = (await job.execute()).tasks
+    assert (task.status, task.verdict.met) == ("merged", True)

@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -99,6 +99,9 @@ class Job:
     session: str | None
     usd: float | None
     """What this start may spend, if there is a dollar limit."""
+    inbox: list[str] = field(default_factory=list)
+    """Notes that arrive while it runs. An adapter removes those that it has passed on."""
+    mailbox: Path | None = None
 
 
 class Adapter(ABC):

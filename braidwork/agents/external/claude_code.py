@@ -5,10 +5,12 @@ import os
 import shlex
 import sys
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from braidwork.agents.external import mailbox
 from braidwork.agents.external.adapter import (
     EDITING,
     AgentOptions,
@@ -21,6 +23,7 @@ from braidwork.agents.external.adapter import (
 from braidwork.agents.external.transcript import BLOCKING_STATUSES, Transcript
 from braidwork.core.errors import Stop
 from braidwork.core.model import claude_effort
+from braidwork.core.processes.run import Completed
 from braidwork.core.providers import PROVIDERS
 from braidwork.core.text import few
 from braidwork.core.usage import Usage
@@ -61,17 +64,28 @@ class ClaudeCode(JsonLines):
         found = os.environ.get(SUBSCRIPTION_TOKEN) or tokens.get("claudeAiOauth") or account
         return self.providers if found else ()
 
+    async def drive(self, job: Job, transcript: Transcript) -> Completed:
+        async with mailbox.delivering(job.inbox) as place:
+            return await super().drive(replace(job, mailbox=place), transcript)
+
     def command(self, job: Job) -> Program:
         options, home = job.options, folder("CLAUDE_CONFIG_DIR", ".claude")
         rules = {"allow": options.allowed, "deny": options.forbidden}
         settings: dict[str, object] = {
             "permissions": {key: [f"Bash({glob})" for glob in rules[key]] for key in rules}
         }
+        hooks, state = dict[str, str](), [home]
+        if job.mailbox:
+            hooks["PostToolUse"] = mailbox.hook_command(job.mailbox)
+            state.append(job.mailbox)
         if not options.read_only:
             checks = [check for check in options.checks if check in options.allowed]
             hook = [sys.executable, "-I", str(PROMPT_HOOK), str(job.workspace.root), *checks]
-            hooks = [{"type": "command", "command": shlex.join(hook)}]
-            settings["hooks"] = {"PermissionRequest": [{"hooks": hooks}]}
+            hooks["PermissionRequest"] = shlex.join(hook)
+        settings["hooks"] = {
+            event: [{"hooks": [{"type": "command", "command": command}]}]
+            for event, command in hooks.items()
+        }
         if job.workspace.sandboxed:
             settings["sandbox"] = {"enabled": False}
         flags = {
@@ -87,7 +101,7 @@ class ClaudeCode(JsonLines):
         argv += ["--tools", ",".join(TOOLS[one] for one in TOOLS if one in options.enabled_tools)]
         argv += [word for flag, value in flags.items() if value for word in (flag, str(value))]
         frozen = [home / name for name in CONFIGURATION]
-        return Program(argv, self._environment(options), [home], frozen)
+        return Program(argv, self._environment(options), state, frozen)
 
     def _environment(self, options: AgentOptions) -> dict[str, str]:
         names = list(OWN_VARIABLES)

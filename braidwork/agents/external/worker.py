@@ -147,7 +147,7 @@ class ExternalAgent:
             raise spent
         workspace = self.folder or require_workspace(ctx)
         resumed = session.id if session else None
-        job = Job(prompt, self.options, workspace, resumed, usd)
+        job = Job(prompt, self.options, workspace, resumed, usd, ctx.inbox)
         transcript = Transcript(
             ctx, self.adapter.program, str(workspace.root), self.prices, self.options.model, session
         )

@@ -102,8 +102,6 @@ def _show_outcome(done: Accepted, report: Report) -> None:
             show(f"Conflicts were resolved in {few([one.path for one in done.conflicts])}.")
         if missing := sum(task.is_wanting for task in report.tasks):
             show(f"Not done, and so not brought in: {plural(missing, 'task')}.")
-        if report.verdict and report.is_unmet:
-            show(f"The goal is not met. Missing:\n{report.verdict.shortfall}")
         if report.check != "passed" and not done.checked_again:
             show("It is unchecked." if report.check == "unchecked" else "The check fails on it.")
     if done.left_out:

@@ -38,6 +38,4 @@ async def pr(
         by_hand = f"Open a pull request from it into {one.base}."
         show(f"Pushed {one.branch} to {one.remote}. {one.url or by_hand}")
     if not any(one.url for one in made):
-        show(
-            f"Install `gh` or `glab` to have that done. For its text: `braidwork review {opened.id} --markdown`."
-        )
+        show(f"`braidwork review {opened.id} --markdown` prints its text. `gh` would do it all.")

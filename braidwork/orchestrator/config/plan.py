@@ -44,7 +44,7 @@ Id = Annotated[str, AfterValidator(str.strip)]
 Needs = Annotated[tuple[Id, ...], BeforeValidator(_as_list)]
 Conditions = Annotated[
     tuple[str, ...],
-    BeforeValidator(lambda given: [given] if isinstance(given, str) else given or ()),
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given or ""]),
     AfterValidator(lambda lines: tuple(filter(None, map(str.strip, lines)))),
 ]
 
@@ -112,15 +112,16 @@ class Plan(Settings):
         return ({"goal": self.goal} if self.goal else {}) | document | {"tasks": tasks}
 
 
-def read_plan(path: Path) -> Plan:
-    return parse_plan(read_document(path) or {}, str(path))
+def read_plan(path: Path, earlier: Collection[str] = ()) -> Plan:
+    return parse_plan(read_document(path) or {}, str(path), earlier)
 
 
-def parse_plan(document: Any, source: str) -> Plan:
+def parse_plan(document: Any, source: str, earlier: Collection[str] = ()) -> Plan:
+    """`earlier` are the ids of a run's tasks, which tasks that are added to it may need."""
     plan = validate(Plan, document, source)
     if not plan.tasks:
         raise UserError(f"{source}: there are no tasks.", hint="Add one, with an id and a prompt.")
-    ensure_sound(plan.tasks, source)
+    ensure_sound(plan.tasks, source, dict.fromkeys(earlier, ()))
     return plan
 
 

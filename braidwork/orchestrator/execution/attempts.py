@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import get_args
 
 import anyio
 
@@ -13,7 +14,7 @@ from braidwork.agents.command import Command
 from braidwork.agents.resume_turn import Reentry
 from braidwork.core.budget import Budget
 from braidwork.core.context import Context
-from braidwork.core.errors import BraidworkError
+from braidwork.core.errors import BraidworkError, Stop
 from braidwork.core.messages import calls_of
 from braidwork.core.text import few
 from braidwork.core.worker import Result, Task, Worker
@@ -28,6 +29,7 @@ from braidwork.orchestrator.scheduling.facts import AttemptEnded, AttemptStarted
 from braidwork.orchestrator.scheduling.state import State, TaskState
 from braidwork.orchestrator.storage.journal import Journal
 from braidwork.orchestrator.storage.recorder import Recorder
+from braidwork.orchestrator.storage.report import Report
 from braidwork.patterns.reporting import summary_of
 from braidwork.workspaces.machine_faults import MachineFault
 from braidwork.workspaces.merging.blame import files_undone
@@ -134,7 +136,7 @@ class Attempts:
         if await self._files_are_lost(task):
             job = replace(await self._assign(state, id), warnings=(STARTED_OVER,))
         else:
-            job = await self._resumed(task) or await self._assign(state, id)
+            job = await self._resumed(state, task) or await self._assign(state, id)
         seconds = task.spec.timeout or self.registry.settings.task_timeout
         talks = not isinstance(job.worker, Command | Race)
         self.recorder.follow(id, ctx, job.worker.name, job.task if talks else None)
@@ -168,7 +170,7 @@ class Attempts:
                 if isinstance(job.worker, Race) and fact.stop == "done":
                     fact = replace(fact, verdict=await job.worker.verdict_on(fact))
             del self.running[id]
-            # Only our own loop reads its inbox. Any other worker is sent back with the message.
+            # A worker that does not read its inbox is sent back with the message.
             unread = sum(map(prompts.is_message, attempt.inbox))
             heard = task.heard if attempt.told is None else attempt.told - unread
             tell(replace(fact, warnings=job.warnings + fact.warnings, heard=heard))
@@ -178,13 +180,22 @@ class Attempts:
     ) -> None:
         id, result = task.spec.id, None
         assert task.work
+        repo, earlier, is_same = self.workspace.repo, task.rejected, False
         try:
+            if earlier and earlier.commit and task.work.commit:
+                is_same = not await repo.changed(earlier.commit, task.work.commit)
             result = await self.verifier.on_task(state, task.work, ctx, attempt.scope)
         finally:
             del self.running[id]
             ended = result or ctx.cancelled()
             fact = AttemptEnded(id, ended.stop, task.work.base, error=ended.error or "")
-            attempt.tell(replace(fact, cut_off=not result, verdict=verdict_of(ended)))
+            verdict = verdict_of(ended).after(earlier and earlier.verdict, is_same_work=is_same)
+            attempt.tell(replace(fact, cut_off=not result, verdict=verdict))
+
+    async def _verify_copy(self, state: State, work: AttemptEnded, ctx: Context) -> Result:
+        """A verification has a time limit of its own, in a race as at any other time."""
+        self.running[work.id].scope.deadline += self.registry.settings.task_timeout
+        return await self.verifier.on_task(state, work, ctx)
 
     def _unless_machine_fault(self, result: Result) -> Result:
         try:
@@ -219,7 +230,7 @@ class Attempts:
             begun, brief = await self._carry_over(state, task.earlier, begun, brief)
         worker: Worker = Command() if spec.command else task_worker(self.registry, spec)
         if spec.attempts > 1:
-            judge = partial(self.verifier.on_task, state)
+            judge = partial(self._verify_copy, state)
             verify = judge if policy.needs_verdict(state, id) else None
             worker = Race(worker, spec, workspace, check, lambda: self.journal.asked(id), verify)
         return _Assignment(begun, worker, Task(spec.command or prompts.with_comments(brief, task)))
@@ -249,12 +260,14 @@ class Attempts:
         had_files = task.begun.ref_was or (task.work and task.work.stopped and task.work.commit)
         return bool(had_files) and not await self.workspace.repo.resolve(ref)
 
-    async def _resumed(self, task: TaskState) -> _Assignment | None:
+    async def _resumed(self, state: State, task: TaskState) -> _Assignment | None:
         """A coder that was cut off goes on from its last turn, with its files."""
         if not task.begun:
             return None
         speaker, history = self.journal.conversation(task.spec.id)
-        if not history:
+        name = task.spec.worker or self.registry.settings.worker
+        is_ours = name not in self.registry.objects.workers
+        if not history and (is_ours or task.spec.command or task.spec.attempts > 1):
             return None
         saved = await self.workspace.repo.resolve(self.workspace.names.ref(task.spec.id))
         begun = task.begun
@@ -262,10 +275,12 @@ class Attempts:
             begun = replace(begun, start=saved, ref_was=saved)
         if begun.start and not await self.workspace.repo.has(begun.start):
             return None  # a repair began on another machine, and had saved nothing yet
+        if not history:  # the user's own worker, which keeps no conversation
+            job = await self._assign(state, task.spec.id)
+            prompt = f"{job.task.prompt}\n\n{prompts.RESUMED}"
+            return _Assignment(begun, job.worker, Task(prompt))
         reentry = Reentry.into(history)
         # If it was waiting for approval, its next call had not begun. Only our coder can redo it.
-        name = task.spec.worker or self.registry.settings.worker
-        is_ours = name not in self.registry.objects.workers
         if reentry and is_ours and self.journal.has_asked(task.spec.id):
             coder = task_worker(self.registry, task.spec, speaker, reentry)
             self.running[task.spec.id].inbox += prompts.unsaid(task, history)
@@ -290,7 +305,13 @@ class Attempts:
         if ended.history and ended.last_worker:  # a race's winner is only known now
             self.journal.start_conversation(id, ended.last_worker.name, ended.history)
         files = await self.workspace.repo.changed(begun.base, work) if work else ()
-        said, error = summary_of(ended), ended.error or ""
+        if ended.stop not in get_args(Stop):  # a worker of the user's can return anything
+            ended = replace(ended, stop="failed", error=f"Its stop is not known: {ended.stop!r}.")
+        if isinstance(inner := ended.output, Report):  # from `orchestrate`
+            ended = replace(
+                ended, output=inner.summary or f"Its run {inner.run} is {inner.status}."
+            )
+        said, error = summary_of(ended), str(ended.error or "")
         fact = AttemptEnded(
             id, ended.stop, begun.base, work, said, error, files, cut_off=not result
         )
@@ -302,6 +323,11 @@ class Attempts:
         if task.repair and task.work and task.work.commit:
             fact = await self._vetted(begun, fact)
             return await self._repaired(task, task.work, task.work.commit, fact)
+        if before := task.earlier and task.earlier.work and task.earlier.work.commit:
+            fact = await self._vetted(begun, fact)
+            if fact.commit and begun.start:
+                undone = await files_undone(self.workspace.repo, before, fact.base, fact.commit)
+                return replace(fact, undone=undone)
         return fact
 
     async def _vetted(self, begun: AttemptStarted, fact: AttemptEnded) -> AttemptEnded:

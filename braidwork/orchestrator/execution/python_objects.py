@@ -36,7 +36,7 @@ class Missing:
 class PythonObjects:
     workers: Mapping[str, Worker | Missing] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """An `Agent` for `planner`, and a `Model` for the other settings; or `Missing`."""
+    """A `Model`, or for `planner` and `verifier` an `Agent`; or `Missing`."""
 
     def __bool__(self) -> bool:
         return bool(self.workers or self.settings)
@@ -77,8 +77,6 @@ def split_arguments(arguments: Mapping[str, Any], source: str) -> tuple[Settings
             named[name], plain[role] = agent, name
         elif not (isinstance(agent, str | Agent | None) or hasattr(agent, "respond")):
             raise TypeError(f"`{role}` must be an Agent, an External, a model, or a name.")
-    if isinstance(verifier := plain.get("verifier"), Agent):
-        named[verifier.name], plain["verifier"] = verifier, verifier.name
     planner = plain.get("planner")
     if hasattr(planner, "respond") or (isinstance(planner, str) and ":" in planner):
         plain["planner_model"] = plain.pop("planner")
@@ -98,7 +96,7 @@ def split_arguments(arguments: Mapping[str, Any], source: str) -> tuple[Settings
         for name in ("model", "planner_model", "planner", "verifier")
         if hasattr(plain.get(name), "respond") or isinstance(plain.get(name), Agent)
     }
-    if any(isinstance(one, Agent) for name, one in objects.items() if name != "planner"):
+    if any(isinstance(one, Agent) for name, one in objects.items() if "model" in name):
         raise TypeError("An Agent is not a model. Pass it as `planner`, or in `workers`.")
     settings = validate(Settings, plain | {"workers": tables or None}, source)
     return settings, PythonObjects(workers, objects)

@@ -110,7 +110,10 @@ class _Checked:
         if not race.verify:
             return True
         work = AttemptEnded(race.spec.id, "done", slot.base, commit, summary)
-        verdict = verdict_of(await race.verify(work, ctx))
+        result = await race.verify(work, ctx)
+        if result.stop == "blocked":  # as by a wrong key: the ordinary verification stops the run
+            return True
+        verdict = verdict_of(result)
         race.verdicts[await race.key_of(work)] = verdict
         return verdict.met is not False
 

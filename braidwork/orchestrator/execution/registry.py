@@ -115,7 +115,7 @@ class WorkerRegistry:
         """The external agent or the model that verifies: by default, whoever plans."""
         settings, name = self.settings, self.settings.verifier
         if given := self.objects.settings.get("verifier"):
-            return cast(Requirement, given)
+            return given.model if isinstance(given, Agent) else cast(Requirement, given)
         if name and ":" in name:
             return name
         if own := self.objects.workers.get(name or ""):

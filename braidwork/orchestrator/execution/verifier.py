@@ -44,7 +44,7 @@ RESUMED = "You were interrupted, and your worktree was reset. Go on, and end by 
 MISSING_TOKENS, MOST_MISSING, EVIDENCE_TOKENS = 200, 20, 3_000
 
 
-def verdict(met: bool, missing: list[str], evidence: str | list[str]) -> Finish:
+def verdict(met: bool, missing: tuple[str, ...] = (), evidence: str | list[str] = "") -> Finish:
     """Give your verdict, and end.
 
     Args:
@@ -118,7 +118,9 @@ class Verifier:
     def _agent(self, slot: Slot) -> Worker:
         registry, name = self.registry, self.registry.settings.verifier or ""
         named, who = registry.workers.get(name, NamedWorker()), registry.verifier
-        own = agent_of(registry.objects.workers.get(name))
+        own = agent_of(
+            registry.objects.settings.get("verifier") or registry.objects.workers.get(name)
+        )
         parts = [PROMPT, own.instructions if own else named.instructions]
         if isinstance(who, ExternalAgent):
             agent = replace(who, instructions="\n\n".join(filter(None, parts)))

@@ -50,13 +50,14 @@ async def of_goal(repo: Repository, journal: Journal, state: State, head: str) -
 async def of_task(repo: Repository, journal: Journal, state: State, work: AttemptEnded) -> str:
     task, header = state.tasks[work.id], journal.header
     spec, check = task.spec, header.settings.quick_check or header.settings.check
+    earlier = task.rejected and task.rejected.verdict
     changes = await _changes(repo, work.base, None if spec.read_only else work.commit)
     sections = {
         "The goal of the whole run, of which other tasks do the rest": header.goal,
         f"The task to verify ({spec.id})": spec.prompt or f"Run this command:\n{spec.text}",
         "It is done when all of this is true": bullets(spec.done_when),
         "A reviewer has also asked": bullets(task.comments),
-        EARLIER: task.rejected_for,
+        EARLIER: earlier.shortfall if earlier else "",
         "Its answer, which is its whole result": work.summary if spec.read_only else "",
         "The checks, which the merge queue will run next": bullets(
             filter(None, [check, spec.check])
@@ -78,6 +79,7 @@ def _flags_of(task: TaskState) -> Iterator[str]:
             yield f"- {id}: A conflict in {conflict.path} was resolved {how}."
         for doubt in conflict.doubts:
             yield f"- {id}: The merge of {conflict.path} is only plausible: {doubt}."
+    yield from (f"- {id}: {flag.text}" for flag in (landing.flags if landing else ()))
     for path in task.undone:
         yield f"- {id}: Its repair took back lines of other tasks in {path}."
     yield from (f"- {id}: {warning}" for warning in task.warnings)

@@ -60,6 +60,8 @@ class Dispatcher:
                     case actions.Attempt(id):
                         work.start_soon(runtime.attempts.run, self.state, id, ctx, tell)
                     case actions.Land(ids):
+                        if any(self.state.tasks[id].by_hand for id in ids):
+                            work.start_soon(self._keep_brought_work)  # its attempt has ended now
                         work.start_soon(runtime.land, [self.state.tasks[i] for i in ids], tell)
                     case actions.Interrupt(id):
                         runtime.attempts.interrupt(id)

@@ -69,6 +69,8 @@ class Planning:
         ):
             return Result(stop=result.stop, error=f"The verifier stopped: {result.error}")
         verdict = verdict_of(result)
+        if earlier := self.orchestrator.state.verified:
+            verdict = verdict.after(earlier.verdict, is_same_work=earlier.commit == head)
         if verdict.met is False:
             ctx.emit(Notice(ctx.span, f"The goal is not met: {' '.join(verdict.missing)}"))
         replan = verdict.met is False and not self._out_of_plans
@@ -122,7 +124,9 @@ class Planning:
         # With plans left, a resume could add a task: the tasks may be done, but the goal is not.
         if not (result.ok or self._out_of_plans):
             return Result(stop=result.stop, error=f"The planner stopped: {result.error}")
-        self.orchestrator.note(PlannerAnswered(result.output if result.ok else ""))
+        self.orchestrator.note(
+            PlannerAnswered(result.output if result.ok else "", error=result.error or "")
+        )
         return Result(error=None if state.tasks else "The planner made no plan.")
 
     def _news(self) -> str:

@@ -1,6 +1,5 @@
 """What a person can ask of a run. The journal stores each command, and it is applied once."""
 
-import shlex
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Annotated, Literal
@@ -107,16 +106,10 @@ class Submit:
     def fact(self, state: State) -> Submitted | Planned:
         work = self.submitted.work
         task = _still_wanted(state, id := work.id)
-        if task.done:  # its commit stays, so the change is a task of its own
-            planned = follow_up(state, id, f"Amend {id} by hand")
-            own = replace(work, id=planned.tasks[0].id)
-            spec = planned.tasks[0].model_copy(update={"read_only": False})
-            return replace(planned, tasks=(spec,), brought=(own,))
+        if task.done:
+            return amendment(state, work)
         if task.spec.read_only:
             raise UserError(f"{id} is read-only, so it has nothing to land.", hint="Add a task.")
-        if id in state.running or id in state.landing or id in state.queued:
-            hint = f"Wait for it, or `braidwork stop --task {shlex.quote(id)}`. Then submit again."
-            raise UserError(f"{id} is {task.status}.", hint=hint)
         return self.submitted
 
 
@@ -127,16 +120,27 @@ Command = Annotated[Stop | Answer | Change, Field(discriminator="kind")]
 
 def follow_up(state: State, id: str, comment: str) -> Planned:
     """Merged work stays on the branch, so a change to it becomes a task of its own."""
-    spec = state.tasks[id].spec
+    spec, kept = (
+        state.tasks[id].spec,
+        {"worker", "model", "check", "done_when", "timeout", "read_only"},
+    )
     stem = ref_name(id).encode()[: LONGEST_NAME - 20].decode(errors="ignore") + "-follow-up"
     task = PlanTask(
         id=unused_id(state, stem),
         title=comment,
         needs=(id,),
         prompt=FOLLOW_UP.format(id=id, comment=comment, text=spec.text),
-        **spec.model_dump(include={"worker", "model", "check", "timeout", "read_only"}),
+        **spec.model_dump(include=kept),
     )
-    return Planned((task,), added=True, amends=id)
+    own = (task.id,) if state.tasks[id].planners_own else ()
+    return Planned((task,), planners_own=own, added=True, amends=id)
+
+
+def amendment(state: State, work: AttemptEnded) -> Planned:
+    """A follow-up whose work the user has done by hand."""
+    planned = follow_up(state, work.id, f"Amend {work.id} by hand")
+    spec = planned.tasks[0].model_copy(update={"read_only": False})
+    return replace(planned, tasks=(spec,), brought=(replace(work, id=spec.id),))
 
 
 def unused_id(state: State, stem: str) -> str:

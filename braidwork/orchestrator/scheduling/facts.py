@@ -30,7 +30,14 @@ class Verification:
     @property
     def shortfall(self) -> str:
         """What is missing, as a list."""
-        return "\n".join(f"- {line}" for line in self.missing or [self.evidence])
+        return "\n".join(f"- {line}" for line in self.missing or [self.evidence or "(not said)"])
+
+    def after(self, earlier: "Verification | None", *, is_same_work: bool) -> "Verification":
+        """To get no verdict must not wipe out an earlier one that found something missing."""
+        if self.met is not None or not earlier or earlier.met is not False:
+            return self
+        note = f"Before the last change, this was missing:\n{earlier.shortfall}"
+        return earlier if is_same_work else replace(self, evidence=f"{self.evidence}\n{note}")
 
 
 @dataclass(frozen=True)
@@ -134,6 +141,8 @@ class PlannerAnswered:
 
     text: str
     gave_up: bool = False
+    error: str = ""
+    """Why it has no text: it failed after its last plan."""
     kind: Literal["answered"] = "answered"
 
 

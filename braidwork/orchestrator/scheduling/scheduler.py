@@ -20,7 +20,7 @@ from braidwork.orchestrator.scheduling.actions import (
     Land,
     Withdraw,
 )
-from braidwork.orchestrator.scheduling.commands import follow_up
+from braidwork.orchestrator.scheduling.commands import amendment, follow_up
 from braidwork.orchestrator.scheduling.state import State, Status, TaskState
 from braidwork.workspaces.merging.landing import Landing
 
@@ -59,7 +59,7 @@ class _Change:
             case facts.Planned():
                 self._plan(fact)
             case facts.PlannerAnswered():
-                self.state.answer = fact
+                self.state.answer, self.state.answered_at = fact, self.state.clock
             case facts.GoalVerified():
                 self.state.verified, self.state.verified_at = fact, self.state.clock
                 self.state.answer = None if fact.replan else self.state.answer
@@ -125,13 +125,15 @@ class _Change:
     def _open(self, fact: facts.RunOpened) -> None:
         state = self.state
         state.options, state.halted, state.running, state.batches = fact, None, (), ()
+        if fact.retry_failed and state.verified and state.verified.verdict.met is None:
+            state.verified_at = 0
         for id, task in list(state.tasks.items()):
             if task.dismissed:
                 self._update(id, dismissed=False)
             if task.verifying and fact.verify == "off":
                 self._update(id, verifying=0, finished=True)
-            if task.fate and task.status in ("running", "waiting", "stopped"):
-                self._evict(id)
+            if (task.fate or task.submitted) and task.status in ("running", "waiting", "stopped"):
+                self._diverted(id)
             elif task.status in ("running", "waiting", "stopped"):
                 self._update(id, status="pending", reason=task.reason if task.repair else "")
             elif task.status == "queued" and not (task.fate or self._is_ready(id)):
@@ -194,11 +196,15 @@ class _Change:
             self._diverted(id)
 
     def _submitted(self, fact: facts.Submitted) -> None:
-        id, task = fact.work.id, self.state.tasks[fact.work.id]
-        done = replace(task.afresh(), work=fact.work, lock_files=fact.lock_files, by_hand=True)
-        self.state.tasks[id] = replace(done, repairs=task.repairs, heard=len(task.comments))
-        self._set(id, "pending", finished=True)
-        self._reindex()
+        state, id = self.state, fact.work.id
+        self._update(id, submitted=fact, heard=len(state.tasks[id].comments))
+        if id in state.running:
+            self.actions.append(Interrupt(id))
+        elif id in state.landing:
+            self.actions.append(Withdraw(id))
+        else:
+            state.queued = _without(state.queued, id)
+            self._diverted(id)
 
     def _drop(self, id: str) -> None:
         state = self.state
@@ -213,7 +219,7 @@ class _Change:
                 self.actions.append(Withdraw(one))
 
     def _evict(self, id: str) -> None:
-        """End a task as its `fate` says. If it has merged, a revert goes through the queue first."""
+        """End a task as its `fate` says. If it has merged, a revert is queued first."""
         task = self.state.tasks[id]
         assert task.fate
         if task.commit:
@@ -223,17 +229,22 @@ class _Change:
             self._set(id, task.fate, DROPPED[task.fate], finished=False, verifying=0, verdict=None)
 
     def _diverted(self, id: str) -> bool:
-        """Keep a task from landing or ending, if the user has dropped it or has told it more."""
+        """Keep a task from landing or ending, if the user has dropped, replaced or told it."""
         task = self.state.tasks[id]
         if task.fate:
             self._evict(id)
+        elif given := task.submitted:
+            own = replace(task.afresh(), work=given.work, lock_files=given.lock_files, by_hand=True)
+            self.state.tasks[id] = replace(own, repairs=task.repairs, heard=task.heard)
+            self._set(id, "pending", finished=True)
+            self._reindex()
         elif task.is_unheard:
             self._send_back(id)
             if task.dismissed:
                 self._set(id, "stopped", self.state.tasks[id].reason)
             else:
                 self.state.ready = (id, *self.state.ready)
-        return bool(task.fate or task.is_unheard)
+        return bool(task.fate or task.submitted or task.is_unheard)
 
     def _started(self, fact: facts.AttemptStarted) -> None:
         state, id = self.state, fact.id
@@ -248,9 +259,9 @@ class _Change:
         state.ready, state.running = _without(state.ready, id), _without(state.running, id)
         if fact.warnings:
             self._update(id, warnings=tuple(dict.fromkeys(task.warnings + fact.warnings)))
-        if task.fate:
+        if task.fate or task.submitted:
             self._update(id, work=fact if fact.commit else task.work)
-            self._evict(id)
+            self._diverted(id)
             return
         if task.verifying and (fact.stop == "budget" or not fact.stopped):
             self._judged(fact)  # with no budget left, the work goes on unverified
@@ -299,8 +310,8 @@ class _Change:
         self._update(id, verifying=0, verdict=fact.verdict)
         if self._diverted(id):
             return
-        if fact.verdict and (rejection := policy.rejection(fact)):
-            self._update(id, landing=rejection, rejected_for=fact.verdict.shortfall)
+        if task.work and (rejection := policy.rejection(fact)):
+            self._update(id, landing=rejection, rejected=replace(task.work, verdict=fact.verdict))
             self._hold(id, rejection, fact.next_repair or "none")
         elif task.spec.check or (task.work and task.work.commit and not task.spec.read_only):
             self._queue(id)
@@ -336,10 +347,14 @@ class _Change:
         refunded = state.tasks[id].refunded + fact.refund
         self._update(id, landing=landing, finished=False, refunded=refunded)
         task = state.tasks[id]
-        if landing.commit and task.is_unheard and not task.fate:  # the message came too late
-            self._update(id, heard=len(task.comments))
+        if landing.commit and not task.fate:
+            self._update(id, heard=len(task.comments), submitted=None)
             self._end(id, landing.status)
-            self._plan(follow_up(state, id, "\n".join(task.comments[task.heard :])))
+            # What came too late to change this work becomes a follow-up.
+            if task.submitted:
+                self._plan(amendment(state, task.submitted.work))
+            if task.is_unheard:
+                self._plan(follow_up(state, id, "\n".join(task.comments[task.heard :])))
         elif self._diverted(id):
             pass
         elif landing.status in ("merged", "empty"):

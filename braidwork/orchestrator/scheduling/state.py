@@ -14,6 +14,7 @@ from braidwork.orchestrator.scheduling.facts import (
     PlannerAnswered,
     Repair,
     RunOpened,
+    Submitted,
     Verification,
 )
 from braidwork.workspaces.merging.conflicts import Conflict
@@ -60,14 +61,16 @@ class TaskState:
     """If its next attempt is a verification, the time on the state's clock when that fell due."""
     verdict: Verification | None = None
     """The verdict on `work`."""
-    rejected_for: str = ""
-    """What the verifier last found missing, in this work or in the work before a repair."""
+    rejected: AttemptEnded | None = None
+    """The work that the verifier last rejected, with that verdict."""
     ended_at: int = 0
     """On the state's clock."""
     heard: int = 0
     """How many of `comments` its work takes into account."""
     by_hand: bool = False
     """Whether the user submitted its work."""
+    submitted: Submitted | None = None
+    """Work of the user's, which waits for an attempt or for the queue to let go of the task."""
     is_sync: bool = False
     amends: str | None = None
     """For a follow-up: the task that it changes."""
@@ -91,7 +94,9 @@ class TaskState:
     @property
     def is_withdrawn(self) -> bool:
         """Whether the queue is to let go of it, and not land it."""
-        return self.dismissed or (not self.commit and bool(self.fate or self.is_unheard))
+        return self.dismissed or (
+            not self.commit and bool(self.fate or self.submitted or self.is_unheard)
+        )
 
     @property
     def contested(self) -> set[str]:
@@ -140,13 +145,20 @@ class State:
     """When the plan or the branch last changed."""
     answer: PlannerAnswered | None = None
     """None while it is the planner's turn."""
+    answered_at: int = 0
     verified: GoalVerified | None = None
     verified_at: int = 0
 
     @property
+    def has_given_up(self) -> bool:
+        """Whether the planner gave up, and no verifier is to try later work."""
+        stands = self.changed_at < self.answered_at or self.options.verify == "off"
+        return bool(self.answer and self.answer.gave_up) and stands
+
+    @property
     def awaits_verdict(self) -> bool:
         """Whether the planner has finished, and the goal has yet to be verified as it is now."""
-        if not self.answer or self.answer.gave_up or self.options.verify == "off":
+        if not self.answer or self.has_given_up or self.options.verify == "off":
             return False
         return self.verified_at < self.changed_at and any(one.done for one in self.tasks.values())
 

@@ -75,6 +75,8 @@ class Header(pydantic.BaseModel, frozen=True):
     """The names of the workers that were given as Python objects, which cannot be stored."""
     python_settings: tuple[str, ...] = ()
     """Likewise, the settings that were: `model`, `planner_model`, `planner` or `verifier`."""
+    nested: bool = False
+    """Whether `orchestrate` made it inside another worker's worktree, to which its work goes."""
     replayed: Replayed | None = None
     cluster: Cluster | None = None
     workflow: str | None = None

@@ -185,7 +185,7 @@ async def report_of(run: StoredRun) -> Report:
 
 def _goal_verdict(state: State, head: str) -> Verification | None:
     """A model's word can take success away, and only a verdict on this very head supports it."""
-    if state.answer and state.answer.gave_up:
+    if state.answer and state.has_given_up:
         return Verification(False, (state.answer.text,), "The planner gave up.")
     if not (verified := state.verified):
         return None
@@ -215,6 +215,8 @@ def _warnings(run: StoredRun, state: State, tree: str) -> Iterator[str]:
         if check and check.passed and check.changed:
             whose = f"Task {check.task}: " if check.task else ""
             yield whose + rewrite_warning(check.command, check.changed)
+    if state.answer and state.answer.error:
+        yield f"The planner stopped before it said whether the goal is met: {state.answer.error}"
     for id, task in state.tasks.items():
         yield from (f"Task {id}: {warning}" for warning in task.warnings)
         if task.landing and task.status == "merged":

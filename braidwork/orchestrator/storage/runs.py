@@ -197,7 +197,7 @@ def open_run(repo: Repository, name: str | None = None) -> Iterator[StoredRun]:
 def _latest(repo: Repository) -> str:
     for id in reversed(run_ids(repo)):
         with open_run(repo, id) as run:
-            if not run.journal.header.discarded:
+            if not (run.journal.header.discarded or run.journal.header.nested):
                 return id
     if ids := run_ids(repo):
         raise UserError("Every run has been discarded.", hint=f"Name one, such as {ids[-1]}.")

@@ -187,7 +187,7 @@ def slim(fact: Fact) -> Fact:
         case facts.Told():
             return replace(fact, message="")
         case facts.PlannerAnswered():
-            return replace(fact, text="")
+            return replace(fact, text="", error="")
         case facts.GoalVerified(verdict=verdict):
             return replace(fact, commit="", verdict=facts.Verification(verdict.met))
         case facts.AttemptStarted(id):
