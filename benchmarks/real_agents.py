@@ -26,6 +26,7 @@ from tests.support.anthropic_server import Rejection, use
 from tests.support.repos import Repo
 
 PROGRAMS = {"claude-code": "claude", "codex": "codex", "opencode": "opencode", "acp": "opencode"}
+BRAIDWORK = (sys.executable, "-m", "braidwork")
 CHECK = "sh check.sh"
 FILES = {
     "check.sh": "test ! -e b.txt || test -e mended.txt\n",
@@ -86,9 +87,12 @@ class Trial:
     def run(self, replies, *args, **variables):
         """The last reply is given for ever. A request with no tools only asks for a title."""
         left = iter(replies)
-        self.server.script = lambda body: (
-            next(left, replies[-1]) if "tools" in body or "input" in body else "A title"
-        )
+
+        def script(body):
+            reply = next(left, replies[-1]) if "tools" in body or "input" in body else "A title"
+            return reply(body) if callable(reply) else reply
+
+        self.server.script = script
         env = {
             "HOME": str(self.home),
             "PATH": f"{self.scratch / 'bin'}:{os.environ['PATH']}",
@@ -101,7 +105,7 @@ class Trial:
         env |= {"BRAIDWORK_CHECK": CHECK, "BRAIDWORK_SANDBOX": "on"}
         env = {name: value for name, value in (env | variables).items() if value}
         flags = ["--worker", self.agent, "--timeout", "600"]
-        argv = [sys.executable, "-m", "braidwork", "run", *args, *flags, "--json"]
+        argv = [*BRAIDWORK, "run", *args, *flags, "--json"]
         ran = subprocess.run(argv, cwd=self.repo.path, env=env, stdout=subprocess.PIPE)
         return json.loads(ran.stdout)
 
@@ -135,10 +139,12 @@ def planning(trial):
     call = json.dumps({"tool": "run_plan", "arguments": {"tasks": TASKS[:1]}})
     planner = [trial.write("by-planner.txt"), f"```json\n{call}\n```"]
     replies = [*planner, trial.write("a.txt"), "Wrote a.", "It is in."]
+    replies.append(json.dumps({"tool": "verdict", "arguments": {"met": True}}))
     report = trial.run(replies, "Make a", "--planner", trial.agent)
     assert (report["status"], report["summary"]) == ("done", "It is in."), report
     assert not list(trial.scratch.rglob("by-planner.txt"))
-    return ["plan", None, "summary"]
+    assert report["verdict"]["met"], report
+    return ["plan", None, "summary", None]
 
 
 def an_agent_file(trial):
@@ -269,9 +275,59 @@ def its_own_sandbox(trial):
     return [None]
 
 
+def a_message(trial):
+    """`tell` reaches Claude Code in the same start, after the tool call that is under way."""
+    if trial.agent != "claude-code":
+        return None
+    replies = iter([trial.shell(CHECK), trial.write("a.txt"), "Wrote a."])
+
+    def tells_first(body):
+        if len(trial.server.requests) == 1:
+            words = ["tell", "--task", "a", "--message", "Be brief."]
+            subprocess.run([*BRAIDWORK, *words], cwd=trial.repo.path, stdout=subprocess.DEVNULL)
+        return next(replies)
+
+    report = trial.run_plan([tells_first], tasks=TASKS[:1])
+    assert report["status"] == "done" and "Be brief." in json.dumps(trial.server.requests[1])
+    return [None]
+
+
+def as_mcp_client(trial):
+    """The user's own Claude Code plans, through `braidwork mcp`."""
+    if trial.agent != "claude-code":
+        return None
+    trial.repo.commit({"braidwork.toml": None})
+    task = {"id": "a", "command": "touch a.txt"}
+
+    def script(body):
+        said = json.dumps(body["messages"])
+        if "has started" not in said:
+            return use("mcp__braidwork__run_plan", tasks=[task])
+        time.sleep(1)
+        return "It merged." if "a: merged" in said else use("mcp__braidwork__status")
+
+    trial.server.script = script
+    command, *args = [*BRAIDWORK, "mcp", "--check", CHECK]
+    servers = json.dumps({"mcpServers": {"braidwork": {"command": command, "args": args}}})
+    flags = ["--mcp-config", servers, "--allowedTools", "mcp__braidwork", "--max-turns", "60"]
+    env = {"HOME": str(trial.home), "PATH": os.environ["PATH"], "ANTHROPIC_API_KEY": "sk-ant-dummy"}
+    ran = subprocess.run(
+        [trial.installed / "claude", "--print", *flags],
+        input=b"Make a.txt.",
+        cwd=trial.repo.path,
+        env=env | {"ANTHROPIC_BASE_URL": trial.server.url},
+        capture_output=True,
+    )
+    assert ran.stdout.strip() == b"It merged.", ran
+    (branch,) = trial.repo.refs("refs/heads/braidwork")
+    assert "a.txt" in trial.repo.files(branch)
+    return []
+
+
 CASES = (
     *(two_tasks_and_a_repair, planning, an_agent_file, turn_limit, wrong_key, spent_quota),
     *(a_gateway, the_openai_key, dollar_limit, model_options, prompts, its_own_sandbox),
+    *(a_message, as_mcp_client),
 )
 
 

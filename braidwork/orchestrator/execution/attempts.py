@@ -159,6 +159,7 @@ class Attempts:
             result = Result(stop=error.stop, error=str(error))
         finally:
             used, attempt.slot = attempt.slot, None
+            result = result and _storable(result)
             if result and result.stop in ("timeout", "interrupted"):
                 result = self._explained(result, id, attempt.scope, seconds)
             elif result and result.stop == "failed":
@@ -189,7 +190,8 @@ class Attempts:
             del self.running[id]
             ended = result or ctx.cancelled()
             fact = AttemptEnded(id, ended.stop, task.work.base, error=ended.error or "")
-            verdict = verdict_of(ended).after(earlier and earlier.verdict, is_same_work=is_same)
+            before = earlier.verdict if earlier else None
+            verdict = verdict_of(ended).after(before, is_same_work=is_same)
             attempt.tell(replace(fact, cut_off=not result, verdict=verdict))
 
     async def _verify_copy(self, state: State, work: AttemptEnded, ctx: Context) -> Result:
@@ -305,13 +307,7 @@ class Attempts:
         if ended.history and ended.last_worker:  # a race's winner is only known now
             self.journal.start_conversation(id, ended.last_worker.name, ended.history)
         files = await self.workspace.repo.changed(begun.base, work) if work else ()
-        if ended.stop not in get_args(Stop):  # a worker of the user's can return anything
-            ended = replace(ended, stop="failed", error=f"Its stop is not known: {ended.stop!r}.")
-        if isinstance(inner := ended.output, Report):  # from `orchestrate`
-            ended = replace(
-                ended, output=inner.summary or f"Its run {inner.run} is {inner.status}."
-            )
-        said, error = summary_of(ended), str(ended.error or "")
+        said, error = summary_of(ended), ended.error or ""
         fact = AttemptEnded(
             id, ended.stop, begun.base, work, said, error, files, cut_off=not result
         )
@@ -363,3 +359,12 @@ class Attempts:
             summary = f"{first.summary}\n\nRepair: {summary}".strip()
         undone = await files_undone(repo, before, fact.base, work)
         return replace(fact, commit=work, summary=summary, undone=undone)
+
+
+def _storable(result: Result) -> Result:
+    """A worker of the user's can put anything in a result, and `orchestrate` gives a report."""
+    if result.stop not in get_args(Stop):
+        return replace(result, stop="failed", error=f"Its stop is not known: {result.stop!r}.")
+    if isinstance(inner := result.output, Report):
+        result = replace(result, output=inner.summary or f"Its run {inner.run} is {inner.status}.")
+    return replace(result, error=result.error and str(result.error))

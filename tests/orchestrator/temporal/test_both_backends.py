@@ -228,9 +228,9 @@ def test_a_live_run_and_an_ended_one_are_steered(cli, repo, model, host, tmp_pat
         "old": "touch old",
         "on": {"command": "touch on", "needs": "old"},
     }
+    repo.branch("side", {"side": ""})
     process = cli.spawn("run", "--plan", cli.plan(tasks, check="true"), "--json", *host)
     eventually(lambda: model.requests and cli("status", "--json").statuses["on"] == "merged", 90)
-    repo.branch("side", {"side": ""})
     steer("add", "--task", "side", "--from", "side", until={"side": "merged"})
     steer("drop", "--task", "old", until={"old": "dropped", "on": "skipped"})
     steer("tell", "--task", "a", "-m", "In French.", until={"a": "running"})

@@ -1,5 +1,6 @@
 """What `accept` says before it moves anything, and what every view knows afterwards."""
 
+from pathlib import Path
 import re
 import shlex
 from contextlib import closing
@@ -180,7 +181,10 @@ def test_the_advice_for_a_held_task_does_not_bring_back_what_was_left_out(cli, r
         cli.run(tasks, "--jobs", 3, max_repairs=0)
     assert "tax" in repo.files(cli("status", "--json").tasks["held"]["ref"])
 
-    said = [cli("accept", "--without", "tax").out, cli("status").out, cli("review").out]
-    (advice,) = {command for text in said for command in re.findall("`git ([^`]+)`", text)}
-    repo.git(*shlex.split(advice), "--strategy-option=theirs")
-    assert repo.files("main") == ["README.md"] and repo.read("main", "README.md") == "held"
+    cli("accept", "--without", "tax")
+    assert "--task held`, then `braidwork submit" in cli("status").out
+    Path(cli("open", "--task", "held").out.strip(), "README.md").write_text("held\n")
+    cli("submit", "--task", "held"), cli("resume")
+    # It needs `tax`, or has its commits, so it stays out with that.
+    assert "nothing left to accept" in cli("accept").err
+    assert repo.files("main") == ["README.md"] and repo.read("main", "README.md") == "a"

@@ -198,7 +198,7 @@ def test_a_live_run_shows_its_trouble_and_is_steered_from_the_page(
     top = task(page, "told").bounding_box()["y"]
 
     (tmp_path / "go").touch()
-    expect(page.locator("#attention")).to_contain_text("It exited 1")
+    expect(page.locator("#attention")).to_contain_text("The command exited 1")
     expect(page.locator(".question")).to_contain_text("touch asked")
     assert task(page, "told").bounding_box()["y"] == pytest.approx(top, abs=2)
     page.keyboard.type("ef.")
