@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +15,7 @@ from pydantic_core import to_json
 
 from braidwork.agents.model_limits import ModelLimits
 from braidwork.agents.providers import errors
-from braidwork.agents.providers.messages_api import Call, Json
+from braidwork.agents.providers.messages_api import Call, Conversation, Json
 from braidwork.agents.providers.quirks import Quirks
 from braidwork.core.context import CLEANUP_SECONDS, RunScope
 from braidwork.core.errors import TransientError, UserError, describe
@@ -23,6 +24,7 @@ from braidwork.core.providers import PROVIDERS
 
 Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
 LOOK_UP_SECONDS = 5
+KEPT_CONVERSATIONS = 64
 
 
 def connect(provider: str, name: str, tree: RunScope) -> "AnthropicModel":
@@ -69,6 +71,8 @@ class AnthropicModel:
     quirks: Quirks
     _limits: ModelLimits | None = None
     _looking_up: anyio.Lock = field(default_factory=anyio.Lock)
+    _recent: deque[Conversation] = field(default_factory=lambda: deque(maxlen=KEPT_CONVERSATIONS))
+    """Those that wait for their next turn, which then need not encode and hash them again."""
 
     @property
     def name(self) -> str:
@@ -89,13 +93,16 @@ class AnthropicModel:
         return ModelLimits()
 
     async def respond(self, request: Request, progress: Progress) -> Response:
-        # Other vendors serve this API too, and some of them require all thinking back.
-        bound = self.provider != "anthropic" or "claude" in self.model
         while True:
-            call = Call(self.model, request, self.quirks, progress, bound=bound)
+            conversation = self._take_conversation(request)
+            conversation.extend_to(request)
+            call = Call(self.model, request, conversation, self.quirks, progress)
             try:
                 await self._stream(call, progress)
-                return call.finish()
+                response = call.finish()
+                if response.stop_reason == "tool_use":
+                    self._recent.append(conversation)
+                return response
             except anthropic.APIStatusError as error:
                 failure = errors.Failure(
                     error.status_code,
@@ -113,6 +120,14 @@ class AnthropicModel:
                 host = self.client.base_url.netloc.decode()
                 cause = f"The connection to {host} failed ({type(error).__name__})."
                 raise TransientError(cause) from error
+
+    def _take_conversation(self, request: Request) -> Conversation:
+        if found := next((one for one in self._recent if one.is_start_of(request)), None):
+            self._recent.remove(found)
+            return found
+        # Other vendors serve this API too, and some of them require all thinking back.
+        bound = self.provider != "anthropic" or "claude" in self.model
+        return Conversation(request, self.quirks.stale_thinking, bound=bound)
 
     async def _stream(self, call: Call, progress: Progress) -> None:
         stream = await self._post(call.body)

@@ -42,55 +42,42 @@ class Prefix:
         return self._hash.hexdigest()[:16]
 
 
-class Call:
-    """One call: the request's body, and the response that its stream's events build.
+class Conversation:
+    """A request's tools and messages as the API takes them. The next turn only adds to it.
 
     Claude binds a thinking block to the system prompt, tools and messages before it, and rejects
     it behind any others. So each block is stored with a digest of that prefix. If `bound`, it is
     sent back only behind the same one.
     """
 
-    def __init__(
-        self, model: str, request: Request, quirks: Quirks, progress: Progress, *, bound: bool
-    ) -> None:
-        self._quirks, self._progress, self._bound = quirks, progress, bound
-        self._blocks: dict[int, Json] = {}
-        self._counts: dict[str, int] = {}
-        self._stop: Json = {}
-        self.sent = quirks.start(request)
-        tools = [
+    def __init__(self, request: Request, stale: set[str], *, bound: bool) -> None:
+        self._start, self._stale, self._bound = (request.system, request.tools), stale, bound
+        self._seen: tuple[Message, ...] = ()
+        self.tools = [
             {"name": t.name, "description": t.description, "input_schema": plain_object(t.schema)}
             for t in request.tools
         ]
-        self._prefix = Prefix(request.system, tools)
-        messages = self._encode_messages(request)
-        self.body: Json = {"model": model, "max_tokens": self.sent.cap, "messages": messages}
-        self.body["stream"] = True
-        if self.sent.effort:
-            self.body["output_config"] = {"effort": claude_effort(self.sent.effort)}
-        if tools:
-            self.body["tools"] = tools
-        # Two cache marks: sibling workers share the system prompt, and the next turn shares all.
-        if request.system.strip():
-            self.body["system"] = [{"type": "text", "text": request.system, **CACHE}]
-        if messages:
-            messages[-1]["content"][-1] = {**messages[-1]["content"][-1], **CACHE}
+        self.messages: list[Json] = []
+        self.signatures: set[str] = set()
+        self.prefix = Prefix(request.system, self.tools)
 
-    def _encode_messages(self, request: Request) -> list[Json]:
+    def is_start_of(self, request: Request) -> bool:
+        same = self._start == (request.system, request.tools)
+        return same and tuple(request.messages[: len(self._seen)]) == self._seen
+
+    def extend_to(self, request: Request) -> None:
         """The API rejects empty messages, and wants the results of a turn's calls in one."""
-        encoded: list[Json] = []
-        for message in request.messages:
+        for message in request.messages[len(self._seen) :]:
             role, blocks = message["role"], list(filter(None, map(self._encode, message["parts"])))
             while blocks and blocks[-1]["type"] in THINKING:  # no message may end in thinking
                 blocks.pop()
             if not blocks:
                 continue
-            self._prefix.add((role, blocks))
-            if encoded and encoded[-1]["role"] == role:
-                encoded[-1]["content"] += blocks
-            else:
-                encoded.append({"role": role, "content": list(blocks)})
-        return encoded
+            self.prefix.add((role, blocks))
+            if self.messages and self.messages[-1]["role"] == role:
+                blocks = self.messages.pop()["content"] + blocks
+            self.messages.append({"role": role, "content": blocks})
+        self._seen = tuple(request.messages)
 
     def _encode(self, part: Part) -> Json | None:
         if part["type"] == "text":
@@ -115,12 +102,44 @@ class Call:
         block = part["block"]
         if block["type"] in THINKING:
             signature = block.get("signature") or block.get("data") or ""
-            if self._bound and part.get("prefix") != self._prefix.digest():
+            if self._bound and part.get("prefix") != self.prefix.digest():
                 return None
-            if signature in self._quirks.stale_thinking:
+            if signature in self._stale:
                 return None
-            self.sent.thinking.add(signature)
+            self.signatures.add(signature)
         return block
+
+
+class Call:
+    """One call: the request's body, and the response that its stream's events build."""
+
+    def __init__(
+        self,
+        model: str,
+        request: Request,
+        conversation: Conversation,
+        quirks: Quirks,
+        progress: Progress,
+    ) -> None:
+        self._prefix, self._quirks, self._progress = conversation.prefix, quirks, progress
+        self._blocks: dict[int, Json] = {}
+        self._counts: dict[str, int] = {}
+        self._stop: Json = {}
+        self.sent = quirks.start(request)
+        self.sent.thinking = conversation.signatures
+        messages = list(conversation.messages)
+        self.body: Json = {"model": model, "max_tokens": self.sent.cap, "messages": messages}
+        self.body["stream"] = True
+        if self.sent.effort:
+            self.body["output_config"] = {"effort": claude_effort(self.sent.effort)}
+        if conversation.tools:
+            self.body["tools"] = conversation.tools
+        # Two cache marks: sibling workers share the system prompt, and the next turn shares all.
+        if request.system.strip():
+            self.body["system"] = [{"type": "text", "text": request.system, **CACHE}]
+        if messages:
+            *earlier, last = messages[-1]["content"]
+            messages[-1] = {**messages[-1], "content": [*earlier, {**last, **CACHE}]}
 
     def add(self, event: Json) -> None:
         match event.get("type"):

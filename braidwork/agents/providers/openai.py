@@ -106,6 +106,11 @@ class OpenAIModel:
                 raise translate(error, self.provider) from error
             except json.JSONDecodeError as error:
                 raise TransientError(f"The answer from {self.name} was garbled.") from error
+            except Exception as error:
+                # Before version 3, the SDK passes on the errors of httpx in mid-stream.
+                if not type(error).__module__.startswith("httpx"):
+                    raise
+                raise TransientError(f"The answer from {self.name} was cut short.") from error
 
     def _asks_for_responses(self, failure: errors.Failure) -> bool:
         if PROVIDERS[self.provider].route or failure.status not in (400, 404, 405):
