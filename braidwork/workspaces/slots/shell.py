@@ -36,15 +36,21 @@ FALLBACK_IDENTITY = "[user]\nname = braidwork\nemail = braidwork@localhost\n"
 
 
 async def run_shell(
-    slot: Worktree, command: str, timeout: float | None, *, keep_whole: bool = False
+    slot: Worktree,
+    command: str,
+    timeout: float | None,
+    *,
+    keep_whole: bool = False,
+    adjust: Callable[[dict[str, str]], dict[str, str]] = dict,
 ) -> Completed:
+    """Run a command. `adjust` has the last word on its environment."""
     overflow = slot.files.outputs / f"{secrets.token_hex(4)}.log" if keep_whole else None
     sandbox, shell = slot.pool.sandbox, Program(["/bin/sh", "-c", command])
     with _confinement(slot, shell) as confined:
         ran = await run_process(
             [*confined.prefix, *shell.argv],
             cwd=slot.root,
-            env=_environment(slot, command),
+            env=adjust(_environment(slot, command)),
             timeout=timeout,
             keep=TOOL_OUTPUT_BYTES if keep_whole else OUTPUT_BYTES,
             overflow=overflow,

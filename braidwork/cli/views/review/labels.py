@@ -13,10 +13,11 @@ HEADINGS: dict[Kind, str] = {
     "head": "The branch",
     "held": "Held tasks",
     "secret": "Likely secrets",
-    "tests": "Tests deleted or skipped",
+    "tests": "Tests deleted, skipped or changed",
     "check": "The check or CI edited",
     "flaky": "Flaky check",
     "undone": "Others' lines taken back",
+    "plausible": "Merges to verify",
     "resolved": "Conflicts resolved",
     "large": "Large files",
 }

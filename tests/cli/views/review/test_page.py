@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.support.anthropic_server import text, use
 from tests.support.cli import by_task, said_last
+from tests.support.suites import CHECK, suite
 
 MARKUP = "<img/src=x/onerror=alert(1)>"
 expect.set_options(timeout=30_000)
@@ -47,6 +48,18 @@ def test_markup_stays_text_and_nothing_is_loaded(cli, repo, page, open_page):
     assert script in page.locator(".summary").inner_text()
     assert [page.locator(tag).count() for tag in ("img", "script", "button")] == [0, 1, 0]
     assert requests == [page.url]
+
+
+def test_long_output_opens_at_the_failure(cli, repo, page, open_page):
+    repo.commit({"test_it.py": suite(guard="not has('named')")})
+    check = f"seq 500; test ! -e unnamed && {CHECK}"
+    cli.run({id: f"touch {id}" for id in ("named", "unnamed")}, check=check, max_repairs=0)
+    open_page()
+
+    named, unnamed = (task(page, id).locator(".output pre") for id in ("named", "unnamed"))
+    assert task(page, "named").locator(".failing pre").text_content() == "test_it.T.test_guard"
+    assert named.text_content().startswith("FAILED test_it.T.test_guard")
+    assert named.evaluate("pre => pre.scrollTop") == 0 < unnamed.evaluate("pre => pre.scrollTop")
 
 
 def test_both_sides_of_a_conflict_stand_beside_its_resolution(cli, repo, page, open_page):
