@@ -118,7 +118,7 @@ def test_a_resumed_planner_keeps_it_though_files_were_added(cli, anthropic):
     write = [use("write", path=path, content="Text.") for path in "ab"]
     scripts = {"planner": [use("run_plan", tasks=tasks), "All in."], "a": [write[0], "Done."]}
     anthropic.script = by_task(**scripts, b=[Rejection(401, "authentication_error")])
-    assert cli("run", "Goal.", "--check", "true", "--yes").code == 1
+    assert cli("run", "Goal.", "--check", "true", "--verify", "off", "--yes").code == 1
     anthropic.script = by_task(**scripts, b=[write[1], "Done."])
     assert cli("resume").code == 0
     assert (speaker_of(last := anthropic.requests[-1]), thoughts_in(last)) == ("planner", 1)

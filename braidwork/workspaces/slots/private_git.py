@@ -80,7 +80,7 @@ class PrivateGit:
 
 
 def _copy_tables(source: Path, target: Path) -> None:
-    """Copy a reftable stack. If git compacts it meanwhile, a table vanishes and the list changes."""
+    """Copy a reftable stack. If git compacts it meanwhile, a table goes and the list changes."""
     target.mkdir()
     while True:
         listed = (source / "tables.list").read_text()
