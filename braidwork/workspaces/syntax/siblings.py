@@ -17,6 +17,7 @@ from braidwork.workspaces.syntax.values import check_numbers, check_values
 _UNNAMED = {Role.POSITIONAL, Role.ITEM}
 # Fewer items than this are too often in alphabetical order by chance.
 _SORTED_ON_PURPOSE = 5
+_DISTINCT_COMMENT_BYTES = 20
 _ORDERED_PATTERN = re.compile(rb"""-?"?!|r?["']?[\^/]*\.?\*\$?"?$""")
 _PLAIN_ITEM = re.compile(rb"""(- )?["']?[\w@][\w@./-]*["']?""")
 
@@ -27,6 +28,7 @@ def check_siblings(
     """Check the changes that only one side made. `bodies` are the base's, ours and theirs."""
     base = bodies[0]
     _check_twins(ours, theirs)
+    _check_comments(ours, theirs)
     _check_something_is_left(base, ours, theirs)
     yield from _check_positions(ours, theirs)
     _check_lines(base, ours, theirs)
@@ -73,6 +75,16 @@ def _check_twins(ours: list[Change], theirs: list[Change]) -> None:
     )
     if any_alike(our_unnamed, their_unnamed):
         raise CannotMerge("both sides added nearly the same thing")
+
+
+def _check_comments(ours: list[Change], theirs: list[Change]) -> None:
+    """Refuse to repeat a comment that both sides added by itself, at different places."""
+    our, their = (
+        {child.key for change in side if not change.roles for child in change.added}
+        for side in ([c for c in changes if not c.is_inside] for changes in (ours, theirs))
+    )
+    if any(len(comment) >= _DISTINCT_COMMENT_BYTES for comment in our & their):
+        raise CannotMerge("both sides added the same comment, in different places")
 
 
 def _check_something_is_left(base: Body, ours: list[Change], theirs: list[Change]) -> None:

@@ -232,6 +232,10 @@ VALUES = {
     ),
     "one row": ("a.md", "| k | v |\n|---|---|\n«¦| a | 1 |\n¦| a | 2 |\n»"),
     "one comment, replaced twice": ("a.py", "# «Unknown¦In seconds¦Milliseconds»\nt = 1\n"),
+    "one comment, in two places": (
+        "a.py",
+        "«¦# Each step has its own transaction.\n¦»a = 1\n«¦¦# Each step has its own transaction.\n»",
+    ),
     "one flag explained twice": ("a.md", "- `-z`: z\n«¦- `-f`: force\n¦- `-f`: format\n»"),
 }
 
