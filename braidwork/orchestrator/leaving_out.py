@@ -52,7 +52,8 @@ async def select(
     named = await _with_dependents(run, [*without, *unwanted], since)
     amended = {state.tasks[id].amends for id in landed if id in state.tasks and id not in named}
     back = {id: state.tasks[id].commit for id in before if id in amended and id not in named}
-    out = named | await _with_dependents(run, [id for id in before if id not in back], since)
+    still_out = [id for id in before if id not in back]
+    out = named | await _with_dependents(run, still_out, run.journal.header.base)
     out -= back.keys()
 
     for id in without:

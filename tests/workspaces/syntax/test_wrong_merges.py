@@ -234,7 +234,8 @@ VALUES = {
     "one comment, replaced twice": ("a.py", "# «Unknown¦In seconds¦Milliseconds»\nt = 1\n"),
     "one comment, in two places": (
         "a.py",
-        "«¦# Each step has its own transaction.\n¦»a = 1\n«¦¦# Each step has its own transaction.\n»",
+        "«¦# Each step has its own transaction.\n¦»a = 1\n"
+        "«¦¦# Each step has its own transaction.\n»",
     ),
     "one flag explained twice": ("a.md", "- `-z`: z\n«¦- `-f`: force\n¦- `-f`: format\n»"),
 }

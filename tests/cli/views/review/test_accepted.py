@@ -1,9 +1,8 @@
 """What `accept` says before it moves anything, and what every view knows afterwards."""
 
-from pathlib import Path
 import re
-import shlex
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect

@@ -76,12 +76,22 @@ function restore(old, fresh) {
   if (old === document.activeElement) fresh.focus({ preventScroll: true });
 }
 
+// The part with the focus if that is in view, or else the one in the middle of the window.
+function beingRead() {
+  const parts = all("main > :not(footer)").filter((part) => {
+    const { top, bottom } = part.getBoundingClientRect();
+    return bottom > 0 && top < innerHeight;
+  });
+  const focused = parts.find((part) => part.contains(document.activeElement));
+  return focused ?? parts.findLast((part) => part.getBoundingClientRect().top < innerHeight / 2);
+}
+
 // Replaces only the parts that have changed, and keeps the reader's place, ticks and drafts.
 async function refresh() {
   const html = await (await fetch(location.pathname + location.search)).text();
   const page = new DOMParser().parseFromString(html, "text/html");
   const current = new Map(partsOf(document).map((part) => [part.id, part]));
-  const anchor = all("main > *").find((part) => part.getBoundingClientRect().bottom > 0);
+  const anchor = beingRead();
   const top = anchor?.getBoundingClientRect().top;
   let previous = null;
   for (const fresh of partsOf(page)) {
