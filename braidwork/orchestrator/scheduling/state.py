@@ -14,12 +14,13 @@ from braidwork.orchestrator.scheduling.facts import (
     PlannerAnswered,
     Repair,
     RunOpened,
+    Submitted,
     Verification,
 )
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Landing, Outcome
 
-Status = Literal["pending", "running", "waiting", "queued", "skipped"] | Outcome
+Status = Literal["pending", "running", "waiting", "queued", "skipped", "dropped"] | Outcome
 UNENDED = ("pending", "running", "waiting", "queued")
 
 
@@ -50,7 +51,7 @@ class TaskState:
     finished: bool = False
     """It is not on the branch, but its work is complete and only has to be queued again."""
     comments: tuple[str, ...] = ()
-    """All that reviewers have asked of it."""
+    """All that the user has told it, or has asked of it in a review."""
     warnings: tuple[str, ...] = ()
     planners_own: bool = False
     """Whether the planner wrote its `done_when`."""
@@ -60,10 +61,42 @@ class TaskState:
     """If its next attempt is a verification, the time on the state's clock when that fell due."""
     verdict: Verification | None = None
     """The verdict on `work`."""
-    rejected_for: str = ""
-    """What the verifier last found missing, in this work or in the work before a repair."""
+    rejected: AttemptEnded | None = None
+    """The work that the verifier last rejected, with that verdict."""
     ended_at: int = 0
     """On the state's clock."""
+    heard: int = 0
+    """How many of `comments` its work takes into account."""
+    by_hand: bool = False
+    """Whether the user submitted its work."""
+    submitted: Submitted | None = None
+    """Work of the user's, which waits for an attempt or for the queue to let go of the task."""
+    is_sync: bool = False
+    amends: str | None = None
+    """For a follow-up: the task that it changes."""
+    fate: Literal["dropped", "skipped"] | None = None
+    """How it is to end, whatever it does, since the user dropped it or a task that it needs."""
+
+    def afresh(self) -> "TaskState":
+        """The task as it was planned, with what the user has told it since."""
+        kept = ("brought", "comments", "planners_own", "is_sync", "amends")
+        return TaskState(self.spec, **{name: getattr(self, name) for name in kept})
+
+    @property
+    def commit(self) -> str | None:
+        """Its commit, while that is on the branch and has not been reverted."""
+        return self.landing.commit if self.landing else None
+
+    @property
+    def is_unheard(self) -> bool:
+        return self.heard < len(self.comments)
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether the queue is to let go of it, and not land it."""
+        return self.dismissed or (
+            not self.commit and bool(self.fate or self.submitted or self.is_unheard)
+        )
 
     @property
     def contested(self) -> set[str]:
@@ -81,7 +114,8 @@ class TaskState:
         """Whether it succeeded. A model that was asked for a change and made none did not."""
         needs_no_model = bool(self.spec.command or self.brought) and not self.comments
         may_be_empty = self.spec.read_only or needs_no_model
-        return self.status == "merged" or (self.status == "empty" and may_be_empty)
+        succeeded = self.status == "merged" or (self.status == "empty" and may_be_empty)
+        return succeeded and not self.fate
 
     @property
     def failed(self) -> bool:
@@ -111,13 +145,20 @@ class State:
     """When the plan or the branch last changed."""
     answer: PlannerAnswered | None = None
     """None while it is the planner's turn."""
+    answered_at: int = 0
     verified: GoalVerified | None = None
     verified_at: int = 0
 
     @property
+    def has_given_up(self) -> bool:
+        """Whether the planner gave up, and no verifier is to try later work."""
+        stands = self.changed_at < self.answered_at or self.options.verify == "off"
+        return bool(self.answer and self.answer.gave_up) and stands
+
+    @property
     def awaits_verdict(self) -> bool:
         """Whether the planner has finished, and the goal has yet to be verified as it is now."""
-        if not self.answer or self.answer.gave_up or self.options.verify == "off":
+        if not self.answer or self.has_given_up or self.options.verify == "off":
             return False
         return self.verified_at < self.changed_at and any(one.done for one in self.tasks.values())
 
@@ -139,6 +180,13 @@ class State:
             raise UserError(f"The run has no task {id!r}.", hint=nearest(id, self.tasks, "ids"))
         return self.tasks[id]
 
+    def needing(self, id: str) -> list[str]:
+        """The tasks that need this one, directly or through others."""
+        found = list(self.dependents[id])
+        for other in found:  # which grows as it is read
+            found += (one for one in self.dependents[other] if one not in found)
+        return found
+
     def pending_on(self, id: str) -> list[str]:
         """The pending tasks that need this one."""
         return [other for other in self.dependents[id] if self.tasks[other].status == "pending"]
@@ -158,7 +206,8 @@ class State:
 
     @property
     def all_done(self) -> bool:
-        return bool(self.tasks) and all(task.done for task in self.tasks.values())
+        counted = [task for task in self.tasks.values() if task.status != "dropped"]
+        return bool(counted) and all(task.done for task in counted)
 
     @property
     def unfinished(self) -> bool:

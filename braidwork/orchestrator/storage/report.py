@@ -56,6 +56,11 @@ class TaskReport:
     failing_tests: tuple[str, ...] = ()
     """The tests for which the check held it."""
 
+    @property
+    def is_wanting(self) -> bool:
+        """Whether it counts against the run."""
+        return not self.done and self.status != "dropped"
+
 
 @dataclass(frozen=True)
 class Tests:
@@ -131,7 +136,8 @@ async def report_of(run: StoredRun) -> Report:
     if accepted and acceptance and await acceptances.is_reverted(run, acceptance):
         accepted = None
         reason += f" It was accepted, and later commits on {header.target or 'HEAD'} undid that."
-    if not live and (forward := acceptances.fast_forward_of(run.repo, run.id)).unfinished:
+    forward = acceptances.fast_forward_of(run.repo, run.id)
+    if forward.unfinished and not run.is_being_accepted:
         reason += (
             " An accept was interrupted, so your checkout may be partly updated."
             f" `{forward.command}` finishes it."
@@ -143,6 +149,8 @@ async def report_of(run: StoredRun) -> Report:
         state = replay([missing], state)
 
     verdict = _goal_verdict(state, head)
+    if run.journal.pending_changes():  # one came just as the run ended
+        header = header.model_copy(update={"stopped": True})
 
     def task_report(id: str) -> TaskReport:
         ref = run.names.ref(id)
@@ -177,7 +185,7 @@ async def report_of(run: StoredRun) -> Report:
 
 def _goal_verdict(state: State, head: str) -> Verification | None:
     """A model's word can take success away, and only a verdict on this very head supports it."""
-    if state.answer and state.answer.gave_up:
+    if state.answer and state.has_given_up:
         return Verification(False, (state.answer.text,), "The planner gave up.")
     if not (verified := state.verified):
         return None
@@ -207,6 +215,8 @@ def _warnings(run: StoredRun, state: State, tree: str) -> Iterator[str]:
         if check and check.passed and check.changed:
             whose = f"Task {check.task}: " if check.task else ""
             yield whose + rewrite_warning(check.command, check.changed)
+    if state.answer and state.answer.error:
+        yield f"The planner stopped before it said whether the goal is met: {state.answer.error}"
     for id, task in state.tasks.items():
         yield from (f"Task {id}: {warning}" for warning in task.warnings)
         if task.landing and task.status == "merged":
@@ -275,7 +285,7 @@ def _task_report(
         needs=task.spec.needs,
         done=task.done,
         reason=task.reason,
-        commit=landing.commit if landing and task.done else None,
+        commit=task.commit,
         check_output=f"{held.failures}\n\n{held.output}".strip() if held else "",
         against=held.against if held else (),
         conflicts=task.repaired + (landing.conflicts if landing else ()),

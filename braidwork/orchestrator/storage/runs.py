@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import anyio
+from filelock import BaseFileLock
 
 from braidwork.core import redaction
 from braidwork.core.errors import UserError
@@ -54,8 +55,14 @@ class StoredRun:
 
     @property
     def is_running(self) -> bool:
-        """Whether it is being executed, and is not only locked, as by `accept`."""
+        """Whether it is being executed, and is not only locked, as by `discard`."""
         return self.live and self.journal.header.ended is None
+
+    @property
+    def is_being_accepted(self) -> bool:
+        if lock := try_lock(self.folder / "accept.lock"):
+            lock.release()
+        return lock is None
 
     @cached_property
     def trace(self) -> Trace:
@@ -100,11 +107,7 @@ class StoredRun:
 
         Read `state` before `head`, or a task that lands in between would seem to be missing.
         """
-        merged = {
-            id: task.landing.commit
-            for id, task in state.tasks.items()
-            if task.status == "merged" and task.landing
-        }
+        merged = {id: task.commit for id, task in state.tasks.items() if task.status == "merged"}
         if not merged:
             return None
         base = self.journal.header.base
@@ -114,14 +117,40 @@ class StoredRun:
             missing = [id for id in missing if trailer_value(id) not in rewritten]
         return Unlanded(tuple(missing)) if missing else None
 
+    async def keep_brought_work(self) -> None:
+        """Put work that no worker made at its task's ref. Its own may move, or may not exist."""
+        kept, names = await self.repo.refs(self.names.task_refs), self.names
+        wanted = {
+            id: task.work.commit
+            for id, task in self.state().tasks.items()
+            if (task.brought or task.by_hand) and task.work and task.work.commit
+            if not (task.begun or task.repair) and kept.get(names.ref(id)) != task.work.commit
+        }
+        new = {names.ref(id): commit for id, commit in wanted.items() if names.ref(id) not in kept}
+        await self.repo.create_refs(new)  # at once, since `merge` may bring hundreds
+        for id in (id for id in wanted if names.ref(id) not in new):
+            await self.repo.keep(names.ref(id), wanted[id], archive=names.archive(id))
+
+    @asynccontextmanager
+    async def accepting(self) -> AsyncIterator[None]:
+        """Take the lock for `accept`, which is apart so that the run can go on meanwhile."""
+        if not (lock := await self._lock("accept.lock")):
+            raise UserError(f"Run {self.id} is being accepted.", hint="Wait for that to end.")
+        try:
+            yield
+        finally:
+            lock.release()
+
+    async def _lock(self, name: str) -> BaseFileLock | None:
+        with anyio.move_on_after(0.5):  # a reader takes the lock for an instant, to test it
+            while not (lock := try_lock(self.folder / name)):
+                await anyio.sleep(0.02)
+        return lock
+
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
         """Take the run's lock, to be the only process that changes it."""
-        lock = None
-        with anyio.move_on_after(0.5):  # a reader takes the lock for an instant, to test it
-            while not self.is_remote and not (lock := try_lock(self.folder / "lock")):
-                await anyio.sleep(0.02)
-        if not lock:
+        if self.is_remote or not (lock := await self._lock("lock")):
             hint = f"Wait for it to end, or run `braidwork stop {self.id}`."
             raise UserError(f"Run {self.id} is still going.", hint=hint)
         try:
@@ -168,7 +197,7 @@ def open_run(repo: Repository, name: str | None = None) -> Iterator[StoredRun]:
 def _latest(repo: Repository) -> str:
     for id in reversed(run_ids(repo)):
         with open_run(repo, id) as run:
-            if not run.journal.header.discarded:
+            if not (run.journal.header.discarded or run.journal.header.nested):
                 return id
     if ids := run_ids(repo):
         raise UserError("Every run has been discarded.", hint=f"Name one, such as {ids[-1]}.")
