@@ -140,7 +140,7 @@ def planning(trial):
     planner = [trial.write("by-planner.txt"), f"```json\n{call}\n```"]
     replies = [*planner, trial.write("a.txt"), "Wrote a.", "It is in."]
     replies.append(json.dumps({"tool": "verdict", "arguments": {"met": True}}))
-    report = trial.run(replies, "Make a", "--planner", trial.agent, "--verify", "off")
+    report = trial.run(replies, "Make a", "--planner", trial.agent)
     assert (report["status"], report["summary"]) == ("done", "It is in."), report
     assert not list(trial.scratch.rglob("by-planner.txt"))
     assert report["verdict"]["met"], report
