@@ -8,6 +8,8 @@ from braidwork.workspaces.syntax.facts import Fact, Verb, names, only
 from braidwork.workspaces.syntax.tree import CannotMerge, Node, squeeze
 
 _NAMING = (Verb.USES, Verb.MENTIONS)
+# A side that removes a name from this many places has likely removed it from the project.
+_SYSTEMATIC = 3
 
 
 def check_sweeps(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
@@ -19,12 +21,17 @@ def check_sweeps(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
     lines = _lines(old) & _lines(new)
     kept = names(old, *_NAMING) & names(new, *_NAMING)
     defined = names(base.facts, Verb.DEFINES) | {binding.name for binding in base.bindings or ()}
+    mentions = Counter(fact.name for fact in old)
     for side in (our, their):
         for name in kept - names(side, *_NAMING):
-            if name in defined or _was_renamed(name, old, side):
+            if name in defined or mentions[name] >= _SYSTEMATIC or _was_renamed(name, old, side):
                 raise CannotMerge("one side removed or renamed what the other began to use")
         if _were_rewritten(phrases, lines, old, side):
             raise CannotMerge("one side rewrote all code of one form, and the other added more")
+        if _reached_only_some(old, side, new):
+            raise CannotMerge(
+                "one side's edit would reach only some copies of the other's new line"
+            )
 
 
 def _were_rewritten(
@@ -39,6 +46,12 @@ def _were_rewritten(
     gone = [before[line] for line in lines - after.keys()]
     new = [after[line] for line in after.keys() - before.keys()]
     return any(a[0] == b[0] and len({*a} & {*b}) * 2 >= len({*a}) for a, b in product(gone, new))
+
+
+def _reached_only_some(old: list[Fact], side: list[Fact], merged: list[Fact]) -> bool:
+    old_lines, kept = _lines(old), Counter((fact.name, fact.context) for fact in merged)
+    added = Counter((fact.name, fact.context) for fact in side if fact.context not in old_lines)
+    return any(0 < kept[key] < count for key, count in added.items())
 
 
 def _phrases(facts: Sequence[Fact]) -> Iterator[tuple[bytes, bytes]]:

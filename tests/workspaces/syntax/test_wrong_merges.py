@@ -65,6 +65,15 @@ NAMES = {
         "a.py",
         "«import time¦from datetime import time¦import time»\n«¦¦T = time.time()\n»",
     ),
+    "a method of another file, removed throughout": (
+        "a.py",
+        "«def f(c): c.old(c.old, c.old)\n¦¦def f(c): c.old(c.old, c.old)\ndef g(c): c.old()\n»",
+    ),
+    "a copy that the other side's edit misses": (
+        "a.go",
+        GO + "var a = T{\n\tdo: func(c «m.C¦C¦m.C»)«¦¦ int» {},\n}\n"
+        "«¦var b = T{\n\tdo: func(c C) {},\n}\n¦»",
+    ),
     "a Go import": (
         "a.go",
         GO + 'import (\n\t"a"\n«\t"net/url"\n¦¦\t"net/url"\n»)\n«¦¦\nvar u url.URL\n»',
