@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Group, Parameter
 
 from braidwork.cli.terminal.console import warn
+from braidwork.core.model import Effort
 from braidwork.orchestrator.config.settings import Settings, from_flags
 from braidwork.orchestrator.run import Run
 from braidwork.workspaces.repository import Repository
@@ -52,10 +53,12 @@ class Flags:
     """Must pass before the branch moves. "" means none."""
     quick_check: Cmd = None
     """What workers are told to run, where the check is slow."""
+    test_report: Annotated[str | None, Parameter(metavar="GLOB")] = None
+    """The JUnit XML files that the check writes, if its test runner is not recognised."""
     check_timeout: Seconds = None
     """How long a check may take."""
     allow_red_base: bool | None = None
-    """Start even though the check fails, because the goal is to fix that."""
+    """Start even though the check fails. Only the tests that fail already may go on failing."""
     protect: Annotated[list[str] | None, Parameter(metavar="GLOB", negative=())] = None
     """Reject a task that changes or deletes an existing file that matches. It can be repeated."""
     setup: Cmd = None
@@ -66,6 +69,12 @@ class Flags:
     """The workers' model, and by default the planner's."""
     planner_model: Model = None
     """The planner's model."""
+    effort: Effort | None = None
+    """How hard the models think."""
+    max_output_tokens: Count = None
+    """For one model call, thinking included."""
+    context_window: Count = None
+    """The models' window in tokens, if it is not known or to use less of it."""
     worker: Annotated[str | None, Parameter(metavar="NAME")] = None
     """Who does a task that names nobody: claude-code, codex, opencode, or a named worker."""
     planner: Annotated[str | None, Parameter(metavar="NAME")] = None

@@ -24,11 +24,15 @@ _HUNK = re.compile(
 
 
 async def repair_brief(
-    repo: Repository, state: State, held: TaskState, head: str, merged: Combined
+    repo: Repository, state: State, held: TaskState, head: str, merged: Combined, brief: str
 ) -> str:
-    """`merged` is the held work on `head`. `held` may be a task that a new plan has replaced."""
+    """`merged` is the held work on `head`. `held` may be a task that a new plan has replaced.
+
+    `brief` is the task's own, for a coder that has not seen it.
+    """
     id, work, landing = held.spec.id, held.work, held.landing
-    parts = [f"The work on task {id} has not landed. {held.reason}", MERGED_IN]
+    failures = titled({"These tests fail": landing.failures if landing else ""})
+    parts = [failures, brief, f"The work on task {id} has not landed. {held.reason}", MERGED_IN]
     others = dict.fromkeys(landing.against if landing else ())
     if merged.unresolved:
         since = set((await repo.git("rev-list", head, f"^{work.base if work else head}")).split())

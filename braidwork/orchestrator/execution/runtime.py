@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from braidwork.core.context import Context
+from braidwork.core.processes.open_files import raise_open_file_limit
 from braidwork.orchestrator.execution.attempts import Attempts
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.execution.verifier import Verifier
@@ -38,6 +39,7 @@ class Runtime:
         """Open the run's worktrees and queue, and route the approvals under `ctx` to it."""
         journal, header, announce = run.journal, run.journal.header, announcer(ctx)
         settings = header.settings
+        raise_open_file_limit(settings.jobs)
 
         def on_verdict(verdict: Verdict) -> None:
             journal.note_check(Check.of(verdict, settings.setup))
@@ -49,6 +51,8 @@ class Runtime:
             header.base,
             check=settings.check,
             setup=settings.setup,
+            quick_check=settings.quick_check,
+            test_report=settings.test_report,
             check_timeout=settings.check_timeout,
             allow_red_base=settings.allow_red_base,
             protect=settings.protect,

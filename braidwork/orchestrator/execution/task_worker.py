@@ -68,6 +68,7 @@ class TaskWorker:
             max_turns=named.max_turns or settings.max_turns,
             tools=self._colleagues(wrappers) if may_delegate else [],
             wrappers=wrappers,
+            **settings.model_options(self.spec, named),
         )
         coder = Coder(agent, check, self.spec.read_only, named.tools, task_check=self.spec.check)
         return await coder.run(task, ctx)

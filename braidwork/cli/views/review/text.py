@@ -91,7 +91,8 @@ def _summary_lines(task: TaskReview, review: Review, limit: int | None = None) -
     if report.summary.strip():
         yield _indented(_truncate(report.summary, limit, keep_end=report.status == "failed"), 4)
     if report.check_output.strip():
-        yield _indented(_truncate(report.check_output, limit, keep_end=True), 4, "dim")
+        output = _truncate(report.check_output, limit, keep_end=not report.failing_tests)
+        yield _indented(output, 4, "dim")
     if report.verdict:
         yield line("    Verdict: ", ruling(report.verdict))
         if report.verdict.evidence:
