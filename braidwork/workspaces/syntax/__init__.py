@@ -15,7 +15,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from braidwork.workspaces.syntax.accounting import check_nothing_is_lost, check_same_but_for_order
+from braidwork.workspaces.syntax.accounting import (
+    check_nothing_is_doubled,
+    check_nothing_is_lost,
+    check_same_but_for_order,
+)
 from braidwork.workspaces.syntax.calls import check_calls
 from braidwork.workspaces.syntax.documents import document_parser
 from braidwork.workspaces.syntax.facts import Verb, new_facts, only
@@ -93,6 +97,8 @@ def _verify(parse: Parser, files: Files, merged: Node, doubts: list[Doubt]) -> N
         raise CannotMerge("the merged text reads differently from the merged tree")
     base, ours, theirs = files
     check_nothing_is_lost(base.text, ours.text, theirs.text, merged.text)
+    if Doubt.MOVED in doubts:
+        check_nothing_is_doubled(base.text, ours.text, theirs.text, merged.text)
     check_names(*files, parsed)
     check_sweeps(*files, parsed)
     check_calls(*files, parsed)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from braidwork.workspaces.syntax.tree import CannotMerge
+from braidwork.workspaces.syntax.tree import WORD, CannotMerge
 
 # Quotes, brackets and separators come and go with the layout, and the grammar checks those.
 _TOKEN = re.compile(rb"""[\w\x80-\xff]+|[^\s,;|+'"(){}\[\]\\]""")
@@ -15,9 +15,7 @@ def check_nothing_is_lost(base: bytes, ours: bytes, theirs: bytes, merged: bytes
 
     What both sides added, or both removed, may count once.
     """
-    old, our, their = (
-        Counter(map(bytes.strip, text.split(b"\n"))) for text in (base, ours, theirs)
-    )
+    old, our, their = map(_lines, (base, ours, theirs))
     if our - old - their and their - old - our:
         _check_counts((old - our) & (old - their), (our - old) & (their - old))
     added_twice = _tokens(our - old) & _tokens(their - old)
@@ -39,9 +37,21 @@ def _check_counts(removed: Counter[bytes], added: Counter[bytes]) -> None:
                 raise CannotMerge("both sides raised one number by one, for different changes")
 
 
+def check_nothing_is_doubled(base: bytes, ours: bytes, theirs: bytes, merged: bytes) -> None:
+    """Raise `CannotMerge` if a line that both sides added, such as `with lock:`, is there twice."""
+    old, our, their, new = map(_lines, (base, ours, theirs, merged))
+    for line in (our - old) & (their - old):
+        if WORD.search(line) and new[line] > max(our[line], their[line]):
+            raise CannotMerge("both sides wrapped the same code in the same way")
+
+
 def check_same_but_for_order(one: bytes, other: bytes) -> None:
     if Counter(_TOKEN.findall(one)) != Counter(_TOKEN.findall(other)):
         raise CannotMerge("the result depends on which side comes first")
+
+
+def _lines(text: bytes) -> Counter[bytes]:
+    return Counter(map(bytes.strip, text.split(b"\n")))
 
 
 def _tokens(lines: Counter[bytes]) -> Counter[bytes]:

@@ -78,13 +78,12 @@ def _check_twins(ours: list[Change], theirs: list[Change]) -> None:
 
 
 def _check_comments(ours: list[Change], theirs: list[Change]) -> None:
-    """Refuse to repeat a comment that both sides added by itself, at different places."""
-    our, their = (
-        {child.key for change in side if not change.roles for child in change.added}
-        for side in ([c for c in changes if not c.is_inside] for changes in (ours, theirs))
-    )
-    if any(len(comment) >= _DISTINCT_COMMENT_BYTES for comment in our & their):
-        raise CannotMerge("both sides added the same comment, in different places")
+    """Refuse to repeat a comment that both sides added, unless each is about new code."""
+    for one, other in (ours, theirs), (theirs, ours):
+        alone = {child.key for change in one if not change.roles for child in change.added}
+        added = {child.key for change in other for child in change.added}
+        if any(len(comment) >= _DISTINCT_COMMENT_BYTES for comment in alone & added):
+            raise CannotMerge("both sides added the same comment, in different places")
 
 
 def _check_something_is_left(base: Body, ours: list[Change], theirs: list[Change]) -> None:

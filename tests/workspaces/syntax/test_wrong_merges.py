@@ -194,6 +194,10 @@ ORDER = {
         "a.py",
         "def f():\n  «n.add(1)¦with lock:\n    n.add(1)¦n.add(1)\n  m.add(1)»\n",
     ),
+    "one wrapper, twice": (
+        "a.py",
+        "«if a:\n  g(1)¦if free:\n  if a:\n    g(1)¦if free:\n  h()\n  if b:\n    g(1)»\n",
+    ),
     "a use of what changed its kind": (
         "a.py",
         "def f():\n  d = «loads¦Model.parse¦loads»(x)\n«¦¦  k = d['k']\n»",
