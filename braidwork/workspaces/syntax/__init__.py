@@ -11,7 +11,9 @@
    has nothing that a side replaced everywhere, and `accounting` that it has every edit.
 """
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -76,6 +78,19 @@ def _check_plain_text(*versions: bytes) -> None:
         raise CannotMerge("the versions have different line endings")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes many objects that all stay in use, so collecting would only double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def _merge(parse: Parser, base: bytes, ours: bytes, theirs: bytes) -> Merged:
     files = parse(base), parse(ours), parse(theirs)
     merged, doubts = _merge_trees(parse, files)

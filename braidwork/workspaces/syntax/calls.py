@@ -24,7 +24,10 @@ class _Signature:
 def check_calls(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
     """Raise `CannotMerge` unless each side's new calls fit the functions as they are merged."""
     ours_have, theirs_have, final = (_signatures(file.facts) for file in (ours, theirs, merged))
-    old, kept = only(base.facts, Verb.CALLS), {call.identity for call in merged.facts}
+    old, kept = (
+        only(base.facts, Verb.CALLS),
+        {call.identity for call in only(merged.facts, Verb.CALLS)},
+    )
     for side, other, known in (ours, theirs, ours_have), (theirs, ours, theirs_have):
         others = only(other.facts, Verb.CALLS)
         given_up = _given_up(old, others)
