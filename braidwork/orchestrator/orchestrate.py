@@ -61,7 +61,9 @@ class _Orchestrate:
             request = replace(request, base=base)
         else:
             repo = await Repository.discover(Path(self.repo or "."))
-        run = await Run.start(await preview(repo, request))
+        launch = await preview(repo, request)
+        header = launch.header.model_copy(update={"nested": bool(outer)})
+        run = await Run.start(replace(launch, header=header))
         try:
             ended = await run.attend(Observer(parent=ctx))
         finally:
@@ -82,7 +84,7 @@ def _stop_of(ended: Result, report: Report, ctx: Context) -> Stop:
 
 
 def _why(report: Report) -> str:
-    left = [f"{task.id} ({task.status})" for task in report.tasks if not task.done]
+    left = [f"{task.id} ({task.status})" for task in report.tasks if task.is_wanting]
     sentences = [f"The status of run {report.run} is {report.status}.", report.reason]
     if report.verdict and report.is_unmet:
         sentences.append(f"The goal is not met: {few(report.verdict.missing)}")

@@ -18,11 +18,11 @@ from braidwork.cli.terminal.console import (
 )
 from braidwork.cli.terminal.signals import interruptible
 from braidwork.cli.views.progress import check_line
-from braidwork.cli.views.report import acceptance
 from braidwork.core.errors import UserError
 from braidwork.core.text import few, plural
 from braidwork.orchestrator.accept import Accepted
-from braidwork.orchestrator.review.findings import RESOLVERS, way_out
+from braidwork.orchestrator.review.findings import RESOLVERS
+from braidwork.orchestrator.review.format import acceptance
 from braidwork.orchestrator.storage.report import Report
 from braidwork.orchestrator.storage.runs import StoredRun
 
@@ -33,6 +33,7 @@ async def accept(
     *,
     without: Annotated[tuple[str, ...], Parameter(metavar="TASK")] = (),
     squash: bool = False,
+    message: Annotated[str | None, Parameter(alias="-m", metavar="TEXT")] = None,
     yes: bool = False,
     common: Common = COMMON,
 ) -> Exit:
@@ -43,6 +44,7 @@ async def accept(
     Args:
         without: Leave out this task, and those that need it. May be repeated.
         squash: Bring it in as one commit.
+        message: The message of that commit. It implies --squash.
         yes: Do not ask about conflicts that a rule resolves.
     """
     opened, done = await common.open_run(run), None
@@ -54,6 +56,7 @@ async def accept(
                 squash,
                 partial(_confirm, opened.stored, ask=is_attended() and not yes),
                 lambda verdict: show(check_line(verdict), stderr=True),
+                message,
             )
     report = await opened.report()
     if not done:
@@ -97,19 +100,16 @@ def _show_outcome(done: Accepted, report: Report) -> None:
         show(f"{target} now has {tasks} of run {report.run}, at {done.new[:8]}.")
         if done.conflicts:
             show(f"Conflicts were resolved in {few([one.path for one in done.conflicts])}.")
-        if missing := sum(not task.done for task in report.tasks):
+        if missing := sum(task.is_wanting for task in report.tasks):
             show(f"Not done, and so not brought in: {plural(missing, 'task')}.")
-        if report.verdict and report.is_unmet:
-            show(f"The goal is not met. Missing:\n{report.verdict.shortfall}")
         if report.check != "passed" and not done.checked_again:
             show("It is unchecked." if report.check == "unchecked" else "The check fails on it.")
     if done.left_out:
         on_branch = any(task.commit for task in report.tasks if task.id in done.left_out)
-        advice = f" You can cherry-pick from {report.branch}." if on_branch else ""
+        advice = (
+            " To bring one in after all, send it back with `braidwork tell`." if on_branch else ""
+        )
         show(f"Left out: {', '.join(done.left_out)}.{advice}")
-        for task in report.tasks:
-            if remedy := way_out(task, report):  # it differs from what the run's report advised
-                show(f"{task.id} is held. {remedy}")
 
 
 async def discard(run: RunName = None, /, *, common: Common = COMMON) -> None:

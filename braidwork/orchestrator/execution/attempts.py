@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import get_args
 
 import anyio
 
@@ -13,7 +14,7 @@ from braidwork.agents.command import Command
 from braidwork.agents.resume_turn import Reentry
 from braidwork.core.budget import Budget
 from braidwork.core.context import Context
-from braidwork.core.errors import BraidworkError
+from braidwork.core.errors import BraidworkError, Stop
 from braidwork.core.messages import calls_of
 from braidwork.core.text import few
 from braidwork.core.worker import Result, Task, Worker
@@ -28,6 +29,7 @@ from braidwork.orchestrator.scheduling.facts import AttemptEnded, AttemptStarted
 from braidwork.orchestrator.scheduling.state import State, TaskState
 from braidwork.orchestrator.storage.journal import Journal
 from braidwork.orchestrator.storage.recorder import Recorder
+from braidwork.orchestrator.storage.report import Report
 from braidwork.patterns.reporting import summary_of
 from braidwork.workspaces.machine_faults import MachineFault
 from braidwork.workspaces.merging.blame import files_undone
@@ -57,6 +59,8 @@ class RunningAttempt:
     questions: int = 0
     time_left: float = 0
     inbox: list[str] = field(default_factory=list)
+    told: int | None = None
+    """How many of the user's messages are in its prompt or its inbox. None if it takes none."""
     slot: Slot | None = None
     commit: str | None = None
     """Its work so far, as `commit_progress` last saw it."""
@@ -86,6 +90,13 @@ class Attempts:
 
     def interrupt(self, id: str) -> None:
         self.running[id].scope.cancel()
+
+    def deliver(self, task: TaskState) -> None:
+        """Put the user's new messages where the task's worker reads them before its next turn."""
+        attempt = self.running.get(task.spec.id)
+        if attempt and attempt.told is not None:
+            attempt.inbox += map(prompts.message, task.comments[attempt.told :])
+            attempt.told = max(attempt.told, len(task.comments))
 
     @contextmanager
     def paused(self, id: str, reason: str) -> Iterator[None]:
@@ -120,10 +131,12 @@ class Attempts:
         if task.verifying:
             await self._verify(state, task, ctx, attempt)
             return
+        if task.repair == "coder" or not task.spec.command:
+            attempt.told = len(task.comments)
         if await self._files_are_lost(task):
             job = replace(await self._assign(state, id), warnings=(STARTED_OVER,))
         else:
-            job = await self._resumed(task) or await self._assign(state, id)
+            job = await self._resumed(state, task) or await self._assign(state, id)
         seconds = task.spec.timeout or self.registry.settings.task_timeout
         talks = not isinstance(job.worker, Command | Race)
         self.recorder.follow(id, ctx, job.worker.name, job.task if talks else None)
@@ -146,6 +159,7 @@ class Attempts:
             result = Result(stop=error.stop, error=str(error))
         finally:
             used, attempt.slot = attempt.slot, None
+            result = result and _storable(result)
             if result and result.stop in ("timeout", "interrupted"):
                 result = self._explained(result, id, attempt.scope, seconds)
             elif result and result.stop == "failed":
@@ -157,20 +171,33 @@ class Attempts:
                 if isinstance(job.worker, Race) and fact.stop == "done":
                     fact = replace(fact, verdict=await job.worker.verdict_on(fact))
             del self.running[id]
-            tell(replace(fact, warnings=job.warnings + fact.warnings))
+            # A worker that does not read its inbox is sent back with the message.
+            unread = sum(map(prompts.is_message, attempt.inbox))
+            heard = task.heard if attempt.told is None else attempt.told - unread
+            tell(replace(fact, warnings=job.warnings + fact.warnings, heard=heard))
 
     async def _verify(
         self, state: State, task: TaskState, ctx: Context, attempt: RunningAttempt
     ) -> None:
         id, result = task.spec.id, None
         assert task.work
+        repo, earlier, is_same = self.workspace.repo, task.rejected, False
         try:
+            if earlier and earlier.commit and task.work.commit:
+                is_same = not await repo.changed(earlier.commit, task.work.commit)
             result = await self.verifier.on_task(state, task.work, ctx, attempt.scope)
         finally:
             del self.running[id]
             ended = result or ctx.cancelled()
             fact = AttemptEnded(id, ended.stop, task.work.base, error=ended.error or "")
-            attempt.tell(replace(fact, cut_off=not result, verdict=verdict_of(ended)))
+            before = earlier.verdict if earlier else None
+            verdict = verdict_of(ended).after(before, is_same_work=is_same)
+            attempt.tell(replace(fact, cut_off=not result, verdict=verdict))
+
+    async def _verify_copy(self, state: State, work: AttemptEnded, ctx: Context) -> Result:
+        """A verification has a time limit of its own, in a race as at any other time."""
+        self.running[work.id].scope.deadline += self.registry.settings.task_timeout
+        return await self.verifier.on_task(state, work, ctx)
 
     def _unless_machine_fault(self, result: Result) -> Result:
         try:
@@ -205,7 +232,7 @@ class Attempts:
             begun, brief = await self._carry_over(state, task.earlier, begun, brief)
         worker: Worker = Command() if spec.command else task_worker(self.registry, spec)
         if spec.attempts > 1:
-            judge = partial(self.verifier.on_task, state)
+            judge = partial(self._verify_copy, state)
             verify = judge if policy.needs_verdict(state, id) else None
             worker = Race(worker, spec, workspace, check, lambda: self.journal.asked(id), verify)
         return _Assignment(begun, worker, Task(spec.command or prompts.with_comments(brief, task)))
@@ -235,12 +262,14 @@ class Attempts:
         had_files = task.begun.ref_was or (task.work and task.work.stopped and task.work.commit)
         return bool(had_files) and not await self.workspace.repo.resolve(ref)
 
-    async def _resumed(self, task: TaskState) -> _Assignment | None:
+    async def _resumed(self, state: State, task: TaskState) -> _Assignment | None:
         """A coder that was cut off goes on from its last turn, with its files."""
         if not task.begun:
             return None
         speaker, history = self.journal.conversation(task.spec.id)
-        if not history:
+        name = task.spec.worker or self.registry.settings.worker
+        is_ours = name not in self.registry.objects.workers
+        if not history and (is_ours or task.spec.command or task.spec.attempts > 1):
             return None
         saved = await self.workspace.repo.resolve(self.workspace.names.ref(task.spec.id))
         begun = task.begun
@@ -248,18 +277,22 @@ class Attempts:
             begun = replace(begun, start=saved, ref_was=saved)
         if begun.start and not await self.workspace.repo.has(begun.start):
             return None  # a repair began on another machine, and had saved nothing yet
+        if not history:  # the user's own worker, which keeps no conversation
+            job = await self._assign(state, task.spec.id)
+            prompt = f"{job.task.prompt}\n\n{prompts.RESUMED}"
+            return _Assignment(begun, job.worker, Task(prompt))
         reentry = Reentry.into(history)
         # If it was waiting for approval, its next call had not begun. Only our coder can redo it.
-        name = task.spec.worker or self.registry.settings.worker
-        is_ours = name not in self.registry.objects.workers
         if reentry and is_ours and self.journal.has_asked(task.spec.id):
             coder = task_worker(self.registry, task.spec, speaker, reentry)
+            self.running[task.spec.id].inbox += prompts.unsaid(task, history)
             return _Assignment(begun, coder, Task("", history=reentry.history))
         # A call that was cut may be half done, so whether to repeat it is for the model to say.
         finished = reentry.history if reentry else history
         cut = [call for message in history[len(finished) :] for call in calls_of(message)]
         coder = task_worker(self.registry, task.spec, speaker)
-        return _Assignment(begun, coder, Task(prompts.resume_brief(cut), history=finished))
+        prompt = "\n\n".join([prompts.resume_brief(cut), *prompts.unsaid(task, finished)])
+        return _Assignment(begun, coder, Task(prompt, history=finished))
 
     async def _outcome(
         self,
@@ -286,6 +319,11 @@ class Attempts:
         if task.repair and task.work and task.work.commit:
             fact = await self._vetted(begun, fact)
             return await self._repaired(task, task.work, task.work.commit, fact)
+        if before := task.earlier and task.earlier.work and task.earlier.work.commit:
+            fact = await self._vetted(begun, fact)
+            if fact.commit and begun.start:
+                undone = await files_undone(self.workspace.repo, before, fact.base, fact.commit)
+                return replace(fact, undone=undone)
         return fact
 
     async def _vetted(self, begun: AttemptStarted, fact: AttemptEnded) -> AttemptEnded:
@@ -321,3 +359,12 @@ class Attempts:
             summary = f"{first.summary}\n\nRepair: {summary}".strip()
         undone = await files_undone(repo, before, fact.base, work)
         return replace(fact, commit=work, summary=summary, undone=undone)
+
+
+def _storable(result: Result) -> Result:
+    """A worker of the user's can put anything in a result, and `orchestrate` gives a report."""
+    if result.stop not in get_args(Stop):
+        return replace(result, stop="failed", error=f"Its stop is not known: {result.stop!r}.")
+    if isinstance(inner := result.output, Report):
+        result = replace(result, output=inner.summary or f"Its run {inner.run} is {inner.status}.")
+    return replace(result, error=result.error and str(result.error))

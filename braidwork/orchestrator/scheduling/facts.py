@@ -30,7 +30,14 @@ class Verification:
     @property
     def shortfall(self) -> str:
         """What is missing, as a list."""
-        return "\n".join(f"- {line}" for line in self.missing or [self.evidence])
+        return "\n".join(f"- {line}" for line in self.missing or [self.evidence or "(not said)"])
+
+    def after(self, earlier: "Verification | None", *, is_same_work: bool) -> "Verification":
+        """To get no verdict must not wipe out an earlier one that found something missing."""
+        if self.met is not None or not earlier or earlier.met is not False:
+            return self
+        note = f"Before the last change, this was missing:\n{earlier.shortfall}"
+        return earlier if is_same_work else replace(self, evidence=f"{self.evidence}\n{note}")
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,8 @@ class AttemptEnded:
     """Whether the work goes to the verifier next."""
     verdict: Verification | None = None
     """From a verification, or from a race whose copies were verified."""
+    heard: int | None = None
+    """How many of the user's messages its worker has had. None means all, as in format 1."""
     kind: Literal["attempted"] = "attempted"
 
     @property
@@ -109,6 +118,14 @@ class Planned:
     """Those that go on from the work of the task that they replace."""
     planners_own: tuple[str, ...] = ()
     """Those whose `done_when` the planner wrote, and not the user."""
+    added: bool = False
+    """Whether the user added them later, so that they use none of the planner's rounds."""
+    origin: str | None = None
+    """For `add --from` and `sync`: the branch, or the worktree's path, that the work is from."""
+    is_sync: bool = False
+    """Whether the work is the target's own new commits."""
+    amends: str | None = None
+    """For a follow-up: the task that it changes."""
     kind: Literal["planned"] = "planned"
 
     def edited(self, tasks: Tasks) -> "Planned":
@@ -124,6 +141,8 @@ class PlannerAnswered:
 
     text: str
     gave_up: bool = False
+    error: str = ""
+    """Why it has no text: it failed after its last plan."""
     kind: Literal["answered"] = "answered"
 
 
@@ -183,6 +202,32 @@ class SentBack:
 
 
 @dataclass(frozen=True)
+class Told:
+    """The user has a message for a task that has not ended. Its work cannot land unchanged."""
+
+    id: str
+    message: str
+    kind: Literal["told"] = "told"
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """The user does not want a task. If it has merged, it is to be taken off the branch."""
+
+    id: str
+    kind: Literal["dropped"] = "dropped"
+
+
+@dataclass(frozen=True)
+class Submitted:
+    """The user has done a task's work by hand."""
+
+    work: AttemptEnded
+    lock_files: tuple[str, ...] = ()
+    kind: Literal["submitted"] = "submitted"
+
+
+@dataclass(frozen=True)
 class Halted:
     """Nothing more starts until the run is opened again."""
 
@@ -202,6 +247,9 @@ Fact = Annotated[
     | Landed
     | Unlanded
     | SentBack
+    | Told
+    | Dropped
+    | Submitted
     | Halted,
     Field(discriminator="kind"),
 ]

@@ -9,12 +9,24 @@ import jinja2
 from markupsafe import Markup
 
 from braidwork.cli.terminal.console import safe
-from braidwork.cli.views.format import STYLES, clock, cost, counts, duration, price, ruling, tally
-from braidwork.cli.views.report import acceptance, status_of
-from braidwork.cli.views.review import graph, highlight, labels
+from braidwork.cli.views.report import status_of
+from braidwork.cli.views.review import graph, highlight
 from braidwork.core.text import one_line, plural
+from braidwork.orchestrator.review import labels
 from braidwork.orchestrator.review.findings import RESOLVERS, is_running
+from braidwork.orchestrator.review.format import (
+    STYLES,
+    acceptance,
+    clock,
+    cost,
+    counts,
+    duration,
+    price,
+    ruling,
+    tally,
+)
 from braidwork.orchestrator.review.review import Review
+from braidwork.orchestrator.scheduling.state import UNENDED
 
 UNFOLDED_LINES = 1_500
 """Diffs start expanded until the page has this many lines. Browsers skip layout of the rest."""
@@ -109,6 +121,7 @@ def _templates() -> jinja2.Environment:
         "hunk_rows": highlight.hunk_rows,
         "COLOURS": STYLES,
         "RESOLVERS": RESOLVERS,
+        "UNENDED": UNENDED,
     }
     templates.filters |= {
         "cost": cost,
