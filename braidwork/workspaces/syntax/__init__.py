@@ -11,11 +11,17 @@
    has nothing that a side replaced everywhere, and `accounting` that it has every edit.
 """
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from braidwork.workspaces.syntax.accounting import check_nothing_is_lost, check_same_but_for_order
+from braidwork.workspaces.syntax.accounting import (
+    check_nothing_is_doubled,
+    check_nothing_is_lost,
+    check_same_but_for_order,
+)
 from braidwork.workspaces.syntax.calls import check_calls
 from braidwork.workspaces.syntax.documents import document_parser
 from braidwork.workspaces.syntax.facts import Verb, new_facts, only
@@ -72,6 +78,19 @@ def _check_plain_text(*versions: bytes) -> None:
         raise CannotMerge("the versions have different line endings")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes many objects that all stay in use, so collecting would only double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def _merge(parse: Parser, base: bytes, ours: bytes, theirs: bytes) -> Merged:
     files = parse(base), parse(ours), parse(theirs)
     merged, doubts = _merge_trees(parse, files)
@@ -93,6 +112,8 @@ def _verify(parse: Parser, files: Files, merged: Node, doubts: list[Doubt]) -> N
         raise CannotMerge("the merged text reads differently from the merged tree")
     base, ours, theirs = files
     check_nothing_is_lost(base.text, ours.text, theirs.text, merged.text)
+    if Doubt.MOVED in doubts:
+        check_nothing_is_doubled(base.text, ours.text, theirs.text, merged.text)
     check_names(*files, parsed)
     check_sweeps(*files, parsed)
     check_calls(*files, parsed)

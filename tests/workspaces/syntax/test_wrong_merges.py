@@ -65,6 +65,15 @@ NAMES = {
         "a.py",
         "«import time¦from datetime import time¦import time»\n«¦¦T = time.time()\n»",
     ),
+    "a method of another file, removed throughout": (
+        "a.py",
+        "«def f(c): c.old(c.old, c.old)\n¦¦def f(c): c.old(c.old, c.old)\ndef g(c): c.old()\n»",
+    ),
+    "a copy that the other side's edit misses": (
+        "a.go",
+        GO + "var a = T{\n\tdo: func(c «m.C¦C¦m.C»)«¦¦ int» {},\n}\n"
+        "«¦var b = T{\n\tdo: func(c C) {},\n}\n¦»",
+    ),
     "a Go import": (
         "a.go",
         GO + 'import (\n\t"a"\n«\t"net/url"\n¦¦\t"net/url"\n»)\n«¦¦\nvar u url.URL\n»',
@@ -184,6 +193,10 @@ ORDER = {
     "a new step beside a new lock": (
         "a.py",
         "def f():\n  «n.add(1)¦with lock:\n    n.add(1)¦n.add(1)\n  m.add(1)»\n",
+    ),
+    "one wrapper, twice": (
+        "a.py",
+        "«if a:\n  g(1)¦if free:\n  if a:\n    g(1)¦if free:\n  h()\n  if b:\n    g(1)»\n",
     ),
     "a use of what changed its kind": (
         "a.py",
