@@ -14,6 +14,7 @@ from openai import OpenAI
 from braidwork import Agent, Budget, fork, run_sync, tool
 from braidwork.agents.model_limits import guess_limits
 from braidwork.agents.providers.errors import Failure
+from braidwork.agents.providers.quirks import Quirks, Sent
 from braidwork.agents.providers.schemas import plain_object
 from braidwork.core import providers
 from tests.support.anthropic_server import KEY, Rejection, Reply, in_order, thinking, use
@@ -110,6 +111,15 @@ def test_effort_has_each_apis_name_and_is_dropped_where_it_is_rejected(anthropic
         assert ask(model, effort="high").ok and f"{model} rejects effort 'high'" in caplog.text
     with pytest.raises(ValueError, match="one of none, minimal"):
         Agent("a", model=SONNET, effort="hard")
+
+
+@pytest.mark.parametrize(
+    "said", ['"llama3.2" does not support thinking', 'think value "high" is not supported']
+)
+def test_a_server_may_reject_an_effort_without_using_that_word(said):
+    quirks = Quirks("openai:llama3.2")
+    assert quirks.learn(Failure(400, said), Sent(4096, "high"))
+    assert quirks.unwanted_efforts == {"high"}
 
 
 def test_a_task_overrides_its_worker_and_that_the_run(cli, anthropic):

@@ -77,6 +77,26 @@ async def test_azure_has_its_own_endpoint_and_key(openai, monkeypatch, ending):
     assert openai.paths == ["/openai/v1/responses"]
 
 
+async def test_azure_gets_none_of_the_headers_that_are_meant_for_openai(openai, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", openai.url)
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-dummy")
+    monkeypatch.setenv("OPENAI_ORG_ID", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: private\nAuthorization: private")
+    openai.key = "azure-dummy"
+    assert (await run(agent("azure:gpt-6.1-sol"), "Go.")).ok
+    assert "private" not in str(openai.headers[-1])
+
+
+async def test_commentary_goes_back_to_the_model_but_is_no_part_of_the_answer(openai):
+    said = [text("Checking.") | {"phase": "commentary"}, text("42") | {"phase": "final_answer"}]
+    openai.script = in_order(said, "Yes.")
+    first = await run(agent(), "Go.")
+    assert first.output == "42"
+    assert (await run(agent(), "Sure?", history=first.history)).ok and openai.invalid == []
+    phases = [item.get("phase") for item in openai.requests[-1]["input"]]
+    assert phases == [None, "commentary", "final_answer", None]
+
+
 async def test_reasoning_that_cannot_go_back_is_left_out(openai):
     openai.script = in_order(Reply([thinking("Cut.")], "length"), [thinking("Hm."), "One."], *"234")
     history = (await run(agent(), "Go.")).history

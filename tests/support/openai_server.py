@@ -65,7 +65,7 @@ class OpenAIServer(LoopbackServer):
         self.own_calls = {}
         """By model and arguments, the id and own fields of the calls that must come back whole."""
         self.gives_usage = True
-        self.paths = []
+        self.paths, self.headers = [], []
         self.requests = []
         self.invalid = []
         self.too_long = 0
@@ -102,7 +102,7 @@ class _Handler(anthropic_server._Handler):
         server = self.server
         body = self.read_body()
         server.requests.append(body)
-        server.paths.append(self.path)
+        server.paths.append(self.path), server.headers.append(dict(self.headers))
         reply = self.turn_away(body) or server.script(body)
         if isinstance(reply, Rejection):
             return self.reject(reply)

@@ -56,12 +56,22 @@ def _new_client(provider: str) -> openai.AsyncOpenAI:
             api_key=key or "none",  # the SDK insists on one
             base_url=url,
             max_retries=0,
+            default_headers=_azure_headers(key) if provider == "azure" else None,
             timeout=openai.Timeout(errors.SILENCE_SECONDS, connect=10),
         )
     except (openai.OpenAIError, httpx2.InvalidURL) as error:
         hint = f"Check {entry.address} and the OPENAI_ variables in your environment."
         raise UserError(f"The OpenAI client cannot start: {error}.", hint=hint) from error
     return client
+
+
+def _azure_headers(key: str | None) -> dict[str, str | openai.Omit]:
+    """Undo the headers that the SDK takes from `OPENAI_` variables, which may hold a secret."""
+    lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+    names = [line.partition(":")[0].strip() for line in lines if ":" in line]
+    unwanted = dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], openai.Omit())
+    kept = {name: omit for name, omit in unwanted.items() if name.lower() != "authorization"}
+    return {**kept, "Authorization": f"Bearer {key}"}
 
 
 @dataclass

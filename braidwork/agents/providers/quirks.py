@@ -13,6 +13,7 @@ _CAP = re.compile(r"max(imum)?[_ ](output[_ ]|completion[_ ]|new[_ ])?tokens|out
 _UNWANTED = re.compile(
     r"unknown|unrecogni[sz]ed|unsupported|unexpected|not (support|permitted|allowed)|invalid value"
 )
+_EFFORT = re.compile(r"effort|output_config|not support thinking|think value")
 _STALE_THINKING = re.compile(r"invalid .?signature|invalid_encrypted_content|encrypted content for")
 
 
@@ -52,7 +53,7 @@ class Quirks:
         if sent.thinking and _STALE_THINKING.search(said):  # another account made it, say
             self.stale_thinking |= sent.thinking
             return True
-        if sent.effort and re.search("effort|output_config", said):
+        if sent.effort and _EFFORT.search(said):
             if sent.effort not in self.unwanted_efforts:
                 log.warning("%s rejects effort %r, so none is sent.", self.model, sent.effort)
             self.unwanted_efforts.add(sent.effort)

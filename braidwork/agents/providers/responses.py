@@ -77,7 +77,9 @@ class Call:
                 items.append({"type": "function_call_output", **result})
             elif part["type"] == "opaque" and part["provider"] == self._owner:
                 block = part["block"]
-                if block["type"] == "message":
+                if block["type"] == "message" and "content" in block:
+                    items.append(block)
+                elif block["type"] == "message":
                     labels = block
                 elif block.get("id", "") not in self._quirks.stale_thinking:
                     self.sent.thinking.add(block.get("id", ""))
@@ -108,10 +110,13 @@ class Call:
         items = self._items + (response.get("output") or [])[len(self._items) :]
         early, refusal = self._early_stop(response, items)
         taken = {call["id"] for message in self._request.messages for call in calls_of(message)}
+        is_answered = any(item.get("phase") == "final_answer" for item in items)
         parts = [
             part
             for item in items
-            for part in self._decode(item, taken, cut=bool(early) and item is items[-1])
+            for part in self._decode(
+                item, taken, is_answered, cut=bool(early) and item is items[-1]
+            )
         ]
         message: Message = {"role": "assistant", "parts": parts}
         stop = early or ("tool_use" if calls_of(message) else "end_turn")
@@ -131,10 +136,19 @@ class Call:
             return "refusal", ""
         return "max_tokens" if reason or response.get("status") == "incomplete" else None, ""
 
-    def _decode(self, item: Json, taken: set[str], *, cut: bool) -> Iterator[Part]:
+    def _decode(
+        self, item: Json, taken: set[str], is_answered: bool, *, cut: bool
+    ) -> Iterator[Part]:
         if item["type"] == "message":
-            texts = (block.get("text") or block.get("refusal") or "" for block in item["content"])
-            if text := "".join(texts):
+            texts = (
+                block.get("text") or block.get("refusal") or "" for block in item["content"] or ()
+            )
+            if (text := "".join(texts)) and is_answered and item.get("phase") == "commentary":
+                # It goes back to the model, but is no part of the answer.
+                content = [{"type": "output_text", "text": text}]
+                aside = {key: item[key] for key in ("type", "role", "phase")} | {"content": content}
+                yield {"type": "opaque", "provider": self._owner, "block": aside}
+            elif text:
                 if item.get("phase"):  # commentary, or the final answer
                     block = {"type": "message", "phase": item["phase"]}
                     yield {"type": "opaque", "provider": self._owner, "block": block}
