@@ -11,6 +11,14 @@ def worktree(repo, path, *options):
     return Repo(path)
 
 
+@pytest.mark.parametrize(
+    ("line", "status"), [("<" * 32 + " ours", "conflict"), ("<" * 32, "merged")]
+)
+def test_longer_conflict_markers_do_not_land_but_a_ruled_line_does(cli, repo, line, status):
+    repo.branch("a", {"notes": f"{line}\n"})
+    assert cli("merge", "a", "--json").statuses == {"a": status}
+
+
 def test_branches_and_worktrees_land_with_their_commits_and_loose_work(cli, repo, tmp_path):
     repo.commit({".gitignore": "*.log\n"})
     repo.git("switch", "-qc", "feat/one")

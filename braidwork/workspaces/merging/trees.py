@@ -9,7 +9,8 @@ from braidwork.workspaces.git import failure, is_object_id, nul_separated, reada
 from braidwork.workspaces.repository import Repository
 
 FILE_MODES = ("100644", "100755")
-MARKER = r"^(<{7}|\|{7}|>{7})( |$)"
+# `conflict-marker-size` can make them longer. Git then labels them, unlike a ruled line in a text.
+MARKER = r"^((<{7}|\|{7}|>{7})( |$)|(<{8,}|>{8,}) [^ ]+$)"
 # As a driver, the rules would merge a file with no record of it, and perhaps with no check.
 _WITHOUT_OUR_DRIVER = (
     "merge.braidwork.driver=git merge-file --zdiff3 -L ours -L base -L theirs %A %O %B"
