@@ -1,7 +1,7 @@
 """An MCP server through which another agent starts and steers runs. It cannot accept or push."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Annotated, Any
 
@@ -74,7 +74,11 @@ class _Tools:
         ]
         opening = f"Run {report.run} is {report.status}, and its check is {report.check}."
         closing = "\n".join([report.reason, *asks]).strip()
-        return opened.stored.redactor(f"{opening} {run_summary(opened.stored.state(), closing)}")
+        # The report knows, as the state does not, that nothing is running in a stopped run.
+        state = opened.stored.state()
+        tasks = {one.id: replace(state.tasks[one.id], status=one.status) for one in report.tasks}
+        summary = run_summary(replace(state, tasks=tasks), closing)
+        return opened.stored.redactor(f"{opening} {summary}")
 
     async def review(self, run: str | None = None, task: str | None = None) -> str:
         """What needs attention, and what merged. With `task`, that task's diff and log."""
@@ -118,7 +122,11 @@ class _Tools:
             await _NobodyToAsk().confirm_commands(commands)
         await change(run)
         if not run.stored.live and run.stored.state().unfinished:
-            await run.prepare()
+            try:
+                await run.prepare()
+            except UserError as obstacle:  # such as a missing key
+                resume = f"The user must then run `braidwork resume {run.id}`."
+                return f"That is saved, but the run cannot go on yet. {obstacle} {resume}"
             await run.detach(background.PROGRAM, retry_failed=False)
         return await self.status(run.id)
 

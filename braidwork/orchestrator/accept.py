@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few, plural
 from braidwork.orchestrator import recheck
-from braidwork.orchestrator.leaving_out import Selection, already_accepted, select
+from braidwork.orchestrator.leaving_out import Selection, already_accepted, last_merged, select
 from braidwork.orchestrator.storage import acceptances
 from braidwork.orchestrator.storage.acceptances import Acceptance
 from braidwork.orchestrator.storage.report import report_of
@@ -35,6 +35,8 @@ class Accepted:
     checked_again: bool = False
     conflicts: tuple[Resolved, ...] = ()
     warnings: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    """The tasks that were accepted earlier and then dropped, and that the target no longer has."""
 
 
 Confirm = Callable[[Accepted], Awaitable[None]]
@@ -61,7 +63,7 @@ async def accept(
         if head == header.base:
             raise FatalError(f"Run {run.id} has no merged work to accept.")
         earlier = await acceptances.in_effect(run)
-        since, equivalent = await _what_is_new(run, old, earlier)
+        since, equivalent = await _what_is_new(run, head, old, earlier)
         chosen = await select(run, since, head, without, earlier)
         kept, left_out = tuple(chosen.kept), chosen.left_out
         for id in without:
@@ -77,7 +79,7 @@ async def accept(
         if await repo.contains(old, head):  # the user merged it by hand
             acceptances.record(run, Acceptance(head, head), after=earlier)
             return Accepted(target, old, old, (), ())
-        if chosen.omitted and not (kept or chosen.has_reverts):
+        if chosen.omitted and not (kept or chosen.removed):
             gone = few(list(dict.fromkeys(chosen.omitted.values())))
             raise FatalError(f"Without {gone}, run {run.id} has nothing left to accept.")
 
@@ -92,7 +94,9 @@ async def accept(
 
         checking = new != old and await recheck.is_due(run, new)
         conflicts = tuple(Resolved(*one) for one in sorted(rebuilder.resolved.items()))
-        accepted = Accepted(target, old, new, kept, left_out, checking, conflicts)
+        accepted = Accepted(
+            target, old, new, kept, left_out, checking, conflicts, removed=chosen.removed
+        )
         if conflicts and confirm and new != old:
             await confirm(accepted)
         last = run.journal.last_check(await repo.tree_of(new))
@@ -116,11 +120,14 @@ async def accept(
 async def selection_for(run: StoredRun, without: Sequence[str]) -> Selection:
     """What `accept` would bring in now."""
     earlier, target = await acceptances.in_effect(run), run.journal.header.target
-    since, _ = await _what_is_new(run, await _commit_of(run, target), earlier)
-    return await select(run, since, await run.head(), without, earlier)
+    head = await run.head()
+    since, _ = await _what_is_new(run, head, await _commit_of(run, target), earlier)
+    return await select(run, since, head, without, earlier)
 
 
-async def _what_is_new(run: StoredRun, target: str, earlier: Acceptance | None) -> tuple[str, str]:
+async def _what_is_new(
+    run: StoredRun, head: str, target: str, earlier: Acceptance | None
+) -> tuple[str, str]:
     """The run's last commit whose work the target has, and the target's equivalent of that commit.
 
     The two differ once commits have been rewritten: by an earlier `accept`, or by the user, who
@@ -132,6 +139,8 @@ async def _what_is_new(run: StoredRun, target: str, earlier: Acceptance | None) 
         since, equivalent = earlier.head, earlier.commit
     elif header.on_target:
         equivalent = target
+    if (merged := await last_merged(run, since, head, target)) not in (since, head):
+        since = merged
     return since, since if await repo.contains(target, since) else equivalent
 
 

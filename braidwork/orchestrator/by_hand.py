@@ -13,10 +13,11 @@ from braidwork.core.text import few, utf8
 from braidwork.orchestrator.recheck import pool_for
 from braidwork.orchestrator.scheduling.commands import Submit
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Submitted
+from braidwork.orchestrator.scheduling.state import State, TaskState
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.git import readable
 from braidwork.workspaces.merging.conflicts import combine
-from braidwork.workspaces.merging.trees import files_with_new_markers
+from braidwork.workspaces.merging.trees import files_with_new_markers, merge, sides
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.pool import Pool, pool_folder, project_name
 from braidwork.workspaces.slots.provision import Provision
@@ -35,6 +36,10 @@ class _Opened:
     lock_files: tuple[str, ...]
     submitted: str | None = None
     """The tree that was last submitted."""
+    work: str | None = None
+    """The commit as which that went to the queue."""
+    landed: tuple[str, str] | None = None
+    """The last of its trees to land, and the task as which it did."""
 
 
 _OPENED = pydantic.TypeAdapter(_Opened)
@@ -76,22 +81,46 @@ async def submit(run: StoredRun, id: str) -> Submit:
     if marked := await files_with_new_markers(repo, opened.head, tree):
         hint = f"Resolve them in {readable(str(files.root))}, and submit again."
         raise UserError(f"There are still conflict markers in {few(marked)}.", hint=hint)
-    if tree == await repo.tree_of(opened.head) and not task.is_sync:
-        hint = f"To do without the task: `braidwork drop {run.id} --task {id}`."
+    # What was submitted earlier is replaced if it has yet to land, and amended if it has landed.
+    last = _task_with(run.state(), opened.work) or task
+    if last.commit and opened.submitted and last.work and last.work.commit == opened.work:
+        opened = replace(opened, landed=(opened.submitted, last.spec.id))
+    if tree == opened.submitted and last.done:
+        raise UserError(f"That work has landed already, as {last.spec.id}.")
+    base, result = await _on_what_landed(run, opened, tree)
+    if result == await repo.tree_of(base) and not task.is_sync:
+        hint = f"To do without the task: `braidwork drop {run.id} --task {last.spec.id}`."
         raise UserError(f"The worktree for {id} has no change.", hint=hint)
-    if tree == opened.submitted and task.done:
-        raise UserError(f"That work has landed already, as {id}.")
     # A branch keeps its own commits in history, as a merge would.
     brought = task.work.commit if task.brought and task.work and not task.commit else None
-    parents = [opened.head, *filter(None, [brought])]
-    commit = await repo.commit(tree, parents, f"Finish {id} by hand")
-    summary, changed = "Finished by hand.", await repo.changed(opened.head, tree)
-    work = AttemptEnded(id, "done", opened.head, commit, summary, files=changed)
+    commit = await repo.commit(result, [base, *filter(None, [brought])], f"Finish {id} by hand")
+    summary, changed = "Finished by hand.", await repo.changed(base, result)
+    work = AttemptEnded(last.spec.id, "done", base, commit, summary, files=changed)
     change = Submit(Submitted(work, opened.lock_files))
     change.fact(run.state())  # a refusal must leave the work marked as not submitted
     await repo.put(run.names.kept(commit), commit)
-    _store(files, replace(opened, submitted=tree))
+    _store(files, replace(opened, submitted=tree, work=commit))
     return change
+
+
+def _task_with(state: State, commit: str | None) -> TaskState | None:
+    for task in state.tasks.values():
+        work = task.submitted.work if task.submitted else task.work
+        if commit and work and work.commit == commit and not task.fate:
+            return task
+    return None
+
+
+async def _on_what_landed(run: StoredRun, opened: _Opened, tree: str) -> tuple[str, str]:
+    """The commit to build on, and its tree with the changes that have not landed yet."""
+    task = opened.landed and run.state().tasks[opened.landed[1]]
+    if not (opened.landed and task and task.commit and task.done):
+        return opened.head, tree
+    merged = await merge(run.repo, *await sides(run.repo, opened.landed[0], tree, onto=task.commit))
+    if not merged.clean:
+        cause = f"Your new changes conflict with what has landed, in {few(merged.paths)}."
+        raise UserError(cause, hint="Put them aside with `git stash`, and open the task again.")
+    return task.commit, merged.tree
 
 
 async def close_worktrees(repo: Repository, run: str) -> tuple[int, list[Path]]:

@@ -22,7 +22,8 @@ class Selection:
     """The commits after `since` that do not go out, with their tasks."""
     restored: tuple[str, ...]
     """The commits of tasks that were left out earlier, and that a follow-up brings back."""
-    has_reverts: bool
+    removed: tuple[str, ...]
+    """The dropped tasks that went out earlier, and whose reverts go out now."""
 
     async def rebuild(self, rebuilder: Rebuilder, onto: str) -> str:
         """Return a commit with the selected work on `onto`, which has the work up to `since`."""
@@ -66,10 +67,17 @@ async def select(
     restored = {id: commit for id, commit in back.items() if commit}
     kept = {id: commit for id, commit in landed.items() if id in state.tasks and id not in out}
     omitted |= {commit: id for id, commit in landed.items() if id in out}
-    has_reverts = any(revert_id(id) in landed for id in state.tasks)
+    removed = tuple(id for id in state.tasks if revert_id(id) in landed)
     return Selection(
-        since, head, restored | kept, left_out, omitted, tuple(restored.values()), has_reverts
+        since, head, restored | kept, left_out, omitted, tuple(restored.values()), removed
     )
+
+
+async def last_merged(run: StoredRun, since: str, head: str, target: str) -> str:
+    """The last commit of `since..head` that `target` has, as after a merge by hand; or `since`."""
+    ours = (await run.repo.git("rev-list", "--first-parent", head, f"^{since}")).split()
+    lacking = set((await run.repo.git("rev-list", head, f"^{since}", f"^{target}")).split())
+    return next((commit for commit in ours if commit not in lacking), since)
 
 
 def already_accepted(id: str) -> UserError:

@@ -12,6 +12,7 @@ from braidwork.orchestrator.leaving_out import Selection
 from braidwork.orchestrator.review.findings import added_secrets
 from braidwork.orchestrator.review.markdown import description
 from braidwork.orchestrator.review.review import Review, known_secrets, review_of
+from braidwork.orchestrator.storage import acceptances
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.forge import Forge
 from braidwork.workspaces.merging.rebuild import Rebuilder
@@ -48,23 +49,28 @@ async def publish(run: StoredRun, request: Request, warn: Warn) -> list[PullRequ
         cause = "The run started on a detached HEAD, so a pull request would have no base."
         raise UserError(cause, hint=f"Push it yourself: `git push REMOTE {run.names.branch}`.")
     forge = await Forge.of(run.repo, request.remote, header.target)
-    selection = await leaving_out.select(run, header.base, head, request.without, None)
-    if not selection.kept:
+    theirs = await run.repo.resolve(f"refs/remotes/{forge.remote}/{header.target}")
+    since = await leaving_out.last_merged(run, header.base, head, theirs or header.base)
+    without = [*request.without, *await _still_left_out(run, since)]
+    selection = await leaving_out.select(run, since, head, without, None)
+    if not (selection.kept or selection.removed):
         raise FatalError(f"Run {run.id} has no merged work for a pull request.")
     # With a fixed date, the same work gives the same commits, and a second `pr` pushes nothing.
     git = run.repo.git.with_env(GIT_COMMITTER_DATE=f"{int(header.started)} +0000")
     pool = await recheck.pool_for(replace(run, repo=replace(run.repo, git=git)))
     rebuilder = await Rebuilder.of(pool, checked=bool(header.settings.check))
     whole = PullRequest(forge.remote, run.names.branch, header.target, "", tuple(selection.kept))
-    whole = replace(whole, commit=await selection.rebuild(rebuilder, header.base))
+    whole = replace(whole, commit=await selection.rebuild(rebuilder, since))
     if await recheck.is_due(run, whole.commit):
         await recheck.ensure_green(run, pool, whole.commit, header.base, "the pull request")
+    if request.per_task and selection.removed:
+        cause = f"{few(selection.removed)} must be taken out of {header.target} again."
+        raise UserError(cause, hint="Leave out --per-task.")
     requests = await _stacked(run, whole, selection, rebuilder) if request.per_task else [whole]
 
     # All that can be refused is refused before the first push.
     await _ensure_no_secret(run, forge, [one.commit for one in requests])
     tips = [await _replaceable_tip(run, forge, one) for one in requests]
-    theirs = await run.repo.resolve(f"refs/remotes/{forge.remote}/{header.target}")
     if theirs and not await run.repo.contains(theirs, header.base):
         warn(f"The run is built on commits that {forge.remote}/{header.target} lacks. They go too.")
     review, opened = await review_of(run, in_full=()), []
@@ -78,6 +84,16 @@ async def publish(run: StoredRun, request: Request, warn: Warn) -> list[PullRequ
             one = replace(one, url=url)
         opened.append(one)
     return opened
+
+
+async def _still_left_out(run: StoredRun, since: str) -> list[str]:
+    """The tasks after `since` that `accept` left out, and that no follow-up has brought back."""
+    earlier, tasks = await acceptances.in_effect(run), run.state().tasks
+    amended = {task.amends for task in tasks.values() if task.commit}
+    commits = (
+        {id: tasks[id].commit for id in earlier.left_out if id not in amended} if earlier else {}
+    )
+    return [id for id, one in commits.items() if one and not await run.repo.contains(since, one)]
 
 
 async def _stacked(
@@ -153,6 +169,7 @@ def _text(
     review: Review, request: PullRequest, selection: Selection, *, is_part: bool
 ) -> tuple[str, str]:
     titles = [review.tasks[id].report.title for id in request.tasks]
-    title = titles[-1] if is_part else review.report.goal or few(titles)
+    drops = [f"Drop {id}" for id in selection.removed]
+    title = titles[-1] if is_part else review.report.goal or few([*titles, *drops])
     body = description(review.of_only(request.tasks, selection.left_out))
     return one_line(title, 200), (f"{PART}\n\n{body}" if is_part else body)[:LONGEST_BODY]

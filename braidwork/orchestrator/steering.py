@@ -15,13 +15,14 @@ from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.preflight import plan_of_sources
 from braidwork.orchestrator.scheduling.commands import Add, Change, Drop, Tell, unused_id, work_in
-from braidwork.orchestrator.scheduling.facts import Planned
+from braidwork.orchestrator.scheduling.facts import AttemptEnded, Planned
 from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.storage.journal import POLL_SECONDS
 from braidwork.orchestrator.storage.report import report_of
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.merge_sources import read_sources
+from braidwork.workspaces.merging.landing import landings_on
 
 PATIENCE_SECONDS = 5
 """How long to wait for a live run to apply a change. During the planner's turn it takes longer."""
@@ -62,7 +63,9 @@ async def add(run: StoredRun, request: Addition) -> Add:
             hint="Write `braidwork add --task ID --prompt TEXT`, or `braidwork add --plan FILE`.",
         )
     if request.id and request.source:
-        return Add(await _brought(run, request.id, str(request.source), request.needs))
+        planned = await _brought(run, request.id, str(request.source), request.needs)
+        await _ensure_nothing_was_dropped_from(run, planned.brought[0], str(request.source))
+        return Add(planned)
     ids = _with_pending(run).tasks
     if isinstance(request.plan, str | Path):
         plan, where = read_plan(_locate(run, request.plan), ids), str(request.plan)
@@ -120,6 +123,23 @@ async def _brought(run: StoredRun, id: str, name: str, needs: Sequence[str]) -> 
     planned = plan_of_sources([replace(source, name=id)])
     spec = planned.tasks[0].model_copy(update={"needs": tuple(needs)})
     return replace(planned, tasks=(spec,), added=True, origin=str(source.place or name))
+
+
+async def _ensure_nothing_was_dropped_from(run: StoredRun, work: AttemptEnded, name: str) -> None:
+    """Git skips the commits that it has merged once, even if they were reverted since."""
+    repo, header, tasks = run.repo, run.journal.header, _with_pending(run).tasks
+    target = await repo.resolve(f"refs/heads/{header.target}") or header.base
+    assert work.commit
+    for id, landed in await landings_on(repo, run.id, header.base, await _head(run)):
+        if id in tasks and tasks[id].fate and not await repo.contains(work.commit, landed):
+            shared = await repo.git("merge-base", work.commit, landed)
+            fork = await repo.git("merge-base", work.commit, f"{landed}^", target)
+            if not await repo.contains(fork, shared):
+                raise UserError(
+                    f"{name} has commits of {id}, which was dropped, so git would skip them.",
+                    hint=f"Make new ones with `git rebase --no-ff {fork[:12]}` on that branch, "
+                    "and add it again.",
+                )
 
 
 def _with_pending(run: StoredRun) -> State:

@@ -59,6 +59,15 @@ async def test_an_agent_starts_steers_and_reviews_a_run(repo):
     assert repo.files("main") == ["README.md"]
 
 
+async def test_a_change_that_is_stored_is_no_error_and_nothing_is_said_to_run(repo):
+    async with connected(repo) as call:
+        await call("run_plan", tasks=[{"id": "a", "command": "touch a"}])
+        await until(call, "is done")
+        said = await call("tell", task="a", message="Do more.")
+        assert said.startswith("That is saved") and "ANTHROPIC_API_KEY" in said
+        assert "running" not in await call("status")
+
+
 async def test_a_repositorys_commands_run_only_once_the_user_has_confirmed_them(
     cli, repo, tmp_path
 ):

@@ -49,6 +49,21 @@ def test_it_replaces_its_own_commits_but_never_those_of_others(cli, repo, github
     assert cli("pr").code == 0 and "theirs" in github.remote.files(branch)
 
 
+def test_what_accept_left_out_is_not_pushed(cli, github):
+    branch = cli.run(TASKS).json["branch"]
+    cli("accept", "--without", "a")
+    assert cli("pr").code == 0 and github.remote.files(branch) == ["README.md", "c"]
+
+
+def test_a_task_that_is_dropped_after_its_pull_request_merged_is_taken_out(cli, repo, github):
+    branch = cli.run(TASKS).json["branch"]
+    repo.git("merge", "--no-ff", "-m", "Merge", branch), repo.git("push", "-q", "origin", "main")
+    cli("drop", "--task", "c"), cli("resume")
+    assert cli("pr").code == 0 and github.pulls[-1]["title"] == "Drop c"
+    repo.git("merge", "-m", "Merge", f"origin/{branch}")
+    assert repo.files("main") == ["README.md", "a", "b"]
+
+
 def test_per_task_stacks_them_by_their_needs(cli, github):
     branch = cli.run({"a": "touch a", "c": "touch c"}).json["branch"]
     cli("add", "--task", "b", "--command", "touch b", "--needs", "a")

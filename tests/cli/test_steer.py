@@ -152,7 +152,56 @@ def test_a_task_that_was_accepted_and_is_dropped_leaves_with_the_next_accept(cli
     cli.run({"a": "touch a", "b": "touch b"})
     cli("accept"), cli("drop", "--task", "a")
     assert cli("resume").code == 0 and "no task made" not in cli("review").out
-    assert cli("accept").code == 0 and repo.files("main") == ["README.md", "b"]
+    assert "Reverted by" in cli("review", "--task", "a").out
+    assert "taken out again: a." in cli("accept").out
+    assert repo.files("main") == ["README.md", "b"]
+
+
+def test_a_task_that_was_merged_by_hand_and_is_dropped_leaves_too(cli, repo):
+    branch = cli.run({"a": "touch a", "b": "touch b"}).json["branch"]
+    repo.git("merge", "--no-ff", "-m", "Merge", branch)
+    cli("drop", "--task", "a"), cli("add", "--task", "c", "--command", "touch c"), cli("resume")
+    assert cli("accept").code == 0 and repo.files("main") == ["README.md", "b", "c"]
+
+
+def test_a_sync_that_has_merged_cannot_be_dropped(cli, repo):
+    cli.run({"a": "touch a"})
+    repo.commit({"mine": "mine"})
+    cli("sync"), cli("resume")
+    refused = cli("drop", "--task", "sync")
+    assert refused.code == 2 and "would undo commits of the target" in refused.err
+
+
+def test_a_dropped_branch_comes_back_only_whole(cli, repo):
+    cli.run({"a": "touch a"})
+    repo.branch("feat", {"one": "1"})
+    cli("add", "--task", "f", "--from", "feat"), cli("resume")
+    cli("drop", "--task", "f"), cli("resume")
+    refused = cli("add", "--task", "g", "--from", "feat")
+    assert refused.code == 2 and "git rebase --no-ff" in refused.err
+    fork = refused.err.split("--no-ff ")[1][:12]
+    repo.git("-c", "user.name=Later", "rebase", "--no-ff", fork, "feat")
+    repo.git("switch", "-q", "main")
+    assert cli("add", "--task", "g", "--from", "feat").code == 0
+    assert repo.files(cli("resume", "--json").json["head"]) == ["README.md", "a", "one"]
+
+
+@pytest.mark.parametrize("first", ["touch a", "touch a; false"], ids=["done", "failed"])
+def test_each_submit_lands_the_worktree_as_it_is_now(cli, repo, first):
+    cli.run({"a": first}, check="test ! -e bad")
+    worktree = opened(cli, "--task", "a").path
+
+    def submit(new, old=None):
+        (worktree / new).touch()
+        if old:
+            (worktree / old).unlink()
+        assert cli("submit", "--task", "a").code == 0
+        ran = cli("resume", "--json")
+        return ran.code, repo.files(ran.json["head"])
+
+    assert submit("debug") == (0, ["README.md", "a", "debug"])
+    assert submit("bad", "debug") == (1, ["README.md", "a", "debug"])
+    assert submit("good", "bad") == (0, ["README.md", "a", "good"])
 
 
 def test_hand_made_work_lands_with_no_key_and_frees_what_needs_it(cli, repo):

@@ -98,6 +98,8 @@ def _show_outcome(done: Accepted, report: Report) -> None:
     else:
         tasks = plural(len(done.tasks), "task")
         show(f"{target} now has {tasks} of run {report.run}, at {done.new[:8]}.")
+        if done.removed:
+            show(f"Dropped, and so taken out again: {', '.join(done.removed)}.")
         if done.conflicts:
             show(f"Conflicts were resolved in {few([one.path for one in done.conflicts])}.")
         if missing := sum(task.is_wanting for task in report.tasks):
@@ -105,7 +107,9 @@ def _show_outcome(done: Accepted, report: Report) -> None:
         if report.check != "passed" and not done.checked_again:
             show("It is unchecked." if report.check == "unchecked" else "The check fails on it.")
     if done.left_out:
-        on_branch = any(task.commit for task in report.tasks if task.id in done.left_out)
+        on_branch = any(
+            task.commit and task.done for task in report.tasks if task.id in done.left_out
+        )
         advice = (
             " To bring one in after all, send it back with `braidwork tell`." if on_branch else ""
         )

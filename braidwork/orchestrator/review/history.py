@@ -33,14 +33,20 @@ class TranscriptLine:
 def histories(journal: Journal) -> dict[str, list[HistoryEntry]]:
     started = journal.header.started
     entries: dict[str, list[HistoryEntry]] = {}
+    merged: set[str] = set()
     for time, fact in journal.timeline():
-        for id, text, output in _describe_all(fact):
+        for id, text, output in _describe_all(fact, merged):
             entries.setdefault(id, []).append(HistoryEntry(round(time - started, 3), text, output))
     return entries
 
 
-def _describe_all(fact: facts.Fact) -> list[tuple[str, str, str]]:
+def _describe_all(fact: facts.Fact, merged: set[str]) -> list[tuple[str, str, str]]:
+    """`merged` holds the tasks that are on the branch so far, and is kept up to date."""
+    if isinstance(fact, facts.Landed) and (commit := fact.landing.commit):
+        merged ^= {id := fact.landing.id}  # what lands for a merged task is its revert
+        return [(id, f"{'Merged as' if id in merged else 'Reverted by'} {commit[:8]}.", "")]
     if isinstance(fact, facts.Unlanded):
+        merged -= set(fact.ids)
         return [(id, "Its commit was no longer on the branch.", "") for id in fact.ids]
     return [entry] if (entry := _describe(fact)) else []
 
@@ -54,8 +60,6 @@ def _describe(fact: facts.Fact) -> tuple[str, str, str] | None:
             return id, VERDICTS[verdict.met], verdict.evidence
         case facts.AttemptEnded(id=id, stop=stop, files=files, error=error):
             return id, f"Ended ({stop}) with {plural(len(files), 'file')} changed.", error
-        case facts.Landed(landing=landing) if landing.commit:
-            return landing.id, f"Merged as {landing.commit[:8]}.", ""
         case facts.Landed(landing=landing):
             return landing.id, landing.reason or "It had nothing to merge.", landing.output
         case facts.Paused(id=id, reason=reason):

@@ -92,7 +92,10 @@ class Drop:
     kind: Literal["drop"] = "drop"
 
     def fact(self, state: State) -> Dropped:
-        state.require_task(self.task)
+        task = state.require_task(self.task)
+        if task.is_sync and task.commit:
+            cause = f"{self.task} has merged, and dropping it would undo commits of the target."
+            raise UserError(cause, hint="Undo those with `git revert` there, and sync again.")
         return Dropped(self.task)
 
 

@@ -152,7 +152,9 @@ class _Actions:
     async def preview(self, body: bytes) -> Response:
         """What Accept would bring in and leave out, from the same code that will do it."""
         chosen = await selection_for(self.run.stored, _Accept.model_validate_json(body).without)
-        return JSONResponse({"kept": list(chosen.kept), "leftOut": chosen.left_out})
+        return JSONResponse(
+            {"kept": list(chosen.kept), "leftOut": chosen.left_out, "removed": chosen.removed}
+        )
 
     async def accept(self, body: bytes) -> Response:
         asked = _Accept.model_validate_json(body)
@@ -172,8 +174,9 @@ class _Actions:
         if done.old == done.new:
             return _say(f"{target} already has this work.")
         left_out = f" Left out: {', '.join(done.left_out)}." if done.left_out else ""
+        removed = f" Taken out again: {', '.join(done.removed)}." if done.removed else ""
         tasks = plural(len(done.tasks), "task")
-        outcome = f"{target} now has {tasks}, at {done.new[:8]}.{left_out}"
+        outcome = f"{target} now has {tasks}, at {done.new[:8]}.{left_out}{removed}"
         return _say("\n".join([outcome, *resolutions(done)]))
 
     async def send_back(self, body: bytes) -> Response:

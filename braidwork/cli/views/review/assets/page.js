@@ -172,12 +172,13 @@ async function showChoice() {
   const asked = JSON.stringify(choice());
   const response = await send("preview", choice());
   if (!response.ok) return tell(await response.text(), "red");
-  const { kept, leftOut } = await response.json();
+  const { kept, leftOut, removed } = await response.json();
   if (asked !== JSON.stringify(choice())) return; // a later tick has its own answer coming
   for (const task of tasks()) task.classList.toggle("left-out", leftOut.includes(idOf(task)));
   const names = all(".left-out .leave-out").map(idOf).join(", ");
   const count = `${kept.length} ${kept.length === 1 ? "task" : "tasks"} to accept`;
-  document.getElementById("choice").textContent = count + (names && `, leaving out ${names}`);
+  const gone = removed.length ? `, taking out ${removed.join(", ")}` : "";
+  document.getElementById("choice").textContent = count + (names && `, leaving out ${names}`) + gone;
 }
 
 function onClick({ target }) {
