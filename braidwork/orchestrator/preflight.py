@@ -29,7 +29,7 @@ from braidwork.orchestrator.execution.registry import ANY_TASK, Requirement, Wor
 from braidwork.orchestrator.execution.replay import header_of_replay
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Planned
 from braidwork.orchestrator.scheduling.policy import is_verified
-from braidwork.orchestrator.storage.journal import Cluster, Header
+from braidwork.orchestrator.storage.header import Cluster, Header
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.detect_checks import propose
 from braidwork.workspaces.git import readable

@@ -33,7 +33,8 @@ from braidwork.orchestrator.resume import prepare_resume
 from braidwork.orchestrator.scheduling.commands import Change, Stop
 from braidwork.orchestrator.scheduling.state import UNENDED
 from braidwork.orchestrator.storage import approvals
-from braidwork.orchestrator.storage.journal import POLL_SECONDS, Cluster, Question
+from braidwork.orchestrator.storage.header import Cluster
+from braidwork.orchestrator.storage.journal import POLL_SECONDS, Question
 from braidwork.orchestrator.storage.report import Report, report_of
 from braidwork.orchestrator.storage.runs import StoredRun, load_run, new_run, run_ids
 from braidwork.orchestrator.temporal.backend import TemporalBackend, find_cluster

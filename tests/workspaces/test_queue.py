@@ -8,8 +8,8 @@ import trio.testing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from braidwork.workspaces.merging.gate import RedBase
 from braidwork.workspaces.merging.landing import Candidate
-from braidwork.workspaces.merging.queue import RedBase
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.run_workspace import RunWorkspace
 from tests.support.clock import LIMIT

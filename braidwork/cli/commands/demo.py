@@ -19,7 +19,7 @@ from braidwork.orchestrator.config.settings import Settings
 from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.orchestrator.preflight import Launch
 from braidwork.orchestrator.run import Run
-from braidwork.orchestrator.storage.journal import Header
+from braidwork.orchestrator.storage.header import Header
 from braidwork.testing import Reply, ScriptedModel
 from braidwork.workspaces.repository import Repository
 

@@ -19,9 +19,11 @@ LONGEST_ARGUMENT = 128 * 1024 - 1
 """In bytes, on Linux."""
 _SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 """The surrogates between these ranges are allowed: they encode non-UTF-8 bytes in file names."""
-_ARGUMENTS = {"command", "check", "quick_check", "setup", "acp", "for_each", "model", "keys"}
-_ARGUMENTS |= {"planner_model", "allow", "ask", "deny", "state", "sandbox_writable", "protect"}
-_ARGUMENTS |= {"test_report", "verifier", "notify"}
+_ARGUMENTS = {
+    "command", "check", "quick_check", "setup", "acp", "for_each", "model", "keys", "planner_model",
+    "allow", "ask", "deny", "state", "sandbox_writable", "protect", "test_report", "verifier",
+    "notify",
+}  # fmt: skip
 """The keys whose values become arguments, paths or variables."""
 
 

@@ -11,7 +11,7 @@ from braidwork.core.errors import UserError
 from braidwork.core.worker import Worker, require_worker
 from braidwork.orchestrator.config.loader import validate
 from braidwork.orchestrator.config.settings import Settings
-from braidwork.orchestrator.storage.journal import Header
+from braidwork.orchestrator.storage.header import Header
 
 
 @dataclass(frozen=True)

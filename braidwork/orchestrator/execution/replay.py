@@ -19,7 +19,7 @@ from braidwork.orchestrator.execution.prompts import BY_TIMING
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.execution.verifier import VERIFIER
 from braidwork.orchestrator.scheduling.facts import Planned
-from braidwork.orchestrator.storage.journal import Header, Replayed
+from braidwork.orchestrator.storage.header import Header, Replayed
 from braidwork.orchestrator.storage.runs import StoredRun, open_run
 
 PATIENCE_SECONDS = 10

@@ -20,11 +20,11 @@ from braidwork.core.messages import Message
 from braidwork.core.text import one_line
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
-from braidwork.orchestrator.config.settings import Settings
 from braidwork.orchestrator.scheduling.commands import Change, Command, Stop
 from braidwork.orchestrator.scheduling.facts import Fact
 from braidwork.orchestrator.scheduling.state import State
 from braidwork.orchestrator.storage import schema
+from braidwork.orchestrator.storage.header import Header
 from braidwork.workspaces.machine_faults import MAKE_ROOM
 from braidwork.workspaces.merging.checks import Verdict
 from braidwork.workspaces.runners.results import MOST_NAMES
@@ -36,74 +36,6 @@ PLANNER = ""
 _ADD_MESSAGE = "INSERT INTO messages (task, body) VALUES (?, ?)"
 _FACT: pydantic.TypeAdapter[Fact] = pydantic.TypeAdapter(Fact)
 _COMMAND: pydantic.TypeAdapter[Command] = pydantic.TypeAdapter(Command)
-
-
-class Replayed(pydantic.BaseModel, frozen=True):
-    """The run whose trace answers in place of the model."""
-
-    run: str
-    ignore: tuple[str, ...] = ()
-    continues: bool = False
-    """Whether any task in it went on from earlier work. In format 1 all started afresh."""
-
-
-class Cluster(pydantic.BaseModel, frozen=True):
-    """The Temporal server and the git remote of a run on many machines."""
-
-    address: str
-    namespace: str
-    queue: str
-    remote: str
-
-
-class Header(pydantic.BaseModel, frozen=True):
-    """What is stored of a run as a whole, apart from its tasks."""
-
-    kind: Literal["goal", "plan", "merge"]
-    goal: str = ""
-    base: str
-    target: str | None
-    """The branch that `accept` brings the work into. None if HEAD was detached."""
-    on_target: bool = True
-    """Whether the target had the base in its history when the run started."""
-    settings: Settings
-    places: dict[str, str] = {}
-    """For `merge`: by task, the worktree without which its work cannot be read again."""
-    setup_proposed: bool = False
-    """Whether the setup command is only our guess, to which the user agrees with the plan."""
-    python_workers: tuple[str, ...] = ()
-    """The names of the workers that were given as Python objects, which cannot be stored."""
-    python_settings: tuple[str, ...] = ()
-    """Likewise, the settings that were: `model`, `planner_model`, `planner` or `verifier`."""
-    nested: bool = False
-    """Whether `orchestrate` made it inside another worker's worktree, to which its work goes."""
-    replayed: Replayed | None = None
-    cluster: Cluster | None = None
-    workflow: str | None = None
-    """The Temporal workflow that has the run now, as far as is known here."""
-    started: float = pydantic.Field(default_factory=time.time)
-    ended: float | None = None
-    """None while it runs, and after a crash."""
-    stopped: bool = False
-    reason: str = ""
-    """Why it stopped, or what else went wrong that is no one task's."""
-    answer: str | None = None
-    """The planner's final answer, once it has finished."""
-    accepted: str | None = None
-    """The commit that `accept` put on the target. Only format 1 has it here."""
-    accepted_head: str | None = None
-    """Where the run's branch was then."""
-    left_out: tuple[str, ...] = ()
-    discarded: bool = False
-    warnings: tuple[str, ...] = ()
-    """Such as changes to the user's files while it ran with no sandbox."""
-
-    def needs_planning(self, state: State) -> bool:
-        """Whether the planner, or the goal's verifier, has more to do."""
-        return self.kind == "goal" and (self.answer is None or state.reopened)
-
-    def as_document(self) -> dict[str, Any]:
-        return self.model_dump() | {"settings": self.settings.model_dump(exclude_unset=True)}
 
 
 class Check(pydantic.BaseModel, frozen=True):

@@ -12,7 +12,8 @@ from braidwork.orchestrator.scheduling.facts import Landed, Verification
 from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import UNENDED, State, Status, TaskState
 from braidwork.orchestrator.storage import acceptances
-from braidwork.orchestrator.storage.journal import Header, Journal, Question
+from braidwork.orchestrator.storage.header import Header
+from braidwork.orchestrator.storage.journal import Journal, Question
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.merging.checks import rewrite_warning
 from braidwork.workspaces.merging.conflicts import Conflict

@@ -19,7 +19,8 @@ from braidwork.orchestrator.config.loader import nearest
 from braidwork.orchestrator.scheduling.facts import Planned, Unlanded
 from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import State
-from braidwork.orchestrator.storage.journal import POLL_SECONDS, Header, Journal
+from braidwork.orchestrator.storage.header import Header
+from braidwork.orchestrator.storage.journal import POLL_SECONDS, Journal
 from braidwork.workspaces.merging.landing import landed_on
 from braidwork.workspaces.refs import RunRefs, new_run_id, trailer_value
 from braidwork.workspaces.repository import Repository

@@ -17,7 +17,8 @@ from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.orchestrator.preflight import Consent, Launch
 from braidwork.orchestrator.scheduling.commands import Stop
 from braidwork.orchestrator.scheduling.facts import Planned
-from braidwork.orchestrator.storage.journal import POLL_SECONDS, Cluster
+from braidwork.orchestrator.storage.header import Cluster
+from braidwork.orchestrator.storage.journal import POLL_SECONDS
 from braidwork.orchestrator.storage.report import was_interrupted
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.git import readable

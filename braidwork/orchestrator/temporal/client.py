@@ -20,7 +20,8 @@ from braidwork.core.files import locked
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.scheduling.commands import Change, Stop, work_in
 from braidwork.orchestrator.scheduling.facts import RunOpened
-from braidwork.orchestrator.storage.journal import POLL_SECONDS, Cluster
+from braidwork.orchestrator.storage.header import Cluster
+from braidwork.orchestrator.storage.journal import POLL_SECONDS
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.temporal import connection, payloads
 from braidwork.orchestrator.temporal.checkpoints import encode

@@ -15,7 +15,7 @@ from braidwork.orchestrator.scheduling.commands import Change, brought_by
 from braidwork.orchestrator.scheduling.facts import Fact
 from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import State
-from braidwork.orchestrator.storage.journal import Header
+from braidwork.orchestrator.storage.header import Header
 from braidwork.orchestrator.temporal.checkpoints import SavedWork, decode, encode
 from braidwork.orchestrator.temporal.payloads import Amount, Ending
 from braidwork.workspaces import record_log

@@ -19,7 +19,8 @@ from braidwork.orchestrator.execution.otel import exporting
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.execution.runtime import Runtime
 from braidwork.orchestrator.scheduling.facts import AttemptEnded
-from braidwork.orchestrator.storage.journal import Header, Journal
+from braidwork.orchestrator.storage.header import Header
+from braidwork.orchestrator.storage.journal import Journal
 from braidwork.orchestrator.storage.recorder import Recorder
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.orchestrator.temporal import checkpoints

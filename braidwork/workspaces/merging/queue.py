@@ -14,7 +14,6 @@ from braidwork.workspaces.git import GitError
 from braidwork.workspaces.merging import blame, protect
 from braidwork.workspaces.merging.conflicts import Combined, Conflict, combine
 from braidwork.workspaces.merging.gate import Gate
-from braidwork.workspaces.merging.gate import RedBase as RedBase
 from braidwork.workspaces.merging.judging import Objection
 from braidwork.workspaces.merging.landing import Candidate, Landing, landed_on, note_landing
 from braidwork.workspaces.merging.lock_files import LockFailed, relock
