@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from braidwork.agents import retry
 from braidwork.agents.external import VENDORS
 from tests.support.anthropic_server import KEY, AnthropicServer
+from tests.support.browser import browser, page, serve  # noqa: F401
 from tests.support.cli import cli  # noqa: F401
 from tests.support.openai_server import OpenAIServer
 from tests.support.repos import Repo

@@ -5,12 +5,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.anthropic_server import text, use
+from tests.support.browser import send_back, task
 from tests.support.cli import by_task, said_last
 from tests.support.processes import eventually
 from tests.support.suites import CHECK, suite
 
 MARKUP = "<img/src=x/onerror=alert(1)>"
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
@@ -20,16 +20,6 @@ def open_page(cli, page, tmp_path):
         page.goto((tmp_path / "page.html").as_uri())
 
     return write_and_open
-
-
-def task(page, id):
-    return page.locator(".task", has=page.locator("h3 .id").get_by_text(id, exact=True))
-
-
-def send_back(page, id, comment):
-    task(page, id).get_by_text("Send back with a comment").click()
-    task(page, id).get_by_role("textbox").fill(comment)
-    task(page, id).get_by_role("button", name="Send back").click()
 
 
 def test_markup_stays_text_and_nothing_is_loaded(cli, repo, page, open_page):

@@ -1,10 +1,13 @@
+"""The review page in Chromium."""
+
 import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -39,3 +42,13 @@ def serve(cli):
         return server, url
 
     return start
+
+
+def task(page, id):
+    return page.locator(".task", has=page.locator("h3 .id").get_by_text(id, exact=True))
+
+
+def send_back(page, id, comment):
+    task(page, id).get_by_text("Send back with a comment").click()
+    task(page, id).get_by_role("textbox").fill(comment)
+    task(page, id).get_by_role("button", name="Send back").click()
