@@ -20,7 +20,8 @@ _ROLES = {role.name.lower(): role for role in Role}
 _VERBS = {verb.value: verb for verb in Verb}
 _SCOPES = {"scope", "function", "namespace"}
 _MARKS = {"set", "prefix", "label", "named", "awaited", "quiet", "constant"}
-_DETAILED = {Verb.REQUIRED, Verb.OPTIONAL, Verb.PROMISES, Verb.RETURNS, Verb.HOLDS, Verb.REGISTERS}
+_VALUES = {Verb.HOLDS, Verb.REGISTERS, Verb.CLAIMS}
+_DETAILED = {Verb.REQUIRED, Verb.OPTIONAL, Verb.PROMISES, Verb.RETURNS, *_VALUES}
 _MAJOR_VERSION = re.compile(rb"[./]v\d+$")
 _FIELD = re.compile(rb"(?<!\{)\{([A-Za-z_]\w*)[:}]")
 _START = itemgetter(0)
@@ -73,6 +74,8 @@ class Captures:
         for match in matches:
             if "binds" in match or "declares" in match:
                 self._bind(match)
+            elif "takes" in match:
+                self._take(match)
         self._found = sorted(found, key=_START)
         self._squeeze = cache(squeeze)
 
@@ -118,6 +121,13 @@ class Captures:
             for variable in self._variables_in(pattern):
                 self._declare(self._scope_at(variable.start_byte), variable, self._text(variable))
 
+    def _take(self, match: Match) -> None:
+        scope = owner = self._scope_at(match["takes"][0].start_byte)
+        while owner.is_inherited and owner.parent:
+            owner = owner.parent
+        binding = Binding(self._words(match["takes"]), squeeze(self._words(match.get("to", ()))))
+        (scope if owner.is_inherited else owner).bindings.append(binding)
+
     def _declare(self, scope: _Scope, node: tree_sitter.Node, name: bytes) -> None:
         scope.first_bound[name] = min(node.start_byte, scope.first_bound.get(name, scope.end))
         self.marked["label"].add(node.id)
@@ -143,12 +153,14 @@ class Captures:
         if verb in _DETAILED:
             owner = match["of"][0]
             detail = b"" if owner == node and verb is Verb.HOLDS else self._words(match[verb])
-            if verb in (Verb.HOLDS, Verb.REGISTERS):
+            if verb in _VALUES:
                 return Fact(start, verb, self._words([owner]), detail, b"", scope.function)
             return Fact(start, verb, self._words([owner]), squeeze(detail), b"", owner.start_byte)
         if verb in (Verb.ACTS, Verb.MUTATES) and self._is_quiet(match):
             return None
         detail = self._shape(match) if verb is Verb.CALLS else b""
+        if verb is Verb.DEFINES and "to" in match:
+            detail = squeeze(self._text(match["to"][0]))
         step = squeeze(self._text(match.get("step", [node])[0]))
         return Fact(start, verb, name, detail, step, scope.function)
 

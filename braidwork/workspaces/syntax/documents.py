@@ -184,9 +184,12 @@ def _nest(blocks: list[Child], outer: list[bytes]) -> list[Child]:
         if block.role is Role.SECTION:
             body = Body(block.node.text, _nest(blocks, [*outer, _style(block.node)]), b"")
             name = block.key
-            if any(child.node.text.lower() == b"unreleased" for child in body.children):
-                # A release makes it a different section, which must not gain the other's entries.
-                name += b" unreleased"
+            # A release makes it a different section, which must not gain the other's entries. The
+            # status has many spellings, so any first paragraph of a version is taken to be one.
+            for index, child in enumerate(body.children):
+                is_status = not index and child.node.kind == "paragraph" and _RELEASE.search(name)
+                if is_status or child.node.text.lower() == b"unreleased":
+                    name += b" " + _name(child.node.text)
             block = replace(
                 block, node=replace(block.node.with_body(body), name=name, rebuilt=False)
             )

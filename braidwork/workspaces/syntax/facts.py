@@ -17,7 +17,7 @@ class Verb(StrEnum):
     MENTIONS = auto()
     """Any other name or string: an attribute, a key, a label."""
     DEFINES = auto()
-    """A name by which a member can be mentioned."""
+    """A name by which a member can be mentioned. The detail is its definition, given by `@to`."""
     WRITES = auto()
     """The target of an assignment."""
     MUTATES = auto()
@@ -44,6 +44,14 @@ class Verb(StrEnum):
     """A member's name. The detail is its constant value, or empty if the language counts for it."""
     REGISTERS = auto()
     """A decorator or a tag. The detail is the key under which it registers its subject."""
+    DECORATES = auto()
+    """A decorator, which runs when its subject is defined."""
+    CLAIMS = auto()
+    """A member's name. The detail is a value that none of its siblings may have."""
+    ENABLES = auto()
+    """An import that code can need without naming it, such as a trait or a submodule."""
+    RESTRICTS = auto()
+    """A rule that code must follow without naming it, such as `__slots__`."""
 
 
 class Fact(NamedTuple):

@@ -158,9 +158,11 @@ def _merge_comment(base: bytes, ours: bytes, theirs: bytes) -> bytes:
 
 def _are_parts(ours: list[Change], theirs: list[Change]) -> bool:
     """Check whether the sides changed different parts of one definition or expression."""
+    parts = {Role.PART, Role.POSITIONAL}
+    if any(Role.PART in change.roles for change in (*ours, *theirs)):
+        parts.add(Role.IMPORT)  # Beside a body it is a derive, which asks something of each field.
     our, their = (
-        {c.start for c in side if c.roles & {Role.PART, Role.POSITIONAL} and any(c.pieces)}
-        for side in (ours, theirs)
+        {c.start for c in side if c.roles & parts and any(c.pieces)} for side in (ours, theirs)
     )
     return bool(our and their) and len(our | their) > 1
 

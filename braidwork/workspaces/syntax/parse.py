@@ -29,6 +29,9 @@ def parser(language: Language) -> Callable[[bytes], Node]:
 
     def parse(source: bytes) -> Node:
         root = tree_sitter.Parser(grammar).parse(source).root_node
+        if root.has_error and not source.endswith(b"\n"):
+            # Go's grammar needs a line break after a last declaration, but the language does not.
+            root = tree_sitter.Parser(grammar).parse(source + b"\n").root_node
         if root.has_error:
             raise CannotMerge("the text does not parse")
         if _is_deeper(root, _MAX_DEPTH):

@@ -40,6 +40,29 @@ def check_redefined(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
             yield Doubt.REDEFINED
 
 
+def check_indirect(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
+    """Check each side's new code against what the other changed, where scopes cannot link them."""
+    for changed, user in (ours, theirs), (theirs, ours):
+        # What both sides wrote was written with the change in view.
+        own = new_facts(changed.facts, new_facts(base.facts, user.facts))
+        new = only(own, Verb.USES, Verb.MENTIONS)
+        # With no types, any `.name` may be the member of that name.
+        redefined = {name for name, _ in (_members(base) & _members(user)) - _members(changed)}
+        if redefined & names(new, Verb.MENTIONS):
+            yield Doubt.REDEFINED
+        removed = names(base.facts, Verb.ENABLES) & names(user.facts, Verb.ENABLES)
+        removed -= names(changed.facts, Verb.ENABLES)
+        if any(b"." in name and name + b"." in use.context for name in removed for use in new):
+            raise CannotMerge("one side removed the import of a module that the other began to use")
+        rules = new_facts(only(user.facts, Verb.RESTRICTS), only(changed.facts, Verb.RESTRICTS))
+        if (removed and new) or (rules and only(own, Verb.DEFINES)):
+            yield Doubt.IMPLICIT
+
+
+def _members(file: Node) -> set[tuple[bytes, bytes]]:
+    return {(fact.name, fact.detail) for fact in only(file.facts, Verb.DEFINES) if fact.detail}
+
+
 def _meanings(file: Node) -> dict[bytes, list[bytes]]:
     meanings: dict[bytes, list[bytes]] = {}
     for name, meaning in file.bindings or ():

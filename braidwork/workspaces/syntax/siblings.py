@@ -4,13 +4,14 @@ Each check raises `CannotMerge`, or yields the reasons why the merge is only pla
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
 
 from braidwork.workspaces.syntax.additions import JOINED, KEPT_ONCE, is_alphabetical
 from braidwork.workspaces.syntax.align import any_alike, touching_edits
 from braidwork.workspaces.syntax.changes import Change
-from braidwork.workspaces.syntax.statements import check_distant, check_neighbours
+from braidwork.workspaces.syntax.statements import check_distant, check_effects, check_neighbours
 from braidwork.workspaces.syntax.tree import Body, CannotMerge, Child, Doubt, Role
 from braidwork.workspaces.syntax.values import check_numbers, check_values
 
@@ -31,6 +32,7 @@ def check_siblings(
     _check_comments(ours, theirs)
     _check_something_is_left(base, ours, theirs)
     yield from _check_positions(ours, theirs)
+    yield from _check_swept(base, ours, theirs)
     _check_lines(base, ours, theirs)
     check_values(base, ours, theirs)
     check_distant(ours, theirs)
@@ -47,6 +49,7 @@ def check_siblings(
             _check_items(our, their)
         if our.is_insertion and their.is_insertion:
             yield from _check_order(bodies, our, their)
+            yield from check_effects(our, their)
         elif our.is_inside and their.is_inside and our.roles | their.roles <= {Role.KEY, Role.SLOT}:
             check_numbers(our, their)
             yield Doubt.NEIGHBOURS
@@ -106,6 +109,15 @@ def _check_positions(ours: list[Change], theirs: list[Change]) -> Iterator[Doubt
         yield Doubt.ITEMS
     if Role.SLOT in our_roles & their_roles:
         yield Doubt.SLOTS
+
+
+def _check_swept(base: Body, ours: list[Change], theirs: list[Change]) -> Iterator[Doubt]:
+    """Doubt a new child if the other side changed most of its like, as it may have the old form."""
+    for one, other in (ours, theirs), (theirs, ours):
+        changed = Counter(child.role for c in one if c.added for child in c.removed)
+        for role in {child.role for child in _added(other)} - {Role.IMPORT}:
+            if changed[role] > max(1, sum(child.role is role for child in base.code) / 2):
+                yield Doubt.SWEPT
 
 
 def _check_overlap(our: Change, their: Change) -> None:

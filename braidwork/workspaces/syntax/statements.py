@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 
 from braidwork.workspaces.syntax.changes import Change
-from braidwork.workspaces.syntax.facts import Fact, Verb, names, only
-from braidwork.workspaces.syntax.tree import WORD, CannotMerge, Doubt, Role
-from braidwork.workspaces.syntax.vocabulary import may_change_arguments
+from braidwork.workspaces.syntax.facts import FILE, Fact, Verb, names, only
+from braidwork.workspaces.syntax.tree import WORD, CannotMerge, Doubt, Node, Role
+from braidwork.workspaces.syntax.vocabulary import is_hook, may_change_arguments, may_register
 
 Path = tuple[bytes, ...]
 """A variable and the attributes or keys after it, such as `self.options["a"]`."""
@@ -51,6 +51,45 @@ def check_neighbours(our: Change, their: Change) -> Iterator[Doubt]:
         runs_in_order or all(only(change.gained, Verb.CALLS) for change in (our, their))
     ):
         yield Doubt.STATEMENTS
+
+
+def check_effects(our: Change, their: Change) -> Iterator[Doubt]:
+    """Check two insertions at one place, whose order is sure only if neither affects the other."""
+    if any(map(is_hook, _decorators(our) & _decorators(their))):
+        raise CannotMerge("both sides added a hook, and hooks run in order")
+    for one, other in (our, their), (their, our):
+        runs = any(map(may_change_arguments, names(_evaluated(one), Verb.CALLS)))
+        runs |= Role.STATEMENT in one.roles and _may_act(one)
+        if (runs and Role.IMPORT in other.roles) or ((runs or _decorators(one)) and _looks(other)):
+            yield Doubt.EFFECTS
+
+
+def _at_once(node: Node) -> list[Fact]:
+    """Return a node's facts, but not those of the functions in it, which run later."""
+    return [fact for fact in node.facts if fact.function < node.start]
+
+
+def _evaluated(change: Change) -> list[Fact]:
+    """Return what new code does where it stands. That includes a definition that sets a value."""
+    defined = (_at_once(new.node) for new in change.added if new.role is Role.DEFINITION)
+    return [*change.gained, *(f for facts in defined if only(facts, Verb.WRITES) for f in facts)]
+
+
+def _decorators(change: Change) -> set[bytes]:
+    """Return the decorators that run with the new code, and may register it somewhere."""
+    # In JavaScript's grammar, a method's decorators are inside the method.
+    facts = (f for new in change.added for f in new.node.facts if f.function <= new.node.start)
+    return set(filter(may_register, names(facts, Verb.DECORATES)))
+
+
+def _looks(change: Change) -> bool:
+    """Check whether new code can see another's effect: in a call, an attribute or a global."""
+    facts = _evaluated(change)
+    uses = only(facts, Verb.USES)
+    shared = {use.name for use in uses if use.detail == FILE}
+    read = _read(uses) - _written(facts, Verb.WRITES)
+    is_shared = any(len(path) > 1 or path[0] in shared for path in read)
+    return is_shared or bool(only(facts, Verb.CALLS, Verb.ACTS) or _decorators(change))
 
 
 def _check_commute(one: Change, other: Change) -> None:

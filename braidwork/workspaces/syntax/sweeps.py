@@ -1,5 +1,6 @@
 """Detects new code in a form that the other side replaced throughout the file."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
@@ -10,6 +11,8 @@ from braidwork.workspaces.syntax.tree import CannotMerge, Node, squeeze
 _NAMING = (Verb.USES, Verb.MENTIONS)
 # A side that removes a name from this many places has likely removed it from the project.
 _SYSTEMATIC = 3
+# A string can name a key as one of its parts, as a feature does with `dep:serde` or `serde?/std`.
+_QUALIFIED = re.compile(rb"\w+:([\w-]+)|([\w-]+)\??/[\w-]+")
 
 
 def check_sweeps(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
@@ -21,6 +24,7 @@ def check_sweeps(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
     lines = _lines(old) & _lines(new)
     kept = names(old, *_NAMING) & names(new, *_NAMING)
     defined = names(base.facts, Verb.DEFINES) | {binding.name for binding in base.bindings or ()}
+    _check_qualified(base, ours, theirs)
     mentions = Counter(fact.name for fact in old)
     for side in (our, their):
         for name in kept - names(side, *_NAMING):
@@ -32,6 +36,18 @@ def check_sweeps(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
             raise CannotMerge(
                 "one side's edit would reach only some copies of the other's new line"
             )
+
+
+def _check_qualified(base: Node, ours: Node, theirs: Node) -> None:
+    old = only(base.facts, Verb.DEFINES)
+    for side, other in (ours, theirs), (theirs, ours):
+        added = names(other.facts, Verb.MENTIONS) - names(side.facts, Verb.MENTIONS)
+        added -= names(base.facts, Verb.MENTIONS)
+        keys = {match[1] or match[2] for match in map(_QUALIFIED.fullmatch, added) if match}
+        removed = Counter(fact.name for fact in old)
+        removed -= Counter(fact.name for fact in only(side.facts, Verb.DEFINES))
+        if keys & removed.keys():
+            raise CannotMerge("one side removed or renamed what the other began to use")
 
 
 def _were_rewritten(

@@ -31,6 +31,9 @@ class Doubt(StrEnum):
     SORTED = "both sides added to a sorted list, whose order is taken to have no other meaning"
     PARTS = "both sides changed parts of one definition or expression"
     REDEFINED = "one side changed a definition of which the other made new use"
+    IMPLICIT = "one side removed an import or added a rule that the other's new code may depend on"
+    SWEPT = "one side changed most members of a group, and the other added one"
+    EFFECTS = "one side's addition may have an effect that the other's depends on"
     INCLUDED = "one side's addition is taken to include the other's"
     MOVED = "one side changed code that the other wrapped or moved"
 

@@ -16,7 +16,11 @@ from braidwork.workspaces.syntax.vocabulary import are_related, is_identifier, m
 _COMMONPLACE = re.compile(rb'(?i)|""|true|false|yes|no|none|null|nil|\*|[\^~>=<v]*\d+\.[\w.*-]+')
 """Values that many members share: flags, empty values and versions."""
 _CONSTRUCTED = re.compile(rb"[\w.:]*[(\[{]\W*[)\]}]")
-_REQUIREMENT = re.compile(rb"""(?:- *)?["']?([\w.-]+)(?:\[.*\])? *(?:[<>=!~]=|[<>@;]|["']?$)""")
+_REQUIREMENT = re.compile(
+    rb"""(?:- *)?["']?([\w.-]+)(?:\[.*\])? *(?:\(?[<>=!~]=|\(?[<>]|[@;]|["']?$)"""
+)
+_PORT = re.compile(rb"""(?:- *)?["']?(?:[\d.]+:)?(\d+):\d+(/udp)?""")
+_NUMBERED = re.compile(rb"(?:[a-z]+ )?\d[\d.]*(?=[:.)] )")
 _WILDCARD = re.compile(rb"\{[^}]*\}|<[^>]*>|:\w+|\*+")
 _NUMBER = re.compile(rb"""[=:]["']?-?\d[\w.]*["']?;?$""")
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
@@ -35,7 +39,8 @@ class _Claim(NamedTuple):
     value: bytes
 
 
-_COUNTED = _Claim(b"value", b"counted")
+_COUNTED = _Claim(b"numbering", b"counted")
+_STATED = _Claim(b"numbering", b"stated")
 
 
 def check_values(base: Body, ours: list[Change], theirs: list[Change]) -> None:
@@ -43,18 +48,19 @@ def check_values(base: Body, ours: list[Change], theirs: list[Change]) -> None:
     our_claims, their_claims = _new_claims(ours), _new_claims(theirs)
     if not (our_claims and their_claims):
         return
-    if (_COUNTED in our_claims) != (_COUNTED in their_claims):
-        explicit = their_claims if _COUNTED in our_claims else our_claims
-        if any(claim.kind == b"value" and claim.value.isdigit() for claim in explicit):
-            raise CannotMerge("one side's counted member may get the other's number")
+    for one, other in (our_claims, their_claims), (their_claims, our_claims):
+        # A counted member goes on from the one before it, and in Go repeats its expression.
+        has_number = any(claim.kind == b"value" and claim.value.isdigit() for claim in other)
+        if _COUNTED in one and (_STATED in other or has_number):
+            raise CannotMerge("one side's counted member may get its value from the other's")
     # A value that two of the siblings already share does not tell them apart.
     old = Counter(claim for child in base.code for claim in set(_claims(child)))
-    for claim in our_claims.keys() & their_claims.keys() - {_COUNTED}:
+    for claim in our_claims.keys() & their_claims.keys() - {_COUNTED, _STATED}:
         if our_claims[claim] != their_claims[claim] and old[claim] < 2:
             raise CannotMerge("both sides added a member with the same value")
     routes = ([c for c in claims if c.kind == b"route"] for claims in (our_claims, their_claims))
     for our, their in product(*routes):
-        if our != their and (_shadows(our.value, their.value) or _shadows(their.value, our.value)):
+        if our != their and _overlap(our.value, their.value):
             raise CannotMerge("one side's new route may shadow the other's")
 
 
@@ -81,7 +87,14 @@ def _new_claims(changes: Sequence[Change]) -> dict[_Claim, set[bytes]]:
 def _claims(child: Child) -> Iterator[_Claim]:
     node = child.node
     if node.role is Role.MEMBER and (requirement := _REQUIREMENT.match(node.text)):
-        yield _Claim(b"package", requirement[1].lower().replace(b"_", b"-"))
+        yield _Claim(b"package", re.sub(rb"[-_.]+", b"-", requirement[1].lower()))
+    if node.role is Role.MEMBER and (port := _PORT.match(node.text)):
+        yield _Claim(b"port", port[1] + (port[2] or b""))
+    if node.role is Role.SECTION and (number := _NUMBERED.match(child.key)):
+        yield _Claim(b"number", number[0])
+    for fact in only(node.facts, Verb.CLAIMS):
+        if fact.name == node.name:
+            yield _Claim(b"value", _evaluate(fact.detail))
     if node.name and node.name.startswith((b"/", b"*")) and node.role is Role.KEY:
         yield _Claim(b"route", node.name)
     held = only(node.facts, Verb.HOLDS)
@@ -90,7 +103,9 @@ def _claims(child: Child) -> Iterator[_Claim]:
         if fact.name == node.name and fact is held[0]:
             if not fact.detail or fact.detail.endswith(b"auto()"):
                 yield _COUNTED
-            elif not (_COMMONPLACE.fullmatch(value) or _CONSTRUCTED.fullmatch(value)):
+                continue
+            yield _STATED
+            if not (_COMMONPLACE.fullmatch(value) or _CONSTRUCTED.fullmatch(value)):
                 yield _Claim(b"value", value)
         elif is_identifier(fact.name) and fact.function < node.start and len(held) < 20:
             yield _Claim(b"key " + fact.name, value)
@@ -99,6 +114,14 @@ def _claims(child: Child) -> Iterator[_Claim]:
             yield _Claim(b"registered " + fact.name, fact.detail)
             if fact.detail.startswith((b"/", b":")) or fact.name[:1].isupper():
                 yield _Claim(b"route", fact.detail)
+
+
+def _overlap(one: bytes, other: bytes) -> bool:
+    """Check whether some path matches both routes, as with `/u/{id}/raw` and `/u/me/{x}`."""
+    pairs = [(one, other)]
+    if one.count(b"/") == other.count(b"/"):
+        pairs = list(zip(one.split(b"/"), other.split(b"/"), strict=True))
+    return all(a == b or _shadows(a, b) or _shadows(b, a) for a, b in pairs)
 
 
 def _shadows(pattern: bytes, path: bytes) -> bool:

@@ -28,10 +28,16 @@ _IDENTIFIERS = frozenset(
     b"id code name key port path route slug number index tag version revision".split()
 )
 _HARMLESS_DECORATORS = frozenset(
-    b"mark patch skip if unless object deprecated option argument cfg doc should allow expect "
-    b"use".split()
+    b"mark skip if unless object deprecated option argument cfg doc should allow expect use".split()
 )
 """Words in the names of decorators and attributes that register nothing."""
+_STANDARD_DECORATORS = re.compile(
+    rb"([\w.]*mock\.)?patch(\.\w+)?|(\w+\.)?((cached_)?property|setter|overload|override"
+    rb"|(static|class|abstract)method|final|dataclass|fixture|(lru_)?cache|(async)?contextmanager)"
+)
+"""The whole names of others. `patch` is the one from `mock`, but `app.patch` adds a route."""
+_HOOKS = frozenset(b"before after teardown middleware".split())
+"""Words in the names of decorators whose subjects run in the order of their definitions."""
 
 _QUERIES = frozenset(
     b"""
@@ -73,4 +79,9 @@ def may_change_arguments(function: bytes) -> bool:
 
 
 def may_register(decorator: bytes) -> bool:
-    return _HARMLESS_DECORATORS.isdisjoint(_words(decorator))
+    is_standard = _STANDARD_DECORATORS.fullmatch(decorator)
+    return not is_standard and _HARMLESS_DECORATORS.isdisjoint(_words(decorator))
+
+
+def is_hook(decorator: bytes) -> bool:
+    return not _HOOKS.isdisjoint(_words(decorator))

@@ -97,7 +97,7 @@ SURE = {
     ),
     "decorated methods": (
         "a.ts",
-        "class A {\n«¦  @Get() a() {}\n¦  @Get() b() {}\n¦  @Get() a() {}\n  @Get() b() {}\n»"
+        "class A {\n«¦  @Get() a() {}\n¦  b() {}\n¦  @Get() a() {}\n  b() {}\n»"
         "  @Get() z() {}\n}\n",
     ),
     "interface members": ("a.ts", "interface A { a: 1;«¦ b?: 2;¦ c(): 3;¦ b?: 2; c(): 3;» }\n"),
@@ -138,6 +138,29 @@ SURE = {
         "x = «f('a', 1)¦f(\n    \"a\",\n    1,\n)¦f('a', 2)¦f(\n    \"a\",\n    2,\n)»\n",
     ),
     "a union": ("a.ts", "type T = 'z'«¦ | 'a'¦ | 'b'¦ | 'a' | 'b'» | 'y';\n"),
+    "Go with no last line break": (
+        "a.go",
+        GO + "var z int«¦\nvar a int¦\ntype B int¦\nvar a int\ntype B int»",
+    ),
+    "tests with mocks": (
+        "a.py",
+        "x = 1\n«¦@patch('m')\ndef a(): ...\n¦@mock.patch('m')\ndef b(): ...\n"
+        "¦@patch('m')\ndef a(): ...\n@mock.patch('m')\ndef b(): ...\n»",
+    ),
+    "a call beside a plain constant": ("a.py", "z = 0\n«¦a = f()\n¦b = 1\n¦a = f()\nb = 1\n»"),
+    "paths of a package": (
+        "package.json",
+        '{"exports": {".": "z"«¦, "./a": "a"¦, "./b": "b"¦, "./a": "a", "./b": "b"»}}',
+    ),
+    "Rust fields under a plain derive": (
+        "a.rs",
+        "#[derive(Debug, PartialEq)]\nstruct S { z: Z«¦, a: A¦, b: B¦, a: A, b: B» }\n",
+    ),
+    "one trait for two types": (
+        "a.rs",
+        "«¦#[derive(x::T)]\nstruct A;\n¦impl T for B {}\n"
+        "¦#[derive(x::T)]\nstruct A;\nimpl T for B {}\n»struct B;\n",
+    ),
     "Go imports": ("a.go", GO + 'import (\n\t"a"\n«¦\t"c"\n¦\t"b"\n¦\t"b"\n\t"c"\n»)\n'),
     "Go methods of one name": (
         "a.go",

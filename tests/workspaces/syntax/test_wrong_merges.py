@@ -272,7 +272,132 @@ DELETIONS = {
 }
 
 
-@cases(NAMES | CALLS | ORDER | VALUES | DELETIONS)
+def routes(first, second):
+    return "a.py", f"app = App()\n«¦@app.{first}\ndef a(): ...\n¦@app.{second}\ndef b(): ...\n»"
+
+
+REGISTRATIONS = {
+    "one route to patch": routes("patch('/u/{id}')", "patch('/u/{id}')"),
+    "a route to patch that shadows": routes("patch('/u/{id}')", "patch('/u/me')"),
+    "a route by keyword": routes("get(path='/u/{id}')", "get(path='/u/me')"),
+    "routes that each have a wildcard": routes("get('/u/{id}/raw')", "get('/u/me/{x}')"),
+    "two hooks": routes("before_request", "before_request"),
+    "a TypeScript route to patch": (
+        "a.ts",
+        "class A {\n  z() {}\n«¦  @Patch(':id') a() {}\n¦  @Patch('me') b() {}\n»}\n",
+    ),
+    "the conditions of an export": (
+        "package.json",
+        '{"exports": {".": {"import": "z"«¦, "default": "a"¦, "require": "b"»}}}',
+    ),
+}
+
+MEMBERS = {
+    "a constant that a counted one would repeat": (
+        "a.go",
+        GO + "const (\n\tA = iota\n\tB\n«¦\tDefault = B\n¦\tC\n»)\n",
+    ),
+    "an attribute and a property": (
+        "a.py",
+        "class A:\n  def f(self): ...\n"
+        "«¦  def g(self):\n    self.n = 0\n¦  @property\n  def n(self): ...\n»",
+    ),
+    "an attribute and a getter": (
+        "a.js",
+        "class A {\n  f() {}\n«¦  g() { this.n = 0; }\n¦  get n() {}\n»}\n",
+    ),
+    "a derive and an impl": (
+        "a.rs",
+        "#[derive(Debug«¦, Default¦»)]\n#[x]\nstruct S;\n«¦¦impl Default for S {}\n»",
+    ),
+    "one trait by two paths": (
+        "a.rs",
+        "struct S;\n«¦impl Debug for S {}\n¦impl fmt::Debug for S {}\n»",
+    ),
+    "a removed submodule": (
+        "a.py",
+        "import m.a\n«import m.b\n¦¦import m.b\n»x = m.a.f\n«¦¦def g(): m.b.h()\n»",
+    ),
+    "a feature of a removed dependency": (
+        "a.toml",
+        "[features]\nz = []\n«¦¦a = ['b/std']\n»[dependencies]\nc = '1'\n«b = '1'\n¦¦b = '1'\n»",
+    ),
+    "one port of the host": ("a.yml", "ports:\n  - 1:1\n«¦  - 80:2\n¦  - 80:3\n»"),
+    "one number with two labels": (
+        "a.py",
+        "class E(IntegerChoices):\n  A = 1, 'a'\n«¦  B = 2, 'b'\n¦  C = 2, 'c'\n»",
+    ),
+    "one version in an enum": (
+        "a.py",
+        "class E(Enum):\n  A = 'a'\n«¦  B = '1.0'\n¦  C = '1.0'\n»",
+    ),
+    "versions in brackets": ("a.toml", "dependencies = ['z'«¦, 'a (>=2)'¦, 'a (<1)'»]\n"),
+    "two spellings of a package": ("a.toml", "dependencies = ['z'«¦, 'a.b>2'¦, 'a-b<1'»]\n"),
+    "one short flag": (
+        "a.rs",
+        "struct S { z: Z«¦, #[arg(short = 'v')] a: A¦, #[arg(short = 'v')] b: B» }\n",
+    ),
+    "one number for two steps": ("a.md", "# Step 1: Z\n«¦\n# Step 2: A\n¦\n# Step 2: B\n»"),
+    "an entry for a version whose status changed": (
+        "CHANGES.md",
+        "## 1.1\n\n«*Not yet released*¦Released today¦*Not yet released*»\n\n- a\n«¦¦- b\n»",
+    ),
+}
+
+UNKNOWABLE = {
+    "two registered functions": routes("command()", "command()"),
+    "an attribute of another type": (
+        "a.py",
+        "class A:\n  def __init__(self):\n    self.a = «[]¦set()¦[]»\n"
+        "«¦¦  def f(self):\n    return self.a[0]\n»",
+    ),
+    "a field of another type": (
+        "a.ts",
+        "class A {\n  a = «[]¦new Set()¦[]»;\n«¦¦  f() { return this.a[0]; }\n»}\n",
+    ),
+    "a method with another unit": (
+        "a.py",
+        "class A:\n  def f(self): return «1¦1000¦1»\n«¦¦  def g(self): return self.f() > 60\n»",
+    ),
+    "a removed trait": (
+        "a.rs",
+        "use a::B;\n«use io::Write;\n¦¦use io::Write;\n»«¦¦fn f(b: B) { b.flush(); }\n»",
+    ),
+    "a removed future": (
+        "a.py",
+        "«from __future__ import annotations\n¦¦from __future__ import annotations\n»"
+        "class A:\n  x = 1\n«¦¦  def f(self) -> A: ...\n»",
+    ),
+    "a setting, and what loads it": ("a.py", "import os\n«¦A = os.environ['A']\n¦B = load()\n»"),
+    "the same in TypeScript": ("a.ts", "f();\n«¦const a = process.env.A;\n¦const b = load();\n»"),
+    "an import and a step": ("a.py", "import os\n«¦import a\n¦os.environ['A'] = '0'\n»"),
+    "a copy of a registry": ("a.py", "R = {}\n«¦N = sorted(R)\n¦@register\nclass B: ...\n»"),
+    "fields that are compared": (
+        "a.rs",
+        "#[derive(Ord)]\n#[derive(Debug)]\nstruct S { z: Z«¦, a: A¦, b: B» }\n",
+    ),
+    "fields with a layout": ("a.rs", "#[repr(C)]\nstruct S { z: Z«¦, a: A¦, b: B» }\n"),
+    "a derive and a field": ("a.rs", "#[derive(Debug«¦, Copy¦»)]\nstruct S { z: Z«¦¦, a: A» }\n"),
+    "a value in the old shape": (
+        "a.py",
+        "D = {\n  'a': «1¦(1, 0)¦1»,\n  'b': «2¦(2, 0)¦2»,\n«¦¦  'c': 3,\n»}\n",
+    ),
+    "an attribute with no slot": (
+        "a.py",
+        "class A:\n«¦  __slots__ = ('a',)\n¦»  def __init__(self):\n    self.a = 1\n"
+        "«¦¦    self.b = 2\n»",
+    ),
+}
+
+
+@cases(UNKNOWABLE)
+def test_what_may_be_wrong_is_only_plausible(path, case):
+    base, ours, theirs, _ = versions(case)
+    assert merge_file(path, base, ours, theirs).doubts
+    assert merge_file(path, base, theirs, ours).doubts
+
+
+@cases(NAMES | CALLS | ORDER | VALUES | DELETIONS | REGISTRATIONS | MEMBERS)
 def test_it_stays_a_conflict_whichever_side_landed(path, case):
     base, ours, theirs, _ = versions(case)
     for side in (ours, theirs):  # so that it is not a slip in the case that makes the conflict

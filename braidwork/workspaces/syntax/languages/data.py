@@ -28,6 +28,12 @@ def _is_yaml(text: bytes) -> bool:
 JSON = Language(
     grammar="tree_sitter_json:language",
     query="""
+    ; Of the conditions in a package's `exports`, the first that holds is taken.
+    (pair key: (string (_) @_map) (#any-of? @_map "exports" "imports") value: (object [
+      (pair key: (_) @name) @item
+      (pair value: (object (pair key: (_) @name) @item))
+      (pair value: (object (pair value: (object (pair key: (_) @name) @item))))])
+      (#match? @name "^.[a-z]"))
     (pair key: (_) @name @defines) @key
     (array (_) @item)
     (string) @mentions

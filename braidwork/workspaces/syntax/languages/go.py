@@ -59,7 +59,8 @@ _NAMES = """
     [(identifier) (type_identifier) (package_identifier)] @uses
     [(field_identifier) (interpreted_string_literal_content)] @mentions
     [(field_declaration (field_identifier) @defines) (method_declaration name: (_) @defines)
-     (method_elem name: (_) @defines)]
+     (method_elem name: (_) @defines)] @to
+    (import_spec name: [(blank_identifier) (dot)] path: (_) @enables)
 """
 
 _EFFECTS = r"""

@@ -73,8 +73,10 @@ _NAMES = """
     [(identifier) (shorthand_property_identifier)] @uses
     [(property_identifier) (private_property_identifier) (string_fragment)] @mentions
     [(shorthand_property_identifier_pattern) @mentions (pair key: (_) @defines)]
-    (method_definition name: (_) @defines)
-    (assignment_expression left: (member_expression property: (_) @defines))
+    (method_definition name: (_) @defines) @to
+    (assignment_expression left: (member_expression property: (_) @defines)) @to
+    (assignment_expression left: (member_expression object: (this) property: (_) @takes))
+    (import_statement "import" . (string) @enables)
 """
 
 _EFFECTS = r"""
@@ -105,6 +107,8 @@ _EFFECTS = r"""
       (_ (variable_declarator name: (_) @of value: [(number) (string) (binary_expression)] @holds)))
     (pair key: (_) @of value: [(number) (string) (binary_expression)] @holds)
     (decorator (call_expression function: (_) @of arguments: (arguments . (string) @registers)))
+    (decorator
+      [(identifier) @decorates (member_expression) @decorates (_ function: (_) @decorates)])
 """
 
 _JSX = """
@@ -122,7 +126,7 @@ def _signatures(parameter: str) -> str:
 
 
 _UNTYPED = """
-    (field_definition property: (_) @name @defines) @key
+    (field_definition property: (_) @name @defines) @key @to
     (field_definition "static" property: (_) @of value: (_) @holds)
     (formal_parameters [(identifier) (object_pattern) (array_pattern) (rest_pattern)] @declares)
     (formal_parameters (assignment_pattern left: (_) @declares))
@@ -131,9 +135,9 @@ _UNTYPED = """
 _TYPED = """
     (import_statement "type" @name (import_clause . (named_imports) .) source: (_) @name) @import
     [(public_field_definition name: (_) @name @defines)
-     (property_signature name: (_) @name @defines)] @key
+     (property_signature name: (_) @name @defines)] @key @to
     [(method_signature name: (_) @name @defines)
-     (abstract_method_signature name: (_) @name @defines)] @definition
+     (abstract_method_signature name: (_) @name @defines)] @definition @to
     (enum_body (property_identifier) @name @slot @defines @of @holds)
     (enum_assignment name: (_) @name @defines @of value: (_) @holds) @key
     (public_field_definition "static" name: (_) @of value: (_) @holds)

@@ -83,8 +83,13 @@ _NAMES = """
     (class_definition (block [
       (function_definition name: (_) @defines)
       (decorated_definition (function_definition name: (_) @defines))
-      (expression_statement (assignment left: (identifier) @defines))]))
-    (assignment left: (attribute attribute: (_) @defines))
+      (expression_statement (assignment left: (identifier) @defines))] @to))
+    (assignment left: (attribute attribute: (_) @defines)) @to
+    (assignment left: (attribute object: (_) @_self (#eq? @_self "self") attribute: (_) @takes))
+    (import_statement name: (dotted_name (_) (_)) @enables)
+    (future_import_statement name: (_) @enables)
+    (import_from_statement (wildcard_import)) @enables
+    (assignment left: (identifier) @restricts (#eq? @restricts "__slots__"))
     (pair key: (string) @defines)
 """
 
@@ -138,6 +143,13 @@ _INTERFACES = f"""
       (assignment left: (_) @of !type right: [(integer) (string)] @holds))))
     (pair key: (_) @of value: [(integer) (string)] @holds)
     (decorator (call function: (_) @of arguments: (argument_list . (string) @registers)))
+    (decorator (call function: (_) @of arguments: (argument_list (keyword_argument
+      name: (_) @_key (#any-of? @_key "path" "rule") value: (string) @registers))))
+    (decorator [(identifier) @decorates (attribute) @decorates (call function: (_) @decorates)])
+    (class_definition superclasses: (_) @_bases (#match? @_bases "(Enum|Flag|Choices)[,)]")
+      body: (block (expression_statement (assignment left: (_) @of right: [
+        (string) @claims (integer) @claims (float) @claims
+        (expression_list . (_) @claims) (tuple . (_) @claims)]))))
 """
 
 

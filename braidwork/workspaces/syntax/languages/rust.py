@@ -25,6 +25,12 @@ _ROLES = """
     (function_item return_type: (_) @part)
     [(declaration_list) (field_declaration_list) (enum_variant_list)] @part
     (enum_variant name: (_) @name) @slot
+    ; Any other attribute may give the order of the fields a meaning, as `Ord` and `repr(C)` do.
+    ((attribute_item (attribute) @_attribute)
+      . [(attribute_item) (line_comment)]*
+      . (struct_item body: (_ (field_declaration name: (_) @name) @slot))
+      (#not-match? @_attribute
+        "^(allow|doc|non_exh|derive.(Clone|Copy|Debug|Default|(Partial)?Eq|Hash|[, ])*.$)"))
     [(field_declaration name: (_) @name) (field_initializer field: (_) @name)
      (shorthand_field_initializer (identifier) @name) (field_pattern name: (_) @name)] @key
     (trait_bounds) @set
@@ -70,8 +76,20 @@ _NAMES = """
     [(identifier) (type_identifier)] @uses
     [(field_identifier) (shorthand_field_identifier) (string_content)] @mentions
     (token_tree (string_literal) @interpolates)
-    (field_declaration name: (_) @defines)
-    (declaration_list (_ name: (_) @defines))
+    (field_declaration name: (_) @defines) @to
+    (declaration_list (_ name: (_) @defines) @to)
+
+    ; Any name with a capital letter may be a trait, whose methods need it to be imported.
+    ([(use_declaration argument: (scoped_identifier name: (_) @enables))
+      (use_list [(identifier) @enables (scoped_identifier name: (_) @enables)])]
+      (#match? @enables "^[A-Z]"))
+    [(use_wildcard) (use_as_clause)] @enables
+    (impl_item trait: [(type_identifier) @takes (scoped_type_identifier name: (_) @takes)]
+      type: [(type_identifier) @takes (generic_type type: (_) @takes)]) @to
+    ((attribute_item (attribute (identifier) @_derive (token_tree (identifier) @takes)))
+      . [(attribute_item) (line_comment)]*
+      . [(struct_item name: (_) @takes) (enum_item name: (_) @takes)]
+      (#eq? @_derive "derive") (#match? @takes "^[A-Z]"))
 """
 
 _EFFECTS = r"""
@@ -103,7 +121,7 @@ _EFFECTS = r"""
     (struct_item name: (_) @of body: (_ (field_declaration name: (_) @required)))
     [(const_item name: (_) @of value: (_) @holds) (enum_variant name: (_) @of value: (_) @holds)]
     (enum_variant name: (_) @of @holds !value)
-    (attribute (_) @of (token_tree (string_literal) @registers))
+    (attribute (_) @of (token_tree [(string_literal) (char_literal)] @registers))
 """
 
 RUST = Language(

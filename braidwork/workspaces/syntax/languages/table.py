@@ -9,6 +9,8 @@ The table's tree-sitter query has these captures. The first pattern that gives a
 
     @scope, @function, @namespace     a scope. Nested scopes do not see a namespace's names
     @binds, @to                       a name defined in the enclosing scope, and its definition
+    @takes                            a name that is taken in the enclosing class, or else scope,
+                                      but is not looked up there: an attribute, a trait of a type
     @module                           a bound path, whose last part is the name
     @declares                         a parameter or a pattern, all of whose variables are bound
     @constant                         an identifier in a pattern that is not a variable
