@@ -322,6 +322,10 @@ MEMBERS = {
         "a.toml",
         "[features]\nz = []\n«¦¦a = ['b/std']\n»[dependencies]\nc = '1'\n«b = '1'\n¦¦b = '1'\n»",
     ),
+    "a table of the last binary": (
+        "a.toml",
+        "[[bin]]\nname = 'z'\n«¦[[bin]]\nname = 'a'\n¦[bin.meta]\nb = 1\n»",
+    ),
     "one port of the host": ("a.yml", "ports:\n  - 1:1\n«¦  - 80:2\n¦  - 80:3\n»"),
     "one number with two labels": (
         "a.py",

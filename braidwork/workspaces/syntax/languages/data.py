@@ -50,6 +50,9 @@ TOML = Language(
     grammar="tree_sitter_toml:language",
     query="""
     (pair . (_) @name @defines) @key
+    ; Such a table belongs to the last `[[bin]]` above it.
+    ((table . (dotted_key . (_) @_kind)) @positional
+      (#any-of? @_kind "bin" "test" "bench" "example"))
     (table . (_) @name) @section
     ((table_array_element . (_) @_kind) @member (#any-of? @_kind "bin" "test" "bench" "example"))
     (table_array_element) @item
