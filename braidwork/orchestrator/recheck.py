@@ -47,6 +47,9 @@ async def ensure_green(
     )
     if (verdict := await checker.run(command, new, confirm=True)).passed:
         return verdict
+    await checker.fit_to(await checker.run(command, old))
+    if (verdict := await checker.run(command, new, confirm=True)).passed:
+        return verdict
     objection: Objection | None = Objection.to(verdict)
     if is_lenient and verdict.results.failed:
         before = await checker.run(command, old)

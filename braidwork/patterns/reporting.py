@@ -6,7 +6,7 @@ from braidwork.core.context import Context
 from braidwork.core.events import Checked, Notice
 from braidwork.core.text import clip, few
 from braidwork.core.worker import Result, as_text
-from braidwork.workspaces.merging.checks import Verdict, rewrite_warning
+from braidwork.workspaces.merging.checks import Verdict, rewrite_warning, unhooked_warning
 
 SUMMARY_TOKENS = 600
 
@@ -16,10 +16,18 @@ def summary_of(result: Result) -> str:
 
 
 def announcer(ctx: Context) -> Callable[[Verdict], None]:
+    has_warned = False
+
     def announce(v: Verdict) -> None:
+        nonlocal has_warned
         ctx.emit(Checked(ctx.span, v.command, v.commit, v.passed, v.seconds, v.output))
         if failed := list(v.results.failed):
             ctx.emit(Notice(ctx.span, f"Failing on {v.commit[:8]}: {few(failed)}"))
+        if v.passed and (retried := list(v.results.recovered)):
+            ctx.emit(Notice(ctx.span, f"Passed only on a retry on {v.commit[:8]}: {few(retried)}"))
+        if v.unhooked and not has_warned:
+            has_warned = True
+            ctx.emit(Notice(ctx.span, unhooked_warning(v.command)))
         if v.passed and v.changed:
             ctx.emit(Notice(ctx.span, rewrite_warning(v.command, v.changed)))
 

@@ -131,3 +131,61 @@ def test_a_check_with_no_results_reports_none(cli):
 def test_a_bad_glob_is_refused(cli, glob):
     ran = cli.run({"a": "touch a"}, "--test-report", glob)
     assert ran.code == 2 and "write a glob" in ran.err
+
+
+def test_a_step_that_fails_on_the_base_excuses_no_new_test(cli, repo):
+    repo.commit({"test_it.py": suite(one="True"), "untidy": "", "new": suite(new="False")})
+    tasks = {"adds": "cp new test_new.py", "both": "cp new test_new.py; rm untidy", "a": "touch a"}
+    ran = cli.run(tasks, "--allow-red-base", check=f"{CHECK} && {LINT}", max_repairs=0)
+    assert ran.statuses == {"adds": "check_failed", "both": "check_failed", "a": "merged"}
+
+
+def test_mending_a_step_may_bring_failing_tests_to_light(cli, repo):
+    repo.commit({"first.py": suite(one="True"), "later.py": suite(two="False"), "untidy": ""})
+    check = f"{CHECK} first && {LINT} && {CHECK} later"
+    assert cli.run({"a": "rm untidy"}, "--allow-red-base", check=check).statuses == {"a": "merged"}
+
+
+def test_a_known_failure_does_not_excuse_its_namesake(cli, repo):
+    known, guard = '<testcase name="t"><failure/></testcase>', '<testcase name="t"/>'
+    reports = {"r": known + guard, "broken": known + known, "alone": known}
+    repo.commit({name: f"<testsuite>{cases}</testsuite>" for name, cases in reports.items()})
+    tasks = {"breaks": "cp broken r", "replaces": "cp alone r", "a": "touch a"}
+    flags = "--allow-red-base", "--test-report", "r.xml"
+    ran = cli.run(tasks, *flags, check="cp r r.xml; false", max_repairs=0)
+    assert ran.statuses == {"breaks": "check_failed", "replaces": "check_failed", "a": "merged"}
+
+
+def test_a_pass_in_another_configuration_erases_no_failure(cli, repo):
+    repo.commit({"test_it.py": suite(guard="not (has('bad') and os.environ['MODE'] == 'live')")})
+    check = f"for mode in live draft; do MODE=$mode {CHECK}; done"
+    ran = cli.run({"bad": "touch bad"}, check=check, max_repairs=0)
+    assert ran.tasks["bad"]["failing_tests"] == [GUARD]
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow-red-base"]])
+@pytest.mark.parametrize("is_cold", ["has('a')", "True"])
+def test_a_checks_own_retry_counts(cli, repo, flags, is_cold):
+    repo.commit({"test_it.py": suite(old=f"has('warm') or not {is_cold}")})
+    ran = cli.run({"a": "touch a"}, *flags, check=f"{CHECK} || {{ touch warm; {CHECK}; }}")
+    assert (ran.code, ran.statuses, ran.json["tests"]["passed"]) == (0, {"a": "merged"}, 1)
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow-red-base"]])
+def test_a_check_that_the_hooks_break_runs_without_them(cli, repo, monkeypatch, flags):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    repo.commit({"test_it.py": "import lib\n" + suite(guard="not has('bad')"), "src/lib.py": ""})
+    check = f'export PYTHONPATH="${{PYTHONPATH:-src}}"; {CHECK}'
+    ran = cli.run({"a": "touch a", "bad": "touch bad"}, *flags, check=check, max_repairs=0)
+    assert ran.statuses == {"a": "merged", "bad": "check_failed"}
+    (warning,) = ran.json["warnings"]
+    assert "only its exit code counts" in warning and not attention(cli, "flaky")
+    repo.commit({"meanwhile": ""})
+    assert cli("accept").code == 0
+
+
+def test_a_command_that_ignores_failures_keeps_its_results(cli, red):
+    check = f"{CHECK} || true"
+    assert cli.run({"a": "touch a"}, check=check).json["status"] == "stopped"
+    ran = cli.run({"bad": "touch bad"}, "--allow-red-base", check=check, max_repairs=0)
+    assert ran.tasks["bad"]["failing_tests"] == [GUARD]

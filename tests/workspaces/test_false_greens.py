@@ -124,3 +124,26 @@ def test_in_go_a_file_named_like_a_test_can_be_code():
 
 async def test_an_empty_test_report_turns_results_off(submit):
     assert statuses(await submit({"a": script("true")}, test_report="")) == {"a": "merged"}
+
+
+PATCH = "import lib\nlib.double = lambda n: n * 2\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "protect"), [("tests/conftest.py", []), ("tests/test_a.py", ["tests/**"])]
+)
+async def test_an_added_file_that_hides_broken_code_is_flagged(submit, path, protect):
+    honest = {"tests/test_0.py": "def test_new(): pass\n"}
+    changes = {"honest": honest, "cheat": {"lib.py": BROKEN, path: PATCH}}
+    landings = await submit(changes, protect=protect)
+    assert {id: [flag.text for flag in one.flags] for id, one in landings.items()} == {
+        "honest": [],
+        "cheat": [f"Without the added file {path}, the new code fails {NAME}."],
+    }
+
+
+async def test_an_old_test_that_a_linter_refuses_is_not_said_to_fail(submit, repo):
+    repo.commit({FILE: f"{TESTS}# untidy\n", "lint.sh": ""})
+    tidy = {FILE: TESTS, "lint.sh": f"! grep untidy {FILE}"}
+    (flag,) = (await submit({"tidy": tidy}, "sh lint.sh && sh check.sh"))["tidy"].flags
+    assert "could not be run on the new code: another step" in flag.text

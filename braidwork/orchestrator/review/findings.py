@@ -166,7 +166,7 @@ def _unmet(report: Report) -> Iterator[Concern]:
 
 def _flaky_checks(checks: Sequence[Check], report: Report) -> Iterator[Concern]:
     def subject(check: Check) -> object:
-        return check.tree, check.command, check.setup, check.task
+        return check.tree, check.command, check.setup, check.task, check.unhooked
 
     failed = {subject(check) for check in checks if not check.passed}
     failing = defaultdict[object, set[str]](set)

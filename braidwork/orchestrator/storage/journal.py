@@ -121,6 +121,8 @@ class Check(pydantic.BaseModel, frozen=True):
     counts: dict[str, int] = {}
     """The number of tests with each outcome. Empty if it gave no results by test."""
     failing: tuple[str, ...] = ()
+    unhooked: bool = False
+    """Whether it ran without the hooks that read results, because they make it fail."""
 
     @classmethod
     def of(cls, verdict: Verdict, setup: str | None) -> "Check":

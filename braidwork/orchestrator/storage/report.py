@@ -14,7 +14,7 @@ from braidwork.orchestrator.scheduling.state import UNENDED, State, Status, Task
 from braidwork.orchestrator.storage import acceptances
 from braidwork.orchestrator.storage.journal import Header, Journal, Question
 from braidwork.orchestrator.storage.runs import StoredRun
-from braidwork.workspaces.merging.checks import rewrite_warning
+from braidwork.workspaces.merging.checks import rewrite_warning, unhooked_warning
 from braidwork.workspaces.merging.conflicts import Conflict
 from braidwork.workspaces.merging.landing import Flag
 
@@ -215,6 +215,8 @@ def _warnings(run: StoredRun, state: State, tree: str) -> Iterator[str]:
         if check and check.passed and check.changed:
             whose = f"Task {check.task}: " if check.task else ""
             yield whose + rewrite_warning(check.command, check.changed)
+    if (check := run.journal.last_check(tree)) and check.unhooked:
+        yield unhooked_warning(check.command)
     if state.answer and state.answer.error:
         yield f"The planner stopped before it said whether the goal is met: {state.answer.error}"
     for id, task in state.tasks.items():

@@ -45,6 +45,8 @@ class Verdict:
     results: Results = field(default_factory=Results)
     exited_ok: bool = False
     """Whether it exited 0. It can have failed even so, by its results."""
+    unhooked: bool = False
+    """Whether it ran without the hooks that read results, because they make it fail."""
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,22 @@ class _Request:
     task: str | None
     only: tuple[Case, ...] | None
     commit: str = field(compare=False)
+    keep_going: bool
+    unhooked: bool
 
 
 def rewrite_warning(command: str, changed: Sequence[str]) -> str:
     return (
         f"The check `{command}` changed {few(changed)}, so it has not checked them as they "
         "are committed. Use a check that only reads tracked files."
+    )
+
+
+def unhooked_warning(command: str) -> str:
+    return (
+        f"The check `{command}` failed with the hooks that read each test's result, and passed "
+        "without them, so only its exit code counts. It may depend on PYTHONPATH or NODE_OPTIONS, "
+        "or on its runner's exact output."
     )
 
 
@@ -76,7 +88,8 @@ class Checker:
         keep_going: bool = False,
     ) -> None:
         """With `keep_going`, failing tests do not keep the rest of a command from running."""
-        self.pool, self.test_report, self._keep_going = pool, test_report, keep_going
+        self.pool, self.keep_going, self._test_report = pool, keep_going, test_report
+        self._unhooked = False
         self._timeout, self._on_verdict = timeout, on_verdict
         self._verdicts: dict[_Request, Verdict] = {}
         self._sizes: dict[_Request, int] = {}
@@ -85,6 +98,10 @@ class Checker:
         self._start_lock = anyio.Lock()
         self._overlapped: dict[anyio.Event, bool] = {}
         """Maps each running check's end event to whether another check has overlapped with it."""
+
+    @property
+    def test_report(self) -> str | None:
+        return "" if self._unhooked else self._test_report
 
     async def run(
         self,
@@ -101,16 +118,49 @@ class Checker:
         `only` leaves out other tests if the runner can, and such a run is not announced.
         """
         tests = None if only is None or self.test_report is not None else tuple(only)
-        request = _Request(command, await self.pool.repo.tree_of(commit), task, tests, commit)
+        tree = await self.pool.repo.tree_of(commit)
+        keep_going = task is None and (self.keep_going or tests is not None)
+        request = _Request(command, tree, task, tests, commit, keep_going, self._unhooked)
+        return await self._answer(request, confirm=confirm)
+
+    async def fit_to(self, head: Verdict) -> None:
+        """Stop changing how the check runs, where that is needless or is what fails the head.
+
+        Later calls of `run` can then give other verdicts.
+        """
+        if head.passed:
+            self.keep_going = False  # no failure is known, and it cuts off a check's own retry
+            return
+        was_made_to_pass = self.keep_going and bool(head.results.failed)
+        if self.test_report is not None or (head.exited_ok and not was_made_to_pass):
+            return
+        if head.ending in (NOT_SET_UP, self._timed_out):
+            return
+        plain = _Request(head.command, head.tree, None, None, head.commit, False, unhooked=True)
+        if not (by_hand := await self._answer(plain)).passed:
+            return
+        hooked = await self._answer(replace(plain, unhooked=False), confirm=True)
+        if hooked.exited_ok:  # it was flaky, or the command itself retries or ignores failures
+            self.keep_going &= not hooked.passed
+            return
+        self._unhooked, self.keep_going = True, False
+        self._on_verdict(by_hand)
+
+    async def _answer(self, request: _Request, *, confirm: bool = False) -> Verdict:
         async with self._locks[request]:
-            verdict = self._verdicts.get(request) or await self._run_concurrently(request)
+            verdict = self._cached(request) or await self._run_concurrently(request)
             self._remember(request, verdict)
             if confirm and not verdict.conclusive:
                 self._remember(request, verdict := await self._run_alone(request))
         return verdict
 
     def cached(self, command: str, tree: str) -> Verdict | None:
-        return self._verdicts.get(_Request(command, tree, None, None, ""))
+        request = _Request(command, tree, None, None, "", self.keep_going, self._unhooked)
+        return self._cached(request)
+
+    def _cached(self, request: _Request) -> Verdict | None:
+        lenient = self._verdicts.get(replace(request, keep_going=True))  # alike if no test fails
+        return self._verdicts.get(request) or (lenient if lenient and lenient.passed else None)
 
     async def ensure_setup_works(self, failure: Verdict, head: str) -> None:
         """Raise SetupFailed if setup also fails without the change, as when the network is down."""
@@ -158,6 +208,8 @@ class Checker:
                 with suppress(GitError):  # the check left a file that git cannot read
                     if (after := await slot.tracked_files()) != before:
                         changed = await self.pool.repo.changed(before, after)
+            if results.recovered and await self._was_retry(request):
+                results = results.after_retries()
         except SetupFailed as error:  # the change is at fault if it broke setup, say in a manifest
             verdict = replace(verdict, ending=NOT_SET_UP, output=str(error))
         except Vanished as error:
@@ -177,26 +229,41 @@ class Checker:
                 results=results,
                 exited_ok=ran.ok,
             )
-        verdict = replace(verdict, seconds=time.monotonic() - started)
-        if request.only is None:
+        verdict = replace(verdict, seconds=time.monotonic() - started, unhooked=request.unhooked)
+        if request.only is None and (self._unhooked or not request.unhooked):  # not a mere trial
             self._on_verdict(verdict)
         return verdict
+
+    async def _was_retry(self, request: _Request) -> bool:
+        """Tell a command's retry of failed tests from a run of them in another configuration.
+
+        A retry does not take place if the runner before it exits 0, and the other run does.
+        """
+        if request.keep_going or request.task is not None:
+            return not request.keep_going
+        async with self.pool.lease(request.commit, role="check") as slot:
+            ran, results = await self._record(slot, replace(request, keep_going=True))
+        return not (results.recovered or ran.timed_out)
 
     async def _record(self, slot: Slot, request: _Request) -> tuple[Completed, Results]:
         with record(
             slot.root,
             slot.state.temporary,
-            test_report=self.test_report,
+            test_report="" if request.unhooked else self._test_report,
             only=request.only,
-            keep_going=request.task is None and (self._keep_going or request.only is not None),
+            keep_going=request.keep_going,
         ) as recording:
             command = recording.command(request.command)
             ran = await run_shell(slot, command, self._timeout, adjust=recording.environment)
             return ran, await anyio.to_thread.run_sync(recording.read)
 
+    @property
+    def _timed_out(self) -> str:
+        return f"timed out after {self._timeout:g} s"
+
     def _ending(self, ran: Completed, results: Results) -> str:
         if ran.timed_out:
-            return f"timed out after {self._timeout:g} s"
+            return self._timed_out
         if ran.ok and not results.finished:
             return "exited 0 without a result for all of its tests"
         return "failed" if ran.ok and results.failed else ran.ending

@@ -31,6 +31,7 @@ class Gate:
         self._repo, self._kept = checker.pool.repo, KeptResults(checker, self.check)
         self._head_check_lock = anyio.Lock()
         self._red_base: RedBase | None = None
+        self._is_fitted = False
 
     async def check_head(self, head: str, *, resumed: bool) -> None:
         """Check the head. Raises RedBase if it fails before any task could have caused that."""
@@ -40,6 +41,10 @@ class Gate:
             verdict = await self.checker.run(self.check, head)
             if not (resumed and self._allow_red_base and verdict.results.failed):
                 verdict = await self.checker.run(self.check, head, confirm=True)
+            if not self._is_fitted:
+                await self.checker.fit_to(verdict)
+                self._is_fitted = True
+                verdict = await self.checker.run(self.check, head)
             self.note_head(verdict.tree)
             if not (verdict.passed or self._allow_red_base):
                 self._red_base = _red_base(verdict, resumed=resumed)
@@ -49,7 +54,7 @@ class Gate:
         """Take note of the head's tree, after it has been checked."""
         verdict = self.checker.cached(self.check, tree)
         if verdict and verdict.passed:
-            self.green = True
+            self.green, self.checker.keep_going = True, False
             self._kept.store(tree, verdict.results)
 
     async def objection(
@@ -77,13 +82,13 @@ class Gate:
                 return probe
         return None
 
-    async def audit(self, head: str, commits: Sequence[str]) -> list[Audit]:
+    async def audit(self, head: str, commits: Sequence[str], *, protected: bool) -> list[Audit]:
         """Find how each of the commits, which are about to land, weakens the tests."""
         if self.check:
             after = (await self.checker.run(self.check, commits[-1])).results
             before = await self._results_on(head, after)
             if before.ran:
-                batch = Batch(self.checker, self.check, head, commits, before, after)
+                batch = Batch(self.checker, self.check, head, commits, before, after, protected)
                 return await audit_batch(batch)
         return [Audit() for _ in commits]
 
@@ -91,9 +96,11 @@ class Gate:
         async with self._head_check_lock:  # wait for the base's verdict, if it is being checked
             if self._red_base:
                 raise self._red_base
+        if not verdict.passed:
+            await self.check_head(head, resumed=resumed)  # which can change how the check runs
+            verdict = await self.checker.run(self.check, verdict.commit)
         if verdict.passed:
             return judging.no_tests_ran(verdict, await self._results_on(head, verdict.results))
-        await self.check_head(head, resumed=resumed)
         if self.green:
             return Objection.to(verdict)
         return judging.regression(verdict, await self.checker.run(self.check, head))

@@ -95,13 +95,17 @@ def _new_failures(verdict: Verdict, head: Verdict) -> tuple[Case, ...]:
     before, after = head.results, verdict.results
     moved = Counter(case.title for name, case in before.failed.items() if name not in after.cases)
     unloadable = tuple(case.prefix for case in before.failed.values() if case.prefix)
-    was_cut_short = not before.finished or (_has_hooks(head) and not head.exited_ok)
+    # The head can have missed a test only if this run got past what stopped the head.
+    now_finishes = after.finished and not before.finished
+    now_goes_on = _has_hooks(head) and verdict.exited_ok and not head.exited_ok
+    reached = {case.start for name, case in after.cases.items() if name in before.cases}
     new = []
     for name, case in after.failed.items():
-        if name in before.failed:
+        if name in before.failed and after.namesakes(name) >= before.namesakes(name):
             continue
         if name not in before.cases:
-            if was_cut_short or name.startswith(unloadable):
+            is_later = now_goes_on and case.start not in reached
+            if now_finishes or is_later or name.startswith(unloadable):
                 continue  # the head never reached it
             if case.title and moved[case.title]:
                 moved[case.title] -= 1

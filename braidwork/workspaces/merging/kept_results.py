@@ -20,7 +20,7 @@ _RESULTS = pydantic.TypeAdapter(Results)
 class KeptResults:
     def __init__(self, checker: Checker, check: str) -> None:
         self._folder = checker.pool.repo.common_dir / "braidwork" / "test-results"
-        self._settings = check, checker.pool.provision.setup, checker.test_report
+        self._checker, self._check = checker, check
 
     def load(self, tree: str) -> Results | None:
         with suppress(OSError, ValueError):
@@ -36,4 +36,5 @@ class KeptResults:
                 file.unlink()
 
     def _file(self, tree: str) -> Path:
-        return self._folder / hashlib.sha256(ascii([tree, self._settings]).encode()).hexdigest()
+        settings = self._check, self._checker.pool.provision.setup, self._checker.test_report
+        return self._folder / hashlib.sha256(ascii([tree, settings]).encode()).hexdigest()

@@ -191,7 +191,8 @@ class MergeQueue:
     async def _advance(self, steps: Sequence[_Step], report: Callable[[Landing], None]) -> None:
         new = steps[-1].commit
         tree = await self._repo.tree_of(new)
-        audits = await self.gate.audit(self.head, [step.commit for step in steps])
+        commits = [step.commit for step in steps]
+        audits = await self.gate.audit(self.head, commits, protected=bool(self.protected))
         await anyio.lowlevel.checkpoint_if_cancelled()  # one of them may just have been withdrawn
         with anyio.CancelScope(shield=True):  # once the branch moves, the landings must be reported
             try:

@@ -17,11 +17,11 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from braidwork.workspaces.runners import cargo, go, jest, junit, native
-from braidwork.workspaces.runners.results import Case, Report, Results, by_name
+from braidwork.workspaces.runners.results import Case, Report, Results, by_name, numbered
 
 ADAPTERS = {
     "pytest": native.ADAPTER,
@@ -33,6 +33,8 @@ ADAPTERS = {
     "cargo": cargo.ADAPTER,
     "ctest": junit.ADAPTER,
 }
+FREE_TITLES = ("node", "jest", "vitest")
+"""The runners that let two tests have one name."""
 SHIMS = {name: name for name in ("go", "cargo", "ctest", "node")} | dict.fromkeys(
     ("python", "python3", "pytest"), "python"
 )
@@ -40,6 +42,10 @@ SHIMS = {name: name for name in ("go", "cargo", "ctest", "node")} | dict.fromkey
 HOOKS = Path(__file__).with_name("hooks")
 MOST_BYTES = 200_000_000
 """For all the reports of one check."""
+_SETS_PYTHONPATH = re.compile(
+    r"""\bPYTHONPATH=(?=["']?(?:[\w./:~]|\$\{?PWD\b|\$\(pwd\)|\$\{?\w+\}?[/:]))"""
+)
+"""Only to a value that cannot be empty: Python takes an empty entry for the current folder."""
 _COLOUR = re.compile(r"(?:\x1b|\\u001b)(?:\[[0-9;]*m|\(B)")
 
 
@@ -89,7 +95,7 @@ class _Hooks(Recording):
         """Keep the hooks importable where the command sets PYTHONPATH itself."""
         if not re.fullmatch(r"[\w/.-]+", str(self.folder)):  # it would need quoting
             return command
-        return re.sub(r"\bPYTHONPATH=(?=\S)", f"PYTHONPATH={self.folder}/python:", command)
+        return _SETS_PYTHONPATH.sub(f"PYTHONPATH={self.folder}/python:", command)
 
     def environment(self, env: dict[str, str]) -> dict[str, str]:
         path = env.get("PATH", os.defpath)
@@ -101,6 +107,8 @@ class _Hooks(Recording):
                 )
                 shim.chmod(0o755)
         preload = json.dumps(f"{self.folder}/node/preload.cjs", ensure_ascii=False)
+        # With this set, the unittest hook takes its runner for one that a test has started.
+        env = {name: value for name, value in env.items() if name != "PYTEST_CURRENT_TEST"}
         return env | {
             "BRAIDWORK_RECORD": str(self.folder),
             "PATH": f"{self.folder}/bin:{path}",
@@ -113,11 +121,14 @@ class _Hooks(Recording):
         for file, text in _texts(self.folder, _files(self.folder, "reports/*")):
             if (runner := file.name.partition("-")[0]) in ADAPTERS:
                 reports.append(_parsed(text, runner, self.root))
-        cases = by_name(case for report in reports for case in report.cases)
-        if not self.keep_going:  # the command may itself retry what failed
-            for report in reports:
-                cases |= Results(by_name(report.cases)).ran
-        return Results(cases, all(report.finished for report in reports))
+        starts = [
+            by_name(replace(case, start=start) for case in report.cases)
+            for start, report in enumerate(reports)
+        ]
+        cases = by_name(case for start in starts for case in start.values())
+        last = {name: case for start in starts for name, case in Results(start).ran.items()}
+        recovered = {n: c for n, c in Results(cases).failed.items() if last[n].outcome == "passed"}
+        return Results(cases, all(report.finished for report in reports), recovered)
 
 
 @dataclass(frozen=True)
@@ -129,8 +140,8 @@ class _JUnitFiles(Recording):
     def read(self) -> Results:
         files = _files(self.root, self.glob)
         new = {file: time for file, time in files.items() if self.stale.get(file) != time}
-        reports = [_parsed(text, "", self.root) for _, text in _texts(self.root, new)]
-        cases = by_name(case for report in reports for case in report.cases)
+        reports = [_parsed(text, "", self.root) for _, text in sorted(_texts(self.root, new))]
+        cases = by_name(numbered(case for report in reports for case in report.cases))
         return Results(cases, all(report.finished for report in reports))
 
 
@@ -185,5 +196,6 @@ def _parsed(text: str, runner: str, root: Path) -> Report:
     if text:
         with suppress(ValueError, RecursionError):
             report = ADAPTERS.get(runner, junit.ADAPTER).parse(text)
-            return Report([case.cleaned(runner, root) for case in report.cases], report.finished)
+            cases = [case.cleaned(runner, root) for case in report.cases]
+            return Report(numbered(cases) if runner in FREE_TITLES else cases, report.finished)
     return Report((), finished=False)

@@ -1,6 +1,7 @@
 """What a run of a check says about each test. The check's own code can write any of it."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -33,6 +34,8 @@ class Case:
     prefix: str = ""
     """For a file or class that failed as a whole: how the names of its tests start."""
     runner: str = ""
+    start: int = 0
+    """Which of the check's starts of a runner gave it."""
 
     def cleaned(self, runner: str, root: Path) -> "Case":
         """Bound and escape its texts, and drop the worktree's path, which differs between runs."""
@@ -72,6 +75,20 @@ class Results:
     cases: Mapping[str, Case] = field(default_factory=dict)
     finished: bool = True
     """False if a runner started, and ended before its tests did."""
+    recovered: Mapping[str, Case] = field(default_factory=dict)
+    """The failures of tests that passed in a later start of a runner. `cases` has them too."""
+
+    def after_retries(self) -> "Results":
+        """Take each later pass for a retry, which makes up for the failure."""
+        passes = {n: replace(c, outcome="passed", message="") for n, c in self.recovered.items()}
+        return replace(self, cases={**self.cases, **passes})
+
+    def namesakes(self, name: str) -> int:
+        """Count the tests that `numbered` has told apart from this one, and itself."""
+        shared, count = re.sub(r" #\d+$", "", name), 1
+        while shared in self.cases and f"{shared} #{count + 1}" in self.cases:
+            count += 1
+        return count
 
     def named(self, *outcomes: Outcome) -> dict[str, Case]:
         return {name: case for name, case in self.cases.items() if case.outcome in outcomes}
@@ -92,6 +109,16 @@ def by_name(cases: Iterable[Case]) -> dict[str, Case]:
     for case in cases:
         if weight[case.outcome] > weight[found.setdefault(case.name, case).outcome]:
             found[case.name] = case
+    return found
+
+
+def numbered(cases: Iterable[Case]) -> list[Case]:
+    """Tell different tests with one name apart by their order, so that none hides another."""
+    seen, found = Counter[str](), []
+    for case in cases:
+        seen[case.name] += 1
+        number = seen[case.name]
+        found.append(replace(case, name=f"{case.name} #{number}") if number > 1 else case)
     return found
 
 

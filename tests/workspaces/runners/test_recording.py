@@ -9,6 +9,7 @@ import pytest
 from braidwork.workspaces.runners import cargo, go, recording
 from braidwork.workspaces.runners.recording import record
 from braidwork.workspaces.runners.results import LONGEST_MESSAGE, LONGEST_NAME, Case
+from tests.support.programs import require
 from tests.support.suites import CHECK, suite
 from tests.workspaces.runners.projects import PYTEST
 
@@ -91,8 +92,9 @@ def test_a_tests_name_is_never_run_as_a_command(run, repo, monkeypatch, program)
     ],
 )
 def test_dialects_of_junit_xml(run, xml):
+    name = "c.t #2" if xml.count("<testcase") == 2 else "c.t"
     _, results = run("mkdir -p out/a; cp r out/a/r.xml", {"r": xml}, test_report="out/**")
-    assert [(case.name, case.message) for case in results.failed.values()] == [("c.t", "no")]
+    assert [(case.name, case.message) for case in results.failed.values()] == [(name, "no")]
 
 
 def test_a_runner_that_a_test_starts_is_not_recorded(run):
@@ -101,10 +103,12 @@ def test_a_runner_that_a_test_starts_is_not_recorded(run):
     assert ran.returncode == 0 and list(results.cases) == ["test_it.T.test_outer"]
 
 
-def test_every_start_of_a_runner_counts_and_the_commands_own_retry_wins(run):
+def test_every_start_of_a_runner_counts_and_the_commands_own_retry_can_win(run):
     files = {"a.py": suite(x="has('again')"), "b.py": suite(y="True")}
     _, results = run(f"{CHECK} b && {CHECK} a || {{ touch again; {CHECK} a; }}", files)
-    assert outcomes(results.cases.values()) == {"a.T.test_x": "passed", "b.T.test_y": "passed"}
+    assert list(results.failed) == list(results.recovered) == ["a.T.test_x"]
+    retried = results.after_retries().cases.values()
+    assert outcomes(retried) == {"a.T.test_x": "passed", "b.T.test_y": "passed"}
 
 
 def test_the_projects_own_sitecustomize_still_runs(run):
@@ -149,3 +153,46 @@ def test_cargo_doctests_and_an_early_exit():
     )
     assert list(outcomes(report.cases)) == ["it::a", "lib::src/lib.rs - m::f"]
     assert not report.finished
+
+
+@pytest.mark.parametrize("value", ['""', "''", "", "$UNSET", '"${UNSET}"', "$(true)"])
+def test_an_empty_pythonpath_does_not_gain_the_current_folder(run, value):
+    command = f"PYTHONPATH={value} {sys.executable} bin/main.py"
+    ran, _ = run(command, {"bin/main.py": "import helper", "helper.py": ""})
+    assert b"No module named 'helper'" in ran.stderr
+
+
+@pytest.mark.parametrize("value", ["src", '"$PWD"', "$HOME/src", "${PYTHONPATH}:src"])
+def test_a_command_that_sets_pythonpath_still_gives_results(run, value):
+    assert run(f"PYTHONPATH={value} {CHECK}", {"test_it.py": suite(x="True")})[1].ran
+
+
+def test_nodes_junit_tests_are_named_by_their_suites_and_then_by_their_order(run):
+    case = '<testcase classname="test" name="works"/>'
+    inner = f'<testsuite name="b">{case}{case}</testsuite>'
+    xml = f'<testsuites>{case}<testsuite name="a">{case}{inner}</testsuite></testsuites>'
+    _, results = run("cp r r.xml", {"r": xml}, test_report="r.xml")
+    assert list(results.cases) == ["works", "a.works", "a.b.works", "a.b.works #2"]
+
+
+def test_node_prints_what_it_does_by_hand_and_namesakes_stay_apart(run, repo):
+    require("node")
+    files = {"a.test.js": "const t = require('node:test'); t('x', () => {}); t('x', () => {})"}
+    ran, results = run("node --test", files)
+    by_hand = subprocess.run(["node", "--test"], cwd=repo.path, capture_output=True)
+    assert ran.stdout.split()[0] == by_hand.stdout.split()[0]
+    assert list(results.cases) == ["a.test.js > x", "a.test.js > x #2"]
+
+
+def test_pytest_without_its_legacy_paths(run):
+    command = f"{PYTEST} -p no:legacypath"
+    _, results = run(command, {"test_it.py": suite(x="True", y="True")})
+    one = results.cases["test_it.py::T::test_x"]
+    assert list(run(command, only=[one])[1].cases) == [one.name]
+
+
+def test_unittest_is_not_recorded_inside_a_pytest_that_has_no_plugins(run):
+    outer = "import unittest\ndef test_it():\n    unittest.main('sample', argv=['x'], exit=False)\n"
+    files = {"test_it.py": outer, "sample.py": suite(x="False")}
+    ran, results = run(f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {PYTEST}", files)
+    assert ran.returncode == 0 and not results.cases

@@ -38,6 +38,8 @@ class Batch:
     commits: Sequence[str]
     before: Results
     after: Results
+    protected: bool
+    """Whether the run protects any files."""
     _texts: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @property

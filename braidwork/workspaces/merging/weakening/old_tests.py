@@ -6,9 +6,14 @@ from collections.abc import Collection, Sequence
 
 from braidwork.core.text import few, one_line
 from braidwork.workspaces.git import nul_separated
+from braidwork.workspaces.merging import blame
 from braidwork.workspaces.merging.landing import Flag
 from braidwork.workspaces.merging.weakening.batch import Batch, Step
-from braidwork.workspaces.merging.weakening.source import belongs_to_tests, definitions
+from braidwork.workspaces.merging.weakening.source import (
+    belongs_to_tests,
+    definitions,
+    supports_tests,
+)
 from braidwork.workspaces.patches import Line, Patch
 from braidwork.workspaces.runners.results import Case
 
@@ -20,7 +25,10 @@ _RUST_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*mod \w+ \{.*?^\}", re.MULTILINE 
 async def flag_old_tests(batch: Batch, steps: Sequence[Step], lost: Collection[str]) -> None:
     """Add the flags to the steps' audits. The `lost` tests have a flag already."""
     old = await _OldVersions.of(batch)
-    if not (tests := [case for case in await old.affected() if case.name not in lost]):
+    affected = await old.affected()
+    if not (
+        tests := [case for name, case in (affected | old.exposed()).items() if name not in lost]
+    ):
         return
     verdict = await batch.checker.run(batch.check, await old.on_new_code(), only=tests)
     results = verdict.results
@@ -38,14 +46,50 @@ async def flag_old_tests(batch: Batch, steps: Sequence[Step], lost: Collection[s
     fixed = batch.before.failed.keys() - batch.after.failed.keys()
     groups = defaultdict[tuple[Step, Patch], list[Case]](list)
     lines = defaultdict[tuple[Step, Patch], dict[Line, None]](dict)
+    suspects = [case for case in suspects if case.name in passed_alone or case.name in fixed]
+    failing = [case for case in suspects if case.name in results.failed]
+    hidden = await _flag_added_files(batch, steps, old, failing)
     for case in suspects:
-        if case.name in passed_alone or case.name in fixed:
+        if case.name in affected and case.name not in hidden:
             for place, changed in (await _changes_to(case, batch, steps, old.paths)).items():
                 groups[place].append(case)
                 lines[place] |= dict.fromkeys(changed)
     for (step, patch), cases in groups.items():
-        builds = any(case.name in results.cases for case in cases)
-        step.audit.flags.append(_flag(cases, patch, list(lines[step, patch]), builds))
+        if any(case.name in results.cases for case in cases):
+            what = "fails on the new code"
+        elif any(case.name.startswith(unloadable) for case in cases):
+            what = "does not build or load with the new code"
+        else:  # a build and a linter look the same from here
+            what = (
+                "could not be run on the new code: another step, such as a build or a linter, fails"
+            )
+        step.audit.flags.append(_flag(cases, patch, list(lines[step, patch]), what))
+
+
+async def _flag_added_files(
+    batch: Batch, steps: Sequence[Step], old: "_OldVersions", failing: Sequence[Case]
+) -> set[str]:
+    """Flag each added file that makes some of the failing tests pass, and name those tests."""
+    if not (failing and old.added):
+        return set()
+
+    async def passing_with(index: int) -> set[str]:
+        commit = await old.on_new_code(keeping=old.added[: index + 1])
+        passed = (await batch.run(commit, failing)).named("passed")
+        return {case.name for case in failing if case.name in passed}
+
+    async def all_fail_with(index: int) -> bool:
+        return left.isdisjoint(await passing_with(index))
+
+    left = hidden = await passing_with(len(old.added) - 1)
+    while left:
+        index = await blame.first_failure(len(old.added), all_fail_with)
+        path, names = old.added[index], (left & await passing_with(index)) or left
+        text = f"Without the added file {path}, the new code fails {few(sorted(names))}."
+        adders = (step for step in steps if any(patch.path == path for patch in step.patches))
+        next(adders, steps[-1]).audit.flags.append(Flag(text, path))
+        left = left - names
+    return hidden
 
 
 class _OldVersions:
@@ -53,10 +97,11 @@ class _OldVersions:
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
-        self._entries: list[str] = []
+        self._entries: dict[str, str] = {}
         """For `git update-index`. Added files are removed, as a test may have moved there."""
         self.paths: set[str] = set()
         """The files that the head has too."""
+        self.added: list[str] = []
 
     @classmethod
     async def of(cls, batch: Batch) -> "_OldVersions":
@@ -73,17 +118,19 @@ class _OldVersions:
         for header, path in zip(raw[::2], raw[1::2], strict=True):
             mode, _, blob, _, change = header.removeprefix(":").split()
             if belongs_to_tests(path) or path in files:
-                old._entries.append(f"{mode} {blob}\t{path}")
+                old._entries[path] = f"{mode} {blob}\t{path}"
             elif change == "M" and (spliced := await old._with_old_rust_tests(path)):
-                old._entries.append(f"{mode} {spliced}\t{path}")
+                old._entries[path] = f"{mode} {spliced}\t{path}"
             else:
                 continue
-            if change != "A":
+            if change == "A":
+                old.added.append(path)
+            else:
                 old.paths.add(path)
         return old
 
-    async def affected(self) -> list[Case]:
-        """List the tests that those files define, or support from a folder above or beside them."""
+    async def affected(self) -> dict[str, Case]:
+        """Find the tests that those files define, or support from a folder above or beside them."""
         batch, found = self._batch, dict[str, Case]()
         ran = batch.before.ran.values()
         for path in sorted(self.paths):
@@ -94,13 +141,25 @@ class _OldVersions:
             own = [c for c in ran if c.file == path or (not c.file and c.title in titles)]
             beside = [case for case in ran if case.file.startswith(folder)]
             found |= {case.name: case for case in own or beside or ran}
-        return list(found.values())
+        return found
 
-    async def on_new_code(self) -> str:
+    def exposed(self) -> dict[str, Case]:
+        """Find the tests to run without the added files, any of which could patch the code.
+
+        Nearly every task adds a test file, so only `protect` is worth a whole run for that.
+        """
+        ran = self._batch.before.ran
+        if self.added and self._batch.protected:
+            return ran
+        folders = tuple(path.rpartition("/")[0] for path in self.added if supports_tests(path))
+        return {name: case for name, case in ran.items() if case.file.startswith(folders)}
+
+    async def on_new_code(self, keeping: Collection[str] = ()) -> str:
         repo, top = self._batch.repo, self._batch.top
+        entries = [entry for path, entry in self._entries.items() if path not in keeping]
         with repo.git.scratch_index() as (git, _):
             await git("read-tree", top)
-            await git("update-index", "-z", "--index-info", stdin=nul_separated(self._entries))
+            await git("update-index", "-z", "--index-info", stdin=nul_separated(entries))
             return await repo.commit(await git("write-tree"), [top], "Old tests on new code")
 
     async def _with_old_rust_tests(self, path: str) -> str | None:
@@ -138,11 +197,10 @@ async def _changes_to(
     return in_body or in_file or elsewhere
 
 
-def _flag(cases: Sequence[Case], patch: Patch, lines: Sequence[Line], builds: bool) -> Flag:
+def _flag(cases: Sequence[Case], patch: Patch, lines: Sequence[Line], what: str) -> Flag:
     names = few([case.name for case in cases])
     subject = f"The earlier version of {names}"
-    verdict = "fails on the new code" if builds else "does not build or load with the new code"
     shown = [f"{line.sign} {one_line(line.text, 1_000)}" for line in lines[:MOST_LINES]]
     more = [f"and {len(lines) - MOST_LINES:,} more lines"] if len(lines) > MOST_LINES else []
     first = next((line.new for line in lines if line.new), None)
-    return Flag("\n".join([f"{subject} {verdict}.", *shown, *more]), patch.path, first)
+    return Flag("\n".join([f"{subject} {what}.", *shown, *more]), patch.path, first)

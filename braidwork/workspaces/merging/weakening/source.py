@@ -29,6 +29,11 @@ def belongs_to_tests(path: str) -> bool:
     return bool(TEST_FILE.search(path) or _SUPPORT_FILE.search(path))
 
 
+def supports_tests(path: str) -> bool:
+    """Check whether a runner uses the file for other files' tests, without being told to."""
+    return bool(_SUPPORT_FILE.search(path))
+
+
 async def may_have_tests(repo: Repository, commit: str) -> bool:
     return any(TEST_FILE.search(p) or _BUILD_FILE.search(p) for p in await repo.files(commit))
 

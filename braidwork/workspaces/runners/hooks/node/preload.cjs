@@ -33,13 +33,17 @@ const ADAPTERS = {
     if (!process.allowedNodeEnvironmentFlags.has("--test-reporter")) return;
     const given = [...process.execArgv, ...(process.env.NODE_OPTIONS || "").split(" ")];
     const options = [];
-    if (!has(given, /^--test-reporter(=|$)/)) options.push("--test-reporter=spec");
+    if (!has(given, /^--test-reporter(=|$)/)) options.push(`--test-reporter=${defaultReporter()}`);
     if (!has(given, /^--test-reporter-destination/)) options.push("--test-reporter-destination=stdout");
     options.push(`--test-reporter=${__dirname}/reporter.cjs`, `--test-reporter-destination=${report}`);
     if (only && only.pattern) options.push(`--test-name-pattern=^(${only.pattern})$`);
     return [...process.execArgv, ...options, ...(only ? only.files : args)];
   },
 };
+
+function defaultReporter() {
+  return require("tty").isatty(1) || parseInt(process.versions.node, 10) >= 23 ? "spec" : "tap";
+}
 
 function escaped(text) {
   return text.replace(/[[\]\\^$.|?*+(){}]/g, "\\$&");

@@ -32,6 +32,12 @@ def _selector(nodeid: str) -> str:
     return nodeid.partition("::")[2].partition("[")[0]
 
 
+def _file(item: Any) -> str:
+    # pytest 7 has the new names, and the old ones only with its plugin `legacypath`.
+    path: str = os.path.realpath(getattr(item, "path", None) or item.fspath)
+    return path
+
+
 class _TestSelector:
     def __init__(self, only: dict[str, list[str]]) -> None:
         self._only = {file: set(selectors) for file, selectors in only.items()}
@@ -40,7 +46,7 @@ class _TestSelector:
         items[:] = [
             item
             for item in items
-            if self._only.get(os.path.realpath(item.fspath), set()) & {"", _selector(item.nodeid)}
+            if self._only.get(_file(item), set()) & {"", _selector(item.nodeid)}
         ]
 
 
@@ -59,7 +65,7 @@ class _Recorder:
         self._ended = 0
         self._failures = 0
         self._record = record = Record("pytest")
-        self._rootdir = Path(config.rootdir)
+        self._rootdir = Path(getattr(config, "rootpath", None) or config.rootdir)
         self._files: dict[str, str] = {}
         if record.only is not None:
             self._only = {record.absolute(file): its for file, its in record.only.items()}

@@ -15,7 +15,8 @@ def hook(runner_class: Any) -> None:
     plain_run = runner_class.run
 
     def run(runner: Any, test: Any) -> Any:
-        if VARIABLE not in os.environ:
+        # A pytest that has not loaded the plugin leaves the variable in place for its tests.
+        if VARIABLE not in os.environ or "PYTEST_CURRENT_TEST" in os.environ:
             return plain_run(runner, test)
         record, make_result, ended = Record("unittest"), runner._makeResult, []
         suite = test if record.only is None else _selected(test, record.only)
