@@ -48,7 +48,9 @@ async def flag_old_tests(batch: Batch, steps: Sequence[Step], lost: Collection[s
     lines = defaultdict[tuple[Step, Patch], dict[Line, None]](dict)
     suspects = [case for case in suspects if case.name in passed_alone or case.name in fixed]
     failing = [case for case in suspects if case.name in results.failed]
-    hidden = await _flag_added_files(batch, steps, old, failing)
+    # A run of some tests may not load the added files. A changed test is flagged in any case.
+    only = failing if all(case.name in affected for case in failing) else None
+    hidden = await _flag_added_files(batch, steps, old, failing, only)
     for case in suspects:
         if case.name in affected and case.name not in hidden:
             for place, changed in (await _changes_to(case, batch, steps, old.paths)).items():
@@ -60,14 +62,16 @@ async def flag_old_tests(batch: Batch, steps: Sequence[Step], lost: Collection[s
         elif any(case.name.startswith(unloadable) for case in cases):
             what = "does not build or load with the new code"
         else:  # a build and a linter look the same from here
-            what = (
-                "could not be run on the new code: another step, such as a build or a linter, fails"
-            )
+            what = "could not be run on the new code: another step fails, such as a build or linter"
         step.audit.flags.append(_flag(cases, patch, list(lines[step, patch]), what))
 
 
 async def _flag_added_files(
-    batch: Batch, steps: Sequence[Step], old: "_OldVersions", failing: Sequence[Case]
+    batch: Batch,
+    steps: Sequence[Step],
+    old: "_OldVersions",
+    failing: Sequence[Case],
+    only: Sequence[Case] | None,
 ) -> set[str]:
     """Flag each added file that makes some of the failing tests pass, and name those tests."""
     if not (failing and old.added):
@@ -75,7 +79,7 @@ async def _flag_added_files(
 
     async def passing_with(index: int) -> set[str]:
         commit = await old.on_new_code(keeping=old.added[: index + 1])
-        passed = (await batch.run(commit, failing)).named("passed")
+        passed = (await batch.run(commit, only)).named("passed")
         return {case.name for case in failing if case.name in passed}
 
     async def all_fail_with(index: int) -> bool:
