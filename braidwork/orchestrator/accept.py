@@ -60,6 +60,8 @@ async def accept(
         target = header.target or await repo.branch_named("HEAD")
         checkouts.ensure_at_rest(repo, target)
         old = await _commit_of(run, target)
+        if head == header.base and run.live:
+            raise UserError(f"Run {run.id} is still going.", hint="Wait until a task has merged.")
         if head == header.base:
             raise FatalError(f"Run {run.id} has no merged work to accept.")
         earlier = await acceptances.in_effect(run)

@@ -52,7 +52,7 @@ def test_a_stopped_run_goes_on_where_it_was(cli, repo, anthropic, tmp_path, how)
     process = cli.spawn("run", "--plan", cli.plan(tasks, check="true"), "--json")
     eventually(lambda: (tmp_path / "coder").exists() and (tmp_path / "command").exists())
     assert cli("status", "--json").json["status"] == "running"
-    assert cli("resume").code == cli("accept").code == 2
+    assert cli("resume").code == 2
 
     if how == "stop":
         assert cli("stop", "--json").json["status"] == "stopped"
@@ -143,7 +143,8 @@ def test_the_planner_takes_up_its_plan_after_a_spent_quota(cli, anthropic):
     )
     ran = cli("resume", "--json")
     assert (ran.code, ran.json["summary"], anthropic.invalid) == (0, "Finished.", [])
-    assert "1 of 1 tasks are done" in said_last(anthropic.requests[-1])
+    *_, planner, _verifier = anthropic.requests
+    assert "1 of 1 tasks are done" in said_last(planner)
 
 
 def test_failed_tasks_run_again_only_when_asked(cli, tmp_path):

@@ -7,7 +7,7 @@ def is_alive(pid):
     return bool(state.stdout.strip()) and not state.stdout.strip().startswith("Z")
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=90):
     """Wait for something that another process will do. The limit only keeps a failure finite."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

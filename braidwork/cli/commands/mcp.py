@@ -14,7 +14,7 @@ async def mcp(*, flags: Flags = FLAGS, common: Common = COMMON) -> None:
 
     At a terminal, it only asks you to confirm the commands in the repository's braidwork.toml.
 
-    Example: `claude mcp add braidwork -- braidwork mcp --check "make test"`
+    Example: `braidwork mcp --check "make test"`, after `claude mcp add braidwork --`
     """
     repo = await common.repository()
     if not sys.stdin.isatty():
