@@ -3,14 +3,13 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from braidwork.agents.agent import Agent
 from braidwork.agents.answers import Validate
 from braidwork.agents.coding_tools import BASH, EDIT, GIVE_UP, READ, SEARCH, WRITE
+from braidwork.agents.guides import read_guide
 from braidwork.core.context import Context
 from braidwork.core.errors import FatalError, ToolError
-from braidwork.core.text import clip
 from braidwork.core.worker import Result, Task
 from braidwork.core.workspace import require_workspace
 
@@ -42,8 +41,6 @@ _ANNOUNCEMENT = re.compile(
 CHECK = "Your work is merged only if it passes the checks. Run this before you finish:\n{check}"
 TASK_CHECK = "This task has a check of its own to pass. Run it before you finish:\n{check}"
 READ_ONLY = "This task is read-only: your answer is its whole result, and no change is merged."
-GUIDES = ("AGENTS.md", "CLAUDE.md")
-MAX_GUIDE_TOKENS = 12_000
 
 
 @dataclass(frozen=True)
@@ -105,14 +102,3 @@ def _asking_once(then: Validate | None) -> Validate:
         return then(answer, ctx) if then else answer
 
     return validate
-
-
-def read_guide(root: Path) -> str:
-    """The repository's own notes for agents, ready for a prompt."""
-    for name in GUIDES:
-        file = root / name
-        # A link out of the repository would send some other file of the user's to the model.
-        if file.is_file() and file.resolve().is_relative_to(root.resolve()):
-            text = file.read_text("utf-8-sig", errors="replace").strip()
-            return f"The repository's {name}:\n\n{clip(text, MAX_GUIDE_TOKENS)}"
-    return ""

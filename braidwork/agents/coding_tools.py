@@ -11,6 +11,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from braidwork.agents.guides import guides_above
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError
 from braidwork.core.text import plural
@@ -48,6 +49,8 @@ def read(path: str, ctx: Context, offset: Positive = 1, limit: Positive = 2000) 
         shown.append(line)
     if (last := offset - 1 + len(shown)) < len(lines):
         shown.append(f"[{plural(len(lines) - last, 'more line')}: read on with offset={last + 1}]")
+    if shown and (guides := guides_above(require_workspace(ctx).root, file)):
+        shown.append(f"[The rules in {', '.join(guides)} apply here. Read any that you have not.]")
     return "\n".join(shown) or f"[Nothing to show: {path} has {plural(len(lines), 'line')}.]"
 
 

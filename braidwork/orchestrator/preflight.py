@@ -12,6 +12,7 @@ from typing import Any
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
+from braidwork.orchestrator.config.claude_settings import unbound_rules
 from braidwork.orchestrator.config.plan import (
     Plan,
     PlanTask,
@@ -178,6 +179,8 @@ async def for_request(
     else:
         launch.registry.ensure_known((), source)
         launch = await _with_proposed_check(launch)
+    if kind == "goal" or any(task.prompt and not launch.sources for task in launch.tasks):
+        launch = replace(launch, warnings=(*launch.warnings, *unbound_rules(repo.root)))
     for glob in settings.protect:
         if not await repo.files(header.base, glob):
             launch = launch.with_warning(

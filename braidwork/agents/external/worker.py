@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 
 import anyio
 
-from braidwork.agents.coder import CHECK, DUTIES, READ_ONLY, read_guide
+from braidwork.agents.coder import CHECK, DUTIES, READ_ONLY
 from braidwork.agents.external.adapter import Adapter, AgentOptions, Job, PlainFolder
 from braidwork.agents.external.allowance import Allowance
 from braidwork.agents.external.transcript import Session, Transcript, session_in
+from braidwork.agents.guides import read_guide
 from braidwork.agents.prices import Price, cost_of
 from braidwork.core.context import Context
 from braidwork.core.errors import OutOfTurns, UserError, innermost

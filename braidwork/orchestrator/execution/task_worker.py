@@ -11,13 +11,10 @@ from braidwork.core.tool import Tool
 from braidwork.core.worker import Result, Task, Worker
 from braidwork.core.wrapper import Wrapper
 from braidwork.orchestrator.config.plan import PlanTask
-from braidwork.orchestrator.config.settings import DEFAULT_WORKER
+from braidwork.orchestrator.execution.delegation import delegation_tools
 from braidwork.orchestrator.execution.python_objects import Missing
 from braidwork.orchestrator.execution.registry import WorkerRegistry
-from braidwork.patterns.as_tool import as_tool
-from braidwork.patterns.handoff import handoff
 
-TOOL_NAMES = ("read", "write", "edit", "search", "bash", "give_up", "read_more")
 DESCRIPTION_TOKENS = 300
 
 
@@ -88,11 +85,6 @@ class TaskWorker:
     def _colleagues(self, wrappers: Sequence[Wrapper]) -> list[Tool]:
         """Tools that call the other workers. They inherit its rules, so it cannot bypass them."""
         rules = tuple(wrapper for wrapper in wrappers if isinstance(wrapper, Permissions))
-        tools = []
-        for name in self.registry.colleagues - {self.name}:
-            other = TaskWorker(name, self.registry, self.spec, rules)
-            tools.append(handoff(other))
-            if name != DEFAULT_WORKER:  # it shares the worktree, so it runs alone
-                tool = as_tool(other, name=f"ask_{name}" if name in TOOL_NAMES else None)
-                tools.append(replace(tool, writes=True))
-        return sorted(tools, key=lambda tool: tool.name)
+        names = sorted(self.registry.colleagues - {self.name})
+        others = [TaskWorker(name, self.registry, self.spec, rules) for name in names]
+        return delegation_tools(others)

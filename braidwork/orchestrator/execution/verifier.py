@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import anyio
 
-from braidwork.agents.coder import read_guide
 from braidwork.agents.coding_tools import BASH, READ, SEARCH
 from braidwork.agents.external.text_tools import Relay
 from braidwork.agents.external.worker import ExternalAgent
+from braidwork.agents.guides import read_guide
 from braidwork.agents.permissions import Permissions
 from braidwork.core.budget import Budget
 from braidwork.core.context import Context

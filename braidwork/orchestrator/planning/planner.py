@@ -7,9 +7,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from braidwork.agents.coder import read_guide
 from braidwork.agents.coding_tools import READ, SEARCH
 from braidwork.agents.external.text_tools import Relay
+from braidwork.agents.guides import read_guide
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError, UserError
 from braidwork.core.text import clip, one_line
