@@ -143,7 +143,10 @@ class Context:
                 f"The tool {call['name']} needs approval, and nobody is there to give it.",
                 hint="Pass `approve=` to `run`, or use `start` and answer its approvals.",
             )
-        return await settled(self.tree.approver(call, self))
+        answer: object = await settled(self.tree.approver(call, self))
+        if answer not in (True, False, None):  # "no" and (False, "why") would count as true
+            log.warning("An approver returned %r and not a bool, so the call is denied.", answer)
+        return answer in (True,)
 
     async def delegate(
         self,

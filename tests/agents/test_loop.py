@@ -245,6 +245,15 @@ async def test_an_approver_may_be_sync_but_an_event_reader_may_not_be_async():
         await run(asker, "Go.", on_event=anyio.sleep)
 
 
+@pytest.mark.parametrize("answer", ["no", (False, "Too much."), object(), None, True])
+async def test_only_true_approves(answer):
+    paid = []
+    pay = tool(lambda: paid.append(1), name="pay", needs_approval=True)
+    payer = Agent("payer", model=ScriptedModel([call("pay"), "Done."]), tools=[pay])
+    assert (await run(payer, "Go.", approve=lambda call, ctx: answer)).ok
+    assert bool(paid) == (answer is True)
+
+
 async def test_an_agent_that_has_ended_is_freed_without_the_garbage_collector():
     async def remember(ctx: Context):
         ctx.so_far = Result(held := Wrapper())
