@@ -1,6 +1,7 @@
 """The tools with which a model reads and changes a workspace."""
 
 import os
+import re
 import shlex
 from collections import Counter
 from difflib import get_close_matches
@@ -22,6 +23,8 @@ MAX_CHARACTERS = 30_000
 MAX_LINE = 2_000
 MAX_COMPARED_LINES = 20_000
 MAX_FILE_BYTES = 20_000_000
+STRAY_BYTE = re.compile("[\udc80-\udcff]")
+"""How a byte that is not UTF-8 appears in a file's text."""
 Positive = Annotated[int, Field(ge=1)]
 
 
@@ -60,6 +63,8 @@ def write(path: str, content: str, ctx: Context) -> str:
     file = _inside(ctx, path)
     if file.exists() and not file.is_file():
         raise ToolError(f"{path} is not an ordinary file.")
+    if file.exists() and _ends_lines_with_crlf(_start_of(file)):
+        content = _with_crlf(content)
     data = content.encode()  # before the file is emptied, in case this fails
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(data)
@@ -75,15 +80,20 @@ def edit(path: str, old: str, new: str, ctx: Context, replace_all: bool = False)
     """
     file = _inside(ctx, path)
     text = _text_of(file, path)
-    if "\r\n" in text and "\r" not in old + new and ("\n" not in old or old not in text):
-        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")  # `read` hides the CRs
+    if "\r" not in old + new and _is_on_crlf_lines(old, text):
+        old, new = _with_crlf(old), _with_crlf(new)  # `read` hides the CRs
     count = text.count(old) if old else 0
     if count == 0:
         raise ToolError(f"That text is not in {path}.", hint=_nearest_match(old, text))
     if count > 1 and not replace_all:
         hint = "Include more of what surrounds it, or set replace_all."
         raise ToolError(f"That text is in {path} {count} times.", hint=hint)
-    file.write_bytes(text.replace(old, new).encode(errors="surrogateescape"))
+    edited = text.replace(old, new)
+    brings_utf8 = any(not character.isascii() and character not in text for character in new)
+    if brings_utf8 and STRAY_BYTE.search(edited):
+        hint = "Use only ASCII in the new text, or convert the whole file first, as with iconv."
+        raise ToolError(f"{path} is not UTF-8, so this edit would mix two encodings.", hint=hint)
+    file.write_bytes(edited.encode(errors="surrogateescape"))
     return f"Edited {path} in {plural(count, 'place')}."
 
 
@@ -169,6 +179,30 @@ def _text_of(file: Path, path: str) -> str:
     if b"\0" in data[:8000]:
         raise ToolError(f"{path} is a binary file.")
     return data.decode(errors="surrogateescape")
+
+
+def _start_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return stream.read(MAX_FILE_BYTES).decode(errors="surrogateescape")
+
+
+def _ends_lines_with_crlf(text: str) -> bool:
+    """Check whether most of a text's lines end so."""
+    return 2 * text.count("\r\n") > text.count("\n")
+
+
+def _is_on_crlf_lines(piece: str, text: str) -> bool:
+    """Check the lines where a piece is, since a file can have both endings."""
+    if (start := text.find(piece)) < 0:
+        return "\r\n" in text
+    end = text.find("\n", start + max(len(piece) - 1, 0))
+    lines = text[text.rfind("\n", 0, start) + 1 : end + 1]
+    return _ends_lines_with_crlf(text if end < 0 else lines) and _with_crlf(piece) in text
+
+
+def _with_crlf(text: str) -> str:
+    """A text that has a CR of its own means its line endings as they are."""
+    return text if "\r" in text else text.replace("\n", "\r\n")
 
 
 def _shorten(line: str, width: int = MAX_LINE) -> str:

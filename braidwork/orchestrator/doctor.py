@@ -53,7 +53,10 @@ async def examine(folder: Path, flags: Settings, *, live: bool = False) -> list[
         repo = None
         findings.append(Finding("git", "problem", error.cause, error.hint))
     try:
-        settings = resolve_settings(repo.root, flags) if repo else from_environment().under(flags)
+        if repo:
+            settings = resolve_settings(repo.root, flags, folder=repo.folder)
+        else:
+            settings = from_environment().under(flags)
         findings.append(Finding("settings", "ok", ", ".join(settings.given()) or "the defaults"))
     except UserError as error:
         findings.append(Finding("settings", "problem", error.cause, error.hint))

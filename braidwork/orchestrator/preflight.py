@@ -158,7 +158,9 @@ async def for_request(
         plan, source = read_plan(request.plan), str(request.plan)
     elif request.plan is not None:
         plan = parse_plan(dict(request.plan), source)
-    settings = defaults.under(resolve_settings(repo.root, request.settings, plan))
+    settings = defaults.under(
+        resolve_settings(repo.root, request.settings, plan, folder=repo.folder)
+    )
     goal = request.goal or (plan and plan.goal) or ""
     ensure_runnable(Plan(goal=goal, tasks=(), **settings.given()), "The settings")
     kind = "plan" if plan else "goal" if goal else "merge"

@@ -39,7 +39,7 @@ async def prepare_resume(
         cause = f"{branch} is checked out in {holder.path}, and must not move under you."
         raise UserError(cause, hint="Switch to another branch there first.")
 
-    priced = Settings(prices=from_file(run.repo.root).prices)
+    priced = Settings(prices=from_file(run.repo.root, run.repo.folder).prices)
     left = [
         task
         for task in state.tasks.values()

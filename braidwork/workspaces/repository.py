@@ -23,6 +23,8 @@ class Repository:
     """The checkout that the user is in, which may be a linked worktree."""
     common_dir: Path
     git: Git
+    folder: Path = field(default=Path(), compare=False)
+    """The folder that the user is in, from the root."""
     _trees: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Caches tree ids by commit, to save a git process. Most lookups are for our own commits."""
 
@@ -39,7 +41,9 @@ class Repository:
         runner = Git(git_dir, root, env)
         if not await runner.maybe("rev-parse", "--verify", "--quiet", "HEAD"):
             raise UserError(f"{root} has no commit yet.", hint="Commit something to start from.")
-        return cls(root, common_dir, await with_identity(runner))
+        here = start.resolve()
+        folder = here.relative_to(root) if here.is_relative_to(root) else Path()
+        return cls(root, common_dir, await with_identity(runner), folder)
 
     @classmethod
     async def create(cls, root: Path, message: str) -> "Repository":

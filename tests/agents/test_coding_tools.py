@@ -1,5 +1,6 @@
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,32 @@ def test_an_edit_keeps_line_endings_and_bytes_that_are_not_utf8(use, repo):
     repo.commit({"old.txt": os.fsdecode(b"caf\xe9\r\none\r\ntwo\r\n")})
     use(call("edit", path="old.txt", old="one\ntwo", new="1\n2\n3"))
     assert os.fsencode(repo.read(use.work, "old.txt")) == b"caf\xe9\r\n1\r\n2\r\n3\r"
+
+
+@pytest.mark.parametrize(
+    ("before", "change", "after"),
+    [
+        ("a\r\nb\r\n", {"content": "x\ny\n"}, "x\r\ny\r\n"),
+        ("a\nb\n", {"content": "x\ny\n"}, "x\ny\n"),
+        ("a\r\nb\r\n", {"old": "\nb", "new": "\nx\nb"}, "a\r\nx\r\nb\r\n"),
+        ("a\r\nb", {"old": "b", "new": "b\nc"}, "a\r\nb\r\nc"),
+        ("a\r\nb\n", {"old": "b", "new": "b\nc"}, "a\r\nb\nc\n"),
+        ("a\r\nb\n", {"old": "a", "new": "a\nc"}, "a\r\nc\r\nb\n"),
+    ],
+)
+def test_new_lines_end_as_the_files_own_do(use, repo, before, change, after):
+    repo.commit({"f": before})
+    use(call("write" if "content" in change else "edit", path="f", **change))
+    assert (
+        subprocess.check_output(["git", "show", f"{use.work}:f"], cwd=repo.path) == after.encode()
+    )
+
+
+def test_an_edit_that_would_mix_two_encodings_is_refused(use, repo):
+    repo.commit({"old.txt": os.fsdecode(b"caf\xe9\none\n")})
+    (result,) = use(call("edit", path="old.txt", old="one", new="th\xe9"))
+    assert result.startswith("ERROR old.txt is not UTF-8")
+    assert use.work is None
 
 
 def test_file_tools_stay_inside_the_worktree(use, repo, tmp_path):

@@ -22,7 +22,9 @@ async def mcp(*, flags: Flags = FLAGS, common: Common = COMMON) -> None:
 
         await serve(repo, flags.settings())
         return
-    commands = trust.unconfirmed(repo, resolve_settings(repo.root, flags.settings()))
+    commands = trust.unconfirmed(
+        repo, resolve_settings(repo.root, flags.settings(), folder=repo.folder)
+    )
     if commands and await AtTerminal(asking=True).confirm_commands(commands):
         trust.confirm(repo, commands)
     show("Nothing is left to confirm. Give your agent `braidwork mcp` as an MCP server on stdio.")

@@ -1,6 +1,8 @@
 """A run's settings. In order of precedence: flags, environment, plan, braidwork.toml."""
 
+import glob as globs
 import os
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -200,9 +202,30 @@ class Settings(Strict):
 TABLES = {"prices", "workers"}
 
 
-def from_file(root: Path) -> Settings:
-    path = root / FILE_NAME
-    return validate(Settings, read_document(path), str(path)) if path.exists() else Settings()
+def from_file(root: Path, folder: Path = Path()) -> Settings:
+    """Read the root's file, overridden by that of each folder on the way down to `folder`."""
+    settings = Settings()
+    for place in (*reversed(folder.parents), folder):
+        if (path := root / place / FILE_NAME).exists():
+            found = validate(Settings, read_document(path), str(path))
+            found = _from_root(found, place) if place.parts else found
+            if settings.protect:  # a subfolder adds to what is protected
+                found = found.under(Settings(protect=(*settings.protect, *found.protect)))
+            settings = settings.under(found)
+    return settings
+
+
+def _from_root(settings: Settings, folder: Path) -> Settings:
+    """Rewrite a subfolder's commands and globs, since all are used from the repository's root."""
+    given, prefix = settings.given(), globs.escape(str(folder))
+    for name in ("check", "quick_check", "setup"):
+        if given.get(name):
+            given[name] = f"cd {shlex.quote(f'./{folder}')} || exit; {given[name]}"
+    if settings.test_report:
+        given["test_report"] = f"{prefix}/{settings.test_report}"
+    if settings.protect:
+        given["protect"] = tuple(f"{prefix}/{glob}" for glob in settings.protect)
+    return Settings(**given)
 
 
 def from_environment(environment: Mapping[str, str] = os.environ) -> Settings:
@@ -220,11 +243,16 @@ def from_flags(flags: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def resolve_settings(root: Path, flags: Settings, plan: Settings | None = None) -> Settings:
-    file, from_user = from_file(root), (plan or Settings()).under(from_environment()).under(flags)
+def resolve_settings(
+    root: Path, flags: Settings, plan: Settings | None = None, *, folder: Path = Path()
+) -> Settings:
+    file = from_file(root, folder)
+    from_user = (plan or Settings()).under(from_environment()).under(flags)
     if file.sandbox == "off" and "sandbox" not in from_user.given():
+        paths = (root / place / FILE_NAME for place in (folder, *folder.parents))
+        path = next(one for one in paths if one.exists() and "sandbox" in read_document(one))
         raise UserError(
-            f"{root / FILE_NAME} turns the sandbox off, and a repository cannot decide that.",
+            f"{path} turns the sandbox off, and a repository cannot decide that.",
             hint="If you agree, pass `--sandbox off` or set BRAIDWORK_SANDBOX=off.",
         )
     settings = file.under(from_user)

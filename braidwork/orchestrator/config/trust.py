@@ -18,7 +18,7 @@ def unconfirmed(repo: Repository, settings: Settings) -> dict[str, object]:
     in_force = _executed(settings)
     return {
         name: value
-        for name, value in _executed(from_file(repo.root)).items()
+        for name, value in _executed(from_file(repo.root, repo.folder)).items()
         if in_force.get(name) == value and not _marker(repo, name, value).exists()
     }
 

@@ -10,6 +10,7 @@ from typing import Literal, get_args
 
 from braidwork.core import redaction
 from braidwork.core.text import few, plural
+from braidwork.orchestrator.review.sequences import same_numbers
 from braidwork.orchestrator.scheduling.state import UNENDED
 from braidwork.orchestrator.storage.journal import Check
 from braidwork.orchestrator.storage.report import Report, TaskReport, flag_warning
@@ -26,6 +27,7 @@ Kind = Literal[
     "check",
     "flaky",
     "undone",
+    "sequence",
     "plausible",
     "resolved",
     "large",
@@ -91,6 +93,7 @@ def concerns(
     found = [concern for concern in _head_concerns(report, made) if concern.text not in flagged]
     found += (Concern("tests", flag.text, id, flag.path, flag.line) for id, flag in flags)
     found += (*_flaky_checks(checks, report), *_reverted_files(report, changed), *_unmet(report))
+    found += _sequence_concerns(report, changes, changed)
     for task in report.tasks:
         patches = changes.get(task.id, ())
         if task.id not in asking:  # or it would be listed twice
@@ -191,6 +194,20 @@ def _reverted_files(report: Report, changed: Collection[str]) -> Iterator[Concer
         if len(ids) > 1 and path not in changed:
             text = f"The changes of {few(ids)} cancel out: the file is as it was before the run."
             yield Concern("undone", text, path=path)
+
+
+def _sequence_concerns(
+    report: Report, changes: Mapping[str, Sequence[Patch]], changed: Collection[str]
+) -> Iterator[Concern]:
+    # A file that a later task renumbered or deleted is not among those that the run changed.
+    merged = {
+        task.id: [patch for patch in changes.get(task.id, ()) if patch.path in changed]
+        for task in report.tasks
+        if task.status == "merged"
+    }
+    for number, paths in same_numbers(merged):
+        text = f"New files in one folder have the same number, {number}: {few(list(paths))}."
+        yield Concern("sequence", text, paths[max(paths)], max(paths))
 
 
 def _landing_concerns(task: TaskReport, report: Report) -> Iterator[Concern]:

@@ -17,6 +17,7 @@ HEADINGS: dict[Kind, str] = {
     "check": "The check or CI edited",
     "flaky": "Flaky check",
     "undone": "Others' lines taken back",
+    "sequence": "One number taken twice",
     "plausible": "Merges to verify",
     "resolved": "Conflicts resolved",
     "large": "Large files",

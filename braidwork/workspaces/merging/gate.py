@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import anyio
 
 from braidwork.core.errors import UserError
+from braidwork.workspaces import outside_paths
 from braidwork.workspaces.merging import judging
 from braidwork.workspaces.merging.checks import Checker, Verdict
 from braidwork.workspaces.merging.judging import Objection
@@ -47,7 +48,8 @@ class Gate:
                 verdict = await self.checker.run(self.check, head)
             self.note_head(verdict.tree)
             if not (verdict.passed or self._allow_red_base):
-                self._red_base = _red_base(verdict, resumed=resumed)
+                outside = await outside_paths.explain(self._repo, head)
+                self._red_base = _red_base(verdict, outside, resumed=resumed)
                 raise self._red_base
 
     def note_head(self, tree: str) -> None:
@@ -121,17 +123,19 @@ class Gate:
         return Results()
 
 
-def _red_base(verdict: Verdict, *, resumed: bool) -> RedBase:
+def _red_base(verdict: Verdict, outside: str, *, resumed: bool) -> RedBase:
     when = "on the run's branch as it stands" if resumed else "before any task had merged"
     details, hint = (
         Objection.to(verdict).details,
         "If the goal is to make it pass, add --allow-red-base.",
     )
+    if outside in details:  # a failed setup has said it
+        outside = ""
     if verdict.results.failed:
         hint = "Or add --allow-red-base: these tests may then fail, and no others."
     elif verdict.exited_ok:
         hint = 'To go by its exit code alone, add --test-report "".'
     return RedBase(
-        f"The check `{verdict.command}` {verdict.ending} {when}:\n{details}\n",
+        f"The check `{verdict.command}` {verdict.ending} {when}:\n{details}\n{outside}",
         hint=f"Fix the check or the setup. {hint}",
     )

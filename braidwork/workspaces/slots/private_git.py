@@ -7,7 +7,8 @@ It is inside the user's git directory, so that their `includeIf "gitdir:..."` st
 
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from braidwork.core.files import write_atomically
 from braidwork.workspaces.git import Git
 from braidwork.workspaces.slots.state import link_admin, remove, sanitize_admin
 
-LINKED = ("HEAD", "config", "hooks", "info", "refs", "reftable", "shallow")
+SETTINGS = ("config", "hooks")
+LINKED = ("HEAD", "git-crypt", "info", "refs", "reftable", "shallow")
 """`logs` is left out, so that `git stash pop` cannot take what the user has stashed."""
 
 
@@ -43,6 +45,7 @@ class PrivateGit:
         for name, target in (links | {"packed-refs": "worktrees/slot/packed-refs"}).items():
             if not os.path.lexists(self.common_dir / name):
                 (self.common_dir / name).symlink_to(target)
+        self._link_settings("../../..")
         for folder in self.writable:
             folder.mkdir(parents=True, exist_ok=True)
             for entry in folder.iterdir():
@@ -57,6 +60,27 @@ class PrivateGit:
             shutil.copytree(self.slot_admin / "reftable", self.admin / "reftable")
         sanitize_admin(self.admin, root)
         link_admin(root, self.admin)
+
+    @contextmanager
+    def disposable_settings(self) -> Iterator[None]:
+        """Let setup change git's config and install hooks, in copies that are then thrown away."""
+        shutil.copyfile(self.slot_admin.parent.parent / "config", self.admin / "config")
+        (self.admin / "hooks").mkdir()
+        self._link_settings("worktrees/slot")
+        try:
+            yield
+        finally:
+            with suppress(FileNotFoundError):  # the slot was deleted meanwhile
+                self._link_settings("../../..")
+            for name in SETTINGS:
+                remove(self.admin / name)
+
+    def _link_settings(self, folder: str) -> None:
+        for name in SETTINGS:
+            link, target = self.common_dir / name, Path(folder, name)
+            if not (link.is_symlink() and link.readlink() == target):
+                remove(link)
+                link.symlink_to(target)
 
     async def hide_stash(self, users: Git) -> None:
         """Reftable keeps the stash's log with the refs. So if there is a stash, use a copy of the

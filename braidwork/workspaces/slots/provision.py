@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +13,7 @@ import anyio.to_thread
 
 from braidwork.core.errors import UserError
 from braidwork.core.text import tail
+from braidwork.workspaces import outside_paths
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots import inventory, submodules
 from braidwork.workspaces.slots.python_env import USUAL_NAMES, PythonEnv, alias
@@ -126,9 +128,11 @@ class Provision:
                 shutil.copy2(source, copy, follow_symlinks=source.is_file())
 
     async def _run_setup(self, slot: Worktree, command: str) -> None:
-        ran = await run_shell(slot, command, SETUP_SECONDS)
+        with slot.private_git.disposable_settings() if slot.sandboxed else nullcontext():
+            ran = await run_shell(slot, command, SETUP_SECONDS)
         if not ran.ok:
             cause = f"The setup command `{command}` {ran.ending}:\n{tail(ran.output, 2000)}\n"
+            cause += await outside_paths.explain(slot.pool.repo, slot.base)
             raise SetupFailed(cause, hint="Mend it, or give another with --setup.")
         if slot.state.role == "check":
             return

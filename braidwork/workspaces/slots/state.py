@@ -175,10 +175,18 @@ def sanitize_admin(admin: Path, root: Path) -> None:
     """Undo anything a worker put in an admin folder that could redirect our unsandboxed git."""
     admin.chmod(0o755)
     remove(admin / "config.worktree")
+    # git-crypt looks for its keys in each worktree's own admin folder.
+    keys, shared_keys = admin / "git-crypt", Path("../../git-crypt")
+    has_keys = keys.is_symlink() and keys.readlink() == shared_keys
     for parent, folders, files in os.walk(admin):
         for entry in (Path(parent, name) for name in folders + files):
+            if has_keys and entry == keys:
+                continue
             if entry.is_symlink() or not (entry.is_file() or entry.is_dir()):
                 entry.unlink(missing_ok=True)
+    if not has_keys and (admin / shared_keys).is_dir():
+        remove(keys)
+        keys.symlink_to(shared_keys)
     for name, target in {"commondir": Path("../.."), "gitdir": root / ".git"}.items():
         file, expected = admin / name, os.fsencode(target) + b"\n"
         if not (file.is_file() and file.read_bytes() == expected):
