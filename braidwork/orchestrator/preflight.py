@@ -18,7 +18,7 @@ from braidwork.orchestrator.config.plan import (
     ensure_sound,
     expand,
     parse_plan,
-    read_plan,
+    read_plan_with_notes,
 )
 from braidwork.orchestrator.config.runnable import ensure_runnable
 from braidwork.orchestrator.config.selection import select
@@ -71,6 +71,8 @@ class Launch:
     proposed: tuple[str, ...] = ()
     """The settings that nobody gave, and that come from the project's files."""
     warnings: tuple[str, ...] = ()
+    plan_notes: tuple[str, ...] = ()
+    """Which form the plan's file has, and what in it was passed over."""
     sandbox: Sandbox | None = None
     recorded: Planned | None = None
     """For `replay`: the plan as the run first had it."""
@@ -154,8 +156,9 @@ async def for_request(
     if request.goal is not None and not request.goal.strip():
         raise UserError("The goal is empty.", hint="Say in a sentence or two what you want done.")
     plan, source = None, "The plan"
+    notes: tuple[str, ...] = ()
     if isinstance(request.plan, Path):
-        plan, source = read_plan(request.plan), str(request.plan)
+        (plan, notes), source = read_plan_with_notes(request.plan), str(request.plan)
     elif request.plan is not None:
         plan = parse_plan(dict(request.plan), source)
     settings = defaults.under(resolve_settings(repo.root, request.settings, plan))
@@ -165,7 +168,7 @@ async def for_request(
     values = {"kind": kind, "goal": goal, "settings": settings, "cluster": cluster}
     start = await _starting_point(repo, request.base or "HEAD")
     header = Header.model_validate(values | start | request.objects.names)
-    launch = Launch(repo, header, objects=request.objects)
+    launch = Launch(repo, header, objects=request.objects, plan_notes=notes)
 
     if request.branches is not None:
         launch = await _with_sources(launch, request.branches)

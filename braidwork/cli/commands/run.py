@@ -17,12 +17,16 @@ from braidwork.cli.views.report import plan_lines, settings_lines, show_started,
 from braidwork.core import redaction
 from braidwork.core.errors import UserError
 from braidwork.orchestrator.backend import Observer
+from braidwork.orchestrator.config.loader import read_text
 from braidwork.orchestrator.config.plan import ensure_writable, write_plan
 from braidwork.orchestrator.preflight import RunRequest
 from braidwork.orchestrator.review.format import cost
 from braidwork.orchestrator.run import Run, approved, make_plan, preview
 
 File = Parameter(metavar="FILE")
+GoalFile = Annotated[
+    Path | None, File, Parameter(help="Take the goal from this file, such as a plan in prose.")
+]
 Yes = Annotated[bool, Parameter(alias="-y", help="Do not ask before starting.")]
 Detach = Annotated[bool, Parameter(help="Go on in the background, and print the run's id.")]
 UNSEEN = (
@@ -36,6 +40,7 @@ async def run(
     /,
     *,
     plan: Annotated[Path | None, File] = None,
+    goal_file: GoalFile = None,
     only: Annotated[tuple[str, ...], Parameter(metavar="ID")] = (),
     base: Base = None,
     dry_run: bool = False,
@@ -52,12 +57,13 @@ async def run(
 
     Args:
         goal: What you want done.
-        plan: Run this plan (TOML, JSON, YAML or a Markdown checklist) in place of a goal.
+        plan: Run this plan (TOML, JSON, YAML or Markdown) in place of a goal.
         only: Run just this task of the plan, and those it needs. May be repeated.
         dry_run: Only validate and print. Needs no key.
         temporal: Have the workers of this Temporal server do it, on many machines.
         remote: For --temporal: a repository that you and they can push to. It may be empty.
     """
+    goal = _goal(goal, goal_file, common)
     if (goal is None) == (plan is None) or (only and not plan):
         raise UserError(
             "`run` takes either a goal or a plan, and --only goes with a plan.",
@@ -70,6 +76,7 @@ async def run(
     launch = await preview(await common.repository(), request)
     if dry_run:
         if common.as_json:
+            show(*launch.plan_notes, stderr=True)
             show_json(launch.plan.as_document())
         else:
             show(*settings_lines(launch), *plan_lines(launch.tasks, whole=True))
@@ -80,10 +87,11 @@ async def run(
 
 
 async def plan(
-    goal: str,
+    goal: str | None = None,
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o"), File],
+    goal_file: GoalFile = None,
     base: Base = None,
     flags: Flags = FLAGS,
     common: Common = COMMON,
@@ -96,6 +104,8 @@ async def plan(
         goal: What you want done.
         output: Where to write it, as TOML, JSON or YAML.
     """
+    if (goal := _goal(goal, goal_file, common)) is None:
+        raise UserError("`plan` needs a goal.", hint='Write `braidwork plan "GOAL" -o FILE`.')
     ensure_writable(output)
     request = RunRequest(goal, base=base, settings=flags.settings())
     launch = await preview(await common.repository(), request)
@@ -175,6 +185,12 @@ async def resume(
         return await _detach(opened, common, retry_failed=retry_failed)
     ask = not yes and is_attended()  # a goal may have stopped before its plan was agreed
     return await attach.execute(opened, common, ask=ask, retry_failed=retry_failed)
+
+
+def _goal(goal: str | None, file: Path | None, common: Common) -> str | None:
+    if file and goal is not None:
+        raise UserError("There is both a goal and --goal-file.", hint="Give one of the two.")
+    return read_text(common.locate(file)) if file else goal
 
 
 async def _detach(run: Run, common: Common, *, retry_failed: bool = False) -> Exit:

@@ -12,6 +12,7 @@ from braidwork.cli.options import Common
 from braidwork.cli.terminal.console import Exit, line, show, show_json
 from braidwork.core.redaction import Redactor
 from braidwork.core.text import few, one_line, plural
+from braidwork.orchestrator.config.forms.reading import WHOLE_PLAN
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.config.settings import DEFAULT_MODEL
 from braidwork.orchestrator.preflight import Launch
@@ -44,6 +45,7 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
 
     if header.goal:
         yield _field("Goal", one_line(header.goal, 200))
+    yield from (_field("Plan", note) for note in launch.plan_notes)
     yield _field("Base", f"{header.base[:8]}, for {header.target or 'a detached HEAD'}")
     yield command("check", settings.check, "none, so the branch will be unchecked")
     if settings.setup:
@@ -80,13 +82,20 @@ def plan_lines(tasks: Sequence[PlanTask], *, whole: bool = False) -> Iterator[Te
     """With `whole`, every task and all of its prompt: for someone who is to judge the plan."""
     shown = tasks if whole else tasks[:LISTED]
     width = max((len(task.id) for task in shown), default=0)
+    shared: dict[str, None] = {}
     for task in shown:
         needs = f"  (needs {few(task.needs)})" if task.needs else ""
         yield line("  ", (task.id.ljust(width), "bold"), f"  {task.headline}", (needs, "dim"))
-        if whole and task.text.strip() != task.headline:
-            yield line((textwrap.indent(task.text.strip(), " " * 6), "dim"))
+        text, _, rest_of_plan = task.text.strip().partition(WHOLE_PLAN)
+        shared[rest_of_plan] = None
+        if whole and text != task.headline:
+            yield line((textwrap.indent(text, " " * 6), "dim"))
         if whole:
             yield from (line((f"      Done when: {one}", "dim")) for one in task.done_when)
+    if whole:
+        for text in filter(None, shared):
+            yield line("  ", ("For every task", "bold"))
+            yield line((textwrap.indent(text, " " * 6), "dim"))
     if rest := len(tasks) - len(shown):
         yield line(f"  and {rest:,} more")
 

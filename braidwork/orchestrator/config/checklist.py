@@ -37,7 +37,7 @@ ANOTHER_NEED = re.compile(rf"(?:[,;&]|\band)\s*(?i:tasks?\s*)?#?{ID}\s*(?:$|[-\u
 
 
 @dataclass(frozen=True)
-class _Item:
+class Item:
     lines: range
     section: int
     """How many headings come before it."""
@@ -54,7 +54,7 @@ def parse_checklist(text: str, source: str) -> dict[str, Any]:
     lines = text.replace("\xa0", " ").split("\n")
     tree = SyntaxTreeNode(MarkdownIt().parse("\n".join(lines)))
     code = {n for node in tree.walk() if node.type == "fence" for n in range(*node.map or (0, 0))}
-    items = _tasks_among(_split_numbers(list(_items(tree, lines, source))))
+    items = tasks_among(split_numbers(list(list_items(tree, lines, source))))
     ids = [item.title_number or item.list_number or str(n) for n, item in enumerate(items, 1)]
     _ensure_no_stray_needs(items, lines, code, source)
 
@@ -65,14 +65,14 @@ def parse_checklist(text: str, source: str) -> dict[str, Any]:
     for id, item in zip(ids, items, strict=True):
         if item.tick not in ("x", "X"):
             body = textwrap.dedent("\n".join(lines[item.lines.start + 1 : item.lines.stop]))
-            needs = dict.fromkeys(_needs(item, lines, code, ids, source))
+            needs = dict.fromkeys(needs_in(item.lines, lines, code, ids, source))
             if unclear := [need for need in needs if need in ticked and ids.count(need) > 1]:
                 cause = f"{source}: task {id!r} needs {unclear[0]!r}, and two items have that id."
                 raise UserError(cause, hint="Number the items through the whole file.")
             tasks.append(
                 {
                     "id": id,
-                    "title": _plain(item.title),
+                    "title": plain(item.title),
                     "needs": [need for need in needs if need not in ticked],
                     "prompt": f"{item.title}\n\n{body.strip(chr(10))}".rstrip(),
                 }
@@ -81,7 +81,7 @@ def parse_checklist(text: str, source: str) -> dict[str, Any]:
     return {"goal": next((node.children[0].content for node in headings), None), "tasks": tasks}
 
 
-def _items(tree: SyntaxTreeNode, lines: Sequence[str], source: str) -> Iterator[_Item]:
+def list_items(tree: SyntaxTreeNode, lines: Sequence[str], source: str) -> Iterator[Item]:
     """Yield the top-level list items. Each includes all lines indented under it by any amount."""
     section = end = 0
     for block in tree.children:
@@ -95,8 +95,8 @@ def _items(tree: SyntaxTreeNode, lines: Sequence[str], source: str) -> Iterator[
             start = item.map[0]
             if start < end or not (parts := ITEM.match(lines[start])):
                 continue
-            end, depth = item.map[1], _indent(lines[start])
-            while end < len(lines) and (not lines[end].strip() or _indent(lines[end]) > depth):
+            end, depth = item.map[1], indent_of(lines[start])
+            while end < len(lines) and (not lines[end].strip() or indent_of(lines[end]) > depth):
                 end += 1
             # Markdown allows every item to be written "1.", and then numbers them in order.
             auto_numbered = item.info and len(set(markers)) == 1
@@ -105,16 +105,16 @@ def _items(tree: SyntaxTreeNode, lines: Sequence[str], source: str) -> Iterator[
             if parts["tick"] is None and UNKNOWN_CHECKBOX.match(title):
                 cause = f"{source}, line {start + 1}: cannot tell whether {title[:3]} means done."
                 raise UserError(cause, hint="Write [ ] or [x].")
-            yield _Item(range(start, end), section, list_number, parts["tick"], title)
+            yield Item(range(start, end), section, list_number, parts["tick"], title)
 
 
-def _split_numbers(items: Sequence[_Item]) -> list[_Item]:
+def split_numbers(items: Sequence[Item]) -> list[Item]:
     """Split ids off titles. T1 or 1.2 counts only beside others like it: S3 may be a word."""
     numbers = [NUMBERED.match(item.title) for item in items]
     ids = {_id_in(number) for number in numbers if number}
     shapes = Counter(map(_shape, ids))
 
-    def split(item: _Item, number: re.Match[str] | None) -> _Item:
+    def split(item: Item, number: re.Match[str] | None) -> Item:
         if not number or (number["plain"] and shapes[_shape(number["plain"])] == 1):
             return item
         title = item.title[number.end() :]
@@ -132,7 +132,7 @@ def _shape(id: str) -> str:
     return re.sub(r"\d+", "0", id)
 
 
-def _tasks_among(items: Sequence[_Item]) -> list[_Item]:
+def tasks_among(items: Sequence[Item]) -> list[Item]:
     """Pick out the tasks, as a file often has other lists too. The most marked-up items win."""
     boxes = [item for item in items if item.tick is not None]
     numbered = {item.section for item in boxes if item.title_number or item.list_number}
@@ -145,33 +145,33 @@ def _tasks_among(items: Sequence[_Item]) -> list[_Item]:
     return boxes or [item for item in items if item.list_number]
 
 
-def _needs(
-    item: _Item, lines: Sequence[str], code: Collection[int], ids: Sequence[str], source: str
+def needs_in(
+    span: range, lines: Sequence[str], code: Collection[int], ids: Sequence[str], source: str
 ) -> Iterator[str]:
-    for number in item.lines:
+    for number in span:
         if number in code:
             continue
         for label in LABEL.finditer(lines[number]):
-            for value in _values(label, lines[number + 1 : item.lines.stop]):
-                yield from _references(value, ids, f"{source}, line {number + 1}")
+            for value in _values(label, lines[number + 1 : span.stop]):
+                yield from references(value, ids, f"{source}, line {number + 1}")
 
 
 def _values(label: re.Match[str], below: Sequence[str]) -> list[str]:
     """Return a label's values: on its line, wrapped onto the next, or listed under it."""
-    value, rest = _plain(label["value"]), list(dropwhile(lambda line: not line.strip(), below))
+    value, rest = plain(label["value"]), list(dropwhile(lambda line: not line.strip(), below))
     if label.end() < len(label.string):  # a | ends the value
         return [value]
     if not value and rest and ITEM.match(rest[0]):
         entries = (ITEM.match(line) if _is_under(line, label.string) else None for line in rest)
-        return [_plain(entry["title"]) for entry in takewhile(bool, entries) if entry]
+        return [plain(entry["title"]) for entry in takewhile(bool, entries) if entry]
     for line in below:
-        if not (re.search(r"(^|[,&]|\band)$", value) and NEED.match(_plain(line))):
+        if not (re.search(r"(^|[,&]|\band)$", value) and NEED.match(plain(line))):
             break
-        value = f"{value} {_plain(line)}".strip()
+        value = f"{value} {plain(line)}".strip()
     return [value]
 
 
-def _references(value: str, ids: Sequence[str], place: str) -> Iterator[str]:
+def references(value: str, ids: Sequence[str], place: str) -> Iterator[str]:
     # Text in brackets, or after a dash or a full stop, explains a dependency and is ignored.
     value, *reason = REASON.split(re.sub(r"\([^)]*\)|[\[\]]", "", value), maxsplit=1)
     if NO_NEEDS.match(value.strip()):
@@ -195,7 +195,7 @@ def _to_id(name: str, ids: Collection[str]) -> str:
 
 
 def _ensure_no_stray_needs(
-    tasks: Sequence[_Item], lines: Sequence[str], code: Collection[int], source: str
+    tasks: Sequence[Item], lines: Sequence[str], code: Collection[int], source: str
 ) -> None:
     """Reject an unindented dependency: it would be ignored, and tasks would run out of order."""
     owned = {number for task in tasks for number in task.lines}
@@ -209,12 +209,12 @@ def _ensure_no_stray_needs(
 
 
 def _is_under(line: str, label: str) -> bool:
-    return _indent(line) >= _indent(label) + bool(ITEM.match(label))
+    return indent_of(line) >= indent_of(label) + bool(ITEM.match(label))
 
 
-def _indent(line: str) -> int:
+def indent_of(line: str) -> int:
     return len(line.expandtabs(4)) - len(line.expandtabs(4).lstrip())
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return re.sub(r"\*\*|`|^[*_\s]+|[*_\s]+$", "", text)

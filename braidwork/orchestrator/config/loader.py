@@ -72,17 +72,18 @@ def read_text(path: Path) -> str:
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_document(path: Path) -> Any:
-    """Parse a file by its format. Decimals stay text, so that the id 1.10 does not become 1.1."""
-    text, format = read_text(path), format_of(path)
+def read_unfenced(path: Path) -> str:
+    text = read_text(path)
     if fenced := FENCED.fullmatch(text):  # a code block copied from a chat
-        text = "\n" + fenced["body"]  # keeps line numbers in errors correct
+        return "\n" + fenced["body"]  # keeps line numbers in errors correct
+    return text
+
+
+def read_document(path: Path) -> Any:
+    """Parse TOML, JSON or YAML. Decimals stay text, so that the id 1.10 does not become 1.1."""
+    text, format = read_unfenced(path), format_of(path)
     if not text.strip():
         return {}
-    if format == "Markdown":
-        from braidwork.orchestrator.config.checklist import parse_checklist  # slow to import
-
-        return parse_checklist(text, str(path))
     try:
         if format == "TOML":
             return parse_toml(text, parse_float=str)

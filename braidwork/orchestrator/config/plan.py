@@ -3,7 +3,8 @@
 import json
 import os
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -15,12 +16,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Posi
 from braidwork.core.errors import UserError
 from braidwork.core.model import Effort
 from braidwork.core.text import one_line
+from braidwork.orchestrator.config.forms import task_master
 from braidwork.orchestrator.config.loader import (
     Strict,
     brief,
     format_of,
     nearest,
     read_document,
+    read_unfenced,
     validate,
 )
 from braidwork.orchestrator.config.placeholder import FILES, Filler, Names, command_filler
@@ -113,7 +116,34 @@ class Plan(Settings):
 
 
 def read_plan(path: Path, earlier: Collection[str] = ()) -> Plan:
-    return parse_plan(read_document(path) or {}, str(path), earlier)
+    return read_plan_with_notes(path, earlier)[0]
+
+
+def read_plan_with_notes(path: Path, earlier: Collection[str] = ()) -> tuple[Plan, tuple[str, ...]]:
+    """Read a plan of any form. The notes say which form it has, and what was passed over."""
+    source = str(path)
+    if path.exists() and not path.is_dir() and format_of(path) == "Markdown":
+        from braidwork.orchestrator.config.forms.markdown import read_markdown  # slow to import
+
+        text = read_unfenced(path)
+        with _offering_the_planner(path):
+            reading = read_markdown(text, source)
+            return parse_plan(reading.document, source, earlier), reading.notes
+    document = read_document(path) or {}
+    with _offering_the_planner(path):
+        if found := task_master.read(document, source):
+            return parse_plan(found.document, source, earlier), found.notes
+    return parse_plan(document, source, earlier), ()
+
+
+@contextmanager
+def _offering_the_planner(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        command = f"braidwork run --goal-file {shlex.quote(str(path))}"
+        hint = f"{error.hint} Or have the planner read the file: `{command}`."
+        raise UserError(error.cause, hint=hint) from None
 
 
 def parse_plan(document: Any, source: str, earlier: Collection[str] = ()) -> Plan:

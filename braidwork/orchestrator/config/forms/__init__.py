@@ -1,0 +1,1 @@
+"""Readers for the plans that planning tools write, one for each form."""

@@ -1,0 +1,59 @@
+"""Reads the plans that oh-my-opencode keeps in .sisyphus/plans."""
+
+import re
+
+from braidwork.core.errors import UserError
+from braidwork.orchestrator.config.checklist import ID
+from braidwork.orchestrator.config.forms.outline import Outline
+from braidwork.orchestrator.config.forms.reading import Draft, Reading, wait_for_earlier
+
+SIGN = re.compile(r"(?i)#+ (?:must not have|final verification wave)|\s*\*\*parallelizable\*\*")
+TASK = re.compile(rf"\**(?:Task\s+)?(?P<id>{ID})[.:)]?\**\s+(?P<title>.*)")
+TODOS = re.compile(r"(?i)\W*(?:todos?|tasks)\b")
+FINAL = re.compile(r"(?i)final verification")
+BLOCKS = re.compile(r"\bBlocks\**:\**([^|(]*)")
+
+
+def read(outline: Outline) -> Reading | None:
+    if not any(map(SIGN.match, outline.prose.values())):
+        return None
+    drafts: list[Draft] = []
+    spans: list[range] = []
+    final = set()
+    for start, box in outline.boxes.items():
+        titles = [section.title for section in outline.around(start)]
+        is_final = any(map(FINAL.search, titles))
+        if spans and start in spans[-1]:
+            continue
+        if not (task := TASK.match(box["title"])):
+            if titles and TODOS.match(titles[-1]):
+                return None  # these are not its numbered tasks, so another form may fit
+            continue
+        if not (is_final or any(map(TODOS.match, titles)) or re.match(r"\W*\d+\. ", box["title"])):
+            continue
+        if box["tick"] not in ("", " ", "x", "X"):
+            cause = f"{outline.place(start)}: cannot tell whether [{box['tick']}] means done."
+            raise UserError(cause, hint="Write [ ] or [x].")
+        spans.append(outline.item_at(start))
+        done = box["tick"] in ("x", "X")
+        drafts.append(outline.draft(task["id"], task["title"], spans[-1], done=done))
+        if is_final:
+            final.add(task["id"])
+    ids = [draft.id for draft in drafts]
+    work = [id for id in ids if id not in final]
+    if not work:
+        return None
+    for draft, span in zip(drafts, spans, strict=True):
+        if draft.left_out:
+            continue
+        needs = outline.stated_needs(span, ids) if draft.id not in final else work
+        if needs is None:
+            wait_for_earlier(draft, drafts)
+        draft.needs += needs or ()
+        # A plan may state an order from either end.
+        blocked = re.findall(r"(?<![\w.])T?(\d+)\b", " ".join(BLOCKS.findall(draft.text)))
+        for later in drafts[ids.index(draft.id) + 1 :]:
+            if later.id.removeprefix("T") in blocked:
+                later.needs.append(draft.id)
+    form = "an oh-my-opencode plan, in order unless a task states its needs"
+    return outline.reading(form, drafts, spans)

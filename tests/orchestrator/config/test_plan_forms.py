@@ -1,0 +1,178 @@
+import json
+import re
+
+import pytest
+
+from braidwork import UserError
+from braidwork.orchestrator.config.plan import read_plan_with_notes
+
+HEADINGS = """\
+# Export
+
+Never touch the importer.
+
+## Task 1: Choose columns
+- [x] **Step 1: List them**
+
+## Task 2: Write rows
+```
+## Task 9: Only an example
+```
+**Acceptance criteria:**
+- Commas are quoted
+  - even in names
+- Rows end in CRLF
+
+**Files:**
+- rows.py
+
+## Task 3: Add the command
+## Task 4: Describe it
+Depends on: Task 2
+
+## Task 5: Announce it
+
+## Done when
+- [ ] All is green
+"""
+SPEC_KIT = """\
+# Tasks: Export
+Never touch the importer.
+## Phase 1: Setup
+- [x] T001 Choose columns
+- [ ] T002 [P] Make the package
+## Phase 2: Rows
+- [ ] T003 [P] [US1] Write rows
+- [ ] T004 [P] [US1] Write headers
+- [ ] T005 [P] Join them (depends on T003-T004)
+- [ ] T006 Add the command
+"""
+KIRO = """\
+# Implementation Plan
+Never touch the importer.
+- [ ] 1. Rows
+  - [x] 1.1 Choose columns
+  - [-] 1.2 Write rows
+    - _Requirements: 1.1_
+  - [ ]* 1.3 Test rows
+- [ ] 2. Add the command
+- [ ]* 2.1 Test the command
+- [ ] 3. Describe it
+"""
+OPENCODE = """\
+# Export
+### Must NOT Have
+- Never touch the importer.
+## TODOs
+- [ ] 1. Write rows
+  - **Blocks**: 3
+- [ ] 2. Write headers
+  - **Blocked By**: None
+- [ ] 3. Add the command
+
+  **Parallelizable**: NO (depends on 2)
+## Final Verification Wave
+- [ ] F1. Audit
+- [ ] F2. Review
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **saved):
+        is_text = isinstance(content, str)
+        path = tmp_path / ("plan.md" if is_text else "tasks.json")
+        path.write_text(content if is_text else json.dumps(content), **saved)
+        plan, notes = read_plan_with_notes(path)
+        return {task.id: task for task in plan.tasks}, " ".join(notes)
+
+    return read
+
+
+def needs(tasks):
+    return {id: " ".join(sorted(task.needs)) for id, task in tasks.items()}
+
+
+def master(id, status="pending", *dependencies, **more):
+    return {"id": id, "title": "Work", "status": status, "dependencies": dependencies, **more}
+
+
+@pytest.mark.parametrize("saved", [{}, {"encoding": "utf-16", "newline": "\r\n"}])
+@pytest.mark.parametrize(
+    ("text", "order", "said"),
+    [
+        (HEADINGS, {"2": "", "3": "2", "4": "2", "5": "3 4"}, "headings.*done: 1.*not tasks: 27"),
+        (
+            SPEC_KIT,
+            {
+                "T002": "",
+                "T003": "T002",
+                "T004": "T002",
+                "T005": "T002 T003 T004",
+                "T006": "T003 T004 T005",
+            },
+            "spec-kit.*done: T001",
+        ),
+        (KIRO, {"1.2": "", "2": "1.2", "3": "2"}, "Kiro.*done: 1.1.*optional: 1.3, 2.1"),
+        (OPENCODE, {"1": "", "2": "", "3": "1 2", "F1": "1 2 3", "F2": "1 2 3"}, "oh-my-opencode"),
+    ],
+)
+def test_each_form_keeps_its_order_and_its_rules(read, text, order, said, saved):
+    tasks, notes = read(text, **saved)
+    assert needs(tasks) == order
+    assert all("Never touch the importer." in task.prompt for task in tasks.values())
+    assert re.search(said, notes)
+
+
+def test_acceptance_criteria_become_done_when(read):
+    tasks, _ = read(HEADINGS)
+    assert tasks["2"].done_when == ("Commas are quoted - even in names", "Rows end in CRLF")
+
+
+def test_a_kiro_child_is_told_of_its_parent(read):
+    assert "part of task 1: Rows" in read(KIRO)[0]["1.2"].prompt
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Phase 1\n- [ ] A\n## Phase 2\n- [ ] B",
+        "## Step 1\n1. A\n## Step 2\n2. B",
+        "## 1. Background\nWhy.\n## 2. Tasks\n1. A\n2. B",
+    ],
+)
+def test_headings_that_only_divide_a_checklist_change_nothing(read, text):
+    tasks, notes = read(text)
+    assert [(task.prompt, task.needs) for task in tasks.values()] == [("A", ()), ("B", ())]
+    assert notes.startswith("Read as a checklist.")
+
+
+def test_task_master(read):
+    steps = [master(1, "done"), master(2, "pending", 1, "2.1", details="Quote commas.")]
+    given = [master(1, "done"), master(2, "review", 1), master(4, "deferred")]
+    given.append(master(3, subtasks=steps, testStrategy="Export a comma."))
+    tasks, notes = read({"old": {"tasks": [master(1, "done")]}, "master": {"tasks": given}})
+    assert needs(tasks) == {"2": "", "3": "2"}
+    assert tasks["3"].done_when == ("Export a comma.",)
+    assert "Quote commas." in tasks["3"].prompt
+    assert "deferred: 4" in notes
+    assert "tags old" in notes
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("## Changes\nEdit it.\n## Verification\n1. Start it", "checks the work"),
+        ("## Task 1: A\n## Task 1: B", "two tasks have the id '1'"),
+        ("## Task 1: A\n## Step 2: B", "whether 'Step 2: B' is a task"),
+        (SPEC_KIT + "- [ ] Tidy up", "line 11: cannot tell whether this item is a task"),
+        (KIRO.replace("[ ] 1. ", "[x] 1. "), "1 is ticked, but its part 1.2 is not"),
+        (OPENCODE.replace("None", "the rows"), "which task 'the rows'"),
+        ({"a": {"tasks": [master(1)]}, "b": {"tasks": [master(1)]}}, "more than one tag"),
+        ({"tasks": [master(1, "deferred"), master(2, "pending", 1)]}, "which is deferred"),
+        ({"tasks": [master(1, "maybe")]}, "whether 'maybe' means done"),
+    ],
+)
+def test_what_is_ambiguous_is_refused_and_the_planner_offered(read, content, said):
+    with pytest.raises(UserError, match=f"{said}.*--goal-file"):
+        read(content)
