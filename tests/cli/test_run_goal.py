@@ -147,6 +147,16 @@ def test_a_wrong_key_stops_the_run_once(cli, anthropic):
     assert set(ran.statuses.values()) == {"stopped"} and "ANTHROPIC_API_KEY" in ran.json["reason"]
 
 
+def test_the_planner_reads_a_goal_from_a_file(cli, anthropic, tmp_path):
+    anthropic.script = by_task(planner=[plan("a")])
+    notes, path = tmp_path / "notes.md", tmp_path / "plan.toml"
+    notes.write_text("Go\n\nLeave the importer alone.")
+    assert cli("plan", "--goal-file", notes, "-o", path, "--check", "true").code == 0
+    assert "Leave the importer alone." in str(anthropic.requests[0])
+    assert cli("run", "--goal-file", notes, "--dry-run").code == 0
+    assert cli("run", "Go", "--goal-file", notes).code == cli("plan", "-o", path).code == 2
+
+
 def test_plan_only_writes_a_plan_that_runs(cli, repo, anthropic, tmp_path):
     anthropic.script = by_task(planner=[plan("a", b=["a"])], a=writes("a"), b=writes("b"))
     path = tmp_path / "plan.toml"

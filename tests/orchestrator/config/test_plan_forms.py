@@ -129,6 +129,11 @@ def test_acceptance_criteria_become_done_when(read):
     assert tasks["2"].done_when == ("Commas are quoted - even in names", "Rows end in CRLF")
 
 
+def test_a_final_wave_after_headings_is_the_last_task(read):
+    tasks, _ = read("## Task 1: A\n## Final Verification Wave\n- [ ] F1. Audit")
+    assert needs(tasks) == {"1": "", "Final": "1"}
+
+
 def test_a_kiro_child_is_told_of_its_parent(read):
     assert "part of task 1: Rows" in read(KIRO)[0]["1.2"].prompt
 

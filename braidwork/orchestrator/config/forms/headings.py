@@ -12,6 +12,8 @@ TASK = re.compile(rf"\W*(?:[xX]\]\s*)?(?:(?i:task)\s+|(?=T\d+\b))(?P<id>{ID}){RE
 STEP = re.compile(rf"\W*(?i:step)\s+(?P<id>{ID}){REST}")
 PHASE = re.compile(rf"\W*(?i:phase)\s+(?P<id>{ID}){REST}")
 NUMBER = re.compile(rf"(?P<id>\d+(?:\.\d+)*[a-z]?)(?=[.):]|(?<=\.\d)\s){REST}")
+FINAL = re.compile(r"(?P<title>(?P<id>Final) Verification Wave).*")
+"""oh-my-opencode's closing reviews, which become one last task."""
 WORK = re.compile(r"(?i)\b(?:changes|implementation|steps|tasks)\b")
 DONE = re.compile(r"\u2705|^\[[xX]\]|^~~|[(\[](?i:done|completed?)[)\]]|\b(?:DONE|COMPLETED?)\W*$")
 ORDERED = re.compile(r"(\d+)[.)]\s")
@@ -43,7 +45,9 @@ def read(outline: Outline) -> Reading | None:
 def _task_headings(outline: Outline) -> Found:
     if found := _matching(outline, TASK):
         _ensure_none_is_missed(outline, found)
-        return found
+        end = max(section.lines.stop for section in found)
+        final = _matching(outline, FINAL)
+        return found | {one: match for one, match in final.items() if one.lines.start >= end}
     for pattern in (STEP, PHASE, NUMBER):
         found = _matching(outline, pattern)
         # A design document numbers its sections too, so a bare number is not sign enough.

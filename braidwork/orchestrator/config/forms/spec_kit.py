@@ -63,7 +63,9 @@ def _ensure_all_have_ids(outline: Outline, spans: list[range]) -> None:
     owned = {n for span in spans for n in span}
     with_tasks = {tuple(outline.around(span.start)) for span in spans}
     for n, box in outline.boxes.items():
-        among_tasks = tuple(outline.around(n)) in with_tasks or re.match(r"\W*T\w?\d", box["title"])
+        among_tasks = tuple(outline.around(n)) in with_tasks or re.match(
+            r"\W*T(?:\w?\d|XXX)", box["title"]
+        )
         if n not in owned and among_tasks and box["tick"] not in ("x", "X"):
             cause = f"{outline.place(n)}: cannot tell whether this item is a task."
             raise UserError(cause, hint="Give it an id such as T012, or indent it under its task.")
