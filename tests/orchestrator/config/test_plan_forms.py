@@ -129,6 +129,12 @@ def test_acceptance_criteria_become_done_when(read):
     assert tasks["2"].done_when == ("Commas are quoted - even in names", "Rows end in CRLF")
 
 
+@pytest.mark.parametrize("criteria", ["**TDD**:\n- [ ] It runs", "**QA**:\n```\nIt runs\n```"])
+def test_criteria_may_be_under_a_second_label(read, criteria):
+    tasks, _ = read(f"## Task 1: A\n**Acceptance Criteria**:\n\n{criteria}\n**Commit**:\n- Yes")
+    assert tasks["1"].done_when == ("It runs",)
+
+
 def test_a_final_wave_after_headings_is_the_last_task(read):
     tasks, _ = read("## Task 1: A\n## Final Verification Wave\n- [ ] F1. Audit")
     assert needs(tasks) == {"1": "", "Final": "1"}

@@ -14,13 +14,14 @@ from braidwork.orchestrator.config.checklist import references as references_in
 from braidwork.orchestrator.config.forms.reading import Draft, Reading, assemble
 
 BOX = re.compile(
-    r"\s*(?:[-*+]|\d+[.)])\s+\[(?P<tick>.?)\](?P<optional>\\?\*(?!\*))?\s+(?P<title>.*)"
+    r"\s*(?:[-*+]|\d+[.)])\s+\[(?P<tick>[^P]?)\](?P<optional>\\?\*(?!\*))?\s+(?P<title>.*)"
 )
 CRITERIA = re.compile(
     r"(?i)[-#*_\s]*(?:(?:acceptance|success) criteria|acceptance|done when|definition of done)"
     r"[*_\s]*(?:\([^)]*\))?[*_\s]*(?::(?P<value>.*)|$)"
 )
 NEXT_LABEL = re.compile(r"\s*(?:#|---|\*\*[^*]+(?::\*\*|\*\*.*:))")
+SUB_LABEL = re.compile(r"(?i)\s*\*\*[^*]*\b(?:TDD|QA|tests?|verification)\b")
 ASIDE = re.compile(r"(?i)\(depends on (?P<value>(?:tasks? )?#?T?\d[^)]*)\)")
 
 
@@ -44,6 +45,8 @@ class Outline:
             if node.type == "fence" or node.content.lstrip().startswith("<!--")
             for n in range(*node.map or (0, 0))
         }
+        fences = (node for node in self.tree.walk() if node.type == "fence")
+        self._fences = {node.map[0]: node.content for node in fences if node.map}
         self.prose = {n: line for n, line in enumerate(self.lines) if n not in self.code}
         self.boxes = {n: box for n, line in self.prose.items() if (box := BOX.match(line))}
         self.sections: list[Section] = []
@@ -111,26 +114,30 @@ class Outline:
         return replace(reading, notes=tuple(notes))
 
     def _criteria(self, span: range) -> list[str]:
-        """The entries under each label such as "Acceptance criteria", with their nested lines."""
+        """The conditions under each label such as "Acceptance criteria"."""
         found: list[str] = []
         for start in span[1:]:
-            if not (label := CRITERIA.match(self.prose.get(start, ""))):
-                continue
-            found.append(plain(label["value"] or ""))
-            head, depth = self.lines[start], None
-            least = indent_of(head) + bool(ITEM.match(head))
-            for n in range(start + 1, span.stop):
-                line = self.prose.get(n, "")
-                if not line.strip():
-                    continue
-                entry = ITEM.match(line)
-                if indent_of(line) < least or NEXT_LABEL.match(line) or LABEL.search(line):
-                    break
-                if depth is not None and indent_of(line) > depth:
-                    found[-1] += f" {line.strip()}"
-                elif entry and not re.match(r"(?i)\**step \d", entry["title"]):
-                    found.append(entry["title"])
-                    depth = indent_of(line)
-                elif entry or depth is not None:
-                    break
+            if label := CRITERIA.match(self.prose.get(start, "")):
+                found += [plain(label["value"] or ""), *self._entries_under(start, span.stop)]
         return list(filter(None, found))
+
+    def _entries_under(self, start: int, stop: int) -> list[str]:
+        """A label's list entries, with their nested lines. With no list, its fenced blocks."""
+        least = indent_of(self.lines[start]) + bool(ITEM.match(self.lines[start]))
+        entries: list[str] = []
+        depth = None
+        for n in range(start + 1, stop):
+            line = self.prose.get(n, "")
+            if not line.strip() or (SUB_LABEL.match(line) and not entries):
+                continue
+            entry = ITEM.match(line)
+            ends = indent_of(line) < least or NEXT_LABEL.match(line) or LABEL.search(line)
+            if not ends and depth is not None and indent_of(line) > depth:
+                entries[-1] += f" {line.strip()}"
+            elif not ends and entry and not re.match(r"(?i)\**step \d", entry["title"]):
+                entries.append(entry["title"].strip())
+                depth = indent_of(line)
+            elif ends or entry or entries:
+                stop = n
+                break
+        return entries or [text for n, text in self._fences.items() if start < n < stop]
