@@ -135,6 +135,13 @@ def test_criteria_may_be_under_a_second_label(read, criteria):
     assert tasks["1"].done_when == ("It runs",)
 
 
+def test_a_heading_that_escapes_nested_fences_does_not_cut_a_task_short(read):
+    quoted = "```md\n```sh\nls\n```\n## Usage\n```sh\nls\n```\n"
+    tasks, _ = read(f"### Task 1: A\n{quoted}**Step 2: Commit**\n### Task 2: B")
+    assert "Step 2" in tasks["1"].prompt
+    assert "Step 2" not in tasks["2"].prompt
+
+
 def test_a_final_wave_after_headings_is_the_last_task(read):
     tasks, _ = read("## Task 1: A\n## Final Verification Wave\n- [ ] F1. Audit")
     assert needs(tasks) == {"1": "", "Final": "1"}

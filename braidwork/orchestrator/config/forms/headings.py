@@ -16,6 +16,7 @@ FINAL = re.compile(r"(?P<title>(?P<id>Final) Verification Wave).*")
 """oh-my-opencode's closing reviews, which become one last task."""
 WORK = re.compile(r"(?i)\b(?:changes|implementation|steps|tasks)\b")
 DONE = re.compile(r"\u2705|^\[[xX]\]|^~~|[(\[](?i:done|completed?)[)\]]|\b(?:DONE|COMPLETED?)\W*$")
+OWN_STEP = re.compile(r"(?:- \[.\] )?\*\*Step (?!1\b)\d")
 ORDERED = re.compile(r"(\d+)[.)]\s")
 
 Found = dict[Section, re.Match[str]]
@@ -25,21 +26,32 @@ def read(outline: Outline) -> Reading | None:
     if not (found := _task_headings(outline)):
         return None
     drafts = []
-    for section, match in found.items():
-        ticks = [outline.boxes[n]["tick"] for n in section.lines if n in outline.boxes]
+    limits = [*(section.lines.start for section in found), len(outline.lines)][1:]
+    spans = [_span(outline, one, limit) for one, limit in zip(found, limits, strict=True)]
+    for (section, match), span in zip(found.items(), spans, strict=True):
+        ticks = [outline.boxes[n]["tick"] for n in span if n in outline.boxes]
         done = bool(DONE.search(section.title)) or {tick.lower() for tick in ticks} == {"x"}
         title = match["title"] or section.title
-        drafts.append(outline.draft(match["id"], title, section.lines, done=done))
+        drafts.append(outline.draft(match["id"], title, span, done=done))
     ids = [draft.id for draft in drafts]
-    for draft, section in zip(drafts, found, strict=True):
+    for draft, span in zip(drafts, spans, strict=True):
         if draft.left_out:
             continue
-        if (needs := outline.stated_needs(section.lines, ids)) is None:
+        if (needs := outline.stated_needs(span, ids)) is None:
             wait_for_earlier(draft, drafts)
         else:
             draft.needs = needs
     form = "tasks under headings, in order unless a task states its needs"
-    return outline.reading(form, drafts, (section.lines for section in found))
+    return outline.reading(form, drafts, spans)
+
+
+def _span(outline: Outline, section: Section, limit: int) -> range:
+    """A task's lines, through its last step. Nested fences may let a quoted heading end it."""
+    steps = [n for n in range(section.lines.stop, limit) if OWN_STEP.match(outline.lines[n])]
+    if not steps:
+        return section.lines
+    after = (one.lines.start for one in outline.sections if one.lines.start > steps[-1])
+    return range(section.lines.start, next(after, limit))
 
 
 def _task_headings(outline: Outline) -> Found:

@@ -82,7 +82,7 @@ class Outline:
     def draft(self, id: str, title: str, span: range, *, done: bool) -> Draft:
         body = textwrap.dedent("\n".join(self.lines[span.start + 1 : span.stop])).strip("\n")
         text = f"{title}\n\n{body}".rstrip().removesuffix("\n---").rstrip()
-        if above := [one.title for one in self.around(span.start) if one.lines != span]:
+        if above := [one.title for one in self.around(span.start) if one.lines.start != span.start]:
             text += f"\n\nIn the plan, this is task {id}, under: {' > '.join(above)}"
         return Draft(id, plain(title), text, "done" if done else None, [], self._criteria(span))
 
