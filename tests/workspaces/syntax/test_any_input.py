@@ -1,11 +1,12 @@
 """What must hold for every file: exact bytes, no exceptions, bounded time."""
 
 import ast
+import cProfile
 import json
+import pstats
 import random
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -94,13 +95,17 @@ def test_bytes_that_were_not_merged_are_untouched(start):
         ("CHANGES.md", b"- Entry %d.\n"),
     ],
 )
-def test_ten_thousand_lines_merge_in_seconds(path, line):
-    base = b"".join(line % n for n in range(10_000))
-    ours, theirs = line % 10_001, line % 10_002
-    started = time.process_time()
-    merged = merged_or_none(path, base, base + ours, base + theirs)
-    assert merged == base + ours + theirs
-    assert time.process_time() - started < 20
+def test_the_work_grows_in_step_with_the_file(path, line):
+    def calls_for(lines):
+        base = b"".join(line % n for n in range(lines))
+        ours, theirs = line % 10_001, line % 10_002
+        with cProfile.Profile() as profile:
+            merged = merged_or_none(path, base, base + ours, base + theirs)
+        assert merged == base + ours + theirs
+        return pstats.Stats(profile).total_calls
+
+    calls_for(10)  # which loads the grammar
+    assert calls_for(2_000) < 11 * calls_for(200)
 
 
 def test_a_huge_file_stays_a_conflict():
