@@ -184,7 +184,7 @@ async def for_request(
     else:
         launch.registry.ensure_known((), source)
         launch = await _with_proposed_check(launch)
-    if kind == "goal" or any(task.prompt and not launch.sources for task in launch.tasks):
+    if kind == "goal" or (not launch.sources and any(task.prompt for task in launch.tasks)):
         launch = replace(launch, warnings=(*launch.warnings, *unbound_rules(repo.root)))
     for glob in settings.protect:
         if not await repo.files(header.base, glob):

@@ -88,11 +88,11 @@ async def publish(run: StoredRun, request: Request, warn: Warn) -> list[PullRequ
 
 async def _still_left_out(run: StoredRun, since: str) -> list[str]:
     """The tasks after `since` that `accept` left out, and that no follow-up has brought back."""
-    earlier, tasks = await acceptances.in_effect(run), run.state().tasks
+    if not (earlier := await acceptances.in_effect(run)):
+        return []
+    tasks = run.state().tasks
     amended = {task.amends for task in tasks.values() if task.commit}
-    commits = (
-        {id: tasks[id].commit for id in earlier.left_out if id not in amended} if earlier else {}
-    )
+    commits = {id: tasks[id].commit for id in earlier.left_out if id not in amended}
     return [id for id, one in commits.items() if one and not await run.repo.contains(since, one)]
 
 

@@ -17,7 +17,8 @@ from braidwork.agents.model_limits import ModelLimits
 from braidwork.agents.providers import errors
 from braidwork.agents.providers.messages_api import Call, Conversation, Json
 from braidwork.agents.providers.quirks import Quirks
-from braidwork.core.context import CLEANUP_SECONDS, RunScope
+from braidwork.agents.providers.streams import read_stream
+from braidwork.core.context import RunScope
 from braidwork.core.errors import TransientError, UserError, describe
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.providers import PROVIDERS
@@ -131,13 +132,7 @@ class AnthropicModel:
 
     async def _stream(self, call: Call, progress: Progress) -> None:
         stream = await self._post(call.body)
-        progress.accepted = True
-        try:
-            async for event in stream:
-                call.add(event)
-        finally:
-            with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
-                await stream.close()
+        await read_stream(stream, call.add, progress)
 
     async def _post(self, body: Json) -> Any:
         # `messages.create` is slower to encode a long history, and makes an object of each event.

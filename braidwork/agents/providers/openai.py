@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import anyio
 import httpx2
 import openai
 from pydantic_core import to_json
 
 from braidwork.agents.providers import chat_completions, errors, responses
 from braidwork.agents.providers.quirks import Quirks
-from braidwork.core.context import CLEANUP_SECONDS, RunScope
+from braidwork.agents.providers.streams import read_stream
+from braidwork.core.context import RunScope
 from braidwork.core.errors import BraidworkError, TransientError, UserError
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.providers import PROVIDERS
@@ -139,13 +139,7 @@ class OpenAIModel:
             stream=True,
             stream_cls=openai.AsyncStream[object],
         )
-        progress.accepted = True
-        try:
-            async for chunk in stream:
-                call.add(chunk)
-        finally:
-            with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
-                await stream.close()
+        await read_stream(stream, call.add, progress)
 
 
 def asks_for_new_cap(error: openai.APIError) -> bool:
