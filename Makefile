@@ -11,14 +11,15 @@ demo: .venv/.runtime
 test: lint
 	$(BIN)/pytest -q --dist worksteal -n $$(($$(getconf _NPROCESSORS_ONLN) + 1))
 
+# Ruff's cache does not notice that an imported module has moved.
 lint: .venv/.dev
-	$(BIN)/ruff check .
+	$(BIN)/ruff check --no-cache .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 format: .venv/.dev
-	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff check --no-cache --fix-only .
 	$(BIN)/ruff format .
 
 bench: .venv/.dev

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tests.cli.views.review.conftest import OFFLINE
+from tests.support.browser import OFFLINE
 from tests.support.repos import Repo
 
 TASKS, LINES = 200, 250
