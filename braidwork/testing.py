@@ -8,7 +8,8 @@ from typing import Any
 
 from braidwork.agents.replay import Replay
 from braidwork.core.errors import FatalError
-from braidwork.core.messages import Message, Part
+from braidwork.core.images import image_tokens
+from braidwork.core.messages import Message, Part, images_in
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.usage import Usage
 
@@ -66,6 +67,7 @@ class ScriptedModel:
                 progress.text(piece)
                 parts.append({"type": "text", "text": piece})
             else:
+                progress.arguments(piece.name, json.dumps(piece.arguments, default=str))
                 id = f"call_{number}_{len(parts)}"
                 parts.append(
                     {
@@ -103,6 +105,6 @@ def _tokens(message: Message) -> int:
     for part in message["parts"]:
         if part["type"] == "tool_call":
             size += len(json.dumps(part["arguments"], ensure_ascii=False))
-        elif part["type"] != "opaque":
+        elif part["type"] == "text" or part["type"] == "tool_result":
             size += len(part["text"])
-    return size // 4 + 1
+    return size // 4 + 1 + sum(map(image_tokens, images_in([message])))

@@ -1,15 +1,19 @@
 """How an agent's last turn becomes its output: as text, or as a value of a given type."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pydantic
+from pydantic_core import from_json
 
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError
+from braidwork.core.events import PartialOutput
 from braidwork.core.messages import text_of
 from braidwork.core.model import Response
-from braidwork.core.tool import Finish, Tool, explain, validated
+from braidwork.core.tool import Finish, Tool
+from braidwork.core.typed import Typed, explain
 from braidwork.core.worker import settled
 
 FINAL_ANSWER = "final_answer"
@@ -23,18 +27,25 @@ class Answers:
         self._validate = validate or (lambda output, ctx: output)
         self.tools: list[Tool] = []
         self.instructions = ""
-        self._adapter: pydantic.TypeAdapter[Any] | None = None
-        if output_type in (None, str):
+        self._typed = None if output_type in (None, str) else Typed(output_type)
+        if self._typed:
+            self.instructions = f"Give your answer by calling {FINAL_ANSWER}."
+            about = "Give your answer, and end."
+            self.tools = [Tool(FINAL_ANSWER, about, self._typed.schema, self._take)]
+
+    def report_partial(self, ctx: Context, tool: str, arguments: str) -> None:
+        """Emit the answer that the model is writing, as far as it has come."""
+        if not (self._typed and tool == FINAL_ANSWER):
             return
-        self._adapter = pydantic.TypeAdapter(output_type)
-        schema = self._adapter.json_schema()
-        self._boxed = "properties" not in schema  # a tool's arguments must be an object
-        if self._boxed:
-            shared = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
-            schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
-            schema |= shared
-        self.instructions = f"Give your answer by calling {FINAL_ANSWER}."
-        self.tools = [Tool(FINAL_ANSWER, "Give your answer, and end.", schema, self._take)]
+        try:
+            parsed = from_json(arguments, allow_partial="trailing-strings")
+        except ValueError:
+            return
+        if isinstance(parsed, dict) and (data := self._typed.unboxed(parsed)) is not None:
+            output = None
+            with suppress(Exception):  # the type's validators were not written for half a value
+                output = self._typed.from_arguments(parsed)
+            ctx.emit(PartialOutput(ctx.span, data, output))
 
     async def read(self, response: Response, ctx: Context) -> object:
         """The output of a turn with no tool calls. Raises ToolError to ask for another."""
@@ -44,19 +55,18 @@ class Answers:
         text = text_of(response.message)
         if response.stop_reason == "max_tokens":
             raise ToolError("Your answer was cut off by the output limit. Give a shorter one.")
-        if self._adapter is None:
+        if self._typed is None:
             return text
         try:
-            return self._adapter.validate_json(text)
+            return self._typed.from_json(text)
         except pydantic.ValidationError as error:
             cause = f"That is not a valid answer ({explain(error)})."
             raise ToolError(cause, hint=self.instructions) from None
 
     async def _take(self, arguments: dict[str, Any], ctx: Context) -> Finish:
-        assert self._adapter
+        assert self._typed
         try:
-            value = arguments.get("value", arguments) if self._boxed else arguments
-            output = validated(self._adapter, value)
+            output = self._typed.from_arguments(arguments)
         except pydantic.ValidationError as error:
             raise ToolError(f"That is not a valid answer: {explain(error)}") from None
         return Finish(await settled(self._validate(output, ctx)))

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
 from braidwork.agents.agent import Agent
 from braidwork.agents.answers import Validate
 from braidwork.agents.coding_tools import BASH, EDIT, GIVE_UP, READ, SEARCH, WRITE
 from braidwork.agents.guides import read_guide
+from braidwork.agents.offer import ahead_of, between
 from braidwork.core.context import Context
 from braidwork.core.errors import FatalError, ToolError
 from braidwork.core.worker import Result, Task
@@ -47,7 +49,7 @@ READ_ONLY = "This task is read-only: your answer is its whole result, and no cha
 class Coder:
     """Gives an agent what it needs to work on the repository in its context's workspace."""
 
-    agent: Agent
+    agent: Agent[Any]
     check: str | None = None
     """The command that it is told to run."""
     read_only: bool = False
@@ -67,19 +69,15 @@ class Coder:
 
     async def run(self, task: Task, ctx: Context) -> Result:
         workspace = require_workspace(ctx)
-        parts = [
-            PROMPT,
-            TEMPORARY if workspace.sandboxed else "",
-            self.agent.instructions,
-            read_guide(workspace.root),
-            READ_ONLY if self.read_only else self.check and CHECK.format(check=self.check),
-        ]
+        before = f"{PROMPT}\n\n{TEMPORARY}" if workspace.sandboxed else PROMPT
+        check = READ_ONLY if self.read_only else self.check and CHECK.format(check=self.check)
+        after = "\n\n".join(filter(None, [read_guide(workspace.root), check]))
         own = [READ, SEARCH, BASH] if self.read_only else [READ, WRITE, EDIT, SEARCH, BASH]
         allowed = [one for one in own if self.tools is None or one.name in self.tools]
         agent = replace(
             self.agent,
-            instructions="\n\n".join(filter(None, parts)),
-            tools=[*allowed, GIVE_UP, *self.agent.tools],
+            instructions=between(before, self.agent.instructions, after),
+            tools=ahead_of([*allowed, GIVE_UP], self.agent.tools),
             validate=_asking_once(self.agent.validate),
         )
         # A task with no text only continues a conversation, which has been told already.

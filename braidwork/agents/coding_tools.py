@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections import Counter
+from contextlib import suppress
 from difflib import get_close_matches
 from heapq import nlargest
 from itertools import islice
@@ -15,6 +16,7 @@ from pydantic import Field
 from braidwork.agents.guides import guides_above
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError
+from braidwork.core.images import Image
 from braidwork.core.text import plural
 from braidwork.core.tool import Finish, tool
 from braidwork.core.workspace import require_workspace
@@ -24,13 +26,14 @@ MAX_CHARACTERS = 30_000
 MAX_LINE = 2_000
 MAX_COMPARED_LINES = 20_000
 MAX_FILE_BYTES = 20_000_000
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 STRAY_BYTE = re.compile("[\udc80-\udcff]")
 """How a byte that is not UTF-8 appears in a file's text."""
 Positive = Annotated[int, Field(ge=1)]
 
 
-def read(path: str, ctx: Context, offset: Positive = 1, limit: Positive = 2000) -> str:
-    """Read a text file, with line numbers, or list a folder.
+def read(path: str, ctx: Context, offset: Positive = 1, limit: Positive = 2000) -> str | Image:
+    """Read a text file, with line numbers, look at an image, or list a folder.
 
     Args:
         path: Relative to the repository's root.
@@ -38,6 +41,9 @@ def read(path: str, ctx: Context, offset: Positive = 1, limit: Positive = 2000) 
         limit: How many lines to show at most.
     """
     file = _inside(ctx, path)
+    if file.suffix.lower() in IMAGE_SUFFIXES and file.is_file():
+        with suppress(ValueError):  # it may be text, such as a pointer of Git LFS
+            return Image(file)
     if file.is_dir():
         entries = sorted(entry for entry in file.iterdir() if entry.name != ".git")
         lines = [entry.name + "/" * entry.is_dir() for entry in entries]

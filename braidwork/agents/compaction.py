@@ -16,7 +16,17 @@ from pydantic_core import to_json
 from braidwork.core.context import Context
 from braidwork.core.errors import ContextFull
 from braidwork.core.events import Notice
-from braidwork.core.messages import Message, Opaque, Part, calls_of, text_of, user
+from braidwork.core.images import image_tokens, label
+from braidwork.core.messages import (
+    Message,
+    Opaque,
+    Part,
+    ToolResult,
+    calls_of,
+    images_in,
+    text_of,
+    user,
+)
 from braidwork.core.model import Request, Response
 from braidwork.core.text import clip, count_tokens, one_line
 from braidwork.core.worker import as_text
@@ -61,8 +71,9 @@ class Abridgement:
         """What is sent in place of the messages up to `end`."""
         opening = []
         if self.summarised:
-            tasks = [text_of(messages[at]) for at in sorted({0, self.task}) if at < self.summarised]
-            opening = [user("\n\n".join([*tasks, SUMMARY + self.summary]))]
+            tasks = [messages[at] for at in sorted({0, self.task}) if at < self.summarised]
+            text = "\n\n".join([*map(text_of, tasks), SUMMARY + self.summary])
+            opening = [user(text, images_in(tasks))]
         old, recent = messages[self.summarised : self.cleared], messages[self.cleared : self.end]
         if self.result_tokens is not None:
             recent = [cut_results(message, self.result_tokens, SHORTENED) for message in recent]
@@ -88,23 +99,37 @@ class Abridgement:
 
 def cut_results(message: Message, tokens: int, mark: str) -> Message:
     parts: list[Part] = [
-        {**part, "text": clip(part["text"], tokens, mark)}
-        if part["type"] == "tool_result"
-        else part
+        _cut_result(part, tokens, mark) if part["type"] == "tool_result" else part
         for part in message["parts"]
     ]
     return {"role": message["role"], "parts": parts}
 
 
+def _cut_result(result: ToolResult, tokens: int, mark: str) -> ToolResult:
+    """Images cannot be cut, so they stay only if they fit."""
+    cut = result.copy()
+    if (pictured := sum(map(image_tokens, result.get("images", ())))) > tokens:
+        del cut["images"]
+        cut["text"], pictured = cut["text"] + mark, 0
+    cut["text"] = clip(cut["text"], tokens - pictured, mark)
+    return cut
+
+
 def tokens_in(messages: Sequence[Message]) -> int:
     """An estimate, on the high side."""
     parts = (part for message in messages for part in message["parts"])
-    return sum(PART_TOKENS + count_tokens(_content(part)) for part in parts)
+    text = sum(PART_TOKENS + count_tokens(_content(part)) for part in parts)
+    return text + sum(map(image_tokens, images_in(messages)))
 
 
 def transcript_of(message: Message) -> str:
     """A message as plain text, for a model to read about rather than to continue."""
-    labels = {"text": message["role"], "tool_call": "tool call", "tool_result": "tool result"}
+    labels = {
+        "text": message["role"],
+        "image": message["role"],
+        "tool_call": "tool call",
+        "tool_result": "tool result",
+    }
     shown = (part for part in message["parts"] if part["type"] in labels)
     return "".join(f"[{labels[part['type']]}] {_content(part)}\n" for part in shown)
 
@@ -114,7 +139,7 @@ def _content(part: Part) -> str:
         return f"{part['name']} {as_text(part['arguments'])}"
     if part["type"] == "opaque":
         return "" if part["provider"] == MARK else as_text(part["block"])
-    return part["text"]
+    return label(part) if part["type"] == "image" else part["text"]
 
 
 def _digest(messages: Sequence[Message]) -> str:
@@ -187,7 +212,8 @@ class Compaction(Wrapper):
             known, preamble = 0, _preamble(request)
             new = self._abridged(request.messages)
         # While there is plenty of room, bytes will do: they are far quicker to count.
-        if (most := known + len(to_json([preamble, new]))) < self._window // 2:
+        pictured = sum(map(image_tokens, images_in(new)))
+        if (most := known + pictured + len(to_json([preamble, new]))) < self._window // 2:
             return most
         return known + count_tokens(preamble) + tokens_in(new)
 
@@ -226,7 +252,9 @@ class Compaction(Wrapper):
         for page in _pages(messages[plan.summarised : plan.cleared], self._window // 2):
             prompt = user(f"<task>{task}</task>\n<notes>{summary}</notes>\n<turns>\n{page}</turns>")
             started = time.monotonic()
-            response = await self._ask_aside(Request(instructions, (prompt,), (), cap, effort))
+            response = await self._ask_aside(
+                Request(instructions, (prompt,), (), cap, effort, extra=request.extra)
+            )
             written = "" if response.stop_reason == "refusal" else text_of(response.message).strip()
             if not written:
                 ctx.emit(Notice(ctx.span, "The model wrote no summary, so excerpts stand in."))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -13,6 +14,7 @@ import anyio
 from braidwork.agents.tool_calls import tool_name
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError, UserError, describe
+from braidwork.core.images import Image
 from braidwork.core.tool import Tool
 from braidwork.core.worker import as_text
 
@@ -70,7 +72,7 @@ async def _list(client: mcp.Client) -> list[types.Tool]:
 def _adapt(client: mcp.Client, listed: types.Tool, prefix: str, closed: anyio.Event) -> Tool:
     import mcp
 
-    async def call(arguments: dict[str, Any], ctx: Context) -> str:
+    async def call(arguments: dict[str, Any], ctx: Context) -> object:
         try:
             result = await client.call_tool(listed.name, arguments)
         except (mcp.MCPError, mcp.ConnectionClosedError, RuntimeError) as error:
@@ -81,17 +83,18 @@ def _adapt(client: mcp.Client, listed: types.Tool, prefix: str, closed: anyio.Ev
                 f"The MCP server behind {listed.name} has ended.",
                 hint="Read what it printed, and use its tools only inside `async with mcp_tools`.",
             ) from error
-        text = "\n".join(map(_text, result.content)) or as_text(result.structured_content or "")
+        blocks = list(map(_content, result.content))
+        text = "\n".join(map(str, blocks)) or as_text(result.structured_content or "")
         if result.is_error:
             raise ToolError(text)
-        return text
+        return blocks if Image in map(type, blocks) else text
 
     reads_only = bool(listed.annotations and listed.annotations.read_only_hint)
     name = tool_name(prefix + listed.name)
     return Tool(name, listed.description or "", listed.input_schema, call, writes=not reads_only)
 
 
-def _text(block: types.ContentBlock) -> str:
+def _content(block: types.ContentBlock) -> str | Image:
     from mcp import types
 
     match block:
@@ -99,6 +102,14 @@ def _text(block: types.ContentBlock) -> str:
             return text
         case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
             return text
+        case (
+            types.ImageContent(data=data)
+            | types.EmbeddedResource(resource=types.BlobResourceContents(blob=data))
+        ):
+            try:
+                return Image(base64.b64decode(data))
+            except ValueError as error:
+                return f"[{block.type} left out: {error}]"
         case types.ResourceLink():
             return f"[{block.name}: {block.uri}]"
-    return f"[{block.type} left out: only text is passed on]"
+    return f"[{block.type} left out: only text and images are passed on]"

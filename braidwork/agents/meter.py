@@ -1,7 +1,7 @@
 """Pays for model calls: reserves the worst case before each, and settles after."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from braidwork.agents.retry import Gate
 from braidwork.core.context import Context
 from braidwork.core.errors import BraidworkError
 from braidwork.core.events import Reserved, TextDelta
-from braidwork.core.messages import Message
+from braidwork.core.images import image_tokens
+from braidwork.core.messages import Message, images_in
 from braidwork.core.model import Model, ModelCall, Progress, Request, Response
 from braidwork.core.usage import Usage
 
@@ -61,6 +62,7 @@ class Meter:
             ensure_priced(model.name, price)
         self._gate = Gate.of(model.name, ctx.tree)
         self._last: _Counted | None = None
+        self.on_arguments: Callable[[str, str], None] | None = None
 
     async def __call__(self, request: Request) -> Response:
         ctx = self._ctx
@@ -74,7 +76,7 @@ class Meter:
         except BaseException:
             ctx.account.release(hold)
             raise
-        progress, started = Progress(self._stream), time.monotonic()
+        progress, started = Progress(self._stream, on_arguments=self.on_arguments), time.monotonic()
 
         def ended(outcome: Response | BaseException) -> ModelCall:
             return ModelCall(self._model.name, request, outcome, time.monotonic() - started)
@@ -112,7 +114,7 @@ class Meter:
             return self._last.usage.tokens, _size(request.messages[len(self._last.messages) :])
         tools = [(tool.name, tool.description, tool.schema) for tool in request.tools]
         preamble = TOOL_PREAMBLE_TOKENS if tools else 0
-        return 0, preamble + _size([request.system, *tools, *request.messages])
+        return 0, preamble + _size(request.messages, request.system, *tools)
 
     def _worst_case(self, input_tokens: int, output_tokens: int) -> Usage:
         fresh = Usage(input_tokens, output_tokens, estimated=True)
@@ -127,5 +129,9 @@ class Meter:
         return usage if cost == usage.cost_usd else replace(usage, cost_usd=cost)
 
 
-def _size(values: Sequence[object]) -> int:
-    return len(to_json(values))
+def _size(messages: Sequence[Message], *preamble: object) -> int:
+    """In bytes. An image counts as the text that would cost as much, and not as its data."""
+    images = sum(
+        image_tokens(one) * BYTES_PER_TOKEN - len(one["data"]) for one in images_in(messages)
+    )
+    return len(to_json([*preamble, *messages])) + images

@@ -110,6 +110,8 @@ def _conversation(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
             elif part["type"] == "tool_result":
                 kind = "error" if part["is_error"] else "result"
                 yield f"the {kind} of {tools.get(part['id'])} in turn {turn}", part["text"]
+            elif part["type"] == "image":
+                yield f"an image after turn {turn}" if turn else "an image", part["data"]
             elif part["type"] == "text" and message["role"] == "assistant":
                 yield f"the answer in turn {turn}", part["text"]
             elif part["type"] == "text":

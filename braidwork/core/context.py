@@ -8,17 +8,29 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Self, cast
 
 import anyio
+from typing_extensions import TypeVar  # for `default`
 
 from braidwork.core.budget import Account, Budget, Limits
-from braidwork.core.errors import Stop, UserError, describe, is_failure, stop_for
+from braidwork.core.errors import Stop, UserError, describe, is_failure, require_type, stop_for
 from braidwork.core.events import Charged, Event, MessageAdded, Span, SpanEnded, SpanStarted, Turn
+from braidwork.core.mail import Mailbox
 from braidwork.core.messages import Message, ToolCall, answered, last_words
+from braidwork.core.steps import Step, Steps
 from braidwork.core.store import MemoryStore, Store
 from braidwork.core.usage import Usage
-from braidwork.core.worker import Handoff, Result, Task, Worker, require_worker, settled
+from braidwork.core.worker import (
+    Handoff,
+    Result,
+    Task,
+    Worker,
+    as_task,
+    identity,
+    require_worker,
+    settled,
+)
 from braidwork.core.workspace import Workspace
 from braidwork.core.wrapper import Wrapper
 
@@ -26,6 +38,7 @@ if TYPE_CHECKING:
     from braidwork.core.model import ModelCall
 
 T = TypeVar("T")
+Deps = TypeVar("Deps", covariant=True, default=Any)
 Approver = Callable[[ToolCall, "Context"], bool | Awaitable[bool]]
 CLEANUP_SECONDS = 10
 log = logging.getLogger("braidwork")
@@ -46,7 +59,11 @@ class RunScope:
     )
     """Whether a worker has so many seconds to wait for a quota to come back."""
     deps: Any = None
+    partial_output: bool = False
+    on_misuse: Callable[[Exception], None] = lambda error: None
+    """Told of a mistake in the caller's program, which `run` raises. It may cancel the run."""
     trace_id: str = field(default_factory=lambda: secrets.token_hex(16))
+    steps: Steps = field(default_factory=Steps, init=False)
     workers_started: int = field(default=0, init=False)
     _shared: dict[str, object] = field(default_factory=dict, init=False)
     _cleanup: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
@@ -74,7 +91,7 @@ class RunScope:
 
 
 @dataclass(eq=False, slots=True)
-class Context:
+class Context(Generic[Deps]):
     tree: RunScope
     span: Span
     account: Account
@@ -84,6 +101,8 @@ class Context:
     """When time is up, here or above, on the clock of `anyio.current_time`."""
     inbox: list[str] = field(default_factory=list)
     """Notes for the worker, which an agent reads before its next turn."""
+    mailbox: Mailbox | None = None
+    """Messages from `Live.send`. They reach every worker that no tool call started."""
     history: list[Message] = field(default_factory=list)
     """The conversation so far: what is left to return if the worker is stopped from outside."""
     so_far: Result | None = None
@@ -98,9 +117,14 @@ class Context:
     """A child's result, which is the progress of a worker that has none of its own."""
 
     @property
-    def deps(self) -> Any:
+    def deps(self) -> Deps:
         """What the caller of `run` passed for its tools. Models never see it."""
-        return self.tree.deps
+        return cast(Deps, self.tree.deps)
+
+    @property
+    def step(self) -> Step:
+        """This span's record for a pause; or inside a tool call, that call's."""
+        return self.tree.steps.current
 
     @property
     def last_words(self) -> str:
@@ -130,18 +154,34 @@ class Context:
         input: object = None,
         output: str = "",
         seconds: float = 0,
+        **of_call: Any,
     ) -> None:
         """Emit a `Turn` that carries the tokens charged since the last one."""
         tokens, self._untraced_tokens = self._untraced_tokens, 0
         number, ms = self.turn_number, seconds * 1000
-        self.emit(Turn(self.span, number, tool_name, input, output, ms, tokens, stop_reason))
+        self.emit(
+            Turn(self.span, number, tool_name, input, output, ms, tokens, stop_reason, **of_call)
+        )
 
     async def approve(self, call: ToolCall) -> bool:
-        """Ask whoever started the run whether a tool call may go ahead."""
+        """Ask whoever started the run whether a tool call may go ahead.
+
+        Raises ToolError for a denial with a reason, and UserError if there is no answer.
+        """
+        with self.tree.steps.enter("approval", call["id"], call["name"]) as step:
+            if not step.outcomes:
+                try:
+                    step.end(await self._ask_approver(call))
+                except UserError:
+                    step.waiting = call
+                    raise
+            return bool(step.outcomes[0])
+
+    async def _ask_approver(self, call: ToolCall) -> bool:
         if self.tree.approver is None:
             raise UserError(
                 f"The tool {call['name']} needs approval, and nobody is there to give it.",
-                hint="Pass `approve=` to `run`, or use `start` and answer its approvals.",
+                hint="Pass `approve=` to `run`, at once or with `resume=`, or use `start`.",
             )
         answer: object = await settled(self.tree.approver(call, self))
         if answer not in (True, False, None):  # "no" and (False, "why") would count as true
@@ -150,7 +190,7 @@ class Context:
 
     async def delegate(
         self,
-        worker: Worker,
+        worker: Worker[T],
         task: Task | str,
         *,
         budget: Budget | None = None,
@@ -158,14 +198,15 @@ class Context:
         task_id: str | None = None,
         inbox: list[str] | None = None,
         scope: anyio.CancelScope | None = None,
-    ) -> Result:
+    ) -> Result[T]:
         """Run a worker as a child, and whoever it hands off to, under one budget.
 
         However the child ends, the answer is a result. Cancelling `scope` interrupts this child
         alone, and still gives its progress.
         """
         require_worker(worker)
-        task = Task(task) if isinstance(task, str) else task
+        require_type("budget", budget, Budget, "Budget(tokens=100_000)")
+        task = as_task(task)
         if self.depth == 0:
             budget = (budget or Budget()).with_defaults()
         account = Account(budget, self.account)
@@ -173,7 +214,8 @@ class Context:
         if budget and budget.seconds:
             scope.deadline = anyio.current_time() + budget.seconds
 
-        hops = self.tree.limits.hops
+        hops, call_id = self.tree.limits.hops, self.step.call_id
+        mailbox = Mailbox(self.mailbox.mail) if self.mailbox and not call_id else None
         with scope:
             for _ in range(hops + 1):
                 child = Context(
@@ -184,9 +226,14 @@ class Context:
                     depth=self.depth + 1,
                     deadline=min(self.deadline, scope.deadline),
                     inbox=[] if inbox is None else inbox,
+                    mailbox=mailbox,
                     _inherited=task.history,
                 )
-                result = await child._run_span(worker, task, parent=self)
+                with self.tree.steps.enter(*identity(worker, task)) as step:
+                    if step.outcomes:  # it ended before a pause
+                        result: Result = step.outcomes[0]
+                    else:
+                        result = await child._run_span(worker, task, self, call_id)
                 if not isinstance(result.output, Handoff):
                     break
                 worker, task = result.output.worker, result.output.task
@@ -200,16 +247,20 @@ class Context:
         own, new_id = self.span, secrets.token_hex(8)
         return Span(own.trace_id, new_id, own.span_id or None, worker.name, task_id or own.task_id)
 
-    async def _run_span(self, worker: Worker, task: Task, parent: Context) -> Result:
+    async def _run_span(
+        self, worker: Worker, task: Task, parent: Context, call_id: str | None
+    ) -> Result:
         """A span starts, and whatever happens it ends."""
         self.tree.workers_started += 1
         slot = self.workspace.number if self.workspace else None
-        self.emit(SpanStarted(self.span, task.prompt, slot))
+        self.emit(SpanStarted(self.span, task.prompt, slot, call_id))
         try:
             result = self._over_limit() or await self._result_of(worker, task)
         except BaseException:
             self._end_span(self.cancelled(), parent)
             raise
+        if result.last_worker is worker:  # `delegate` fills it in, and a worker cannot be stored
+            result = replace(result, last_worker=None)
         self._end_span(result, parent)
         return result
 
@@ -229,12 +280,15 @@ class Context:
             return self._stopped(stop_for(error), describe(error))
 
     def _end_span(self, result: Result, parent: Context) -> None:
+        self.step.end(result, blocked=result.stop == "blocked")
         # A later child's result replaces an earlier one's, unless it has nothing to show.
         if not isinstance(result.output, Handoff) and (result.output or not parent._below):
             parent._below = result
         if self._untraced_tokens:
             self.trace_turn(result.stop)
-        self.emit(SpanEnded(self.span, result.stop, self.account.spent, result.error))
+        self.emit(
+            SpanEnded(self.span, result.stop, self.account.spent, result.error, result.output)
+        )
 
     def _over_limit(self) -> Result | None:
         limits = self.tree.limits

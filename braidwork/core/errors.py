@@ -31,7 +31,7 @@ class BraidworkError(Exception):
 
 
 class TransientError(BraidworkError):
-    """Time will mend it: back off and try again."""
+    """A failure that may pass. A model raises it to have its call made again."""
 
     stop: Stop = "errors"
 
@@ -45,17 +45,17 @@ class TransientError(BraidworkError):
 
 
 class ToolError(BraidworkError):
-    """The model's to mend: it goes back as the result of the tool call."""
+    """The model can fix it: it goes back as the result of the tool call."""
 
 
 class UserError(BraidworkError):
-    """The user's to mend: stop, and say how."""
+    """The user must fix it: stop, and say how."""
 
     stop: Stop = "blocked"
 
 
 class FatalError(BraidworkError):
-    """Nobody can mend it from here: the worker ends."""
+    """Nobody can fix it from here: the worker ends."""
 
 
 class LimitReached(FatalError):
@@ -73,6 +73,12 @@ class OutOfTurns(LimitReached):
 
 class ContextFull(FatalError):
     """The conversation does not fit the model's context window."""
+
+
+def require_type(name: str, value: object, kind: type, example: str) -> None:
+    """Raise TypeError for an option that is neither None nor of its type."""
+    if not (value is None or isinstance(value, kind)):
+        raise TypeError(f"`{name}` cannot be {value!r}. Write {name}={example}.")
 
 
 def is_failure(error: BaseException) -> bool:

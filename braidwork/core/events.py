@@ -18,6 +18,7 @@ __all__ = [
     "Event",
     "MessageAdded",
     "Notice",
+    "PartialOutput",
     "Reserved",
     "Span",
     "SpanEnded",
@@ -54,6 +55,8 @@ class SpanStarted(_Event):
     prompt: str
     slot: int | None = None
     """The number of the worktree that it works in."""
+    call_id: str | None = None
+    """The tool call that started it, as with `as_tool`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +65,7 @@ class SpanEnded(_Event):
     stop: Stop
     usage: Usage
     error: str | None
+    output: Any = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +74,17 @@ class TextDelta(_Event):
 
     type: ClassVar[str] = "text_delta"
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class PartialOutput(_Event):
+    """A typed answer, as far as the model has written it. It is sent only on request."""
+
+    type: ClassVar[str] = "partial_output"
+    data: Any
+    """As plain JSON values. Its last string or number may be incomplete."""
+    output: Any
+    """The same as the agent's `output_type`, or None while it is not valid as one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +100,7 @@ class ToolStarted(_Event):
     type: ClassVar[str] = "tool_started"
     tool_name: str
     arguments: dict[str, Any]
+    call_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +124,11 @@ class Turn(_Event):
     token_delta: int
     """Tokens charged since this span's last turn. Summed over a trace, they are its usage."""
     stop_reason: str
+    call_id: str | None = None
+    value: Any = field(default=None, repr=False)
+    """What the tool returned. `output` is the text that the model gets of it."""
+    exception: BaseException | None = field(default=None, repr=False)
+    """What the tool raised, with its traceback."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,6 +183,7 @@ Event = (
     SpanStarted
     | SpanEnded
     | TextDelta
+    | PartialOutput
     | MessageAdded
     | ToolStarted
     | ApprovalAsked

@@ -2,19 +2,20 @@
 
 from collections import deque
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
-from typing import Self, Unpack
+from dataclasses import dataclass, field, replace
+from typing import Generic, Self, Unpack, cast
 
 import anyio
 
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
-from braidwork.core.errors import UserError
+from braidwork.core.errors import ToolError, UserError
 from braidwork.core.events import ApprovalAsked, Event, SpanStarted, TextDelta
-from braidwork.core.messages import ToolCall
-from braidwork.core.running import Options, require_known, run_within
+from braidwork.core.messages import ToolCall, user
+from braidwork.core.running import Execution, Options
+from braidwork.core.toolbox import DENIED
 from braidwork.core.waiting import Signal
-from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
+from braidwork.core.worker import Output, Result, Task, Worker, as_text
 
 MAX_UNREAD = 10_000
 """Events kept for a reader that is behind. Past that, the oldest are dropped."""
@@ -59,7 +60,8 @@ class Approvals:
     seconds: float
     has_reader: bool = False
     _reader_expected: bool = True
-    _answers: dict[tuple[str, str], bool | None] = field(default_factory=dict)
+    _answers: dict[tuple[str, str], bool | str | None] = field(default_factory=dict)
+    """Text is the reason for a denial."""
     _changed: Signal = field(default_factory=Signal)
 
     async def ask(self, call: ToolCall, ctx: Context) -> bool:
@@ -77,13 +79,15 @@ class Approvals:
                 f"The tool {call['name']} needs approval, and nobody answered.",
                 hint="Read the events and answer each ApprovalAsked, or pass `approve=`.",
             )
+        if isinstance(answer, str):
+            raise ToolError(f"{DENIED} Their reason: {answer}")
         return answer
 
-    def answer(self, asked: ApprovalAsked, yes: bool) -> None:
+    def answer(self, asked: ApprovalAsked, answer: bool | str) -> None:
         """The first answer stands, and one that comes too late does nothing."""
         key = asked.span.span_id, asked.call["id"]
         if key in self._answers and self._answers[key] is None:
-            self._answers[key] = yes
+            self._answers[key] = answer
             self._changed.notify()
 
     def expect_no_reader(self) -> None:
@@ -93,25 +97,25 @@ class Approvals:
 
 
 def start(
-    worker: Worker, task: Task | str, *, approval_seconds: float = 600, **options: Unpack[Options]
-) -> "Live":
+    worker: Worker[Output],
+    task: Task | str | None = None,
+    *,
+    approval_seconds: float = 600,
+    **options: Unpack[Options],
+) -> "Live[Output]":
     """`async with start(worker, task) as live` runs a worker for as long as the block lasts.
 
     It takes the options of `run`. An approval left unanswered for `approval_seconds` blocks it.
     """
-    require_worker(worker)
-    require_known(options, "start")
     require_positive({"approval_seconds": approval_seconds})
-    return Live(worker, task, options, approval_seconds)
+    return Live(Execution(worker, task, options, "start"), approval_seconds)
 
 
-class Live:
+class Live(Generic[Output]):
     """A run under way. Iterate over it, or over its `text()`, to read it: each event comes once."""
 
-    def __init__(
-        self, worker: Worker, task: Task | str, options: Options, approval_seconds: float
-    ) -> None:
-        self._worker, self._task, self._options = worker, task, options
+    def __init__(self, execution: Execution[Output], approval_seconds: float) -> None:
+        self._execution = execution
         self._feed = Feed()
         self._approvals = Approvals(approval_seconds)
         self._outcome: Result | Exception | None = None
@@ -154,15 +158,22 @@ class Live:
     def approve(self, asked: ApprovalAsked) -> None:
         self._approvals.answer(asked, True)
 
-    def deny(self, asked: ApprovalAsked) -> None:
-        self._approvals.answer(asked, False)
+    def deny(self, asked: ApprovalAsked, reason: str = "") -> None:
+        """Refuse a call. The model is told the reason."""
+        self._approvals.answer(asked, str(reason) if reason else False)
+
+    def send(self, text: str) -> None:
+        """Give the running agent a message, which it reads before its next turn or its end."""
+        if not (isinstance(text, str) and text.strip()):
+            raise TypeError(f"A message is text that is not empty, not {text!r}.")
+        self._execution.mail.sent.append(text)
 
     def cancel(self) -> None:
         """Stop the run. Its result is `interrupted`, with the progress so far."""
         self._require_entered()
         self._scope.cancel()
 
-    async def result(self) -> Result:
+    async def result(self) -> Result[Output]:
         """Wait for the end. This also works after the block."""
         self._require_entered()
         self._approvals.expect_no_reader()
@@ -170,20 +181,28 @@ class Live:
             await self._feed.changed.wait()
         if isinstance(self._outcome, Exception):
             raise self._outcome
-        return self._outcome or Result(None, "interrupted", "Interrupted.")
+        result, mail = (
+            self._outcome or Result(None, "interrupted", "Interrupted."),
+            self._execution.mail,
+        )
+        if unread := mail.sent[mail.delivered :]:  # so that the conversation's next run reads them
+            result = replace(result, history=[*result.history, *map(user, unread)])
+        return cast(Result[Output], result)
 
     async def _run(self) -> None:
-        also = self._options.get("on_event", lambda event: None)
+        options = self._execution.options
+        also = options.get("on_event", lambda event: None)
 
         def on_event(event: Event) -> None:
             self._feed.put(event)
             also(event)
 
-        options: Options = {"approve": self._approvals.ask, **self._options, "on_event": on_event}
+        options.setdefault("approve", self._approvals.ask)
+        options["on_event"] = on_event
         try:
             # Only leaving the block cancels it, so that even then it ends with its progress.
             with anyio.CancelScope(shield=True):
-                self._outcome = await run_within(self._scope, self._worker, self._task, options)
+                self._outcome = await self._execution.run(self._scope)
         except Exception as misuse:  # raised here, it would cancel the block and come out wrapped
             self._outcome = misuse
         finally:

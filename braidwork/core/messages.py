@@ -4,7 +4,7 @@ Messages are plain JSON values, so a history can be stored anywhere and passed b
 Treat them as frozen: histories share them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
@@ -13,6 +13,15 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 class Text(TypedDict):
     type: Literal["text"]
     text: str
+
+
+class ImagePart(TypedDict):
+    type: Literal["image"]
+    media_type: str
+    data: str
+    """In base64."""
+    width: int
+    height: int
 
 
 class ToolCall(TypedDict):
@@ -29,6 +38,7 @@ class ToolResult(TypedDict):
     id: str
     text: str
     is_error: bool
+    images: NotRequired[list[ImagePart]]
 
 
 class Opaque(TypedDict):
@@ -41,7 +51,7 @@ class Opaque(TypedDict):
     """A digest of the request that it answered, if the provider binds the block to that."""
 
 
-Part = Text | ToolCall | ToolResult | Opaque
+Part = Text | ImagePart | ToolCall | ToolResult | Opaque
 
 
 class Message(TypedDict):
@@ -49,8 +59,8 @@ class Message(TypedDict):
     parts: list[Part]
 
 
-def user(text: str) -> Message:
-    return {"role": "user", "parts": [{"type": "text", "text": text}]}
+def user(text: str, images: Iterable[ImagePart] = ()) -> Message:
+    return {"role": "user", "parts": [{"type": "text", "text": text}, *images]}
 
 
 def assistant(text: str) -> Message:
@@ -71,6 +81,15 @@ def text_of(message: Message) -> str:
 
 def calls_of(message: Message) -> list[ToolCall]:
     return [part for part in message["parts"] if part["type"] == "tool_call"]
+
+
+def images_in(messages: Iterable[Message]) -> Iterator[ImagePart]:
+    for message in messages:
+        for part in message["parts"]:
+            if part["type"] == "image":
+                yield part
+            elif part["type"] == "tool_result":
+                yield from part.get("images", ())
 
 
 def last_words(history: Sequence[Message]) -> str:

@@ -1,8 +1,8 @@
 """The seam between the loop and a language model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from braidwork.core.messages import Message
 from braidwork.core.tool import Tool
@@ -24,6 +24,10 @@ class Request:
     tools: Sequence[Tool]
     max_output_tokens: int
     effort: Effort | None = None
+    tool_choice: str | None = None
+    """`required`, `none` or a tool's name. By default, the model decides."""
+    extra: Mapping[str, Any] | None = None
+    """Fields to merge into the request's body."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +61,16 @@ class Progress:
     """The provider's figures so far."""
     characters: int = 0
     """Output of any kind so far."""
+    on_arguments: Callable[[str, str], None] | None = None
 
     def text(self, delta: str) -> None:
         self.characters += len(delta)
         self.on_text(delta)
+
+    def arguments(self, tool: str, so_far: str) -> None:
+        """Report all the JSON that has come so far of a tool call's arguments."""
+        if self.on_arguments:
+            self.on_arguments(tool, so_far)
 
 
 class Model(Protocol):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import json
 import re
 import typing
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypedDict, Unpack, overload
 
 import anyio.to_thread
 import docstring_parser
@@ -18,8 +17,10 @@ import pydantic
 
 from braidwork.core.context import Context
 from braidwork.core.errors import Stop, ToolError
+from braidwork.core.messages import ToolCall
+from braidwork.core.typed import Typed, explain
 
-T = TypeVar("T")
+NeedsApproval = bool | Callable[[ToolCall, Context], bool | Awaitable[bool]]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -31,7 +32,8 @@ class Tool:
     call: Callable[[dict[str, Any], Context], Awaitable[object]] = field(repr=False)
     writes: bool = False
     """It runs alone, in the order called. Other tools run side by side."""
-    needs_approval: bool = False
+    needs_approval: NeedsApproval = False
+    """For every call, or for those that a function does not answer with False."""
     companions: tuple[Tool, ...] = ()
     """Tools that a model needs in order to use this one, and gets along with it."""
 
@@ -52,19 +54,34 @@ class Finish:
     error: str | None = None
 
 
+class _Options(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    writes: bool
+    needs_approval: NeedsApproval
+
+
+@overload
+def tool(function: Callable[..., object], **options: Unpack[_Options]) -> Tool: ...
+@overload
+def tool(**options: Unpack[_Options]) -> Callable[[Callable[..., object]], Tool]: ...
 def tool(
-    function: Callable[..., object],
+    function: Callable[..., object] | None = None,
     *,
     name: str | None = None,
     description: str | None = None,
     writes: bool = False,
-    needs_approval: bool = False,
-) -> Tool:
-    """Make a tool of a function, from its annotations and docstring.
+    needs_approval: NeedsApproval = False,
+) -> Tool | Callable[[Callable[..., object]], Tool]:
+    """Make a tool of a function, from its annotations and docstring. It is also a decorator.
 
     A parameter annotated `Context` is hidden from the model and gets the caller's context.
     A function that is not async runs in a thread.
     """
+    if function is None:
+        return partial(
+            tool, name=name, description=description, writes=writes, needs_approval=needs_approval
+        )
     described = function.func if isinstance(function, partial) else function
     already_given = function.keywords if isinstance(function, partial) else {}
     doc = docstring_parser.parse(inspect.getdoc(described) or "")
@@ -81,7 +98,7 @@ def tool(
         if key in already_given:
             continue
         hint = _hint(parameter, target, name)
-        if hint in (Context, Context | None):
+        if _is_context(hint):
             context_names.append(key)
             continue
         note: dict[str, Any] = {"description": notes[key]} if key in notes else {}
@@ -90,21 +107,33 @@ def tool(
         # The prefix keeps names such as `json` and `_id` from meaning something to pydantic.
         fields[f"arg_{key}"] = (Annotated[hint, info], default)
     model = pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
-    adapter = pydantic.TypeAdapter(model)
+    typed = Typed(model)
 
     async def call(arguments: dict[str, Any], ctx: Context) -> object:
-        try:
-            valid = validated(adapter, arguments)
-        except pydantic.ValidationError as error:
-            raise ToolError(f"Invalid arguments: {explain(error)}") from None
-        values = {key.removeprefix("arg_"): value for key, value in valid}
+        values = {key.removeprefix("arg_"): value for key, value in arguments_as(typed, arguments)}
         bound = partial(function, **values, **dict.fromkeys(context_names, ctx))
         is_async = inspect.iscoroutinefunction(target)
         value = bound() if is_async else await anyio.to_thread.run_sync(bound)
         return await value if inspect.isawaitable(value) else value
 
     summary = description or (doc.description or "").strip()
-    return Tool(name, summary, model.model_json_schema(), call, writes, needs_approval)
+    return Tool(name, summary, typed.schema, call, writes, needs_approval)
+
+
+def arguments_as(typed: Typed, arguments: dict[str, Any]) -> Any:
+    try:
+        return typed.from_arguments(arguments)
+    except pydantic.ValidationError as error:
+        raise ToolError(f"Invalid arguments: {explain(error)}") from None
+
+
+def _is_context(hint: Any) -> bool:
+    """Also with a type for `deps`, and with `| None`."""
+    is_optional = type(None) in typing.get_args(hint)
+    return any(
+        Context in (one, typing.get_origin(one))
+        for one in (hint, *(typing.get_args(hint) if is_optional else ()))
+    )
 
 
 def _hint(parameter: inspect.Parameter, function: Any, name: str) -> Any:
@@ -123,24 +152,6 @@ def _hint(parameter: inspect.Parameter, function: Any, name: str) -> Any:
         ) from None
 
 
-def validated(adapter: pydantic.TypeAdapter[T], value: object) -> T:
-    """A model's value as its type. It shares no list or dict with the history."""
-    try:
-        return adapter.validate_python(_copied(value))
-    except pydantic.ValidationError as error:
-        try:  # a strict type takes a date or an enum only from JSON
-            text = json.dumps(value)
-        except TypeError:
-            raise error from None
-        return adapter.validate_json(text)
-
-
-def _copied(value: object) -> object:
-    if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
-    return [_copied(item) for item in value] if type(value) is list else value
-
-
 def by_name(given: Sequence[Tool | Callable[..., object]]) -> dict[str, Tool]:
     """Tools and plain functions, with their companions, as a model will call them."""
     tools: dict[str, Tool] = {}
@@ -155,11 +166,3 @@ def by_name(given: Sequence[Tool | Callable[..., object]]) -> dict[str, Tool]:
             if tools.setdefault(one.name, one) is not one:
                 raise ValueError(f"Two tools are named {one.name!r}. Give one another name.")
     return tools
-
-
-def explain(error: pydantic.ValidationError) -> str:
-    """What is wrong and where, without the links and type codes that pydantic adds."""
-    return "; ".join(
-        f"{'.'.join(map(str, problem['loc'])) or 'value'}: {problem['msg']}"
-        for problem in error.errors()[:10]
-    )

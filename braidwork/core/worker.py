@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+import json
+import os
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol
 
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, SchemaSerializer, to_json
+from typing_extensions import TypeVar  # for `default`
 
-from braidwork.core.errors import Stop
-from braidwork.core.messages import Message
+from braidwork.core.errors import Stop, UserError
+from braidwork.core.images import Image, part_of
+from braidwork.core.messages import ImagePart, Message, user
+from braidwork.core.text import utf8
 from braidwork.core.usage import Usage
 
 if TYPE_CHECKING:
     from braidwork.core.context import Context
 
 T = TypeVar("T")
+Output = TypeVar("Output", covariant=True, default=Any)
+ImageSource = Image | str | os.PathLike[str] | bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +35,18 @@ class Task:
     """A conversation to continue."""
     note: str = ""
     """Guidance for a model, such as how long to answer. Other workers ignore it."""
+    images: Sequence[ImageSource] = ()
+    """Pictures for a model to look at. Paths and bytes are read at once, and become `Image`s."""
+
+    def __post_init__(self) -> None:
+        if self.images:
+            given = (
+                [self.images]
+                if isinstance(self.images, str | bytes | os.PathLike | Image)
+                else self.images
+            )
+            images = tuple(one if isinstance(one, Image) else Image(one) for one in given)
+            object.__setattr__(self, "images", images)
 
     @property
     def text(self) -> str:
@@ -36,9 +55,9 @@ class Task:
         return "\n\n".join(filter(None, (self.prompt, data, self.note)))
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
-    output: Any = None
+@dataclass(frozen=True)
+class Result(Generic[Output]):
+    output: Output = None  # type: ignore[assignment]
     """The answer, or after an early stop, the progress so far."""
     stop: Stop = "done"
     error: str | None = None
@@ -50,19 +69,21 @@ class Result:
     """Who gave this result, after any handoffs. Continue the conversation with them.
 
     It is None only until `Context.delegate` fills it in, so callers need not rule that out."""
+    paused: dict[str, Any] | None = field(default=None, repr=False)
+    """If `run` ended on an approval that nobody gave: plain JSON, to pass to it as `resume`."""
 
     @property
     def ok(self) -> bool:
         return self.stop == "done"
 
 
-class Worker(Protocol):
+class Worker(Protocol[Output]):
     """Anything that can do a task: a model, a shell command, a pattern of other workers."""
 
     @property
     def name(self) -> str: ...
 
-    async def run(self, task: Task, ctx: Context) -> Result: ...
+    async def run(self, task: Task, ctx: Context) -> Result[Output]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,16 +104,80 @@ def require_worker(worker: object) -> None:
         )
 
 
+def as_task(task: Task | str) -> Task:
+    if not isinstance(task, Task | str):
+        raise TypeError(
+            f"A task is text or a Task, not a {type(task).__name__}. Pass data as "
+            "Task(prompt, input=...), and earlier messages as history=result.history."
+        )
+    return Task(task) if isinstance(task, str) else task
+
+
+def message_of(task: Task) -> Message:
+    """A task as a model gets it, with its images and any that its input holds."""
+    images = [part_of(image) for image in task.images if isinstance(image, Image)]
+    as_text(task.input, images)
+    return user(utf8(task.text).decode(), images)
+
+
+def refuse_images(task: Task, worker: str) -> None:
+    if task.images:
+        hint = "Put the files where it works, and name them in the prompt."
+        raise UserError(f"{worker} cannot take images with its task.", hint=hint)
+
+
+def identity(worker: Worker, task: Task) -> tuple[object, ...]:
+    """What tells a worker's task from another, in this process and the next."""
+    try:  # a worker of the user's can take any input, and reading an iterator would use it up
+        data = None if isinstance(task.input, Iterator | None) else _portable(task.input)
+    except (PydanticSerializationError, RecursionError):
+        data = None
+    images = [part_of(image)["data"] for image in task.images if isinstance(image, Image)]
+    return worker.name, task.prompt, data, task.note, images
+
+
+def _portable(value: object) -> bytes:
+    """JSON with no memory addresses in it."""
+    return to_json(_outcomes(value), fallback=lambda one: type(one).__name__, bytes_mode="base64")
+
+
 async def settled(value: T | Awaitable[T]) -> T:
     """The value of a user's function, which may or may not be async."""
     return await value if inspect.isawaitable(value) else value
 
 
-def as_text(value: object) -> str:
-    """A value as a model reads it: text as it is, anything else as JSON."""
+def as_text(value: object, images: list[ImagePart] | None = None) -> str:
+    """A value as a model reads it: text as it is, anything else as JSON.
+
+    An image, wherever it is in the value, becomes a label and is added to `images`.
+    """
     if isinstance(value, str):
         return value
-    return to_json(_outcomes(value), fallback=str, bytes_mode="base64").decode()
+
+    def shown(other: object) -> str:
+        if isinstance(other, Image) and images is not None:
+            images.append(part_of(other))
+        return str(other)
+
+    items = value if isinstance(value, list | tuple) else [value]
+    if Image in map(type, items) and all(isinstance(item, str | Image) for item in items):
+        return "\n".join(map(shown, items))
+    return to_json(_outcomes(value), fallback=shown, bytes_mode="base64").decode()
+
+
+def as_json(value: object) -> Any:
+    return json.loads(to_json(_outcomes(value), fallback=str, bytes_mode="base64"))
+
+
+def holds_bytes(value: object) -> bool:
+    """Whether there are bytes anywhere in a value."""
+
+    def search(plain: object) -> bool:
+        if isinstance(plain, dict | list | tuple):
+            return any(map(search, plain.values() if isinstance(plain, dict) else plain))
+        return isinstance(plain, bytes | bytearray)
+
+    return search(SchemaSerializer({"type": "any"}).to_python(_outcomes(value), fallback=str))
 
 
 def _outcomes(value: object) -> object:

@@ -64,8 +64,15 @@ class Workspace(Protocol):
     async def search(self, pattern: str, glob: str | None = None) -> Completed:
         """List the lines that match a regular expression. Exit codes are those of grep."""
 
-    def branch(self) -> AbstractAsyncContextManager[Workspace]:
-        """A copy of the files as they are now. What is written there is kept when it closes."""
+    def branch(self, files: str | None = None) -> AbstractAsyncContextManager[Workspace]:
+        """A copy of the files as they are now. What is written there is kept when it closes.
+
+        With `files`, the `saved` of an earlier branch, it goes on from those.
+        """
+
+    @property
+    def saved(self) -> str:
+        """The commit that has the files of a branch that has closed."""
 
     async def adopt(self, branch: Workspace) -> None:
         """Bring in what was written in a branch that has closed."""

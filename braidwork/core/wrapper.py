@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING
 
 from braidwork.core.messages import ToolCall
@@ -24,3 +24,9 @@ class Wrapper:
     async def tool(self, call: ToolCall, ctx: Context, proceed: Use) -> object:
         """Give the tool's value. Raise `ToolError` to give the model an error result."""
         return await proceed(call)
+
+
+def require_wrappers(wrappers: Iterable[Wrapper]) -> None:
+    for one in wrappers:
+        if isinstance(one, type) or not (hasattr(one, "model") and hasattr(one, "tool")):
+            raise TypeError(f"{one!r} is not a wrapper. Pass an instance of a subclass of Wrapper.")

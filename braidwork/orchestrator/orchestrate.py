@@ -10,8 +10,8 @@ import anyio
 from braidwork.core.context import Context
 from braidwork.core.errors import Stop
 from braidwork.core.text import few
-from braidwork.core.worker import Result, Task, Worker
-from braidwork.orchestrator.backend import Observer
+from braidwork.core.worker import Result, Task, Worker, refuse_images
+from braidwork.orchestrator.backend import Observer, log_warning
 from braidwork.orchestrator.config.plan import parse_plan
 from braidwork.orchestrator.execution.python_objects import split_arguments
 from braidwork.orchestrator.preflight import RunRequest
@@ -30,7 +30,7 @@ def orchestrate(
     base: str | None = None,
     name: str = "orchestrate",
     **settings: Any,
-) -> Worker:
+) -> Worker[Report]:
     """A worker that makes a run of its task, with `worker` as the coder. Its output is the report.
 
     It plans from the task's prompt unless it is given `tasks`. Inside a workspace, and with no
@@ -50,30 +50,39 @@ class _Orchestrate:
     request: RunRequest
 
     async def run(self, task: Task, ctx: Context) -> Result:
-        goal = replace(task, note="").text
-        request = replace(self.request, goal=goal)
-        if self.tasks is not None:
-            request = replace(self.request, plan={"goal": goal, "tasks": self.tasks})
+        refuse_images(task, self.name)
         outer = ctx.workspace if self.repo is None and isinstance(ctx.workspace, Slot) else None
-        if outer:
-            repo = outer.pool.repo
-            base = await repo.commit(await outer.snapshot(), [outer.base], "Work in progress")
-            request = replace(request, base=base)
+        repo = outer.pool.repo if outer else await Repository.discover(Path(self.repo or "."))
+        # After a pause the stored run resumes. `outer` has the work up to `applied` already.
+        id, applied = ctx.step.restored() or (None, None)
+        ctx.step.checkpoint(None)
+        if id:
+            run = Run.load(repo, id, log_warning, objects=self.request.objects)
         else:
-            repo = await Repository.discover(Path(self.repo or "."))
-        launch = await preview(repo, request)
-        header = launch.header.model_copy(update={"nested": bool(outer)})
-        run = await Run.start(replace(launch, header=header))
+            run = await self._start(task, repo, outer)
         try:
             ended = await run.attend(Observer(parent=ctx))
         finally:
             with anyio.CancelScope(shield=True):  # a caller that is cancelled gets the report too
                 ctx.so_far = Result(report := await run.report())
         if outer:
-            await outer.apply(report.base, report.head)
+            await outer.apply(applied or report.base, report.head)
+        ctx.step.state = [report.run, report.head]
         if report.status == "done":
             return Result(report)
         return Result(report, _stop_of(ended, report, ctx), _why(report))
+
+    async def _start(self, task: Task, repo: Repository, outer: Slot | None) -> Run:
+        goal = replace(task, note="").text
+        request = replace(self.request, goal=goal)
+        if self.tasks is not None:
+            request = replace(self.request, plan={"goal": goal, "tasks": self.tasks})
+        if outer:
+            base = await repo.commit(await outer.snapshot(), [outer.base], "Work in progress")
+            request = replace(request, base=base)
+        launch = await preview(repo, request)
+        header = launch.header.model_copy(update={"nested": bool(outer)})
+        return await Run.start(replace(launch, header=header))
 
 
 def _stop_of(ended: Result, report: Report, ctx: Context) -> Stop:

@@ -213,11 +213,17 @@ class Run:
 
     @classmethod
     def load(
-        cls, repo: Repository, name: str | None, warn: Warn, *, is_prepared: bool = False
+        cls,
+        repo: Repository,
+        name: str | None,
+        warn: Warn,
+        *,
+        is_prepared: bool = False,
+        objects: PythonObjects | None = None,
     ) -> "Run":
         """`is_prepared` is for a process whose parent has just done the preflight."""
         run = cls(load_run(repo, name), warn)
-        run._is_prepared = is_prepared
+        run._is_prepared, run._objects = is_prepared, objects or run._objects
         return run
 
     @asynccontextmanager

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
-from braidwork.core.messages import answered, assistant, text_of, user
-from braidwork.core.worker import Result, Task, Worker, as_text, require_worker, settled
+from braidwork.core.images import image_of
+from braidwork.core.messages import answered, assistant, images_in, text_of
+from braidwork.core.worker import Result, Task, Worker, as_text, message_of, require_worker, settled
 from braidwork.patterns.choosing import ChildStopped, pick
 from braidwork.patterns.named_workers import NamedWorkers
 from braidwork.patterns.worker_tools import description_of
@@ -53,11 +54,13 @@ class Conversation:
 
     async def run(self, task: Task, ctx: Context) -> Result:
         ctx.history.extend(answered(task.history))
-        ctx.remember(user(task.text))
+        ctx.remember(message_of(task))
+        images = list(map(image_of, images_in(ctx.history)))
         said: list[Said] = []
         while (name := await self._next(said, ctx)) and len(said) < self.max_rounds:
             note = f"You are {name}, in a conversation of {', '.join(self.workers)}. Say your part."
-            result = await ctx.delegate(self.workers[name], Task(_transcript(ctx), note=note))
+            turn = Task(_transcript(ctx), note=note, images=images)
+            result = await ctx.delegate(self.workers[name], turn)
             if not result.ok:
                 raise ChildStopped(name, result)
             said.append(Said(name, result.output))

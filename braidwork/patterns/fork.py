@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal, TypeVar, overload
 
 import anyio
 
@@ -15,13 +15,26 @@ from braidwork.core.workspace import Workspace
 from braidwork.patterns.choosing import pick
 from braidwork.patterns.worker_tools import description_of
 
-Choose = Callable[[list[Result]], Result | Awaitable[Result]] | Worker | Literal["first", "all"]
+T = TypeVar("T")
+Choose = Callable[[list[Result[T]]], Result[T] | Awaitable[Result[T]]] | Worker | Literal["first"]
 JUDGED_TOKENS = 8_000
 """How much of each output a judge reads."""
 
 
+@overload
 def fork(
-    worker: Worker, n: int = 2, *, choose: Choose | None = None, name: str | None = None
+    worker: Worker[T], n: int = 2, *, choose: Literal["all"], name: str | None = None
+) -> Worker[list[Result[T]]]: ...
+@overload
+def fork(
+    worker: Worker[T], n: int = 2, *, choose: Choose[T] | None = None, name: str | None = None
+) -> Worker[T]: ...
+def fork(
+    worker: Worker,
+    n: int = 2,
+    *,
+    choose: Choose[Any] | Literal["all"] | None = None,
+    name: str | None = None,
 ) -> Worker:
     """Make a worker that runs `n` copies of `worker` at once, and returns the chosen result.
 
@@ -50,7 +63,7 @@ class Fork:
     description: str
     worker: Worker
     n: int
-    choose: Choose
+    choose: Choose[Any] | Literal["all"]
 
     async def run(self, task: Task, ctx: Context) -> Result:
         copies = await self._race(task, ctx)
@@ -65,8 +78,10 @@ class Fork:
                 cause = f"No copy was chosen, so this is the first success. {describe(error)}"
                 result = replace(successes[0].result, stop=stop_for(error), error=cause)
                 chosen = replace(successes[0], result=result)
-        if ctx.workspace and chosen.branch:
+        # If it had ended before a pause, the workspace has the files, and maybe newer work.
+        if ctx.workspace and chosen.branch and ctx.step.restored() != "ended":
             await ctx.workspace.adopt(chosen.branch)
+        ctx.step.state = None if chosen.result.stop == "blocked" else "ended"
 
         result = chosen.result
         if self.choose == "all":
@@ -80,7 +95,9 @@ class Fork:
         ended: dict[int, _Copy] = {}
 
         async def run_one(index: int) -> None:
-            copy = await self._run_copy(task, ctx)
+            with ctx.tree.steps.enter("copy", index) as step:
+                copy = await self._run_copy(task, ctx, files=step.restored())
+                step.state = copy.branch.saved if copy.branch else None
             if not race.cancel_scope.cancel_called:
                 ended[index] = copy
                 if copy.result.ok and not ctx.so_far:
@@ -93,10 +110,10 @@ class Fork:
                 race.start_soon(run_one, index)
         return [ended[index] for index in sorted(ended)]
 
-    async def _run_copy(self, task: Task, ctx: Context) -> _Copy:
+    async def _run_copy(self, task: Task, ctx: Context, files: str | None) -> _Copy:
         task = replace(task, history=tuple(task.history))
         try:
-            async with ctx.workspace.branch() if ctx.workspace else nullcontext() as branch:
+            async with ctx.workspace.branch(files) if ctx.workspace else nullcontext() as branch:
                 result = await ctx.delegate(self.worker, task, workspace=branch)
         except Exception as error:  # a failed worktree must not cancel the other copies
             return _Copy(Result(None, stop_for(error), describe(error)))
@@ -122,7 +139,9 @@ async def _judged(judge: Worker, copies: list[_Copy], task: Task, ctx: Context) 
     numbered = {str(number): copy for number, copy in enumerate(copies, 1)}
     answers = {n: clip(as_text(copy.result.output), JUDGED_TOKENS) for n, copy in numbered.items()}
     question = f"Which of the answers in the input does this task best?\n\n{task.text}"
-    return numbered[await pick(ctx, judge, Task(question, answers), list(numbered))]
+    return numbered[
+        await pick(ctx, judge, Task(question, answers, images=task.images), list(numbered))
+    ]
 
 
 def _best_failure(copies: list[_Copy]) -> _Copy:

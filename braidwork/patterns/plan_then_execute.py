@@ -1,7 +1,6 @@
 """One model call plans the tool steps, code runs them, and one call answers (ReWOO)."""
 
 import re
-import secrets
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,11 +11,13 @@ import pydantic
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
 from braidwork.core.errors import ToolError
-from braidwork.core.messages import ToolCall, answered, assistant, user
-from braidwork.core.tool import Finish, Tool, by_name, explain
+from braidwork.core.images import Image, image_of
+from braidwork.core.messages import ToolCall, answered, assistant
+from braidwork.core.tool import Finish, Tool, by_name
 from braidwork.core.toolbox import Toolbox
-from braidwork.core.worker import Result, Task, Worker, as_text, require_worker
-from braidwork.core.wrapper import Use, Wrapper
+from braidwork.core.typed import explain
+from braidwork.core.worker import Result, Task, Worker, as_text, message_of, require_worker
+from braidwork.core.wrapper import Wrapper
 from braidwork.patterns.choosing import decide
 from braidwork.patterns.worker_tools import description_of
 
@@ -134,7 +135,7 @@ class PlanThenExecute:
 
     async def run(self, task: Task, ctx: Context) -> Result:
         ctx.history.extend(answered(task.history))
-        ctx.remember(user(task.text))
+        ctx.remember(message_of(task))
         wrappers = [*ctx.tree.wrappers, *getattr(self.planner, "wrappers", ())]
         work = _Execution(self.tools, wrappers, ctx)
         read = partial(read_plan, tools=self.tools, done=work.values, max_steps=self.max_steps)
@@ -151,31 +152,28 @@ class PlanThenExecute:
             note = f"{how}\n\n{REPLAN} {work.evidence}"
 
         note = f"{ANSWER} {work.evidence}\n\n{task.note}".strip()
-        result = await ctx.delegate(self.solver, replace(task, note=note))
+        images = [*task.images, *work.images]
+        result = await ctx.delegate(self.solver, replace(task, note=note, images=images))
         if result.output is not None:
             ctx.remember(assistant(as_text(result.output)))
         return replace(result, history=list(ctx.history), last_worker=None)
 
 
-class _Execution(Wrapper):
-    """Runs steps through a toolbox, and as its outermost wrapper keeps their typed values."""
+class _Execution:
+    """Runs steps through a toolbox, and keeps their typed values."""
 
     def __init__(
         self, tools: Mapping[str, Tool], wrappers: Sequence[Wrapper], ctx: Context
     ) -> None:
         self.values: dict[str, object] = {}
-        self._returned: dict[str, object] = {}
+        self.images: list[Image] = []
         self._log: list[str] = []
-        self._toolbox = Toolbox(tools, [self, *wrappers], ctx)
+        self._toolbox = Toolbox(tools, wrappers, ctx)
         self._ctx = ctx
 
     @property
     def evidence(self) -> str:
         return "\n".join([ARE_DATA, "<steps>", *self._log, "</steps>"])
-
-    async def tool(self, call: ToolCall, ctx: Context, proceed: Use) -> object:
-        value = self._returned[call["id"]] = await proceed(call)
-        return value
 
     async def apply(self, steps: list[Step]) -> Finish | None:
         while ready := [step for step in steps if step.needs <= self.values.keys()]:
@@ -187,9 +185,10 @@ class _Execution(Wrapper):
         return None
 
     async def _run_parallel(self, steps: list[Step]) -> Finish | None:
+        at = len(self._ctx.history)  # makes ids that are new in it, and the same after a pause
         calls = [
             ToolCall(
-                type="tool_call", id=secrets.token_hex(8), name=step.tool, arguments=step.arguments
+                type="tool_call", id=f"{step.id}_{at}", name=step.tool, arguments=step.arguments
             )
             for step in steps
         ]
@@ -205,5 +204,6 @@ class _Execution(Wrapper):
             self._log.append(f"{step.id}: {step.tool}({as_text(step.arguments)}) {ended}:")
             self._log.append(result["text"])
             if not result["is_error"]:
-                self.values[step.id] = self._returned.pop(result["id"])
+                self.values[step.id] = self._toolbox.values[result["id"]]
+                self.images += map(image_of, result.get("images", ()))
         return finish

@@ -60,7 +60,7 @@ def worktree(
     sandbox_writable: Sequence[str | Path] | None = None,
     sandbox_network: bool | None = None,
     name: str = "worktree",
-) -> Worker:
+) -> Worker[Merged]:
     """Make a worker that does each task in its own worktree, and merges them onto a new branch.
 
     `tasks` maps ids to prompts, or to `(another_worker, prompt)`. Without it, they come from the
@@ -102,7 +102,9 @@ class _Worktree:
         else:
             repo = await Repository.discover(Path(self.repo or "."))
             base = await repo.require_commit(self.base)
-        run_id, sandbox = new_run_id(), await self._sandbox(repo, ctx)
+        # After a pause it goes on with the same branch, whose head `outer` has already.
+        run_id, base, applied = ctx.step.restored() or (new_run_id(), base, base)
+        sandbox = await self._sandbox(repo, ctx)
         async with locked(lock_file(repo, run_id)):
             workspace = await RunWorkspace.open(
                 repo,
@@ -114,11 +116,12 @@ class _Worktree:
                 on_verdict=announcer(ctx),
             )
             unfinished = {id: Landing(id, "stopped", reason="It did not finish.") for id in work}
-            merged = Merged(workspace.names.branch, base, base, unfinished, {}, {}, {})
+            merged = Merged(workspace.names.branch, base, applied, unfinished, {}, {}, {})
             ctx.so_far = Result(merged)
             results = await self._run_tasks(workspace, work, merged, ctx)
             if outer:
-                await outer.apply(base, merged.head)
+                await outer.apply(applied, merged.head)
+            ctx.step.state = [run_id, base, merged.head]
 
         if blocked := next((one for one in results if one.stop == "blocked"), None):
             return Result(merged, "blocked", blocked.error)
@@ -154,19 +157,36 @@ class _Worktree:
             ctx.emit(TaskChanged(ctx.span, landing.id, landing.status, landing.reason))
 
         async def run_one(id: str, worker: Worker, task: Task) -> None:
+            with ctx.tree.steps.enter("task", id) as step:
+                step.state = kept = step.restored() or {}
+                await work_and_land(id, worker, task, kept)
+                if merged.landings[id].status == "merged":
+                    kept["commit"] = merged.landings[id].commit
+
+        async def work_and_land(id: str, worker: Worker, task: Task, kept: dict[str, Any]) -> None:
+            """`kept` is what a pause keeps: the task's base, its work, and its landed commit."""
             slot = None
             try:
-                async with slots, workspace.slot_for(id, workspace.queue.head) as slot:
+                async with (
+                    slots,
+                    workspace.slot_for(
+                        id, kept.setdefault("base", workspace.queue.head), kept.get("work")
+                    ) as slot,
+                ):
                     result = await ctx.delegate(worker, task, workspace=slot, task_id=id)
             except BraidworkError as error:
                 result = Result(stop=error.stop, error=str(error))
             finally:
                 if commit := slot.work if slot else None:
+                    kept["work"] = commit
                     merged.refs[id] = workspace.names.ref(id)
             if slot and slot.used_stash:
                 ctx.emit(Notice(ctx.span, f"Task {id}: {USED_STASH}"))
             results.append(result)
             merged.outputs[id], merged.summaries[id] = result.output, summary_of(result)
+            if "commit" in kept:
+                record(Landing(id, "merged", kept["commit"]))
+                return
             if not (result.ok and commit):
                 record(Landing(id, "empty" if result.ok else "failed", reason=result.error or ""))
                 return

@@ -1,8 +1,10 @@
 """A real MCP server on stdio, for test_mcp.py."""
 
+import io
 import os
 
 import anyio
+import PIL.Image
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Image
 from mcp.server.mcpserver.exceptions import ToolError
@@ -20,6 +22,12 @@ def add(a: int, b: int) -> int:
 @server.tool()
 def about() -> dict:
     return {"pid": os.getpid(), "env": dict(os.environ)}
+
+
+@server.tool()
+def photo() -> Image:
+    PIL.Image.new("RGB", (3, 2)).save(data := io.BytesIO(), "png")
+    return Image(data=data.getvalue(), format="png")
 
 
 @server.tool()

@@ -25,14 +25,20 @@ async def about(tools):
 
 async def test_an_agent_calls_a_servers_tools():
     async with mcp_tools(*SERVER, prefix="my_") as tools:
-        calls = [call("my_math_add", a=1, b=2), call("my_fail"), call("my_picture")]
-        added, failed, pictured = results_in((await using(tools, *calls)).history)
+        calls = [
+            call("my_math_add", a=1, b=2),
+            call("my_fail"),
+            call("my_picture"),
+            call("my_photo"),
+        ]
+        added, failed, damaged, photo = results_in((await using(tools, *calls)).history)
 
     assert (tools[0].description, tools[0].schema["required"]) == ("Add two numbers.", ["a", "b"])
     assert [tool.writes for tool in tools[:2]] == [False, True]
     assert (added["text"], added["is_error"]) == ("3", False)
     assert failed["is_error"] and "No such row." in failed["text"]
-    assert pictured["text"] == "[image left out: only text is passed on]"
+    assert damaged["text"].startswith("[image left out: ") and "images" not in damaged
+    assert (photo["text"], photo["images"][0]["media_type"]) == ("[image, 3x2]", "image/png")
     late = await using(tools, calls[0])
     assert late.stop == "blocked" and "only inside `async with mcp_tools`" in late.error
 

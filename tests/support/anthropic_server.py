@@ -1,6 +1,8 @@
 """A loopback server for the Messages API. It streams, bills, and is as strict as the real one."""
 
+import base64
 import hashlib
+import io
 import itertools
 import json
 import re
@@ -8,9 +10,11 @@ import threading
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import PIL.Image
+
 KEY = "sk-ant-dummy-key-for-tests"
 FIELDS = {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream"}
-FIELDS |= {"output_config"}
+FIELDS |= {"output_config", "metadata"}
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 THINKING = ("thinking", "redacted_thinking")
 COMBINATORS = {"oneOf", "allOf", "anyOf"}
@@ -68,6 +72,43 @@ def results_of(body):
 
 def tools_of(body):
     return [tool["name"] for tool in body.get("tools", [])]
+
+
+def images_of(value):
+    """The media type and data of each image in a request to any of the APIs, or a part of one."""
+    if isinstance(value, dict) and value.get("type") == "image":
+        return [(value["source"]["media_type"], value["source"]["data"])]
+    if isinstance(value, dict) and value.get("type") in ("image_url", "input_image"):
+        url = value["image_url"]["url"] if value["type"] == "image_url" else value["image_url"]
+        return [tuple(url.removeprefix("data:").split(";base64,"))]
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [image for one in inner for image in images_of(one)]
+
+
+def image_problems(body):
+    for media_type, data in images_of(body):
+        picture = PIL.Image.open(io.BytesIO(base64.b64decode(data, validate=True)))
+        if media_type != picture.get_format_mimetype():
+            yield "The image does not match the given media type."
+        if max(picture.size) > 8000 or len(data) > 5 * 2**20:
+            yield "The image exceeds the maximum size."
+
+
+def choice_problems(body, modes, named):
+    """`modes` are the API's choices that name no tool, and `named` gives the choice of one."""
+    tools = [tool.get("function", tool)["name"] for tool in body.get("tools", [])]
+    if "tool_choice" in body and (
+        not tools or body["tool_choice"] not in [*modes, *map(named, tools)]
+    ):
+        yield "tool_choice: it must be a mode, or one of the tools."
+
+
+def without_images(value):
+    """As JSON in which each image is as long as 300 tokens of text."""
+    encoded = json.dumps(value, ensure_ascii=False)
+    for _, data in images_of(value):
+        encoded = encoded.replace(data, "." * 1200)
+    return encoded
 
 
 class LoopbackServer(ThreadingHTTPServer):
@@ -292,7 +333,9 @@ def _pieces(type, key, whole):
 def _tokens(block):
     content = [value for key, value in block.items() if key not in ("type", "id", "json", "input")]
     arguments = block.get("json") or json.dumps(block.get("input", ""))
-    return (len(json.dumps(content, ensure_ascii=False)) + len(arguments)) // 4
+    return (
+        len(without_images([block] if block.get("type") == "image" else content)) + len(arguments)
+    ) // 4
 
 
 def _hash(value):
@@ -359,6 +402,9 @@ def _problems(body):
         yield "input_schema does not support oneOf, allOf, or anyOf at the top level"
     if body.get("output_config", {}).get("effort", "low") not in EFFORTS:
         yield f"output_config.effort: Input should be one of {EFFORTS}"
+    yield from image_problems(body)
+    modes = [{"type": mode} for mode in ("auto", "any", "none")]
+    yield from choice_problems(body, modes, lambda name: {"type": "tool", "name": name})
     messages = body["messages"]
     if not messages or messages[0]["role"] != "user" or messages[-1]["role"] != "user":
         yield "messages: must start and end with a user message"

@@ -21,7 +21,14 @@ from tests.support.anthropic_server import (
 KEY = "sk-dummy-key-for-tests"
 CAPS = {"max_tokens", "max_completion_tokens"}
 FIELDS = {"model", "messages", "tools", "tool_choice", "response_format", "stream"}
-FIELDS |= {"stream_options", "parallel_tool_calls", "reasoning_effort", "verbosity", *CAPS}
+FIELDS |= {
+    "stream_options",
+    "parallel_tool_calls",
+    "reasoning_effort",
+    "verbosity",
+    "metadata",
+    *CAPS,
+}
 OLD_CAP = "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
 NO_TOOLS = "Function tools are not supported for {} in /v1/chat/completions. Use /v1/responses."
 ONLY_RESPONSES = re.compile(r"gpt-6(-astra|\.\d)")
@@ -233,7 +240,7 @@ def _takes_tools_in_chat(body):
 
 
 def _tokens(piece):
-    return len(json.dumps(piece, ensure_ascii=False)) // 4
+    return len(anthropic_server.without_images(piece)) // 4
 
 
 def _problems(body, server):
@@ -247,6 +254,12 @@ def _problems(body, server):
         yield "Invalid 'tools': array too long. Expected an array with maximum length 128."
     if any(tool["function"]["parameters"].keys() & COMBINATORS for tool in tools):
         yield "Invalid schema: it must not have 'oneOf'/'anyOf'/'allOf' at the top level."
+    yield from anthropic_server.image_problems(body)
+    yield from anthropic_server.choice_problems(
+        body, responses_api.MODES, lambda name: {"type": "function", "function": {"name": name}}
+    )
+    if anthropic_server.images_of([one for one in body["messages"] if one["role"] != "user"]):
+        yield "Image URLs are only allowed for messages with role 'user'."
     calls = [call for message in body["messages"] for call in message.get("tool_calls", [])]
     for function in (item["function"] for item in [*body.get("tools", []), *calls]):
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", function["name"]):

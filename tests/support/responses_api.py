@@ -4,10 +4,18 @@ import base64
 import itertools
 import re
 
-from tests.support.anthropic_server import COMBINATORS, Rejection, _pieces
+from tests.support.anthropic_server import (
+    COMBINATORS,
+    Rejection,
+    _pieces,
+    choice_problems,
+    image_problems,
+)
 
 FIELDS = {"model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text"}
 FIELDS |= {"max_output_tokens", "reasoning", "include", "store", "stream", "prompt_cache_key"}
+FIELDS |= {"metadata"}
+MODES = ("auto", "required", "none")
 INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 """By the finish reason that a script gives. Any other reason is the code of a failure."""
 
@@ -34,6 +42,8 @@ def problems(body):
             yield "Missing or invalid parameter: 'tools.name'."
         if tool["parameters"].keys() & COMBINATORS:
             yield "Invalid schema: it must not have 'oneOf'/'anyOf'/'allOf' at the top level."
+    yield from image_problems(body)
+    yield from choice_problems(body, MODES, lambda name: {"type": "function", "name": name})
     open_calls = []
     for item, following in itertools.pairwise([*body["input"], {"role": "user"}]):
         match item.get("type", "message"):
@@ -49,7 +59,8 @@ def problems(body):
             case "message":
                 kind = "output_text" if item["role"] == "assistant" else "input_text"
                 content = [] if isinstance(item["content"], str) else item["content"]
-                if any(block["type"] not in (kind, "refusal") for block in content):
+                other = "refusal" if item["role"] == "assistant" else "input_image"
+                if any(block["type"] not in (kind, other) for block in content):
                     yield f"Invalid value in 'content'. Supported values are: '{kind}'."
             case kind:
                 yield f"Invalid item, or no tool call found for it: {kind}"

@@ -18,7 +18,7 @@ from braidwork.agents.external.adapter import Adapter, Job, json_object
 from braidwork.agents.external.template import split_command
 from braidwork.agents.external.transcript import Transcript
 from braidwork.core.context import Context
-from braidwork.core.errors import Stop, UserError, describe
+from braidwork.core.errors import Stop, ToolError, UserError, describe
 from braidwork.core.messages import ToolCall
 from braidwork.core.processes.run import Completed
 from braidwork.core.usage import Usage
@@ -225,6 +225,8 @@ class _Client:
     async def _is_permitted(self, call: dict[str, Any]) -> bool:
         try:
             return await permitted(call, self.job, self.transcript.ctx)
+        except ToolError:  # a denial with a reason, for which the protocol has no place
+            return False
         except UserError as error:  # the run has no approver
             self.transcript.halt("blocked", str(error))
             return False

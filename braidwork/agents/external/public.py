@@ -11,12 +11,13 @@ from braidwork.agents.external import VENDORS, adapter_for
 from braidwork.agents.external.adapter import AgentOptions, PlainFolder
 from braidwork.agents.external.template import split_command
 from braidwork.agents.external.worker import ExternalAgent, briefing
+from braidwork.agents.loop import continued
 from braidwork.agents.permissions import Permissions
 from braidwork.agents.providers import split_model
 from braidwork.core.budget import require_positive
 from braidwork.core.context import Context
 from braidwork.core.model import Effort
-from braidwork.core.worker import Result, Task
+from braidwork.core.worker import Result, Task, refuse_images
 
 ANSWER_ONLY = "Change no files: your answer is your whole result. Nobody can answer questions."
 
@@ -73,7 +74,13 @@ class External:
         given = {one.name: getattr(self, one.name) for one in fields(self) if one.name != "name"}
         return {k: list(v) if isinstance(v, tuple) else v for k, v in given.items() if v}
 
-    async def run(self, task: Task, ctx: Context) -> Result:
+    async def run(self, task: Task, ctx: Context) -> Result[str]:
+        refuse_images(task, self.name)
+        result = await self._run(continued(task, ctx), ctx)
+        ctx.step.state = result.history
+        return result
+
+    async def _run(self, task: Task, ctx: Context) -> Result:
         options = AgentOptions(
             self.model,
             self.max_turns or DEFAULT_MAX_TURNS,

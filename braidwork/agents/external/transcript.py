@@ -91,7 +91,7 @@ class Transcript:
         if id not in self._open:
             self.calls += 1
             self._open[id] = name, arguments, time.monotonic()
-            self.ctx.emit(ToolStarted(self.ctx.span, name, arguments))
+            self.ctx.emit(ToolStarted(self.ctx.span, name, arguments, id))
 
     def tool_ended(self, id: str, output: str, *, failed: bool) -> None:
         if id in self._open:
@@ -103,6 +103,7 @@ class Transcript:
                 input=arguments,
                 output=output,
                 seconds=time.monotonic() - started,
+                call_id=id,
             )
 
     def notice(self, text: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from agents import ItemHelpers, ModelResponse, TResponseInputItem
 
+from braidwork.agents.providers.responses import function_output, input_image
 from braidwork.agents.tool_calls import tool_call
 from braidwork.core.messages import Message, Part
 
@@ -17,12 +18,14 @@ def items_of(history: Sequence[Message]) -> Iterator[TResponseInputItem]:
             item: Any
             if part["type"] == "text" and part["text"].strip():
                 item = {"role": message["role"], "content": part["text"]}
+            elif part["type"] == "image":
+                item = {"role": message["role"], "content": [input_image(part)]}
             elif part["type"] == "tool_call":
                 item = {"type": "function_call", "call_id": part["id"], "name": part["name"]}
                 item["arguments"] = json.dumps(part["arguments"], ensure_ascii=False)
             elif part["type"] == "tool_result":
                 item = {"type": "function_call_output", "call_id": part["id"]}
-                item["output"] = part["text"]
+                item["output"] = function_output(part["text"], part)
             else:
                 continue
             yield item

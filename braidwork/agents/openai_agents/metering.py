@@ -3,6 +3,7 @@
 import contextvars
 import copy
 import inspect
+import re
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,11 +24,13 @@ from braidwork.agents.providers.openai import NEW_CAP, asks_for_new_cap, transla
 from braidwork.agents.retry import Retry
 from braidwork.core.context import Context
 from braidwork.core.errors import UserError
+from braidwork.core.images import MAX_SIDE, PATCH
 from braidwork.core.messages import user
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.usage import Usage
 from braidwork.core.worker import as_text
 
+_IMAGE_DATA = re.compile(r"data:image/\w+;base64,[\w+/=]+")
 _current_agent: contextvars.ContextVar[agents.Agent[Any]] = contextvars.ContextVar("current_agent")
 
 
@@ -181,4 +184,7 @@ def _everything_sent(**call: Any) -> str:
     ]
     schema = call["output_schema"]
     shape = schema.json_schema() if schema and not schema.is_plain_text() else None
-    return as_text([call["system_instructions"], call["input"], offered, shape])
+    sent = as_text([call["system_instructions"], call["input"], offered, shape])
+    return _IMAGE_DATA.sub(
+        "." * (MAX_SIDE // PATCH) ** 2 * BYTES_PER_TOKEN, sent
+    )  # the largest image

@@ -40,12 +40,19 @@ class RunHooksRecorder:
             self._add_message(message)
             self._since = time.monotonic()
         for call in self._open.values():
-            self._ctx.emit(ToolStarted(self._ctx.span, call["name"], call["arguments"]))
+            self._ctx.emit(ToolStarted(self._ctx.span, call["name"], call["arguments"], call["id"]))
 
     def tool_ended(self, id: str, output: object) -> None:
         if (call := self._open.get(id)) and id not in self._results:
             text = self._results[id] = as_text(output)
-            self._trace("tool_use", tool_name=call["name"], input=call["arguments"], output=text)
+            self._trace(
+                "tool_use",
+                tool_name=call["name"],
+                input=call["arguments"],
+                output=text,
+                call_id=id,
+                value=output,
+            )
 
     def close_turn(self) -> None:
         if self._open:

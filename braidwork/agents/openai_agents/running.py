@@ -14,7 +14,7 @@ from braidwork.agents.openai_agents.tools import enclosing
 from braidwork.agents.prices import Price
 from braidwork.agents.tool_calls import tool_call
 from braidwork.core.context import Context
-from braidwork.core.errors import LimitReached, OutOfTurns
+from braidwork.core.errors import LimitReached, OutOfTurns, ToolError
 
 REFUSALS = (
     agents.ModelRefusalError,
@@ -64,6 +64,9 @@ async def _run_with_approvals(
         for asked in ran.interruptions:
             id, name, arguments = asked.call_id, asked.name, asked.arguments
             call = tool_call(id or "", name or "", arguments or "", cut=False)
-            (state.approve if await ctx.approve(call) else state.reject)(asked)
+            try:
+                (state.approve if await ctx.approve(call) else state.reject)(asked)
+            except ToolError as denial:
+                state.reject(asked, rejection_message=str(denial))
         ran = await bridge.run_on_asyncio(run_sdk(state))
     return ran

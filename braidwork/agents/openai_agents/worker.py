@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from braidwork.agents.agent import DEFAULT_MAX_TURNS
-from braidwork.agents.loop import open_conversation
+from braidwork.agents.loop import continued, open_conversation
 from braidwork.agents.prices import Price
 from braidwork.core.budget import Budget, require_positive
 from braidwork.core.context import Context
@@ -49,7 +49,8 @@ class OpenAIAgent:
 
         from braidwork.agents.openai_agents.running import run_agent
 
-        open_conversation(task, ctx)
+        open_conversation(continued(task, ctx), ctx)
+        ctx.step.state = ctx.history
         config = self.run_config or agents.RunConfig()
         if not self.export_traces:
             config = replace(config, tracing_disabled=True)

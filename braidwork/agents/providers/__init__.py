@@ -1,5 +1,6 @@
 """Model clients, found by `PROVIDER:NAME`. Each SDK is imported on first use."""
 
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 
@@ -25,6 +26,30 @@ def split_model(spec: str) -> tuple[str, str]:
     return provider, name
 
 
+def require_model(given: object) -> None:
+    if isinstance(given, str):
+        split_model(given)
+    elif isinstance(given, type) or not (hasattr(given, "name") and hasattr(given, "respond")):
+        raise TypeError(
+            f"{given!r} is not a model. Pass 'PROVIDER:NAME', model('PROVIDER:NAME', client=...), "
+            "or an object with a `name` and `async respond(request, progress)`."
+        )
+
+
+def model(name: str, *, client: object) -> Model:
+    """Make the model `PROVIDER:NAME` on an async SDK client of your own, which you must close."""
+    provider, rest = split_model(name)
+    module = import_module(f"{__name__}.{PROVIDERS[provider].sdk}")
+    if not isinstance(client, module.Client):
+        wanted = f"{PROVIDERS[provider].sdk}.{PROVIDERS[provider].client}"
+        raise TypeError(
+            f"{name} needs an async client, such as {wanted}(), not {type(client).__name__}."
+        )
+    # We retry, so that each try reserves budget. The copy shares the client's connections.
+    made: Model = module.on_client(client.with_options(max_retries=0), provider, rest)
+    return made
+
+
 async def connect(spec: str, tree: RunScope) -> Model:
     """A model whose connections close with the run. Raises UserError if it has no key."""
     provider, name = split_model(spec)
@@ -41,5 +66,6 @@ async def connect(spec: str, tree: RunScope) -> Model:
 
     # The price list and the SDK take seconds to load, in which a host's loop must not stand still.
     module = await anyio.to_thread.run_sync(load)
-    model: Model = module.connect(provider, name, tree)
-    return model
+    client = tree.shared(provider, partial(module.new_client, provider), lambda one: one.close())
+    made: Model = tree.shared(spec, partial(module.on_client, client, provider, name))
+    return made

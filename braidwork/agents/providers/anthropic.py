@@ -15,10 +15,10 @@ from pydantic_core import to_json
 
 from braidwork.agents.model_limits import ModelLimits
 from braidwork.agents.providers import errors
+from braidwork.agents.providers.extra import merged
 from braidwork.agents.providers.messages_api import Call, Conversation, Json
 from braidwork.agents.providers.quirks import Quirks
 from braidwork.agents.providers.streams import read_stream
-from braidwork.core.context import RunScope
 from braidwork.core.errors import TransientError, UserError, describe
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.providers import PROVIDERS
@@ -28,13 +28,11 @@ LOOK_UP_SECONDS = 5
 KEPT_CONVERSATIONS = 64
 
 
-def connect(provider: str, name: str, tree: RunScope) -> "AnthropicModel":
-    client = tree.shared(provider, partial(_new_client, provider), lambda one: one.close())
-    spec = f"{provider}:{name}"
-    return tree.shared(spec, lambda: AnthropicModel(client, provider, name, Quirks(spec)))
+def on_client(client: Client, provider: str, name: str) -> "AnthropicModel":
+    return AnthropicModel(client, provider, name, Quirks(f"{provider}:{name}"))
 
 
-def _new_client(provider: str) -> Client:
+def new_client(provider: str) -> Client:
     try:
         client: Client = getattr(anthropic, PROVIDERS[provider].client)(
             max_retries=0,
@@ -95,11 +93,13 @@ class AnthropicModel:
 
     async def respond(self, request: Request, progress: Progress) -> Response:
         while True:
+            request = self.quirks.fit(request)
             conversation = self._take_conversation(request)
             conversation.extend_to(request)
             call = Call(self.model, request, conversation, self.quirks, progress)
             try:
-                await self._stream(call, progress)
+                stream = await self._post(merged(call.body, request.extra or {}))
+                await read_stream(stream, call.add, progress)
                 response = call.finish()
                 if response.stop_reason == "tool_use":
                     self._recent.append(conversation)
@@ -129,10 +129,6 @@ class AnthropicModel:
         # Other vendors serve this API too, and some of them require all thinking back.
         bound = self.provider != "anthropic" or "claude" in self.model
         return Conversation(request, self.quirks.stale_thinking, bound=bound)
-
-    async def _stream(self, call: Call, progress: Progress) -> None:
-        stream = await self._post(call.body)
-        await read_stream(stream, call.add, progress)
 
     async def _post(self, body: Json) -> Any:
         # `messages.create` is slower to encode a long history, and makes an object of each event.

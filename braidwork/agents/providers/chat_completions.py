@@ -14,7 +14,8 @@ from braidwork.agents.providers.quirks import Quirks
 from braidwork.agents.providers.schemas import plain_object
 from braidwork.agents.tool_calls import portable_id, result_text, tool_call, tool_name
 from braidwork.core.errors import ContextFull, TransientError
-from braidwork.core.messages import Message, Part, calls_of, text_of
+from braidwork.core.images import data_url
+from braidwork.core.messages import Message, Part, calls_of, images_in, text_of
 from braidwork.core.model import Progress, Request, Response, StopReason
 from braidwork.core.usage import Usage
 
@@ -94,14 +95,17 @@ class Call:
                 _function(name=t.name, description=t.description, parameters=plain_object(t.schema))
                 for t in request.tools
             ]
+        if choice := request.tool_choice:
+            is_mode = choice in ("required", "none")
+            self.body["tool_choice"] = choice if is_mode else _function(name=choice)
 
     def _encode_messages(self) -> list[Json]:
         system = self._request.system
-        messages = [{"role": "system", "content": system}] if system.strip() else []
+        messages: list[Json] = [{"role": "system", "content": system}] if system.strip() else []
         for entry in (e for message in self._request.messages for e in self._encode(message)):
             # Many chat templates reject two messages in a row from the user.
             if messages and messages[-1]["role"] == entry["role"] == "user":
-                messages[-1]["content"] += "\n\n" + entry["content"]
+                messages[-1]["content"] = _joined(messages[-1]["content"], entry["content"])
             else:
                 messages.append(entry)
         return messages
@@ -120,9 +124,17 @@ class Call:
                 )
             elif part["type"] == "opaque" and part["provider"] == self._quirks.model:
                 own = part["block"]
-        if not (text.strip() or calls):
+        # A tool's message holds only text, so its images follow in one from the user.
+        images = [
+            {"type": "image_url", "image_url": {"url": data_url(one)}}
+            for one in images_in([message])
+        ]
+        if not (text.strip() or calls or images):
             return
-        entry: Json = {"role": message["role"], "content": text}
+        entry: Json = {
+            "role": message["role"],
+            "content": _joined(text, images) if images else text,
+        }
         if calls:
             entry["tool_calls"] = calls
         if own:
@@ -172,6 +184,8 @@ class Call:
     def _extend_call(self, piece: Json) -> None:
         index, id, function = piece.get("index"), piece.get("id"), piece.get("function") or {}
         name, arguments = function.get("name") or "", function.get("arguments") or ""
+        if not isinstance(arguments, str):  # some servers send them parsed
+            arguments = json.dumps(arguments)
         call = self._call_at.get(index)
         # Some servers give every call the same index.
         if call is None or (name and id and id != call.id):
@@ -181,6 +195,8 @@ class Call:
         call.arguments += arguments
         call.extras.add(piece, CALL_FIELDS)
         self._progress.characters += len(arguments)
+        if arguments:
+            self._progress.arguments(call.name, call.arguments)
 
     def finish(self) -> Response:
         early = self._early_stop()
@@ -212,6 +228,18 @@ class Call:
         if self._refused or REFUSED.search(reason):
             return "refusal"
         return "max_tokens" if CUT.search(reason) else None
+
+
+def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Json]:
+    """Content stays one string while it can, since some servers take nothing else."""
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    lists = (
+        [{"type": "text", "text": one}] if isinstance(one, str) else one
+        for one in (first, second)
+        if one
+    )
+    return [block for blocks in lists for block in blocks]
 
 
 def _function(**fields: object) -> Json:

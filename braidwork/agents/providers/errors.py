@@ -63,6 +63,10 @@ class Failure:
             return UserError(cause, hint="Set context_window below that limit, or have it raised.")
         if _TOO_MANY_TOOLS.search(said):
             return UserError(cause, hint="Give the agent fewer tools, or name fewer workers.")
+        if status in (400, 422) and "tool_choice" in said:
+            return UserError(
+                cause, hint="Leave out tool_choice, and ask for the call in the prompt."
+            )
         if self.is_too_long:
             return ContextFull(cause)
         if self._may_pass:

@@ -10,13 +10,14 @@ from braidwork.agents.providers.quirks import Quirks
 from braidwork.agents.providers.schemas import plain_object
 from braidwork.agents.tool_calls import tool_call
 from braidwork.core.errors import ContextFull, TransientError
-from braidwork.core.messages import Message, Opaque, Part
+from braidwork.core.messages import ImagePart, Message, Opaque, Part
 from braidwork.core.model import Progress, Request, Response, StopReason, claude_effort
 from braidwork.core.usage import Usage
 
 Json = dict[str, Any]
 CACHE = {"cache_control": {"type": "ephemeral"}}
 THINKING = ("thinking", "redacted_thinking")
+TOOL_CHOICES = {"required": {"type": "any"}, "none": {"type": "none"}}
 STOP_REASONS: dict[str, StopReason] = {
     "end_turn": "end_turn",
     "stop_sequence": "end_turn",
@@ -89,11 +90,15 @@ class Conversation:
                 "name": part["name"],
                 "input": part["arguments"],
             }
+        if part["type"] == "image":
+            return _image(part)
         if part["type"] == "tool_result":
+            text = part["text"] if part["text"].strip() else "(no output)"
+            images = list(map(_image, part.get("images", ())))
             return {
                 "type": "tool_result",
                 "tool_use_id": part["id"],
-                "content": part["text"] if part["text"].strip() else "(no output)",
+                "content": [{"type": "text", "text": text}, *images] if images else text,
                 "is_error": part["is_error"],
             }
         return self._encode_opaque(part) if part["provider"] == "anthropic" else None
@@ -108,6 +113,11 @@ class Conversation:
                 return None
             self.signatures.add(signature)
         return block
+
+
+def _image(image: ImagePart) -> Json:
+    source = {"type": "base64", "media_type": image["media_type"], "data": image["data"]}
+    return {"type": "image", "source": source}
 
 
 class Call:
@@ -134,6 +144,8 @@ class Call:
             self.body["output_config"] = {"effort": claude_effort(self.sent.effort)}
         if conversation.tools:
             self.body["tools"] = conversation.tools
+        if choice := request.tool_choice:
+            self.body["tool_choice"] = TOOL_CHOICES.get(choice, {"type": "tool", "name": choice})
         # Two cache marks: sibling workers share the system prompt, and the next turn shares all.
         if request.system.strip():
             self.body["system"] = [{"type": "text", "text": request.system, **CACHE}]
@@ -161,6 +173,8 @@ class Call:
                     self._progress.text(piece)
                 elif key != "signature":
                     self._progress.characters += len(piece)
+                if key == "partial_json":
+                    self._progress.arguments(block["name"], block[key])
 
     def _count(self, reported: Json) -> None:
         """Figures are running totals, and an event gives only those that changed."""

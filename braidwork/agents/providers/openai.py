@@ -4,7 +4,6 @@ import json
 import os
 import re
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import httpx2
@@ -12,32 +11,28 @@ import openai
 from pydantic_core import to_json
 
 from braidwork.agents.providers import chat_completions, errors, responses
+from braidwork.agents.providers.extra import merged
 from braidwork.agents.providers.quirks import Quirks
 from braidwork.agents.providers.streams import read_stream
-from braidwork.core.context import RunScope
 from braidwork.core.errors import BraidworkError, TransientError, UserError
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.providers import PROVIDERS
 
+Client = openai.AsyncOpenAI
 Call = chat_completions.Call | responses.Call
 OLD_CAP, NEW_CAP = "max_tokens", "max_completion_tokens"
 """OpenAI's reasoning models reject the old name of the cap; Ollama ignores the new one."""
 MADE_FOR_RESPONSES = re.compile(r"\bgpt-([5-9]|\d\d)\b")
 
 
-def connect(provider: str, name: str, tree: RunScope) -> "OpenAIModel":
-    client = tree.shared(provider, partial(_new_client, provider), lambda one: one.close())
-
-    def new_model() -> OpenAIModel:
-        is_openai = client.base_url.host.endswith(".openai.com")
-        route = PROVIDERS[provider].route or ("responses" if is_openai else "chat")
-        quirks = Quirks(f"{provider}:{name}")
-        return OpenAIModel(client, provider, name, quirks, route, NEW_CAP if is_openai else OLD_CAP)
-
-    return tree.shared(f"{provider}:{name}", new_model)
+def on_client(client: Client, provider: str, name: str) -> "OpenAIModel":
+    is_openai = client.base_url.host.endswith(".openai.com")
+    route = PROVIDERS[provider].route or ("responses" if is_openai else "chat")
+    quirks = Quirks(f"{provider}:{name}")
+    return OpenAIModel(client, provider, name, quirks, route, NEW_CAP if is_openai else OLD_CAP)
 
 
-def _new_client(provider: str) -> openai.AsyncOpenAI:
+def new_client(provider: str) -> Client:
     entry = PROVIDERS[provider]
     url, key = os.environ.get(entry.address), next(filter(None, map(os.getenv, entry.keys)), None)
     if provider == "azure":
@@ -91,6 +86,7 @@ class OpenAIModel:
         route = self.route
         sent_on_by: errors.Failure | None = None
         while True:
+            request = self.quirks.fit(request)
             call: Call
             if route == "responses":
                 call = responses.Call(self.model, request, self.quirks, progress)
@@ -99,7 +95,7 @@ class OpenAIModel:
                     self.model, request, self.quirks, progress, self.cap_name
                 )
             try:
-                await self._stream(call, progress)
+                await self._stream(call, merged(call.body, request.extra or {}), progress)
                 self.route = route
                 return call.finish()
             except openai.APIStatusError as error:
@@ -128,12 +124,14 @@ class OpenAIModel:
         lacks_chat = failure.status != 400 and MADE_FOR_RESPONSES.search(self.model)
         return bool(lacks_chat or re.search(r"/responses|responses (api|endpoint)", failure.said))
 
-    async def _stream(self, call: Call, progress: Progress) -> None:
+    async def _stream(self, call: Call, body: dict[str, Any], progress: Progress) -> None:
         # The SDK's `create` would check the whole history against its types on every call, and
         # make objects of each chunk.
+        is_azure = isinstance(self.client, openai.AsyncAzureOpenAI)  # it reads the body for its URL
+        sent: dict[str, Any] = {"body": body} if is_azure else {"content": to_json(body)}
         stream: openai.AsyncStream[Any] = await self.client.post(
             call.path,
-            content=to_json(call.body),
+            **sent,
             options={"security": {"bearer_auth": True}},  # the API key, never an admin key
             cast_to=object,
             stream=True,

@@ -9,7 +9,8 @@ from braidwork.agents.providers.quirks import Quirks
 from braidwork.agents.providers.schemas import plain_object
 from braidwork.agents.tool_calls import portable_id, result_text, tool_call, tool_name
 from braidwork.core.errors import TransientError
-from braidwork.core.messages import Message, Part, calls_of
+from braidwork.core.images import data_url
+from braidwork.core.messages import ImagePart, Message, Part, ToolResult, calls_of
 from braidwork.core.model import Progress, Request, Response, StopReason
 from braidwork.core.usage import Usage
 
@@ -30,6 +31,8 @@ class Call:
         self._owner = f"responses:{model}"
         self._items: list[Json] = []
         self._response: Json | None = None
+        self._tool = self._arguments = ""
+        """Of the call that is being written."""
         self.sent = quirks.start(request)
         self.body: Json = {
             "model": model,
@@ -56,6 +59,9 @@ class Call:
                 }
                 for tool in request.tools
             ]
+        if choice := request.tool_choice:
+            is_mode = choice in ("required", "none")
+            self.body["tool_choice"] = choice if is_mode else {"type": "function", "name": choice}
 
     def _encode(self, message: Message) -> list[Json]:
         """Only reasoning keeps its item's id. Any other id would require the items around it."""
@@ -68,12 +74,14 @@ class Call:
                 content = [{"type": kind, "text": part["text"]}]
                 items.append({"type": "message", "role": role, "content": content, **labels})
                 labels = {}
+            elif part["type"] == "image":
+                items.append({"type": "message", "role": role, "content": [input_image(part)]})
             elif part["type"] == "tool_call":
                 arguments = json.dumps(part["arguments"], ensure_ascii=False)
                 call = {"call_id": part["id"], "name": part["name"], "arguments": arguments}
                 items.append({"type": "function_call", **call})
             elif part["type"] == "tool_result":
-                result = {"call_id": part["id"], "output": result_text(part)}
+                result = {"call_id": part["id"], "output": function_output(result_text(part), part)}
                 items.append({"type": "function_call_output", **result})
             elif part["type"] == "opaque" and part["provider"] == self._owner:
                 block = part["block"]
@@ -92,6 +100,12 @@ class Call:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
                 self._progress.text(event["delta"])
+            case "response.output_item.added":
+                self._tool, self._arguments = event["item"].get("name") or "", ""
+            case "response.function_call_arguments.delta":
+                self._arguments += event["delta"]
+                self._progress.characters += len(event["delta"])
+                self._progress.arguments(self._tool, self._arguments)
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
@@ -159,6 +173,15 @@ class Call:
         # With no content, reasoning is only a reference to something that was not stored.
         elif item["type"] == "reasoning" and (item.get("encrypted_content") or item.get("content")):
             yield {"type": "opaque", "provider": self._owner, "block": item}
+
+
+def input_image(image: ImagePart) -> Json:
+    return {"type": "input_image", "image_url": data_url(image), "detail": "auto"}
+
+
+def function_output(text: str, result: ToolResult) -> str | list[Json]:
+    images = list(map(input_image, result.get("images", ())))
+    return [{"type": "input_text", "text": text}, *images] if images else text
 
 
 def _usage(usage: Json) -> Usage:

@@ -17,8 +17,8 @@ _TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
 
 
 def record(event: Event) -> Record | None:
-    """None for a text delta, whose text comes again in a message."""
-    if isinstance(event, events.TextDelta):
+    """None for a piece of a stream, which comes again in a message."""
+    if isinstance(event, events.TextDelta | events.PartialOutput):
         return None
     facts, content = split(event)
     return facts | {f"{name}_hash": digest(encode(value)) for name, value in content.items()}
@@ -110,5 +110,7 @@ def _own_fields(event: Event) -> tuple[Record, dict[str, object]]:
             return facts, {"command": event.command, "output": event.output}
         case events.Notice() | events.TextDelta():
             return {}, {"text": event.text}
+        case events.PartialOutput():
+            return {}, {"data": event.data}
         case _:
             assert_never(event)

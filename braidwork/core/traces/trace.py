@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from braidwork.core.errors import BraidworkError, UserError, describe
-from braidwork.core.events import Charged, Event, SpanEnded, TextDelta
+from braidwork.core.events import Charged, Event, PartialOutput, SpanEnded, TextDelta
 from braidwork.core.messages import Message
 from braidwork.core.model import ModelCall, Request, Response
 from braidwork.core.traces.json_lines import JsonLines
@@ -35,7 +35,7 @@ class Trace:
         self._begun = self._warned = False
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, TextDelta):
+        if isinstance(event, TextDelta | PartialOutput):
             return
         facts, content = split(event)
         try:

@@ -9,6 +9,7 @@ from braidwork.agents import providers
 from braidwork.agents.agent import Agent
 from braidwork.agents.external import VENDORS
 from braidwork.agents.external.worker import ExternalAgent
+from braidwork.agents.offer import ahead_of, between
 from braidwork.agents.permissions import Permissions
 from braidwork.agents.prices import ensure_priced
 from braidwork.core.context import RunScope
@@ -176,10 +177,8 @@ class WorkerRegistry:
     def planning_agent(self, instructions: str, tools: Sequence[Tool]) -> Agent:
         """Our planner, or the user's own agent with our instructions and tools added."""
         if isinstance(own := self.objects.settings.get("planner"), Agent):
-            instructions = f"{instructions}\n\n{own.instructions}".strip()
-            tools = [*tools, *cast(Sequence[Tool], own.tools)]
-            own = replace(own, name="planner", output_type=None)
-            return replace(own, instructions=instructions, tools=tools)
+            told, offered = between(instructions, own.instructions), ahead_of(tools, own.tools)
+            return replace(own, name="planner", output_type=None, instructions=told, tools=offered)
         return self.agent("planner", self.planner_model, instructions=instructions, tools=tools)
 
     def ensure_known(self, tasks: Iterable[PlanTask], source: str) -> None:

@@ -9,6 +9,7 @@ from braidwork.agents.coding_tools import BASH, READ, SEARCH
 from braidwork.agents.external.text_tools import Relay
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.agents.guides import read_guide
+from braidwork.agents.offer import between
 from braidwork.agents.permissions import Permissions
 from braidwork.core.budget import Budget
 from braidwork.core.context import Context
@@ -121,9 +122,8 @@ class Verifier:
         own = agent_of(
             registry.objects.settings.get("verifier") or registry.objects.workers.get(name)
         )
-        parts = [PROMPT, own.instructions if own else named.instructions]
         if isinstance(who, ExternalAgent):
-            agent = replace(who, instructions="\n\n".join(filter(None, parts)))
+            agent = replace(who, instructions=f"{PROMPT}\n\n{named.instructions}".strip())
             return Relay(VERIFIER, agent, [VERDICT], _reminding_once())
         # Nobody is asked about a verifier's commands, so those that would ask are refused.
         tables = (named, registry.workers[registry.settings.worker])
@@ -131,7 +131,7 @@ class Verifier:
         return registry.agent(
             VERIFIER,
             who,
-            instructions="\n\n".join(filter(None, [*parts, read_guide(slot.root)])),
+            instructions=between(PROMPT, (own or named).instructions, read_guide(slot.root)),
             tools=[READ, SEARCH, BASH, VERDICT],
             wrappers=[Permissions(deny=forbidden)],
             validate=_reminding_once(),

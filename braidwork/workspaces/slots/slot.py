@@ -94,19 +94,25 @@ class Slot(Worktree):
         return found
 
     @asynccontextmanager
-    async def branch(self) -> AsyncIterator[Workspace]:
+    async def branch(self, files: str | None = None) -> AsyncIterator[Workspace]:
         target = self.state.claim and SaveTarget(base=self.base, archive=self.state.claim.archive)
         async with self.lease(
             self.base, save_to=target, start=await self.snapshot(), task=self.task
         ) as copy:
+            if files:
+                await copy.take_files(files)
             try:
                 yield copy
             finally:
                 self.used_stash |= copy.used_stash
 
+    @property
+    def saved(self) -> str:
+        return self.work or self.base
+
     async def adopt(self, branch: Workspace) -> None:
         assert isinstance(branch, Slot)
-        await self.apply(branch.start or self.base, branch.work or self.base)
+        await self.apply(branch.start or self.base, branch.saved)
 
     async def apply(self, old: str, new: str) -> None:
         """Apply the difference between two commits or trees to this slot's files."""
