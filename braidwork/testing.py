@@ -13,7 +13,7 @@ from braidwork.core.messages import Message, Part, images_in
 from braidwork.core.model import Progress, Request, Response
 from braidwork.core.usage import Usage
 
-__all__ = ["Replay", "ScriptedModel", "call"]
+__all__ = ["Replay", "Reply", "ScriptedModel", "call"]
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from sample_repository import sample_repository
 
-from braidwork import Agent, Budget, Coder, orchestrate, run_sync
-from braidwork.testing import ScriptedModel, call
+from braidwork import Agent, Budget, Coder, Request, orchestrate, run_sync
+from braidwork.testing import Reply, ScriptedModel, call
 
 # The top tier reads the repository, and delegates by calling run_plan.
 tasks = [
@@ -15,10 +15,10 @@ verifier = ScriptedModel([call("verdict", met=True, missing=[], evidence="Both s
 
 
 # The bottom tier: a coder for each task, in a worktree of its own.
-def code(request):
+def code(request: Request) -> Reply:
     if len(request.messages) > 1:
         return "Written."
-    brief = request.messages[0]["parts"][0]["text"]
+    brief = str(request.messages[0])
     return call("write", path="test.sh" if "Write test.sh" in brief else "build.sh", content=":\n")
 
 

@@ -71,6 +71,30 @@ def test_a_block_in_the_docs_runs(place, tmp_path, repo, anthropic, openai):
     assert anthropic.invalid == []
 
 
+TYPES = """
+from typing import assert_type
+from braidwork import *
+
+async def check(ctx: Context[int]) -> None:
+    assert_type(ctx.deps, int)
+    text, either = Agent("a", model="m:n"), Agent("a", model="m:n", output_type=int | list[str])
+    assert_type((await run(text, "Go.")).output, str)
+    assert_type((await ctx.delegate(guard(fork(either)), "Go.")).output, int | list[str])
+    assert_type(run_sync(fork(text, choose="all"), "Go.").output, list[Result[str]])
+    assert_type(run_sync(orchestrate(Coder(either)), "Go.").output, Report)
+    async with start(text, "Go.") as live:
+        assert_type((await live.result()).output, str)
+"""
+
+
+def test_strict_mypy_accepts_the_docs_and_knows_outputs_and_deps(tmp_path):
+    for place, code in {**BLOCKS, "known_types": TYPES}.items():
+        (tmp_path / f"{re.sub('[^a-z0-9]', '_', place.lower())}.py").write_text(code)
+    command = [sys.executable, "-m", "mypy", *tmp_path.glob("*.py"), *EXAMPLES]
+    ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout
+
+
 @pytest.mark.parametrize("host", ["trio", "asyncio", "web server"])
 def test_the_overview_runs_anywhere(host, anthropic, capsys):
     def script(body):

@@ -61,7 +61,7 @@ class Agent(Generic[Output]):
     """What it is good for, as told to a model that may call on it."""
     tools: FromContext[Tools] = field(default=(), repr=False)
     """A list, or a function of the context that gives one before each turn."""
-    output_type: TypeForm[Output] | None = None
+    output_type: TypeForm[Output] = None  # type: ignore[assignment]  # `| None` would hide a union
     """Any type that pydantic can validate. The result's output is then of that type."""
     max_turns: int = DEFAULT_MAX_TURNS
     effort: Effort | None = None

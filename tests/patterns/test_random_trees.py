@@ -1,6 +1,7 @@
-"""What must hold for any tree of the four patterns, whatever fails and whenever it is cancelled."""
+"""What must hold for any tree of the patterns, whatever fails and whenever it is cancelled."""
 
 import itertools
+import json
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -14,19 +15,25 @@ from braidwork import (
     Agent,
     Budget,
     Context,
+    ToolError,
     UserError,
     as_tool,
     events,
     fork,
+    guard,
     handoff,
     start,
+    tool,
     worktree,
 )
+from braidwork.core.messages import text_of
 from braidwork.testing import ScriptedModel, call
 from tests.support.repos import Repo
 from tests.support.workers import every_call_is_answered
 
-LEAVES = st.sampled_from(["answers", "writes", "loops", "crashes", "blocks", "hangs"])
+LEAVES = st.sampled_from(
+    ["answers", "writes", "loops", "crashes", "blocks", "hangs", "asks", "asks"]
+)
 
 
 def trees(*, worktrees):
@@ -38,15 +45,21 @@ def trees(*, worktrees):
             st.just(fork), child, st.integers(1, 3), st.sampled_from(["first", "all"])
         )
         woven = [st.tuples(st.just(worktree), child)] if worktrees else []
-        return st.one_of(calls, forks, *woven)
+        guards = st.tuples(st.just(guard), child, st.sampled_from(["before", "after", None, None]))
+        return st.one_of(calls, forks, guards, *woven)
 
     return grow(st.recursive(LEAVES, grow, max_leaves=3 if worktrees else 8))
+
+
+def refuse(value, ctx):
+    raise ToolError("No.")
 
 
 class Grower:
     def __init__(self, repo):
         self.repo, self.models, self.numbers = repo, [], itertools.count()
         self.hung = anyio.Event()
+        self.acted = Counter()
 
     def worker(self, tree, inside=False):
         match tree:
@@ -60,12 +73,18 @@ class Grower:
                 return self.agent([call(tool.name, prompt="Go.") for tool in tools], tools)
             case (_, child, n, choose):
                 return fork(self.worker(child, inside), n=n, choose=choose)
+            case (_, child, refusing):
+                checks = {"before": lambda *_: None, "after": lambda *_: None}
+                return guard(
+                    self.worker(child, inside), **checks | ({refusing: refuse} if refusing else {})
+                )
             case (_, child):
                 repo = None if inside else self.repo.path
                 return worktree(self.worker(child, True), {"a": "Go.", "b": "Go."}, repo=repo)
 
     def leaf(self, kind):
         async def act(ctx: Context):
+            self.acted[ctx.step.call_id, act] += 1
             if ctx.workspace:
                 (ctx.workspace.root / f"{next(self.numbers)}.txt").write_text("work")
             if kind == "hangs":
@@ -73,12 +92,14 @@ class Grower:
                 await anyio.sleep_forever()
 
         replies = {"answers": "Done.", "crashes": KeyError("boom"), "blocks": UserError("No key.")}
-        return self.agent(replies.get(kind, call("act")), [act], again=kind == "loops")
+        made = tool(act, needs_approval=kind == "asks")
+        return self.agent(replies.get(kind, call("act")), [made], again=kind == "loops")
 
     def agent(self, reply, tools, again=False):
         async def script(request):
             await anyio.lowlevel.checkpoint()
-            is_new = request.messages[-1]["parts"][0]["type"] == "text"
+            last = next(one for one in request.messages[::-1] if "Note" not in text_of(one))
+            is_new = last["role"] == "user" and last["parts"][0]["type"] == "text"
             return reply if is_new or again else "Done."
 
         self.models.append(ScriptedModel(script))
@@ -86,7 +107,27 @@ class Grower:
 
 
 async def check(tree, budget, patience, repo=None):
-    grower, seen = Grower(repo), []
+    """Run a tree. Whenever it pauses, resume it from JSON and approve only the calls that wait."""
+    grower, paused = Grower(repo), {"calls": []}
+    worker = grower.worker(tree)
+
+    def approve(call, ctx):
+        if call not in paused["calls"]:
+            raise UserError("Ask again.")
+        return True
+
+    result = await check_one_run(grower, worker, budget, patience, approve=approve)
+    while result.paused:
+        paused, acted = json.loads(json.dumps(result.paused)), grower.acted.total()
+        result = await check_one_run(
+            grower, worker, budget, patience, approve=approve, resume=paused
+        )
+        assert grower.acted.total() > acted or not result.paused
+    assert set(grower.acted.values()) <= {1}
+
+
+async def check_one_run(grower, worker, budget, patience, **options):
+    seen, notes = [], []
     before = {task.id for task in anyio.get_running_tasks()}
 
     async def cancel_if_hung():
@@ -95,11 +136,14 @@ async def check(tree, budget, patience, repo=None):
         live.cancel()
 
     async with (
-        start(grower.worker(tree), "Go.", budget=budget, on_event=seen.append) as live,
+        start(worker, "Go.", budget=budget, on_event=seen.append, **options) as live,
         anyio.create_task_group() as group,
     ):
         group.start_soon(cancel_if_hung)
-        async for _ in live:
+        async for event in live:
+            if isinstance(event, events.ToolStarted) and len(notes) < 2:
+                notes.append(f"Note {next(grower.numbers)}.")
+                live.send(notes[-1])
             if len(seen) > patience:
                 live.cancel()
         group.cancel_scope.cancel()
@@ -118,6 +162,9 @@ async def check(tree, budget, patience, repo=None):
             said[event.span].append(event.message)
     sent = [request.messages for model in grower.models for request in model.requests]
     assert all(map(every_call_is_answered, [result.history, *said.values(), *sent]))
+    heard = [[text_of(one) for one in messages] for messages in (result.history, *said.values())]
+    assert all(max(texts.count(note) for texts in heard) == 1 for note in notes)
+    return result
 
 
 budgets = st.builds(

@@ -62,7 +62,17 @@ def python_with_internals():
     handed_out = {"worktree().output": Merged, "worktree().output.landings[]": Landing}
     for name, value in (public_objects() | handed_out).items():
         yield name
-        made_by_us = (*handed_out, "Context", "Live", "Report", "Run", "Tool", "Worker")
+        made_by_us = (
+            *handed_out,
+            "Context",
+            "Live",
+            "Model",
+            "Progress",
+            "Report",
+            "Run",
+            "Tool",
+            "Worker",
+        )
         if name not in made_by_us and "events." not in name:
             yield from _signature(name, value)
         for member in _members(value) if inspect.isclass(value) else ():
