@@ -1,7 +1,7 @@
 """A model with instructions and tools, as a worker."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any, Generic, get_args
@@ -97,12 +97,16 @@ class Agent(Generic[Output]):
                 object.__setattr__(self, name, list(given))
         require_wrappers(self.wrappers)
         object.__setattr__(self, "_offers", Offers(Answers(self.output_type, self.validate)))
+        if self.tool_choice == "none" and self._offers.answers.tools:
+            raise ValueError("A typed answer is a tool call. Leave out tool_choice='none'.")
         if callable(self.instructions):
             require_function_of_context(self.instructions, "instructions", "Or pass the text.")
         else:
             self._offers.system(self.instructions, has_tools=False)
         if callable(self.tools):
             require_function_of_context(self.tools, "tools", "If it is a tool, put it in a list.")
+        elif not isinstance(self.tools, Iterable):
+            raise TypeError(f"`tools` cannot be {self.tools!r}. If it is a tool, put it in a list.")
         elif problem := unmet_choice(self.tool_choice, self._offers.tools(self.tools)):
             raise ValueError(problem)
 
@@ -148,7 +152,7 @@ class _Turns:
         instructions = await value_for(agent.instructions, ctx)
         self._tools = agent._offers.tools(given)
         self._system = agent._offers.system(instructions, has_tools=bool(given))
-        return Toolbox(self._tools, self._wrappers, ctx)
+        return Toolbox({} if agent.tool_choice == "none" else self._tools, self._wrappers, ctx)
 
     async def ask(self, history: Sequence[Message]) -> Response:
         agent, started, tools = self._agent, time.monotonic(), tuple(self._tools.values())

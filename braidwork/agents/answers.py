@@ -8,7 +8,7 @@ import pydantic
 from pydantic_core import from_json
 
 from braidwork.core.context import Context
-from braidwork.core.errors import ToolError
+from braidwork.core.errors import FatalError, ToolError
 from braidwork.core.events import PartialOutput
 from braidwork.core.messages import text_of
 from braidwork.core.model import Response
@@ -27,11 +27,15 @@ class Answers:
         self._validate = validate or (lambda output, ctx: output)
         self.tools: list[Tool] = []
         self.instructions = ""
+        if isinstance(output_type, list | tuple):
+            raise TypeError("`output_type` is one type. For a choice, write A | B.")
         self._typed = None if output_type in (None, str) else Typed(output_type)
         if self._typed:
             self.instructions = f"Give your answer by calling {FINAL_ANSWER}."
             about = "Give your answer, and end."
-            self.tools = [Tool(FINAL_ANSWER, about, self._typed.schema, self._take)]
+            self.tools = [
+                Tool(FINAL_ANSWER, about, self._typed.schema, self._take, repeatable=True)
+            ]
 
     def report_partial(self, ctx: Context, tool: str, arguments: str) -> None:
         """Emit the answer that the model is writing, as far as it has come."""
@@ -49,7 +53,7 @@ class Answers:
 
     async def read(self, response: Response, ctx: Context) -> object:
         """The output of a turn with no tool calls. Raises ToolError to ask for another."""
-        return await settled(self._validate(self._parse(response), ctx))
+        return await self._validated(self._parse(response), ctx)
 
     def _parse(self, response: Response) -> object:
         text = text_of(response.message)
@@ -69,4 +73,11 @@ class Answers:
             output = self._typed.from_arguments(arguments)
         except pydantic.ValidationError as error:
             raise ToolError(f"That is not a valid answer: {explain(error)}") from None
-        return Finish(await settled(self._validate(output, ctx)))
+        return Finish(await self._validated(output, ctx))
+
+    async def _validated(self, output: object, ctx: Context) -> object:
+        answer = await settled(self._validate(output, ctx))
+        if isinstance(answer, bool) and not isinstance(output, bool):
+            hint = "Return the output, or raise ToolError to send it back."
+            raise FatalError(f"`validate` returned {answer}.", hint=hint)
+        return output if answer is None else answer

@@ -10,6 +10,7 @@ from braidwork.core.context import Context
 from braidwork.core.errors import FatalError, OutOfTurns, ToolError
 from braidwork.core.messages import Message, answered, calls_of, text_of, user
 from braidwork.core.model import Response
+from braidwork.core.steps import Diverged
 from braidwork.core.tool import Finish
 from braidwork.core.toolbox import Toolbox
 from braidwork.core.worker import Handoff, Task, holds_bytes, message_of
@@ -109,6 +110,8 @@ def _checkpoint(ctx: Context, history: Sequence[Message], response: Response | N
 def _restore(ctx: Context) -> Response | None:
     """Go back to the turn in which the run paused, and return the model's part of it."""
     if not (state := ctx.step.restored()):
+        if ctx.step.was_waiting and ctx.step.unclaimed:
+            raise Diverged(f"{ctx.span.worker} was a pattern before.")
         return None
     ctx.history[:] = state["history"]
     if ctx.mailbox:

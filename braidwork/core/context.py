@@ -172,10 +172,10 @@ class Context(Generic[Deps]):
             if not step.outcomes:
                 try:
                     step.end(await self._ask_approver(call))
-                except UserError:
-                    step.waiting = call
+                except UserError as error:
+                    step.question, step.unanswered = (self.span.worker, call), error
                     raise
-            return bool(step.outcomes[0])
+            return bool(step.outcome)
 
     async def _ask_approver(self, call: ToolCall) -> bool:
         if self.tree.approver is None:
@@ -231,7 +231,7 @@ class Context(Generic[Deps]):
                 )
                 with self.tree.steps.enter(*identity(worker, task)) as step:
                     if step.outcomes:  # it ended before a pause
-                        result: Result = step.outcomes[0]
+                        result: Result = step.outcome
                     else:
                         result = await child._run_span(worker, task, self, call_id)
                 if not isinstance(result.output, Handoff):
@@ -280,6 +280,8 @@ class Context(Generic[Deps]):
             return self._stopped(stop_for(error), describe(error))
 
     def _end_span(self, result: Result, parent: Context) -> None:
+        if result.ok and self.step.unanswered and self.step.parts is not None:
+            log.warning("%s went on past a call that waited for approval.", self.span.worker)
         self.step.end(result, blocked=result.stop == "blocked")
         # A later child's result replaces an earlier one's, unless it has nothing to show.
         if not isinstance(result.output, Handoff) and (result.output or not parent._below):

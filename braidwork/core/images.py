@@ -68,6 +68,8 @@ def _fit(data: bytes, name: str) -> ImagePart:
     kind = "jpeg" if picture.format == "MPO" else str(picture.format).lower()  # as phones write
     side = MAX_SIDE
     while max(picture.size) > MAX_SIDE or len(data) > MAX_BYTES:
+        if picture.mode == "I;16":  # `convert` would clip its values, and not scale them
+            picture = picture.point(lambda value: value / 256)
         picture = ImageOps.exif_transpose(picture).convert("RGB" if kind == "jpeg" else "RGBA")
         picture.thumbnail((side, side))
         picture.save(smaller := io.BytesIO(), kind)

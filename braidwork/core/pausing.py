@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from braidwork.core.messages import ToolCall
-from braidwork.core.steps import Step, digest
+from braidwork.core.steps import Question, Step, digest
 from braidwork.core.storable import NotStorable, decode, encode
 from braidwork.core.worker import Task, Worker, as_json, identity
 
@@ -25,16 +24,17 @@ class Paused:
 
     def dump(self) -> dict[str, Any] | None:
         """None if no call waits, as when the run is blocked on a key."""
-        calls: list[ToolCall] = []
-        steps = self.steps.dump(calls)
-        if not calls:
+        questions: list[Question] = []
+        steps = self.steps.dump(questions)
+        if not questions:
             return None
         try:
             task = encode(self.task)
-        except NotStorable:
+        except (NotStorable, RecursionError):
             task = encode(replace(self.task, input=as_json(self.task.input)))
         rest = {"task": task, "steps": steps, "messages": self.messages, "texts": self.texts}
-        return {"format": FORMAT, "calls": as_json(calls), **rest}
+        workers, calls = zip(*questions, strict=True)
+        return {"format": FORMAT, "calls": as_json(calls), "workers": list(workers), **rest}
 
     @classmethod
     def load(cls, stored: object, worker: Worker, task: Task | None) -> "Paused":

@@ -17,6 +17,7 @@ from braidwork.core.events import Event
 from braidwork.core.mail import Mail, Mailbox
 from braidwork.core.messages import Message, ToolCall
 from braidwork.core.pausing import Paused
+from braidwork.core.storable import snapshot
 from braidwork.core.store import MemoryStore, Store
 from braidwork.core.worker import Result, Task, Worker, as_task, require_worker, settled
 from braidwork.core.wrapper import Wrapper, require_wrappers
@@ -71,6 +72,9 @@ class Execution(Generic[T]):
         require_worker(worker)
         self._worker, self.options = worker, _checked(options, function)
         self._progress = _starting_point(worker, task, options)
+        self._task = self._progress.task
+        with suppress(RecursionError):  # a worker may change its input
+            self._progress.task = replace(self._task, input=snapshot(self._task.input))
         self.mail = Mail(self._progress.messages)
         self._misuse: Exception | None = None
 
@@ -92,7 +96,7 @@ class Execution(Generic[T]):
             tree.steps.root, root = progress.steps, tree.root()
             root.mailbox = Mailbox(self.mail)
             result = await root.delegate(
-                self._worker, progress.task, budget=options.get("budget"), scope=self._scope
+                self._worker, self._task, budget=options.get("budget"), scope=self._scope
             )
         if self._misuse:
             raise self._misuse
@@ -113,11 +117,13 @@ class Execution(Generic[T]):
 
 
 def _starting_point(worker: Worker, given: Task | str | None, options: Options) -> Paused:
-    task = None if given is None else as_task(given)
-    if task and (history := options.get("history")):
+    task, history = None if given is None else as_task(given), options.get("history")
+    if task and history:
         task = replace(task, history=history)
     if (stored := options.get("resume")) is not None:
         return Paused.load(stored, worker, task)
+    if task is None and history:
+        task = Task("", history=history)
     if task is None:
         raise TypeError(
             "There is no task. Pass one, or resume=result.paused. "

@@ -1,16 +1,19 @@
 """Python values as JSON that gives them back with their types. Reading it imports nothing."""
 
 import base64
+import copy
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import reduce
 from typing import Any
 
 import pydantic
 
 from braidwork.core.images import Image, part_of
+from braidwork.core.worker import Result
 
 TYPE = "$type"
 
@@ -19,9 +22,26 @@ class NotStorable(Exception):
     """The value would not come back as it is."""
 
 
+def snapshot(value: Any) -> Any:
+    """Copy all of a value that could be stored, so that later changes to it do not show."""
+    kind = type(value)
+    if kind in (list, tuple, set):
+        return kind(map(snapshot, value))
+    if kind is dict:
+        return {key: snapshot(item) for key, item in value.items()}
+    if kind is Result:  # its messages never change, and there are many
+        return replace(value, output=snapshot(value.output), history=list(value.history))
+    if hasattr(value, "run") or not (is_dataclass(kind) or isinstance(value, pydantic.BaseModel)):
+        return value
+    copied = copy.copy(value)
+    for name in [one.name for one in fields(kind)] if is_dataclass(kind) else vars(value):
+        object.__setattr__(copied, name, snapshot(getattr(value, name, None)))
+    return copied
+
+
 def encode(value: Any) -> Any:
     kind = type(value)
-    if value is None or kind in (str, int, float, bool):
+    if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
         return value
     if kind is list:
         return [encode(item) for item in value]
@@ -40,6 +60,8 @@ def _contents(value: Any) -> Any:
     kind = type(value)
     if kind is Image:
         return part_of(value)["data"]
+    if kind is float:
+        return str(value)
     if kind is bytes:
         return base64.b64encode(value).decode()
     if kind in (tuple, set, frozenset, dict):
@@ -67,7 +89,7 @@ def decode(data: Any) -> Any:
         raise LookupError(data[TYPE])
     if kind in (Image, bytes):
         return kind(base64.b64decode(contents))
-    if kind in (tuple, set, frozenset, dict):
+    if kind in (tuple, set, frozenset, dict, float):
         return kind(decode(contents))
     if is_dataclass(kind):
         return _rebuilt(kind, decode(contents))

@@ -36,6 +36,8 @@ class Tool:
     """For every call, or for those that a function does not answer with False."""
     companions: tuple[Tool, ...] = ()
     """Tools that a model needs in order to use this one, and gets along with it."""
+    repeatable: bool = False
+    """It has no effects, so a resumed run may call it again for a value that was not stored."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -43,6 +45,11 @@ class Tool:
                 f"{self.name!r} cannot be a tool's name. "
                 "Use up to 64 letters, digits, '_' and '-', as in tool(function, name='look_up')."
             )
+        if callable(self.needs_approval):
+            try:
+                inspect.signature(self.needs_approval).bind("call", "ctx")
+            except TypeError:
+                raise TypeError("A function for `needs_approval` takes (call, ctx).") from None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,9 +20,10 @@ from braidwork.core.errors import (
 )
 from braidwork.core.events import ToolStarted
 from braidwork.core.messages import ImagePart, ToolCall, ToolResult, tool_result, unfinished
+from braidwork.core.steps import Diverged
 from braidwork.core.text import clip
 from braidwork.core.tool import Finish, Tool
-from braidwork.core.worker import Handoff, as_text, settled
+from braidwork.core.worker import Handoff, as_json, as_text, settled
 from braidwork.core.wrapper import Use, Wrapper
 
 MAX_RESULT_TOKENS = 25_000
@@ -107,23 +109,34 @@ class Toolbox:
         """Make a call, unless it was made before a pause."""
         with self._ctx.tree.steps.enter("tool", call["id"], call["name"]) as step:
             if step.outcomes:
-                return _Outcome(*step.outcomes[0])
+                return _Outcome(*step.outcome)
             step.call_id = call["id"]
             outcome = await self._make(call)
-            result, finish = outcome.result, outcome.finish
-            step.end(
-                [result, finish, outcome.value],
-                [result, finish, result["text"]],
-                blocked=outcome.is_blocked,
-            )
+            step.end(*self._stored_forms(call, outcome), blocked=outcome.is_blocked)
             return outcome
+
+    def _stored_forms(self, call: ToolCall, outcome: _Outcome) -> list[object]:
+        """A value that cannot be stored loses its type, unless the call can safely be repeated."""
+        result, finish, tool = outcome.result, outcome.finish, self._tools.get(call["name"])
+        forms: list[object] = [[result, finish, outcome.value], [result, finish, result["text"]]]
+        if finish and tool and not (tool.repeatable or isinstance(finish.output, Handoff)):
+            with suppress(ValueError):
+                forms.append([result, replace(finish, output=as_json(finish.output)), None])
+        return forms
 
     async def _make(self, call: ToolCall) -> _Outcome:
         ctx, started, value, error = self._ctx, time.monotonic(), None, None
         images: list[ImagePart] = []
         ctx.emit(ToolStarted(ctx.span, call["name"], call["arguments"], call["id"]))
         try:
-            text, finish = _meaning_of(value := await self._use(call), images)
+            try:
+                value = await self._use(call)
+            except Exception:
+                if not ctx.step.unanswered:
+                    raise
+            if ctx.step.unanswered:  # a tool or a wrapper must not hide that a call waits
+                raise ctx.step.unanswered
+            text, finish = _meaning_of(value, images)
         except BaseException as raised:
             if not is_failure(raised):
                 raise
@@ -156,6 +169,8 @@ async def _call(tools: Mapping[str, Tool], ctx: Context, call: ToolCall) -> obje
     if fault := call.get("fault"):
         raise ToolError(f"This call was not run: {fault}")
     if not (tool := tools.get(call["name"])):
+        if ctx.step.was_waiting:
+            raise Diverged(f"{ctx.span.worker} no longer has the tool {call['name']}.")
         names = ", ".join(tools) or "none"
         raise ToolError(f"There is no tool named {call['name']!r}. Your tools: {names}.")
     asks = tool.needs_approval

@@ -6,10 +6,11 @@ import inspect
 import json
 import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Protocol
 
-from pydantic_core import PydanticSerializationError, SchemaSerializer, to_json
+from pydantic_core import SchemaSerializer, to_json
 from typing_extensions import TypeVar  # for `default`
 
 from braidwork.core.errors import Stop, UserError
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Output = TypeVar("Output", covariant=True, default=Any)
+_ANY = SchemaSerializer({"type": "any"})
 ImageSource = Image | str | os.PathLike[str] | bytes
 
 
@@ -95,6 +97,9 @@ class Handoff:
     history: Callable[[list[Message]], Sequence[Message]] | None = None
     """Makes the task's history from that of the worker who hands off, once its turn is over."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "task", as_task(self.task))
+
 
 def require_worker(worker: object) -> None:
     if not (isinstance(getattr(worker, "name", None), str) and hasattr(worker, "run")):
@@ -128,17 +133,18 @@ def refuse_images(task: Task, worker: str) -> None:
 
 def identity(worker: Worker, task: Task) -> tuple[object, ...]:
     """What tells a worker's task from another, in this process and the next."""
-    try:  # a worker of the user's can take any input, and reading an iterator would use it up
-        data = None if isinstance(task.input, Iterator | None) else _portable(task.input)
-    except (PydanticSerializationError, RecursionError):
-        data = None
+
+    def portable(value: object) -> object:
+        if isinstance(value, set | frozenset):  # each process has its own order
+            return sorted(map(str, value))
+        return None if isinstance(value, Iterator) else str(value)
+
+    data = None
+    if task.input is not None:
+        with suppress(ValueError, TypeError, RecursionError):  # a user's worker takes any input
+            data = json.dumps(_plain(task.input), default=portable)
     images = [part_of(image)["data"] for image in task.images if isinstance(image, Image)]
     return worker.name, task.prompt, data, task.note, images
-
-
-def _portable(value: object) -> bytes:
-    """JSON with no memory addresses in it."""
-    return to_json(_outcomes(value), fallback=lambda one: type(one).__name__, bytes_mode="base64")
 
 
 async def settled(value: T | Awaitable[T]) -> T:
@@ -177,7 +183,12 @@ def holds_bytes(value: object) -> bool:
             return any(map(search, plain.values() if isinstance(plain, dict) else plain))
         return isinstance(plain, bytes | bytearray)
 
-    return search(SchemaSerializer({"type": "any"}).to_python(_outcomes(value), fallback=str))
+    return search(_plain(value))
+
+
+def _plain(value: object) -> object:
+    """A value with dicts for its models and dataclasses, and only a name for an unknown object."""
+    return _ANY.to_python(_outcomes(value), fallback=lambda other: type(other).__name__)
 
 
 def _outcomes(value: object) -> object:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING
 
@@ -30,3 +31,8 @@ def require_wrappers(wrappers: Iterable[Wrapper]) -> None:
     for one in wrappers:
         if isinstance(one, type) or not (hasattr(one, "model") and hasattr(one, "tool")):
             raise TypeError(f"{one!r} is not a wrapper. Pass an instance of a subclass of Wrapper.")
+        for method in (one.model, one.tool):
+            try:
+                inspect.signature(method).bind(None, ctx=None, proceed=None)
+            except TypeError:
+                raise TypeError(f"{method!r} must take a value, `ctx` and `proceed`.") from None

@@ -62,6 +62,8 @@ async def _checked(check: Check[Any] | None, value: T, ctx: Context) -> T:
     mailbox, ctx.mailbox = ctx.mailbox, None  # a checker must not take the worker's messages
     answer = None if check is None else await settled(check(value, ctx))
     ctx.mailbox = mailbox
+    if ctx.step.unanswered:  # a checker that waits for approval has decided nothing
+        raise ctx.step.unanswered
     if answer is None:
         return value
     if not isinstance(answer, type(value)):  # `False` must not pass for consent

@@ -71,7 +71,7 @@ def test_a_call_is_forced_only_on_the_first_turn(route, choice):
     assert run_sync(Agent("a", model=name, tools=[balance], tool_choice=choice), "Go.").ok
     first, second = server.requests
     assert choice in str(first["tool_choice"]).replace("any", "required")
-    assert ("tool_choice" in second) == (choice == "none")
+    assert ("tool_choice" in second) == ("no tool named" in str(second)) == (choice == "none")
 
 
 def test_a_model_that_rejects_a_forced_call_blocks_with_the_remedy(anthropic):
@@ -123,6 +123,13 @@ async def test_azures_own_client_gets_the_deployment_in_its_path(openai):
     options = {"api_key": "dummy", "api_version": "1", "azure_endpoint": f"{openai.url}/v1"}
     async with openai_sdk.AsyncAzureOpenAI(**options) as client:
         assert (await run(Agent("a", model=model("openai-chat:mine", client=client)), "Go.")).ok
+
+
+def test_a_client_from_an_earlier_event_loop_is_explained(route):
+    name, _ = route
+    client = anthropic_sdk.AsyncAnthropic() if "claude" in name else openai_sdk.AsyncOpenAI()
+    agent = Agent("a", model=model(name, client=client))
+    assert run_sync(agent, "Go.").ok and "a new client" in run_sync(agent, "Go.").error
 
 
 def test_a_sync_client_is_refused():

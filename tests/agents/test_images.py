@@ -21,6 +21,7 @@ from braidwork import (
     run_sync,
     worktree,
 )
+from braidwork.core.images import part_of
 from braidwork.core.messages import images_in
 from braidwork.testing import Replay, ScriptedModel, call
 from tests.support.anthropic_server import Rejection, images_of, in_order, use
@@ -80,6 +81,12 @@ def test_a_large_image_is_scaled_down_and_costs_its_pixels_not_its_bytes(anthrop
     ((_, data),) = images_of(anthropic.requests)
     assert 10**6 < len(data) <= 5 * 10**6 and anthropic.invalid == []
     assert run_sync(Agent("a", model=ROUTES[0]), task, budget=Budget(tokens=1_000)).stop == "budget"
+
+
+def test_a_16_bit_image_keeps_its_shade_when_it_is_scaled():
+    PIL.Image.new("I;16", (2400, 10), 20_000).save(data := io.BytesIO(), "png")
+    scaled = base64.b64decode(part_of(Image(data.getvalue()))["data"])
+    assert PIL.Image.open(io.BytesIO(scaled)).getpixel((0, 0)) == (78, 78, 78, 255)
 
 
 def test_compaction_drops_old_images_from_tools_and_keeps_the_tasks():

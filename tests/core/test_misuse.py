@@ -34,6 +34,10 @@ def pay(amount: int) -> str:
     return "Paid."
 
 
+class Misnamed(Wrapper):
+    async def tool(self, call, ctx, next): ...
+
+
 class Upload(BaseModel):
     data: bytes
 
@@ -52,6 +56,11 @@ class Upload(BaseModel):
         (lambda: Agent("a", model=MODEL, tools=[pay], tool_choice="any"), "required"),
         (lambda: Agent("a", model=MODEL, extra={"max_tokens": 9}), "max_output_tokens"),
         (lambda: Agent("a", model=MODEL, extra={"user": object()}), "JSON"),
+        (lambda: Agent("a", model=MODEL, tools=tool(pay)), "in a list"),
+        (lambda: Agent("a", model=MODEL, output_type=[int, str]), "A . B"),
+        (lambda: Agent("a", model=MODEL, output_type=int, tool_choice="none"), "Leave out"),
+        (lambda: Agent("a", model=MODEL, wrappers=[Misnamed()]), "proceed"),
+        (lambda: tool(pay, needs_approval=lambda call: True), "call, ctx"),
         (lambda: as_tool(AGENT, budget=1000), r"Budget\("),
         (lambda: run_sync(AGENT, "Go.", budget=1000), r"Budget\("),
         (lambda: run_sync(AGENT, "Go.", limits=4), r"Limits\("),
@@ -77,6 +86,14 @@ def test_a_worker_that_is_no_model_takes_any_input():
 
     assert run_sync(Function(echo), Task("", b"ab")).output == [97, 98]
     assert run_sync(Function(echo), Task("", iter("ab"))).output == ["a", "b"]
+
+
+def test_a_validator_that_returns_nothing_keeps_the_output_and_a_predicate_fails():
+    def answer(verdict):
+        agent = Agent("a", model=ScriptedModel(["Hi."]), validate=lambda output, ctx: verdict)
+        return run_sync(agent, history=[{"role": "user", "parts": [{"type": "text", "text": "?"}]}])
+
+    assert (answer(None).output, answer(False).stop) == ("Hi.", "failed")
 
 
 def test_a_generator_of_tools_is_offered_on_every_run():

@@ -5,17 +5,20 @@ import enum
 import json
 import subprocess
 import sys
+import uuid
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import agents
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from braidwork import (
     Agent,
     Coder,
     Command,
+    Context,
     Finish,
     OpenAIAgent,
     Result,
@@ -144,6 +147,41 @@ def guarded(shop):
     return guard(shop.payer(), before=before)
 
 
+def changing_values(shop):
+    async def plan(task, ctx):
+        return Result([Quote(day="2025-01-10"), Quote(day="2025-01-11")])
+
+    async def work(task, ctx):
+        todo = (await ctx.delegate(Function(plan), task)).output
+        (quote := todo.pop()).day += datetime.timedelta(days=1)
+        paid = await ctx.delegate(shop.payer(), Task("Pay.", quote))
+        return Result([quote, todo]) if paid.ok else paid
+
+    return Function(work)
+
+
+def random_defaults(shop):
+    class Order(BaseModel):
+        prompt: str
+        id: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+    return shop.asking(shop.payer(), partial(as_tool, input_type=Order))
+
+
+def careless_tool(shop):
+    async def ask(ctx: Context) -> str:
+        return (await ctx.delegate(shop.payer(), "Go.")).output
+
+    return shop.agent("lead", call("ask"), "Done.", tools=[ask])
+
+
+def careless_guard(shop):
+    async def before(task, ctx):
+        await ctx.delegate(shop.payer(), task)
+
+    return guard(shop.quoter(), before=before)
+
+
 TREES = {
     "agent": Shop.payer,
     "as_tool": lambda shop: shop.asking(shop.payer()),
@@ -155,6 +193,10 @@ TREES = {
         [shop.asking(shop.quoter(), handoff), shop.payer()], {"lead": "payer"}
     ),
     **{one.__name__: one for one in (local_type, finishing_tool, own_worker, planned, guarded)},
+    **{
+        one.__name__: one
+        for one in (changing_values, random_defaults, careless_tool, careless_guard)
+    },
 }
 
 
@@ -346,20 +388,46 @@ def test_a_paused_run_that_does_not_fit_is_refused_before_any_call():
     assert run_sync(Agent("a", model=ScriptedModel([UserError("No key.")])), "Go.").paused is None
 
 
+def test_a_run_that_takes_another_way_stops_before_it_repeats_a_call():
+    shop = Shop()
+
+    async def stamped(task, ctx):
+        return await ctx.delegate(shop.payer(), f"Go, at {uuid.uuid4()}.")
+
+    for first, second in [
+        (Function(stamped), Function(stamped)),
+        (shop.payer(), guard(shop.payer())),
+        (guard(shop.payer()), shop.payer()),
+        (shop.payer(), replace(shop.payer(), tools=[shop.look])),
+    ]:
+        paused, calls = stored(run_sync(first, "Go.")), shop.calls.copy()
+        result = run_sync(second, resume=paused, approve=yes)
+        assert (result.stop, paused["workers"], shop.calls) == ("blocked", ["payer"], calls)
+        assert "cannot find its way back" in result.error
+
+
+def test_a_worker_that_drops_a_waiting_call_gives_a_warning(caplog):
+    async def careless(task, ctx):
+        return Result((await ctx.delegate(Shop().payer(), task)).output)
+
+    assert run_sync(Function(careless), "Go.").paused is None
+    assert caplog.messages == ["function went on past a call that waited for approval."]
+
+
 class Size(enum.StrEnum):
     SMALL = "small"
 
 
 def test_a_value_comes_back_as_it_was_or_is_not_stored():
     values = [
-        (1, 2),
+        (1, float("nan")),
         {3: b"\xff"},
         {"$type": "int"},
         {Size.SMALL},
         datetime.date.min,
         Result(Quote(day="2025-01-10")),
     ]
-    assert repr(decode(json.loads(json.dumps(encode(values))))) == repr(values)
+    assert repr(decode(json.loads(json.dumps(encode(values), allow_nan=False)))) == repr(values)
     for value in (object(), Shop(), iter([]), Command(), Counter):
         with pytest.raises(NotStorable):
             encode(value)

@@ -98,7 +98,8 @@ class AnthropicModel:
             conversation.extend_to(request)
             call = Call(self.model, request, conversation, self.quirks, progress)
             try:
-                stream = await self._post(merged(call.body, request.extra or {}))
+                with errors.stale_connections():
+                    stream = await self._post(merged(call.body, request.extra or {}))
                 await read_stream(stream, call.add, progress)
                 response = call.finish()
                 if response.stop_reason == "tool_use":

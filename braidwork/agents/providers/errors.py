@@ -3,8 +3,8 @@
 import math
 import re
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 
@@ -24,6 +24,20 @@ _TOO_LONG = re.compile(
     r"|exceeds the context window"
 )
 _TOO_MANY_TOOLS = re.compile(r"'tools': array too long")
+
+
+@contextmanager
+def stale_connections() -> Iterator[None]:
+    """Explain the error of a user's client that kept a connection of an earlier event loop."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "loop is closed" not in str(error):
+            raise
+        raise UserError(
+            "The model's client was used in an event loop that has ended, as run_sync's does.",
+            hint="Make a new client for each run_sync, or await all its runs in one event loop.",
+        ) from error
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,8 @@ class OpenAIModel:
                     self.model, request, self.quirks, progress, self.cap_name
                 )
             try:
-                await self._stream(call, merged(call.body, request.extra or {}), progress)
+                with errors.stale_connections():
+                    await self._stream(call, merged(call.body, request.extra or {}), progress)
                 self.route = route
                 return call.finish()
             except openai.APIStatusError as error:
