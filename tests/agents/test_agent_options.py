@@ -1,5 +1,7 @@
 """Instructions and tools from a function, tool_choice, extra, clients, and streamed answers."""
 
+import asyncio
+
 import anthropic as anthropic_sdk
 import openai as openai_sdk
 import pytest
@@ -126,10 +128,12 @@ async def test_azures_own_client_gets_the_deployment_in_its_path(openai):
 
 
 def test_a_client_from_an_earlier_event_loop_is_explained(route):
-    name, _ = route
-    client = anthropic_sdk.AsyncAnthropic() if "claude" in name else openai_sdk.AsyncOpenAI()
-    agent = Agent("a", model=model(name, client=client))
-    assert run_sync(agent, "Go.").ok and "a new client" in run_sync(agent, "Go.").error
+    name, server = route
+    sdk = anthropic_sdk if "claude" in name else openai_sdk
+    client = sdk.AsyncAnthropic() if "claude" in name else sdk.AsyncOpenAI()
+    with pytest.raises(sdk.NotFoundError):  # it leaves a connection open
+        asyncio.run(client.get(f"{server.url}/nothing", cast_to=object))
+    assert "a new client" in run_sync(Agent("a", model=model(name, client=client)), "Go.").error
 
 
 def test_a_sync_client_is_refused():
