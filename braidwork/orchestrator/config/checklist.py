@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from braidwork.core.errors import UserError
@@ -49,12 +48,15 @@ class Item:
     """A number at the start of its title."""
 
 
-def parse_checklist(text: str, source: str) -> dict[str, Any]:
-    """Parse a checklist into the structure that a TOML plan has."""
-    lines = text.replace("\xa0", " ").split("\n")
-    tree = SyntaxTreeNode(MarkdownIt().parse("\n".join(lines)))
+def task_items(tree: SyntaxTreeNode, lines: Sequence[str], source: str) -> list[Item]:
+    return _tasks_among(_split_numbers(list(_list_items(tree, lines, source))))
+
+
+def checklist_plan(
+    items: Sequence[Item], tree: SyntaxTreeNode, lines: Sequence[str], source: str
+) -> dict[str, Any]:
+    """Turn a checklist's items into the structure that a TOML plan has."""
     code = {n for node in tree.walk() if node.type == "fence" for n in range(*node.map or (0, 0))}
-    items = tasks_among(split_numbers(list(list_items(tree, lines, source))))
     ids = [item.title_number or item.list_number or str(n) for n, item in enumerate(items, 1)]
     _ensure_no_stray_needs(items, lines, code, source)
 
@@ -81,7 +83,7 @@ def parse_checklist(text: str, source: str) -> dict[str, Any]:
     return {"goal": next((node.children[0].content for node in headings), None), "tasks": tasks}
 
 
-def list_items(tree: SyntaxTreeNode, lines: Sequence[str], source: str) -> Iterator[Item]:
+def _list_items(tree: SyntaxTreeNode, lines: Sequence[str], source: str) -> Iterator[Item]:
     """Yield the top-level list items. Each includes all lines indented under it by any amount."""
     section = end = 0
     for block in tree.children:
@@ -108,7 +110,7 @@ def list_items(tree: SyntaxTreeNode, lines: Sequence[str], source: str) -> Itera
             yield Item(range(start, end), section, list_number, parts["tick"], title)
 
 
-def split_numbers(items: Sequence[Item]) -> list[Item]:
+def _split_numbers(items: Sequence[Item]) -> list[Item]:
     """Split ids off titles. T1 or 1.2 counts only beside others like it: S3 may be a word."""
     numbers = [NUMBERED.match(item.title) for item in items]
     ids = {_id_in(number) for number in numbers if number}
@@ -132,7 +134,7 @@ def _shape(id: str) -> str:
     return re.sub(r"\d+", "0", id)
 
 
-def tasks_among(items: Sequence[Item]) -> list[Item]:
+def _tasks_among(items: Sequence[Item]) -> list[Item]:
     """Pick out the tasks, as a file often has other lists too. The most marked-up items win."""
     boxes = [item for item in items if item.tick is not None]
     numbered = {item.section for item in boxes if item.title_number or item.list_number}

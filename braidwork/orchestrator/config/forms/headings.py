@@ -1,21 +1,31 @@
 """Reads a plan whose tasks are numbered headings."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 
 from braidwork.core.errors import UserError
+from braidwork.core.text import few
 from braidwork.orchestrator.config.checklist import ID
-from braidwork.orchestrator.config.forms.outline import Outline, Section
+from braidwork.orchestrator.config.forms.outline import CHECKS, CRITERIA, WORK, Outline, Section
 from braidwork.orchestrator.config.forms.reading import Reading, wait_for_earlier
 
 REST = r"(?:\s*[-.):\u2013\u2014]+\s*|\s+|$)(?P<title>.*)"
-TASK = re.compile(rf"\W*(?:[xX]\]\s*)?(?:(?i:task)\s+|(?=T\d+\b))(?P<id>{ID}){REST}")
+TASK = re.compile(rf"\W*(?:[xX]\]\s*)?(?:(?i:task)\s+|(?=T\d+\b))(?P<id>{ID}[A-Z]?){REST}")
 STEP = re.compile(rf"\W*(?i:step)\s+(?P<id>{ID}){REST}")
-PHASE = re.compile(rf"\W*(?i:phase)\s+(?P<id>{ID}){REST}")
-NUMBER = re.compile(rf"(?P<id>\d+(?:\.\d+)*[a-z]?)(?=[.):]|(?<=\.\d)\s){REST}")
+PHASE = re.compile(rf"\W*(?i:phase|wave|stage|milestone)\s+(?P<id>{ID}){REST}")
+NUMBER = re.compile(
+    rf"(?:(?:- )?\[[ xX]\] )?(?P<id>\d+(?:\.\d+)*[a-z]?)(?=[.):]|(?<=\.\d)\s){REST}"
+)
 FINAL = re.compile(r"(?P<title>(?P<id>Final) Verification Wave).*")
 """oh-my-opencode's closing reviews, which become one last task."""
-WORK = re.compile(r"(?i)\b(?:changes|implementation|steps|tasks)\b")
-DONE = re.compile(r"\u2705|^\[[xX]\]|^~~|[(\[](?i:done|completed?)[)\]]|\b(?:DONE|COMPLETED?)\W*$")
+LIKE_WORK = re.compile(
+    r"(?i)\W*(?:task|step|phase)\s+\w?\d[\w.]*+"
+    r"(?! (?:acceptance|checklist|exit|notes|review|summary|verification)\b)"
+)
+TASK_LIST = re.compile(r"(?i)[\W\d]*(?:tasks|task list|to[- ]?dos?)\W*$")
+DONE = re.compile(r"\u2705|\[[xX]\] |^~~|[(\[](?i:done|completed?)[)\]]|\b(?:DONE|COMPLETED?)\W*$")
+STATUS_DONE = re.compile(r"(?i)[-*\s]*status[*\s]*:\W*(?:done|completed?)\b")
 OWN_STEP = re.compile(r"(?:- \[.\] )?\*\*Step (?!1\b)\d")
 ORDERED = re.compile(r"(\d+)[.)]\s")
 
@@ -29,8 +39,7 @@ def read(outline: Outline) -> Reading | None:
     limits = [*(section.lines.start for section in found), len(outline.lines)][1:]
     spans = [_span(outline, one, limit) for one, limit in zip(found, limits, strict=True)]
     for (section, match), span in zip(found.items(), spans, strict=True):
-        ticks = [outline.boxes[n]["tick"] for n in span if n in outline.boxes]
-        done = bool(DONE.search(section.title)) or {tick.lower() for tick in ticks} == {"x"}
+        done = _is_done(outline, section, span)
         title = match["title"] or section.title
         drafts.append(outline.draft(match["id"], title, span, done=done))
     ids = [draft.id for draft in drafts]
@@ -42,7 +51,25 @@ def read(outline: Outline) -> Reading | None:
         else:
             draft.needs = needs
     form = "tasks under headings, in order unless a task states its needs"
-    return outline.reading(form, drafts, spans)
+    reading = outline.reading(form, drafts, spans)
+    others = [
+        repr(one.title)
+        for one in outline.sections
+        if one.lines.start > spans[0].start and one.level > 1 and _is_apart(one, spans)
+    ]
+    note = f"These headings among or after the tasks are not tasks: {few(others)}."
+    return replace(reading, notes=(*reading.notes, note)) if others else reading
+
+
+def _is_done(outline: Outline, section: Section, span: range) -> bool:
+    ticks = {outline.boxes[n]["tick"].lower() for n in span if n in outline.boxes}
+    first = next((line for n in span[1:] if (line := outline.lines[n].strip())), "")
+    return bool(DONE.search(section.title) or STATUS_DONE.match(first)) or ticks == {"x"}
+
+
+def _is_apart(section: Section, spans: Iterable[range]) -> bool:
+    """Whether a section is no task, and has none inside or around it."""
+    return not any(section.lines.start in span or span.start in section.lines for span in spans)
 
 
 def _span(outline: Outline, section: Section, limit: int) -> range:
@@ -55,7 +82,8 @@ def _span(outline: Outline, section: Section, limit: int) -> range:
 
 
 def _task_headings(outline: Outline) -> Found:
-    if found := _matching(outline, TASK):
+    found = _matching(outline, TASK)
+    if found and not _has_own_task_list(outline, found):
         _ensure_none_is_missed(outline, found)
         end = max(section.lines.stop for section in found)
         final = _matching(outline, FINAL)
@@ -65,7 +93,9 @@ def _task_headings(outline: Outline) -> Found:
         # A design document numbers its sections too, so a bare number is not sign enough.
         if pattern is NUMBER:
             found = {one: match for one, match in found.items() if _is_work(outline, one)}
-        if len(found) > 1 and not _groups_a_checklist(outline, found):
+        if len(found) > 1:
+            if _groups_a_checklist(outline, found) or _has_own_task_list(outline, found):
+                break
             _ensure_none_is_missed(outline, found)
             return found
     return {}
@@ -87,24 +117,47 @@ def _is_work(outline: Outline, section: Section) -> bool:
 
 def _groups_a_checklist(outline: Outline, found: Found) -> bool:
     """Whether the headings only divide up a checklist, or one list that is numbered throughout."""
-    if any(n in outline.boxes for section in found for n in section.lines):
+    if any(_has_boxes_to_do(outline, section) for section in found):
         return True
     lists = [
         [item[1] for n in section.lines if (item := ORDERED.match(outline.prose.get(n, "")))]
         for section in found
     ]
-    return all(lists) and len({one for some in lists for one in some}) == sum(map(len, lists))
+    numbers = [number for some in lists for number in some]
+    return sum(map(bool, lists)) > 1 and len(set(numbers)) == len(numbers)
+
+
+def _has_boxes_to_do(outline: Outline, section: Section) -> bool:
+    """Whether a section has checkboxes before any that are labelled as its checks."""
+    for n in section.lines[1:]:
+        line = outline.prose.get(n, "")
+        if n in outline.boxes:
+            return True
+        if CRITERIA.match(line) or CHECKS.match(line):
+            break
+    return False
+
+
+def _has_own_task_list(outline: Outline, found: Found) -> bool:
+    """Whether a list at the top or under "Tasks" is the plan, and the headings are notes to it."""
+    listed = []
+    for n, line in outline.prose.items():
+        if (n in outline.boxes and not line[0].isspace()) or ORDERED.match(line):
+            around = outline.around(n)
+            at_top = not around and n in outline.boxes
+            is_listed = at_top or (around and TASK_LIST.match(around[-1].title))
+            if is_listed and not any(n in section.lines for section in found):
+                listed.append(n)
+    # A list with an entry for each heading is their index, and a shorter one comes before the work.
+    return len(listed) > len(found)
 
 
 def _ensure_none_is_missed(outline: Outline, found: Found) -> None:
     """Refuse a heading that looks like work, but is not a task and has none inside or around it."""
-    for section in outline.sections:
-        lines = section.lines
-        related = any(lines.start in one.lines or one.lines.start in lines for one in found)
-        like_work = re.match(r"(?i)\W*(?:task|step|phase)\s+\w?\d", section.title)
-        beside = {one.level for one in found} | {min(one.level for one in found) - 1}
-        if like_work and not related and section.level in beside:
-            cause = (
-                f"{outline.place(lines.start)}: cannot tell whether {section.title!r} is a task."
-            )
+    beside = {one.level for one in found} | {min(one.level for one in found) - 1}
+    spans = [one.lines for one in found]
+    for one in outline.sections:
+        if LIKE_WORK.match(one.title) and one.level in beside and _is_apart(one, spans):
+            place = outline.place(one.lines.start)
+            cause = f"{place}: cannot tell whether {one.title!r} is a task."
             raise UserError(cause, hint="Write every task's heading in the same way.")

@@ -19,14 +19,13 @@ def read(outline: Outline) -> Reading | None:
     spans: list[range] = []
     for (start, task), following in zip(found.items(), [*list(found)[1:], None], strict=True):
         box, stop = outline.boxes[start], outline.item_at(start).stop
-        if box["tick"] not in ("", " ", "x", "X", "-", "~"):  # Kiro's marks for started and queued
-            cause = f"{outline.place(start)}: cannot tell whether [{box['tick']}] means done."
-            raise UserError(cause, hint="Write [ ] or [x].")
+        done = outline.is_done(start, unfinished="-~")  # Kiro's marks for started and queued
         spans.append(range(start, min(stop, following or stop)))
-        entry = outline.draft(task["id"], task["title"], spans[-1], done=box["tick"] in ("x", "X"))
+        entry = outline.draft(task["id"], task["title"], spans[-1], done=done)
         if box["optional"] and not entry.left_out:
             entry.left_out = "optional"
         entries.append(entry)
+    outline.ensure_all_have_ids(spans, "2.1")
     drafts = _without_groups(entries, outline.source)
     ids = [entry.id for entry in entries]
     for entry, span in zip(entries, spans, strict=True):

@@ -1,23 +1,16 @@
 """Chooses the reader for a Markdown plan. A file with no sign of another form is a checklist."""
 
 import re
+from collections.abc import Sequence
 
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
-from braidwork.orchestrator.config.checklist import (
-    list_items,
-    parse_checklist,
-    split_numbers,
-    tasks_among,
-)
+from braidwork.orchestrator.config.checklist import Item, checklist_plan, task_items
 from braidwork.orchestrator.config.forms import headings, kiro, opencode, spec_kit
-from braidwork.orchestrator.config.forms.outline import Outline
+from braidwork.orchestrator.config.forms.outline import CHECKS, WORK, Outline
 from braidwork.orchestrator.config.forms.reading import Reading
 
-CLOSING = re.compile(
-    r"(?i)[\W\d]*(?:(?:final |manual )?verification(?: checklist| steps| plan)?|test plan"
-    r"|(?:acceptance|success) criteria|definition of done|done when)\W*$"
-)
+PLANNED = re.compile(r"(?i)\b(?:plan|phase|step|work|order|roadmap|milestone)")
 
 
 def read_markdown(text: str, source: str) -> Reading:
@@ -25,26 +18,44 @@ def read_markdown(text: str, source: str) -> Reading:
     for read in (spec_kit.read, opencode.read, kiro.read, headings.read):
         if reading := read(outline):
             return reading
-    return Reading(parse_checklist(text, source), _account_of_checklist(outline))
+    return _read_checklist(outline)
 
 
-def _account_of_checklist(outline: Outline) -> tuple[str, ...]:
-    items = tasks_among(
-        split_numbers(list(list_items(outline.tree, outline.lines, outline.source)))
-    )
+def _read_checklist(outline: Outline) -> Reading:
+    items = task_items(outline.tree, outline.lines, outline.source)
     owned = {n for item in items for n in item.lines}
-    closing = [one for one in outline.sections if one.level > 1 and CLOSING.match(one.title)]
-    unread = [one.title for one in outline.sections if owned.isdisjoint(one.lines)]
-    if items and unread and all(any(i.lines.start in s.lines for s in closing) for i in items):
-        cause = (
-            f"{outline.place(items[0].lines.start)}: the only list of tasks is the one under "
-            f"{closing[0].title!r}, which checks the work and does not describe it."
-        )
-        raise UserError(cause, hint="Give each task a heading such as `## Task 1: ...`.")
+    text = [n for n, line in enumerate(outline.lines) if line.strip() and line[0] != "#"]
+    rest = [n for n in text if n not in owned]
+    if items:
+        _ensure_is_the_work(outline, items, share=1 - len(rest) / len(text))
     notes = ["Read as a checklist."]
+    if len({item.section for item in items}) > 1:
+        notes.append("Its headings set no order: items wait only for the needs that they state.")
     if ticked := [str(item.lines.start + 1) for item in items if item.tick in ("x", "X")]:
         notes.append(f"Passed over as done: the items on lines {few(ticked)}.")
-    rest = (n for n, line in enumerate(outline.lines) if line.strip() and not line.startswith("#"))
-    if lines := [str(n + 1) for n in rest if n not in owned]:
+    if lines := [str(n + 1) for n in rest]:
         notes.append(f"Passed over, being in no item: the text on lines {few(lines)}.")
-    return tuple(notes)
+    return Reading(checklist_plan(items, outline.tree, outline.lines, outline.source), tuple(notes))
+
+
+def _ensure_is_the_work(outline: Outline, items: Sequence[Item], share: float) -> None:
+    """Refuse a document whose work is in prose. `share` is how much of its text the items are."""
+    above = [outline.around(item.lines.start) for item in items]
+    if not all(above):
+        return
+    holding = {one for some in above for one in some}
+    others = [one for one in outline.sections if one.level > 1 and one not in holding]
+    work_is_elsewhere = share < 0.5 or any(WORK.search(one.title) for one in others)
+    only_checks = all(any(CHECKS.match(one.title) for one in some) for some in above)
+    is_marked = any(item.tick is not None for item in items) or any(
+        WORK.search(one.title) or PLANNED.search(one.title) for one in holding
+    )
+    if others and work_is_elsewhere and only_checks:
+        why = "which checks the work and does not describe it"
+    elif share < 0.1 and not is_marked:
+        why = "a small part of the file with no sign of being the work"
+    else:
+        return
+    cause = f"the only list that could be tasks starts under {above[0][-1].title!r}, {why}"
+    hint = "Give each task a heading such as `## Task 1: ...`."
+    raise UserError(f"{outline.place(items[0].lines.start)}: {cause}.", hint=hint)

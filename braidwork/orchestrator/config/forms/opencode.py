@@ -2,12 +2,13 @@
 
 import re
 
-from braidwork.core.errors import UserError
 from braidwork.orchestrator.config.checklist import ID
 from braidwork.orchestrator.config.forms.outline import Outline
 from braidwork.orchestrator.config.forms.reading import Draft, Reading, wait_for_earlier
 
-SIGN = re.compile(r"(?i)#+ (?:must not have|final verification wave)|\s*\*\*parallelizable\*\*")
+SIGN = re.compile(r"(?i)#+ final verification wave|\s*\*\*parallelizable\*\*")
+HEADINGS = ("must not have", "todos")
+"""These are a sign only together, as a plain checklist may have either."""
 TASK = re.compile(rf"\**(?:Task\s+)?(?P<id>{ID})[.:)]?\**\s+(?P<title>.*)")
 TODOS = re.compile(r"(?i)\W*(?:todos?|tasks)\b")
 FINAL = re.compile(r"(?i)final verification")
@@ -15,7 +16,9 @@ BLOCKS = re.compile(r"\bBlocks\**:\**([^|(]*)")
 
 
 def read(outline: Outline) -> Reading | None:
-    if not any(map(SIGN.match, outline.prose.values())):
+    headings = [section.title.lower() for section in outline.sections]
+    has_both = all(any(name in heading for heading in headings) for name in HEADINGS)
+    if not (has_both or any(map(SIGN.match, outline.prose.values()))):
         return None
     drafts: list[Draft] = []
     spans: list[range] = []
@@ -23,19 +26,12 @@ def read(outline: Outline) -> Reading | None:
     for start, box in outline.boxes.items():
         titles = [section.title for section in outline.around(start)]
         is_final = any(map(FINAL.search, titles))
-        if spans and start in spans[-1]:
-            continue
-        if not (task := TASK.match(box["title"])):
-            if titles and TODOS.match(titles[-1]):
-                return None  # these are not its numbered tasks, so another form may fit
+        if (spans and start in spans[-1]) or not (task := TASK.match(box["title"])):
             continue
         if not (is_final or any(map(TODOS.match, titles)) or re.match(r"\W*\d+\. ", box["title"])):
             continue
-        if box["tick"] not in ("", " ", "x", "X"):
-            cause = f"{outline.place(start)}: cannot tell whether [{box['tick']}] means done."
-            raise UserError(cause, hint="Write [ ] or [x].")
         spans.append(outline.item_at(start))
-        done = box["tick"] in ("x", "X")
+        done = outline.is_done(start)
         drafts.append(outline.draft(task["id"], task["title"], spans[-1], done=done))
         if is_final:
             final.add(task["id"])
@@ -43,6 +39,7 @@ def read(outline: Outline) -> Reading | None:
     work = [id for id in ids if id not in final]
     if not work:
         return None
+    outline.ensure_all_have_ids(spans, "12")
     for draft, span in zip(drafts, spans, strict=True):
         if draft.left_out:
             continue

@@ -8,20 +8,29 @@ from dataclasses import dataclass, replace
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
+from braidwork.core.errors import UserError
 from braidwork.core.text import few
 from braidwork.orchestrator.config.checklist import ITEM, LABEL, indent_of, needs_in, plain
 from braidwork.orchestrator.config.checklist import references as references_in
 from braidwork.orchestrator.config.forms.reading import Draft, Reading, assemble
 
 BOX = re.compile(
-    r"\s*(?:[-*+]|\d+[.)])\s+\[(?P<tick>[^P]?)\](?P<optional>\\?\*(?!\*))?\s+(?P<title>.*)"
+    r"\s*(?:[-*+]|\d+[.)])\s+\[(?P<tick>[^P]?)\ufe0f?\](?P<optional>\\?\*(?!\*))?\s+(?P<title>.*)"
 )
 CRITERIA = re.compile(
-    r"(?i)[-#*_\s]*(?:(?:acceptance|success) criteria|acceptance|done when|definition of done)"
+    r"(?i)[-#*_\s]*(?:(?:acceptance|success|exit) criteria|acceptance|done when|definition of done)"
     r"[*_\s]*(?:\([^)]*\))?[*_\s]*(?::(?P<value>.*)|$)"
 )
+CHECKS = re.compile(
+    r"(?i)[\W\d]*(?:(?:final|manual|automated) )?"
+    r"(?:(?:verification|validation|testing)(?: checklist| steps| plan)?|test plan|quality gates?"
+    r"|(?:acceptance|success|exit) criteria|definition of done|done when)\W*$"
+)
+"""A heading or label whose list checks the work."""
+WORK = re.compile(r"(?i)\b(?:changes|implementation|steps|tasks|to-?dos?)\b")
 NEXT_LABEL = re.compile(r"\s*(?:#|---|\*\*[^*]+(?::\*\*|\*\*.*:))")
 SUB_LABEL = re.compile(r"(?i)\s*\*\*[^*]*\b(?:TDD|QA|tests?|verification)\b")
+LIKE_AN_ID = re.compile(r"\W*(?:T\w?\d|TXXX|\d+-\d+\.)")
 ASIDE = re.compile(r"(?i)\(depends on (?P<value>(?:tasks? )?#?T?\d[^)]*)\)")
 
 
@@ -78,6 +87,25 @@ class Outline:
                 break
             end += 1
         return range(start, end)
+
+    def is_done(self, box: int, *, unfinished: str = "") -> bool:
+        """Read the checkbox on a line. `unfinished` has a form's own marks for work to do."""
+        if (tick := self.boxes[box]["tick"]) not in f" xX{unfinished}":
+            cause = f"{self.place(box)}: cannot tell whether [{tick}] means done."
+            raise UserError(cause, hint="Write [ ] or [x].")
+        return tick in ("x", "X")
+
+    def ensure_all_have_ids(self, spans: Sequence[range], example: str) -> None:
+        """Refuse an open checkbox that stands among the tasks, or starts as their ids do."""
+        owned = {n for span in spans for n in span}
+        with_tasks = {tuple(self.around(span.start)) for span in spans}
+        for n, box in self.boxes.items():
+            if n in owned or box["tick"] in ("x", "X"):
+                continue
+            if tuple(self.around(n)) in with_tasks or LIKE_AN_ID.match(box["title"]):
+                cause = f"{self.place(n)}: cannot tell whether this item is a task."
+                hint = f"Give it one id, such as {example}, or indent it under its task."
+                raise UserError(cause, hint=hint)
 
     def draft(self, id: str, title: str, span: range, *, done: bool) -> Draft:
         body = textwrap.dedent("\n".join(self.lines[span.start + 1 : span.stop])).strip("\n")
