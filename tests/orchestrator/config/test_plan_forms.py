@@ -142,6 +142,33 @@ def test_a_heading_that_escapes_nested_fences_does_not_cut_a_task_short(read):
     assert "Step 2" not in tasks["2"].prompt
 
 
+def test_a_quoted_document_with_blocks_of_its_own_hides_no_task(read):
+    quoted = "```md\n```sh\nls\n```\n## Task 9: Quoted\n```\n"
+    tasks, _ = read(f"## Task 1: A\n{quoted}## Task 2: B\n```\nls\n```\n## Task 3: C")
+    assert needs(tasks) == {"1": "", "2": "1", "3": "2"} and quoted.strip() in tasks["1"].prompt
+
+
+@pytest.mark.parametrize(
+    ("text", "ids", "said"),
+    [
+        ("## Phase 0: A\n## Wave 1: B\n## Aside\n## Phase 2: C", "0 1 2", "not tasks: 'Aside'"),
+        ("## Task 1: A\n## Task 1B: B\n## Phase 2 Acceptance", "1 1B", "'Phase 2 Acceptance'"),
+        ("## TODOs\n### - [x] 1. A\n### - [ ] 2. B\nDone when:\n- [ ] C", "2", "done: 1"),
+        ("## Task 1: A (skipped)\n## Task 2: B\nStatus: done\n## Task 3: C", "3", "skipped: 1"),
+        ("## Phase 1: A\n### Success Criteria\n- [ ] Z\n## Phase 2: B", "1 2", "headings"),
+        ("- [ ] Task 1\n- [ ] Task 2\n## Task 1: A\n## Task 2: B", "1 2", "headings"),
+    ],
+)
+def test_headings_as_people_write_them(read, text, ids, said):
+    tasks, notes = read(text)
+    assert " ".join(tasks) == ids and said in notes
+
+
+def test_a_task_may_block_a_range(read):
+    text = OPENCODE.replace("Blocks**: 3", "Blocks**: 1-3")
+    assert needs(read(text)[0])["2"] == "1"
+
+
 def test_a_final_wave_after_headings_is_the_last_task(read):
     tasks, _ = read("## Task 1: A\n## Final Verification Wave\n- [ ] F1. Audit")
     assert needs(tasks) == {"1": "", "Final": "1"}
@@ -157,12 +184,22 @@ def test_a_kiro_child_is_told_of_its_parent(read):
         "## Phase 1\n- [ ] A\n## Phase 2\n- [ ] B",
         "## Step 1\n1. A\n## Step 2\n2. B",
         "## 1. Background\nWhy.\n## 2. Tasks\n1. A\n2. B",
+        "## Step 1\n1. A\n## Step 2\n2. B\n## Step 3\nLater.",
+        "## Phase 1\n- [ ] A\n- [ ] B\n## Phase 2\n## Release steps\n### 1. Tag\n### 2. Push",
+        "- [ ] A\n- [ ] B\n## Task 1 notes\nWhy.",
+        "- [ ] 1. A\n- [ ] 2. B\n## Must not have\nGlobals.",
+        "## Notes\nWhy.\n## Test plan\n- [ ] A\n- [ ] B",
     ],
 )
 def test_headings_that_only_divide_a_checklist_change_nothing(read, text):
     tasks, notes = read(text)
     assert [(task.prompt, task.needs) for task in tasks.values()] == [("A", ()), ("B", ())]
     assert notes.startswith("Read as a checklist.")
+
+
+def test_a_checklist_with_ids_and_phases_keeps_the_needs_that_it_states(read):
+    tasks, _ = read("## Phase 1\n- [ ] T001 A\n- [ ] T002 B\n- [ ] T003 C\n  Depends on: T001")
+    assert needs(tasks) == {"T001": "", "T002": "", "T003": "T001"}
 
 
 def test_task_master(read):
@@ -181,6 +218,14 @@ def test_task_master(read):
     ("content", "said"),
     [
         ("## Changes\nEdit it.\n## Verification\n1. Start it", "checks the work"),
+        ("## Design\n" + "Prose.\n" * 20 + "## Risks\n1. Late", "a small part of the file"),
+        ("## Goals\n1. A\n## Risks\n1. B", "numbered lists start on lines 2, 4"),
+        (OPENCODE.replace("] 2. ", "] 2-4. "), "line 7: cannot tell whether this item is a task"),
+        (KIRO.replace("[ ] 3", "[\u23ed\ufe0f] 3"), "line 10: cannot tell whether .* means done"),
+        (
+            "## Changes\n### 1. A\n### 2. B\n## Phase 1: C\n## Phase 2: D",
+            "whether '1. A' is a task",
+        ),
         ("## Task 1: A\n## Task 1: B", "two tasks have the id '1'"),
         ("## Task 1: A\n## Step 2: B", "whether 'Step 2: B' is a task"),
         (SPEC_KIT + "- [ ] Tidy up", "line 11: cannot tell whether this item is a task"),

@@ -1,7 +1,7 @@
 """Reads a plan whose tasks are numbered headings."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from braidwork.core.errors import UserError
@@ -13,7 +13,7 @@ from braidwork.orchestrator.config.forms.reading import Reading, wait_for_earlie
 REST = r"(?:\s*[-.):\u2013\u2014]+\s*|\s+|$)(?P<title>.*)"
 TASK = re.compile(rf"\W*(?:[xX]\]\s*)?(?:(?i:task)\s+|(?=T\d+\b))(?P<id>{ID}[A-Z]?){REST}")
 STEP = re.compile(rf"\W*(?i:step)\s+(?P<id>{ID}){REST}")
-PHASE = re.compile(rf"\W*(?i:phase|wave|stage|milestone)\s+(?P<id>{ID}){REST}")
+PHASE = re.compile(rf"\W*(?i:phase|wave|stage|milestone|session|sprint)\s+(?P<id>{ID}){REST}")
 NUMBER = re.compile(
     rf"(?:(?:- )?\[[ xX]\] )?(?P<id>\d+(?:\.\d+)*[a-z]?)(?=[.):]|(?<=\.\d)\s){REST}"
 )
@@ -24,7 +24,9 @@ LIKE_WORK = re.compile(
     r"(?! (?:acceptance|checklist|exit|notes|review|summary|verification)\b)"
 )
 TASK_LIST = re.compile(r"(?i)[\W\d]*(?:tasks|task list|to[- ]?dos?)\W*$")
+SKIPS = "skipped|deferred|cancell?ed|dropped"
 DONE = re.compile(r"\u2705|\[[xX]\] |^~~|[(\[](?i:done|completed?)[)\]]|\b(?:DONE|COMPLETED?)\W*$")
+SKIPPED = re.compile(rf"\u23ed|[(\[](?i:{SKIPS})[)\]]|\b(?:{SKIPS.upper()})\b")
 STATUS_DONE = re.compile(r"(?i)[-*\s]*status[*\s]*:\W*(?:done|completed?)\b")
 OWN_STEP = re.compile(r"(?:- \[.\] )?\*\*Step (?!1\b)\d")
 ORDERED = re.compile(r"(\d+)[.)]\s")
@@ -42,6 +44,8 @@ def read(outline: Outline) -> Reading | None:
         done = _is_done(outline, section, span)
         title = match["title"] or section.title
         drafts.append(outline.draft(match["id"], title, span, done=done))
+        if SKIPPED.search(section.title):
+            drafts[-1].left_out = "skipped"
     ids = [draft.id for draft in drafts]
     for draft, span in zip(drafts, spans, strict=True):
         if draft.left_out:
@@ -88,15 +92,13 @@ def _task_headings(outline: Outline) -> Found:
         end = max(section.lines.stop for section in found)
         final = _matching(outline, FINAL)
         return found | {one: match for one, match in final.items() if one.lines.start >= end}
-    for pattern in (STEP, PHASE, NUMBER):
-        found = _matching(outline, pattern)
-        # A design document numbers its sections too, so a bare number is not sign enough.
-        if pattern is NUMBER:
-            found = {one: match for one, match in found.items() if _is_work(outline, one)}
+    # A design document numbers its sections too, so a bare number is not sign enough.
+    numbered = {one: it for one, it in _matching(outline, NUMBER).items() if _is_work(outline, one)}
+    for found in (_matching(outline, STEP), _matching(outline, PHASE), numbered):
         if len(found) > 1:
             if _groups_a_checklist(outline, found) or _has_own_task_list(outline, found):
                 break
-            _ensure_none_is_missed(outline, found)
+            _ensure_none_is_missed(outline, found, rivals=numbered)
             return found
     return {}
 
@@ -152,12 +154,13 @@ def _has_own_task_list(outline: Outline, found: Found) -> bool:
     return len(listed) > len(found)
 
 
-def _ensure_none_is_missed(outline: Outline, found: Found) -> None:
+def _ensure_none_is_missed(outline: Outline, found: Found, rivals: Container[Section] = ()) -> None:
     """Refuse a heading that looks like work, but is not a task and has none inside or around it."""
     beside = {one.level for one in found} | {min(one.level for one in found) - 1}
     spans = [one.lines for one in found]
     for one in outline.sections:
-        if LIKE_WORK.match(one.title) and one.level in beside and _is_apart(one, spans):
+        like_work = one in rivals or (LIKE_WORK.match(one.title) and one.level in beside)
+        if like_work and _is_apart(one, spans):
             place = outline.place(one.lines.start)
             cause = f"{place}: cannot tell whether {one.title!r} is a task."
             raise UserError(cause, hint="Write every task's heading in the same way.")

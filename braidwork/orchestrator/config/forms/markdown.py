@@ -28,6 +28,7 @@ def _read_checklist(outline: Outline) -> Reading:
     rest = [n for n in text if n not in owned]
     if items:
         _ensure_is_the_work(outline, items, share=1 - len(rest) / len(text))
+        _ensure_is_one_list(outline, items)
     notes = ["Read as a checklist."]
     if len({item.section for item in items}) > 1:
         notes.append("Its headings set no order: items wait only for the needs that they state.")
@@ -36,6 +37,14 @@ def _read_checklist(outline: Outline) -> Reading:
     if lines := [str(n + 1) for n in rest]:
         notes.append(f"Passed over, being in no item: the text on lines {few(lines)}.")
     return Reading(checklist_plan(items, outline.tree, outline.lines, outline.source), tuple(notes))
+
+
+def _ensure_is_one_list(outline: Outline, items: Sequence[Item]) -> None:
+    starts = [one for one in items if one.tick is None and not one.title_number]
+    if len(lines := [str(one.lines.start + 1) for one in starts if one.list_number == "1"]) > 1:
+        cause = f"two tasks have the id '1', as separate numbered lists start on lines {few(lines)}"
+        hint = "Number the tasks through the whole file, or give each a `## Task 1: ...` heading."
+        raise UserError(f"{outline.source}: {cause}.", hint=hint)
 
 
 def _ensure_is_the_work(outline: Outline, items: Sequence[Item], share: float) -> None:

@@ -13,6 +13,7 @@ TASK = re.compile(rf"\**(?:Task\s+)?(?P<id>{ID})[.:)]?\**\s+(?P<title>.*)")
 TODOS = re.compile(r"(?i)\W*(?:todos?|tasks)\b")
 FINAL = re.compile(r"(?i)final verification")
 BLOCKS = re.compile(r"\bBlocks\**:\**([^|(]*)")
+NUMBERS = re.compile(r"(?<![\w.])T?(\d{1,9})(?:[-\u2013]T?(\d{1,9}))?\b")
 
 
 def read(outline: Outline) -> Reading | None:
@@ -48,9 +49,11 @@ def read(outline: Outline) -> Reading | None:
             wait_for_earlier(draft, drafts)
         draft.needs += needs or ()
         # A plan may state an order from either end.
-        blocked = re.findall(r"(?<![\w.])T?(\d+)\b", " ".join(BLOCKS.findall(draft.text)))
+        named = NUMBERS.findall(" ".join(BLOCKS.findall(draft.text)))
+        blocked = [range(int(first), int(last or first) + 1) for first, last in named]
         for later in drafts[ids.index(draft.id) + 1 :]:
-            if later.id.removeprefix("T") in blocked:
+            number = later.id.removeprefix("T")
+            if number.isdecimal() and any(int(number) in some for some in blocked):
                 later.needs.append(draft.id)
     form = "an oh-my-opencode plan, in order unless a task states its needs"
     return outline.reading(form, drafts, spans)

@@ -12,6 +12,7 @@ from braidwork.core.errors import UserError
 from braidwork.core.text import few
 from braidwork.orchestrator.config.checklist import ITEM, LABEL, indent_of, needs_in, plain
 from braidwork.orchestrator.config.checklist import references as references_in
+from braidwork.orchestrator.config.forms.fences import nest_fences
 from braidwork.orchestrator.config.forms.reading import Draft, Reading, assemble
 
 BOX = re.compile(
@@ -46,7 +47,7 @@ class Outline:
     def __init__(self, text: str, source: str) -> None:
         self.source = source
         self.lines = text.replace("\xa0", " ").split("\n")
-        self.tree = SyntaxTreeNode(MarkdownIt().parse("\n".join(self.lines)))
+        self.tree = SyntaxTreeNode(MarkdownIt().parse("\n".join(nest_fences(self.lines))))
         verbatim = (node for node in self.tree.walk() if node.type in ("fence", "html_block"))
         self.code = {
             n
