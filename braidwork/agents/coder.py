@@ -71,7 +71,7 @@ class Coder:
             PROMPT,
             TEMPORARY if workspace.sandboxed else "",
             self.agent.instructions,
-            read_guide(workspace.root),
+            read_guide(workspace),
             READ_ONLY if self.read_only else self.check and CHECK.format(check=self.check),
         ]
         own = [READ, SEARCH, BASH] if self.read_only else [READ, WRITE, EDIT, SEARCH, BASH]

@@ -44,7 +44,43 @@ def test_code_addresses_and_files_outside_the_repository_are_not_imported(system
 
 def test_a_guide_that_there_is_no_room_for_is_named(system):
     said = system({"AGENTS.md": "word " * 60_000, ".claude/rules/late.md": "LATE"})
-    assert ".claude/rules/late.md is a guide too" in said and len(said) < 70_000
+    assert "Read them: .claude/rules/late.md" in said and len(said) < 70_000
+
+
+def test_hundreds_of_rules_have_a_bounded_size_and_those_for_all_files_come_first(system):
+    rules = {
+        f".claude/rules/{n}.md": f"---\npaths: {n}/**\n---\n{'word ' * 99}" for n in range(900)
+    }
+    said = system(rules | {".claude/rules/z.md": "ALWAYS"})
+    assert "ALWAYS" in said and len(said) < 70_000
+
+
+def test_guides_are_read_by_the_rules_of_their_own_tools(system):
+    guide = "@1.md **@my\\ doc.md#part** ``a ` @no.md ``\n\n<!-- HIDDEN @no.md -->\n\n    @no.md\n"
+    said = system(
+        {"CLAUDE.md": guide, "my doc.md": "SPACED", "no.md": "HIDDEN"}
+        | {"AGENTS.override.md": "OVERRIDE", "AGENTS.md": "HIDDEN"}
+        | {f"{n}.md": f"HOP{n} @{n + 1}.md" for n in range(1, 6)}
+    )
+    assert all(word in said for word in ("SPACED", "OVERRIDE", "HOP4"))
+    assert not any(word in said for word in ("HIDDEN", "HOP5", "@1.md"))
+
+
+def test_untracked_guides_are_given_and_never_committed(cli, repo, anthropic):
+    ignored = "CLAUDE.local.md\n.claude/\n.env\nvendor/\nnotes/\n"
+    repo.commit({".gitignore": ignored, "CLAUDE.md": "ONE", "pay/sum.py": ""})
+    repo.write(
+        {"CLAUDE.md": "HIDDEN", ".env": "HIDDEN", "vendor/AGENTS.md": "HIDDEN"}
+        | {"CLAUDE.local.md": "TWO @notes/a.md @.env", "notes/a.md": "THREE"}
+        | {".claude/rules/a.md": "FOUR", "AGENTS.md": "FIVE", "pay/CLAUDE.local.md": "SIX"}
+    )
+    work = use("bash", command="echo x > new.txt && git add --all --force")
+    anthropic.script = lambda body: work if len(body["messages"]) == 1 else "Done."
+    head = cli.run({"a": {"prompt": "Go."}}).json["head"]
+    said = json.dumps(anthropic.requests[0]["system"])
+    assert [said.count(word) for word in ("ONE", "TWO", "THREE", "FOUR", "FIVE", "SIX")] == [1] * 6
+    assert "HIDDEN" not in said and "for the files in pay" in said
+    assert set(repo.files(head)) - set(repo.files("HEAD")) == {"new.txt"}
 
 
 def test_reading_a_file_names_the_guides_of_its_folders(cli, repo, anthropic):

@@ -46,7 +46,8 @@ STOPS: dict[str, tuple[Stop, str]] = {
 @dataclass
 class Acp(Adapter):
     command: str
-    supports_rules = reads_guide = True
+    supports_rules = True
+    loads_guides = "all"
 
     def __post_init__(self) -> None:
         self.program = split_command(self.command)[0]

@@ -13,6 +13,7 @@ from types import MappingProxyType
 from typing import Any
 
 from braidwork.agents.external.transcript import Transcript
+from braidwork.agents.guides import Loaded
 from braidwork.agents.permissions import Permissions, commands_in
 from braidwork.core.model import Effort
 from braidwork.core.processes.run import Completed, Input, run_process
@@ -115,8 +116,7 @@ class Adapter(ABC):
     takes_dollar_limit = False
     """Whether the program stops by itself at `Job.usd`."""
     supports_rules = False
-    reads_guide = False
-    """Whether the program reads AGENTS.md by itself."""
+    loads_guides: Loaded = "nothing"
     portable_sessions = False
     """Whether a session can be resumed in a different folder."""
 

@@ -52,7 +52,8 @@ class Codex(JsonLines):
         {"openai": (OWN_KEY, *PROVIDERS["openai"].keys), "azure": PROVIDERS["azure"].keys}
     )
     providers = ("openai",)
-    reads_guide = portable_sessions = True
+    loads_guides = "AGENTS.md"
+    portable_sessions = True
 
     def logins(self) -> Collection[str]:
         home = folder("CODEX_HOME", ".codex")

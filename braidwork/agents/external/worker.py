@@ -13,7 +13,7 @@ from braidwork.agents.coder import CHECK, DUTIES, READ_ONLY
 from braidwork.agents.external.adapter import Adapter, AgentOptions, Job, PlainFolder
 from braidwork.agents.external.allowance import Allowance
 from braidwork.agents.external.transcript import Session, Transcript, session_in
-from braidwork.agents.guides import read_guide
+from braidwork.agents.guides import name_nested_guides, read_guide
 from braidwork.agents.prices import Price, cost_of
 from braidwork.core.context import Context
 from braidwork.core.errors import OutOfTurns, UserError, innermost
@@ -127,7 +127,8 @@ class ExternalAgent:
         raise OutOfTurns(self.options.max_turns)
 
     async def _ask(self, text: str, ctx: Context, usd: float | None) -> Transcript:
-        root = (self.folder or require_workspace(ctx)).root
+        workspace = self.folder or require_workspace(ctx)
+        root = workspace.root
         session, earlier = session_in(ctx, self.adapter.program), list(ctx.history)
         ctx.remember(user(text))
         if session and (session.folder == str(root) or self.adapter.portable_sessions):
@@ -137,8 +138,14 @@ class ExternalAgent:
             if transcript.stop != "failed" or transcript.did_work:
                 return transcript
             transcript.notice("The agent's session could not be resumed, so it starts a new one.")
-        guide = "" if self.adapter.reads_guide else read_guide(root)
-        parts = [self.instructions, guide, _recap(earlier), text]
+        guide = read_guide(workspace, self.adapter.loads_guides)
+        parts = [
+            self.instructions,
+            guide,
+            await name_nested_guides(workspace),
+            _recap(earlier),
+            text,
+        ]
         return await self._start("\n\n".join(filter(None, parts)), ctx, None, usd)
 
     async def _start(

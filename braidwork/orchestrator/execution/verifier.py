@@ -131,7 +131,7 @@ class Verifier:
         return registry.agent(
             VERIFIER,
             who,
-            instructions="\n\n".join(filter(None, [*parts, read_guide(slot.root)])),
+            instructions="\n\n".join(filter(None, [*parts, read_guide(slot)])),
             tools=[READ, SEARCH, BASH, VERDICT],
             wrappers=[Permissions(deny=forbidden)],
             validate=_reminding_once(),

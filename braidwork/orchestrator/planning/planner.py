@@ -143,7 +143,7 @@ class Planner:
             f"The check: {settings.check}" if settings.check else "This run has no check.",
             VERIFIED[settings.verify],
             "\n".join([f"Workers (the default is {settings.worker}):", *named]),
-            "" if self.registry.planner else read_guide(self.slot.root),  # others read it
+            "" if self.registry.planner else read_guide(self.slot),  # others read it
             f"The repository's files:\n{clip(files, FILE_LIST_TOKENS)}",
         ]
         return "\n\n".join(filter(None, parts))

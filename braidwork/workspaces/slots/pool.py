@@ -49,7 +49,9 @@ class Pool:
         self.sandbox = sandbox or Sandbox()
         self._folder = pool_folder(repo)
         env = child_environment() | {"BRAIDWORK_RUN": run}
-        self._context = PoolContext(repo, self.sandbox, env, self._folder, provision.conversions)
+        self._context = PoolContext(
+            repo, self.sandbox, env, self._folder, provision.conversions, provision.untracked
+        )
         self._locked: set[Path] = set()
         self._last_slot_of: dict[str | None, list[int]] = {}
         self._worktree_lock = anyio.Lock()

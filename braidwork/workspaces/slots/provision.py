@@ -63,12 +63,16 @@ class Provision:
     included: list[str]
     python: PythonEnv | None
     conversions: str
+    untracked: frozenset[Path]
+    """The checkout's untracked and ignored paths. A folder stands for all that it holds."""
 
     @classmethod
     async def read(cls, repo: Repository, setup: str | None) -> Provision:
         included = await included_files(repo)
         python = PythonEnv.find(repo.root, repo.git.env)
-        return cls(repo.root, setup, included, python, await conversion_settings(repo))
+        others = await repo.git.records("ls-files", "-z", "--others", "--directory")
+        conversions, untracked = await conversion_settings(repo), frozenset(map(Path, others))
+        return cls(repo.root, setup, included, python, conversions, untracked)
 
     async def apply(self, slot: Worktree, *, is_new: bool) -> None:
         """Remove a slot's untracked files, and run setup unless its earlier output is still valid.

@@ -59,6 +59,13 @@ class Slot(Worktree):
     def writable(self) -> list[Path]:
         return [path for path in (*self.pool.sandbox.shared, self.thin_venv) if path.is_dir()]
 
+    def left_out(self) -> tuple[Path, frozenset[Path]]:
+        """Return the user's checkout, and the paths in it that git does not track."""
+        return self.pool.repo.root, self.pool.untracked
+
+    async def committed(self, glob: str) -> list[str]:
+        return await self.pool.repo.files(self.base, glob)
+
     @property
     def _index(self) -> Path:
         """Return the index file that the slot's commands use."""

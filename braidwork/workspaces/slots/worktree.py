@@ -50,6 +50,7 @@ class PoolContext:
     env: Mapping[str, str]
     folder: Path
     conversions: str
+    untracked: frozenset[Path]
     listings: dict[str, Listing] = field(default_factory=dict)
     """Cached by commit, since many slots check out the same one."""
 

@@ -261,3 +261,15 @@ def test_a_line_with_no_end_is_not_kept(monkeypatch):
         lines.feed(chunk)
     lines.flush()
     assert seen == [b"a", b"bc", b"last"]
+
+
+def test_an_agent_gets_the_guides_that_it_does_not_load_by_itself(cli, repo, programs, vendor):
+    guides = {"AGENTS.md": "ONE @more.md", "more.md": "TWO", "CLAUDE.md": "THREE"}
+    repo.commit(guides | {"pay/CLAUDE.md": "Integers.", ".gitignore": "*.local.md"})
+    repo.write({"CLAUDE.local.md": "FOUR"})
+    programs.install(vendor, writes("a"))
+    cli.run(TASK, "--worker", vendor)
+    prompt = programs.starts(vendor)[0]["stdin"]
+    assert prompt.count("ONE") == (0 if vendor == "codex" else 1)
+    assert [prompt.count(word) for word in ("TWO", "THREE", "FOUR", "pay/CLAUDE.md")] == [1] * 4
+    assert "@more.md" not in prompt  # Claude Code would attach that file a second time
