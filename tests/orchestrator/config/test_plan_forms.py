@@ -156,7 +156,9 @@ def test_a_quoted_document_with_blocks_of_its_own_hides_no_task(read):
         ("## TODOs\n### - [x] 1. A\n### - [ ] 2. B\nDone when:\n- [ ] C", "2", "done: 1"),
         ("## Task 1: A (skipped)\n## Task 2: B\nStatus: done\n## Task 3: C", "3", "skipped: 1"),
         ("## Phase 1: A\n### Success Criteria\n- [ ] Z\n## Phase 2: B", "1 2", "headings"),
+        ("## Story 1: A\n## Story 2: B\n## Validation\n### Story 1\n- [ ] Z", "1 2", "headings"),
         ("- [ ] Task 1\n- [ ] Task 2\n## Task 1: A\n## Task 2: B", "1 2", "headings"),
+        ("## Code\n### Step 1: A\n## Testing\n### Step 2: B", "1 2", "headings"),
     ],
 )
 def test_headings_as_people_write_them(read, text, ids, said):
@@ -186,6 +188,7 @@ def test_a_kiro_child_is_told_of_its_parent(read):
         "## 1. Background\nWhy.\n## 2. Tasks\n1. A\n2. B",
         "## Step 1\n1. A\n## Step 2\n2. B\n## Step 3\nLater.",
         "## Phase 1\n- [ ] A\n- [ ] B\n## Phase 2\n## Release steps\n### 1. Tag\n### 2. Push",
+        "1. A\n2. B\n## Release steps\n### 1. Tag\nBy hand.\n### 2. Push\nBy hand.",
         "- [ ] A\n- [ ] B\n## Task 1 notes\nWhy.",
         "- [ ] 1. A\n- [ ] 2. B\n## Must not have\nGlobals.",
         "## Notes\nWhy.\n## Test plan\n- [ ] A\n- [ ] B",

@@ -13,17 +13,14 @@ from braidwork.orchestrator.config.forms.reading import Reading, wait_for_earlie
 REST = r"(?:\s*[-.):\u2013\u2014]+\s*|\s+|$)(?P<title>.*)"
 TASK = re.compile(rf"\W*(?:[xX]\]\s*)?(?:(?i:task)\s+|(?=T\d+\b))(?P<id>{ID}[A-Z]?){REST}")
 STEP = re.compile(rf"\W*(?i:step)\s+(?P<id>{ID}){REST}")
-PHASE = re.compile(rf"\W*(?i:phase|wave|stage|milestone|session|sprint)\s+(?P<id>{ID}){REST}")
+PHASE = re.compile(rf"\W*(?i:phase|wave|stage|milestone|session|sprint|story)\s+(?P<id>{ID}){REST}")
 NUMBER = re.compile(
     rf"(?:(?:- )?\[[ xX]\] )?(?P<id>\d+(?:\.\d+)*[a-z]?)(?=[.):]|(?<=\.\d)\s){REST}"
 )
 FINAL = re.compile(r"(?P<title>(?P<id>Final) Verification Wave).*")
 """oh-my-opencode's closing reviews, which become one last task."""
-LIKE_WORK = re.compile(
-    r"(?i)\W*(?:task|step|phase)\s+\w?\d[\w.]*+"
-    r"(?! (?:acceptance|checklist|exit|notes|review|summary|verification)\b)"
-)
-TASK_LIST = re.compile(r"(?i)[\W\d]*(?:tasks|task list|to[- ]?dos?)\W*$")
+LIKE_WORK = re.compile(r"(?i)\W*(?:task|step|phase)\s+\w?\d")
+ABOUT = re.compile(r"(?i)\W*\w+ \w?[\d.]+(?: \w+)? (?:acceptance|checklist|criteria|ideas|notes)$")
 SKIPS = "skipped|deferred|cancell?ed|dropped"
 DONE = re.compile(r"\u2705|\[[xX]\] |^~~|[(\[](?i:done|completed?)[)\]]|\b(?:DONE|COMPLETED?)\W*$")
 SKIPPED = re.compile(rf"\u23ed|[(\[](?i:{SKIPS})[)\]]|\b(?:{SKIPS.upper()})\b")
@@ -37,6 +34,7 @@ Found = dict[Section, re.Match[str]]
 def read(outline: Outline) -> Reading | None:
     if not (found := _task_headings(outline)):
         return None
+    _ensure_ids_differ(outline, found)
     drafts = []
     limits = [*(section.lines.start for section in found), len(outline.lines)][1:]
     spans = [_span(outline, one, limit) for one, limit in zip(found, limits, strict=True)]
@@ -87,7 +85,7 @@ def _span(outline: Outline, section: Section, limit: int) -> range:
 
 def _task_headings(outline: Outline) -> Found:
     found = _matching(outline, TASK)
-    if found and not _has_own_task_list(outline, found):
+    if len(found) > 1 or (found and not _are_notes_to_a_list(outline, found)):
         _ensure_none_is_missed(outline, found)
         end = max(section.lines.stop for section in found)
         final = _matching(outline, FINAL)
@@ -96,7 +94,7 @@ def _task_headings(outline: Outline) -> Found:
     numbered = {one: it for one, it in _matching(outline, NUMBER).items() if _is_work(outline, one)}
     for found in (_matching(outline, STEP), _matching(outline, PHASE), numbered):
         if len(found) > 1:
-            if _groups_a_checklist(outline, found) or _has_own_task_list(outline, found):
+            if _groups_a_checklist(outline, found) or _are_notes_to_a_list(outline, found):
                 break
             _ensure_none_is_missed(outline, found, rivals=numbered)
             return found
@@ -104,17 +102,23 @@ def _task_headings(outline: Outline) -> Found:
 
 
 def _matching(outline: Outline, pattern: re.Pattern[str]) -> Found:
-    """The outermost sections whose headings match."""
-    found, end = {}, 0
+    """The outermost sections whose headings match, but not again where the work is checked."""
+    found: Found = {}
+    end = 0
     for section in outline.sections:
         is_title = section.level == 1 and section.lines.stop == len(outline.lines) and not end
-        if section.lines.start >= end and not is_title and (match := pattern.match(section.title)):
+        match = pattern.match(section.title)
+        if not match or section.lines.start < end or is_title or ABOUT.match(section.title):
+            continue
+        is_check = outline.is_among_checks(section.lines.start)
+        if not (is_check and any(match["id"] == one["id"] for one in found.values())):
             found[section], end = match, section.lines.stop
     return found
 
 
 def _is_work(outline: Outline, section: Section) -> bool:
-    return any(WORK.search(one.title) for one in outline.around(section.lines.start)[:-1])
+    *above, _ = outline.around(section.lines.start) or [section]
+    return any(WORK.search(one.title) and not CHECKS.match(one.title) for one in above)
 
 
 def _groups_a_checklist(outline: Outline, found: Found) -> bool:
@@ -140,18 +144,32 @@ def _has_boxes_to_do(outline: Outline, section: Section) -> bool:
     return False
 
 
-def _has_own_task_list(outline: Outline, found: Found) -> bool:
-    """Whether a list at the top or under "Tasks" is the plan, and the headings are notes to it."""
-    listed = []
+def _are_notes_to_a_list(outline: Outline, found: Found) -> bool:
+    """Whether a list outside the headings is the plan: it outweighs them, and is much of the file."""
+    listed = 0
     for n, line in outline.prose.items():
-        if (n in outline.boxes and not line[0].isspace()) or ORDERED.match(line):
-            around = outline.around(n)
-            at_top = not around and n in outline.boxes
-            is_listed = at_top or (around and TASK_LIST.match(around[-1].title))
-            if is_listed and not any(n in section.lines for section in found):
-                listed.append(n)
-    # A list with an entry for each heading is their index, and a shorter one comes before the work.
-    return len(listed) > len(found)
+        is_box = n in outline.boxes and not line[0].isspace()
+        if not (is_box or ORDERED.match(line)) or any(n in one.lines for one in found):
+            continue
+        if not outline.is_among_checks(n):
+            listed += _count_text(outline, outline.item_at(n))
+    under_headings = sum(_count_text(outline, one.lines) for one in found)
+    whole = _count_text(outline, range(len(outline.lines)))
+    return listed >= max(under_headings, whole / 3, 1)
+
+
+def _count_text(outline: Outline, lines: range) -> int:
+    return sum(outline.lines[n].strip()[:1] not in ("", "#") for n in lines)
+
+
+def _ensure_ids_differ(outline: Outline, found: Found) -> None:
+    first: dict[str, Section] = {}
+    for section, match in found.items():
+        if (other := first.setdefault(match["id"], section)) != section:
+            both = f"{other.title!r} and {section.title!r}"
+            cause = f"two tasks have the id {match['id']!r}, if both {both} are tasks"
+            hint = "Renumber one, or reword the heading that is not a task."
+            raise UserError(f"{outline.place(section.lines.start)}: {cause}.", hint=hint)
 
 
 def _ensure_none_is_missed(outline: Outline, found: Found, rivals: Container[Section] = ()) -> None:
@@ -159,6 +177,8 @@ def _ensure_none_is_missed(outline: Outline, found: Found, rivals: Container[Sec
     beside = {one.level for one in found} | {min(one.level for one in found) - 1}
     spans = [one.lines for one in found]
     for one in outline.sections:
+        if ABOUT.match(one.title) or outline.is_among_checks(one.lines.start):
+            continue
         like_work = one in rivals or (LIKE_WORK.match(one.title) and one.level in beside)
         if like_work and _is_apart(one, spans):
             place = outline.place(one.lines.start)

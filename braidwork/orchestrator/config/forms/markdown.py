@@ -7,9 +7,10 @@ from braidwork.core.errors import UserError
 from braidwork.core.text import few
 from braidwork.orchestrator.config.checklist import Item, checklist_plan, task_items
 from braidwork.orchestrator.config.forms import headings, kiro, opencode, spec_kit
-from braidwork.orchestrator.config.forms.outline import CHECKS, WORK, Outline
+from braidwork.orchestrator.config.forms.outline import WORK, Outline
 from braidwork.orchestrator.config.forms.reading import Reading
 
+GIVE_HEADINGS = "Give each task a heading such as `## Task 1: ...`."
 PLANNED = re.compile(r"(?i)\b(?:plan|phase|step|work|order|roadmap|milestone)")
 
 
@@ -26,9 +27,11 @@ def _read_checklist(outline: Outline) -> Reading:
     owned = {n for item in items for n in item.lines}
     text = [n for n, line in enumerate(outline.lines) if line.strip() and line[0] != "#"]
     rest = [n for n in text if n not in owned]
-    if items:
-        _ensure_is_the_work(outline, items, share=1 - len(rest) / len(text))
-        _ensure_is_one_list(outline, items)
+    if not items:
+        cause = "there are no tasks written as checkboxes, a numbered list or numbered headings"
+        raise UserError(f"{outline.source}: {cause}.", hint=GIVE_HEADINGS)
+    _ensure_is_the_work(outline, items, share=1 - len(rest) / len(text))
+    _ensure_is_one_list(outline, items)
     notes = ["Read as a checklist."]
     if len({item.section for item in items}) > 1:
         notes.append("Its headings set no order: items wait only for the needs that they state.")
@@ -55,7 +58,7 @@ def _ensure_is_the_work(outline: Outline, items: Sequence[Item], share: float) -
     holding = {one for some in above for one in some}
     others = [one for one in outline.sections if one.level > 1 and one not in holding]
     work_is_elsewhere = share < 0.5 or any(WORK.search(one.title) for one in others)
-    only_checks = all(any(CHECKS.match(one.title) for one in some) for some in above)
+    only_checks = all(outline.is_among_checks(item.lines.start) for item in items)
     is_marked = any(item.tick is not None for item in items) or any(
         WORK.search(one.title) or PLANNED.search(one.title) for one in holding
     )
@@ -66,5 +69,4 @@ def _ensure_is_the_work(outline: Outline, items: Sequence[Item], share: float) -
     else:
         return
     cause = f"the only list that could be tasks starts under {above[0][-1].title!r}, {why}"
-    hint = "Give each task a heading such as `## Task 1: ...`."
-    raise UserError(f"{outline.place(items[0].lines.start)}: {cause}.", hint=hint)
+    raise UserError(f"{outline.place(items[0].lines.start)}: {cause}.", hint=GIVE_HEADINGS)

@@ -24,7 +24,7 @@ CRITERIA = re.compile(
 )
 CHECKS = re.compile(
     r"(?i)[\W\d]*(?:(?:final|manual|automated) )?"
-    r"(?:(?:verification|validation|testing)(?: checklist| steps| plan)?|test plan|quality gates?"
+    r"(?:(?:verification|validation|testing)(?: checklist| steps| plan| wave)?|test plan|quality gates?"
     r"|(?:acceptance|success|exit) criteria|definition of done|done when)\W*$"
 )
 """A heading or label whose list checks the work."""
@@ -76,6 +76,9 @@ class Outline:
     def around(self, line: int) -> list[Section]:
         """The sections that hold a line, outermost first, without the file's title."""
         return [one for one in self.sections if line in one.lines and one.level > 1]
+
+    def is_among_checks(self, line: int) -> bool:
+        return any(CHECKS.match(one.title) for one in self.around(line))
 
     def item_at(self, start: int) -> range:
         """The lines of a list item: all that are indented under it, or that continue its text."""
