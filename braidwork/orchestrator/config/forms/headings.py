@@ -146,19 +146,19 @@ def _has_boxes_to_do(outline: Outline, section: Section) -> bool:
 
 def _are_notes_to_a_list(outline: Outline, found: Found) -> bool:
     """Whether a list outside the headings is the plan: it outweighs them, and is much of the file."""
-    listed = 0
+    listed: set[int] = set()
     for n, line in outline.prose.items():
         is_box = n in outline.boxes and not line[0].isspace()
         if not (is_box or ORDERED.match(line)) or any(n in one.lines for one in found):
             continue
         if not outline.is_among_checks(n):
-            listed += _count_text(outline, outline.item_at(n))
+            listed.update(outline.item_at(n))
     under_headings = sum(_count_text(outline, one.lines) for one in found)
     whole = _count_text(outline, range(len(outline.lines)))
-    return listed >= max(under_headings, whole / 3, 1)
+    return _count_text(outline, listed) >= max(under_headings, whole / 3, 1)
 
 
-def _count_text(outline: Outline, lines: range) -> int:
+def _count_text(outline: Outline, lines: Iterable[int]) -> int:
     return sum(outline.lines[n].strip()[:1] not in ("", "#") for n in lines)
 
 
