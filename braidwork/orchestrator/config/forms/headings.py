@@ -145,7 +145,7 @@ def _has_boxes_to_do(outline: Outline, section: Section) -> bool:
 
 
 def _are_notes_to_a_list(outline: Outline, found: Found) -> bool:
-    """Whether a list outside the headings is the plan: it outweighs them, and is much of the file."""
+    """Whether a list outside the headings outweighs them, and is much of the file."""
     listed: set[int] = set()
     for n, line in outline.prose.items():
         is_box = n in outline.boxes and not line[0].isspace()

@@ -24,8 +24,8 @@ CRITERIA = re.compile(
 )
 CHECKS = re.compile(
     r"(?i)[\W\d]*(?:(?:final|manual|automated) )?"
-    r"(?:(?:verification|validation|testing)(?: checklist| steps| plan| wave)?|test plan|quality gates?"
-    r"|(?:acceptance|success|exit) criteria|definition of done|done when)\W*$"
+    r"(?:(?:verification|validation|testing)(?: checklist| steps| plan| wave)?|test plan"
+    r"|quality gates?|(?:acceptance|success|exit) criteria|definition of done|done when)\W*$"
 )
 """A heading or label whose list checks the work."""
 WORK = re.compile(r"(?i)\b(?:changes|implementation|steps|tasks|to-?dos?)\b")
