@@ -13,7 +13,7 @@ def parse_guide(text: str) -> tuple[str, list[str]]:
         return text.strip(), []
     from markdown_it import MarkdownIt  # slow to import
 
-    lines, imports = text.split("\n"), []
+    lines, imports = text.split("\n"), list[str]()
     for block in reversed(MarkdownIt().parse(text)):
         if block.type == "html_block" and block.map and block.content.lstrip().startswith("<!--"):
             lines[slice(*block.map)] = _COMMENT.sub("", block.content).splitlines()

@@ -42,8 +42,8 @@ def read_guide(workspace: Folder, loaded: Loaded = "nothing") -> str:
     # A worker cannot open a guide that is only in the checkout, so it gets those of any folder.
     nested = (one for folder in _folders(files.untracked) for one in files.guides_in(folder))
     texts = files.read([*files.guides_in(Path()), *(one for one in nested if not files.has(one))])
-    own = {"nothing": [], "AGENTS.md": [*map(files.find, AGENTS)], "all": [*texts]}[loaded]
-    seen = {text for name, text in texts.items() if name in own and files.has(name)}
+    own = [files.find(name) for name in AGENTS] if loaded == "AGENTS.md" else []
+    seen = {texts[name] for name in texts if (loaded == "all" or name in own) and files.has(name)}
     return "\n\n".join(_sections(files, texts, seen))
 
 
