@@ -131,7 +131,7 @@ class Verifier:
         return registry.agent(
             VERIFIER,
             who,
-            instructions=between(PROMPT, (own or named).instructions, read_guide(slot.root)),
+            instructions=between(PROMPT, (own or named).instructions, read_guide(slot)),
             tools=[READ, SEARCH, BASH, VERDICT],
             wrappers=[Permissions(deny=forbidden)],
             validate=_reminding_once(),
