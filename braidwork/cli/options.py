@@ -63,6 +63,8 @@ class Flags:
     """Reject a task that changes or deletes an existing file that matches. It can be repeated."""
     setup: Cmd = None
     """Prepares a worktree."""
+    fix: Cmd = None
+    """Runs on each task's work before the check, such as a formatter. "" means none."""
     jobs: Count = None
     """How many tasks run at once. Default: 4."""
     model: Model = None

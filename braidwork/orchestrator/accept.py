@@ -13,7 +13,7 @@ from braidwork.orchestrator.storage.report import report_of
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces import checkouts
 from braidwork.workspaces.merging.checks import Verdict, rewrite_warning
-from braidwork.workspaces.merging.rebuild import Rebuilder
+from braidwork.workspaces.merging.conflicts import Conflict
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Resolved:
 
     path: str
     resolved_by: str
+    doubts: tuple[str, ...] = ()
+    """Why a merge by rule is only plausible, and not sure."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,8 @@ async def accept(
             gone = few(list(dict.fromkeys(chosen.omitted.values())))
             raise FatalError(f"Without {gone}, run {run.id} has nothing left to accept.")
 
-        pool, check = await recheck.pool_for(run), header.settings.check
-        rebuilder = await Rebuilder.of(pool, checked=bool(check))
+        rebuilder = await recheck.rebuilder_for(run)
+        pool, check = rebuilder.pool, header.settings.check
         new = await chosen.rebuild(rebuilder, equivalent)
         if not (squash or await repo.contains(new, old)):
             await _ensure_merge_is_allowed(run)
@@ -95,7 +97,7 @@ async def accept(
         await forward.ensure_possible(target, old, new)  # before the user waits for the check
 
         checking = new != old and await recheck.is_due(run, new)
-        conflicts = tuple(Resolved(*one) for one in sorted(rebuilder.resolved.items()))
+        conflicts = _by_file(rebuilder.resolved)
         accepted = Accepted(
             target, old, new, kept, left_out, checking, conflicts, removed=chosen.removed
         )
@@ -117,6 +119,16 @@ async def accept(
         acceptances.record(run, Acceptance(head, new, left_out, old), after=earlier)
         await forward.move(target, old, new)
         return accepted
+
+
+def _by_file(conflicts: Sequence[Conflict]) -> tuple[Resolved, ...]:
+    """A file can be in conflict in several commits, and the doubts about each of them stand."""
+    files: dict[str, Resolved] = {}
+    for one in sorted(conflicts, key=lambda one: one.path):
+        earlier = files[one.path].doubts if one.path in files else ()
+        doubts = tuple(dict.fromkeys(earlier + one.doubts))
+        files[one.path] = Resolved(one.path, one.resolved_by or "", doubts)
+    return tuple(files.values())
 
 
 async def selection_for(run: StoredRun, without: Sequence[str]) -> Selection:

@@ -61,11 +61,16 @@ async def open_worktree(run: StoredRun, id: str | None, warn: Callable[[str], No
         ended = task.work.commit if task.work and not task.begun else None
         work, since = ended or saved, task.begun.base if task.begun and saved else task.own_base
     merged = await combine(
-        repo, head, work or head, checked=bool(settings.check), since=work and since
+        repo,
+        head,
+        work or head,
+        checked=bool(settings.check),
+        generated=settings.generated,
+        since=work and since,
     )
     (files.state_dir / FILE).unlink(missing_ok=True)
     await pool.make_for_user(pool.slot_at(files, head), merged.tree)
-    _store(files, _Opened(head, merged.tree, merged.lock_files))
+    _store(files, _Opened(head, merged.tree, merged.stale))
     if merged.unresolved:
         warn(f"Resolve the conflicts in {few(merged.unresolved)}.")
     return files.root

@@ -12,6 +12,7 @@ from typing import Any
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
+from braidwork.orchestrator.config import trust
 from braidwork.orchestrator.config.claude_settings import unbound_rules
 from braidwork.orchestrator.config.plan import (
     Plan,
@@ -144,6 +145,12 @@ class Consent:
         """Raise to refuse what the repository's settings execute. True trusts it from now on."""
         log.warning("This repository's %s has braidwork execute: %s", FILE_NAME, commands)
         return False
+
+    async def ensure_trusted(self, repo: Repository, settings: Settings) -> None:
+        """Ask about those of these commands that the repository gave, unless they are trusted."""
+        commands = trust.unconfirmed(repo, settings)
+        if commands and await self.confirm_commands(commands):
+            trust.confirm(repo, commands)
 
     async def confirm_start(self, launch: Launch) -> None:
         """Raise to refuse the run."""

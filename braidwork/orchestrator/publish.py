@@ -57,8 +57,8 @@ async def publish(run: StoredRun, request: Request, warn: Warn) -> list[PullRequ
         raise FatalError(f"Run {run.id} has no merged work for a pull request.")
     # With a fixed date, the same work gives the same commits, and a second `pr` pushes nothing.
     git = run.repo.git.with_env(GIT_COMMITTER_DATE=f"{int(header.started)} +0000")
-    pool = await recheck.pool_for(replace(run, repo=replace(run.repo, git=git)))
-    rebuilder = await Rebuilder.of(pool, checked=bool(header.settings.check))
+    rebuilder = await recheck.rebuilder_for(replace(run, repo=replace(run.repo, git=git)))
+    pool = rebuilder.pool
     whole = PullRequest(forge.remote, run.names.branch, header.target, "", tuple(selection.kept))
     whole = replace(whole, commit=await selection.rebuild(rebuilder, since))
     if await recheck.is_due(run, whole.commit):

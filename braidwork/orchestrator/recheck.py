@@ -7,6 +7,7 @@ from braidwork.orchestrator.config.settings import from_environment
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.merging.checks import Checker, Verdict
 from braidwork.workspaces.merging.judging import Objection, regression
+from braidwork.workspaces.merging.rebuild import Rebuilder
 from braidwork.workspaces.sandbox.policy import Sandbox
 from braidwork.workspaces.slots.pool import Pool
 from braidwork.workspaces.slots.provision import Provision
@@ -17,6 +18,11 @@ async def pool_for(run: StoredRun) -> Pool:
     repo, settings = run.repo, run.journal.header.settings
     sandbox = await Sandbox.choose(repo, settings.under(from_environment()).policy)
     return Pool(repo, await Provision.read(repo, settings.setup), run.id, sandbox)
+
+
+async def rebuilder_for(run: StoredRun) -> Rebuilder:
+    settings, pool = run.journal.header.settings, await pool_for(run)
+    return await Rebuilder.of(pool, checked=bool(settings.check), generated=settings.generated)
 
 
 async def is_due(run: StoredRun, commit: str) -> bool:
@@ -55,9 +61,11 @@ async def ensure_green(
         before = await checker.run(command, old)
         objection = regression(verdict, before) if before.results.failed else objection
     if objection:
+        failure = f"The check `{command}` {objection.ending}"
+        if verdict.setup_failed:
+            failure = "The setup failed"
         raise FatalError(
-            f"The check `{command}` {objection.ending} on what {subject} would become:\n"
-            f"{objection.details}\n",
+            f"{failure} on what {subject} would become:\n{objection.details}\n",
             hint=f"Nothing was changed. To see it: `git switch --detach {new[:12]}`.",
         )
     return verdict

@@ -21,10 +21,11 @@ async def prepare_resume(
     backend: Backend,
     changes: Settings,
     objects: PythonObjects,
+    consent: Consent,
     *,
     retry_failed: bool,
 ) -> None:
-    """The run must be locked. It keeps its settings, except for prices and those given anew."""
+    """The run must be locked. It keeps its settings, except for flags, `prices` and `generated`."""
     run.journal.apply_changes(run.state, run.journal.append)
     for task in run.state().tasks.values():
         if task.brought and not task.fate and (task.repair or (retry_failed and task.failed)):
@@ -39,7 +40,11 @@ async def prepare_resume(
         cause = f"{branch} is checked out in {holder.path}, and must not move under you."
         raise UserError(cause, hint="Switch to another branch there first.")
 
-    priced = Settings(prices=from_file(run.repo.root, run.repo.folder).prices)
+    file = from_file(run.repo.root, run.repo.folder)
+    known = header.settings.generated.items()
+    edited = dict(entry for entry in file.generated.items() if entry not in known)
+    tables = Settings(prices=file.prices, generated=edited)
+    await consent.ensure_trusted(run.repo, tables)
     left = [
         task
         for task in state.tasks.values()
@@ -48,7 +53,7 @@ async def prepare_resume(
     ]
     coding = tuple(task.spec for task in left if _needs_a_coder(task))
     launch = Launch(run.repo, header, tuple(task.spec for task in left), objects, coding=coding)
-    launch = launch.with_settings(priced.under(from_environment()).under(changes))
+    launch = launch.with_settings(tables.under(from_environment()).under(changes))
     launch.registry.ensure_known(launch.tasks, "The plan")
     await backend.prepare(await backend.inspect(launch), Consent())
 

@@ -20,7 +20,6 @@ from braidwork.core.worker import Result
 from braidwork.orchestrator import accept, by_hand, preflight, publish, steering
 from braidwork.orchestrator.accept import Accepted, Confirm
 from braidwork.orchestrator.backend import Backend, Observer, Warn, log_warning
-from braidwork.orchestrator.config import trust
 from braidwork.orchestrator.config.plan import Tasks, read_plan
 from braidwork.orchestrator.config.settings import Settings
 from braidwork.orchestrator.execution.python_objects import PythonObjects, split_arguments
@@ -147,7 +146,7 @@ class Run:
     ) -> Report:
         """Add a task with a prompt, a command or a branch's work; or add a plan's tasks."""
         request = steering.Addition(task, prompt, command, source, _many(needs), plan)
-        return await self._change(partial(steering.add, request=request))
+        return await self._change(partial(steering.add, request=request, warn=self._warn))
 
     async def tell(self, task: str, message: str) -> Report:
         """Give a task a message. One that has ended is sent back with it."""
@@ -227,7 +226,13 @@ class Run:
             async with self._backend.connected(self.stored, None if strict else self._warn):
                 yield self.stored
 
-    async def prepare(self, changes: Settings | None = None, *, retry_failed: bool = False) -> None:
+    async def prepare(
+        self,
+        changes: Settings | None = None,
+        consent: Consent | None = None,
+        *,
+        retry_failed: bool = False,
+    ) -> None:
         """Do the preflight of a resume. Raises UserError if the run cannot go on."""
         stored, changes = self.stored, self._changes.under(changes or Settings())
         async with self.connected(strict=True):
@@ -237,7 +242,12 @@ class Run:
             async with stored.held():
                 objects = self._objects.resuming(stored.journal.header, changes)
                 await prepare_resume(
-                    stored, self._backend, changes, objects, retry_failed=retry_failed
+                    stored,
+                    self._backend,
+                    changes,
+                    objects,
+                    consent or Consent(),
+                    retry_failed=retry_failed,
                 )
         self._changes, self._is_prepared = Settings(), True
 
@@ -351,9 +361,7 @@ async def approved(launch: Launch, consent: Consent, *, only_planning: bool = Fa
     """The rest of the preflight: keys, programs, trust in the repository, and the user's word."""
     launch = await _backend_for(launch.header.cluster).prepare(launch, consent)
     if launch.registry.planner or not only_planning:  # a planner may be the repository's command
-        commands = trust.unconfirmed(launch.repo, launch.header.settings)
-        if commands and await consent.confirm_commands(commands):
-            trust.confirm(launch.repo, commands)
+        await consent.ensure_trusted(launch.repo, launch.header.settings)
     await consent.confirm_start(launch)
     return launch
 

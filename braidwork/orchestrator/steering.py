@@ -10,7 +10,7 @@ import anyio
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
 from braidwork.orchestrator.backend import Warn
-from braidwork.orchestrator.config.plan import expand, parse_plan, read_plan
+from braidwork.orchestrator.config.plan import expand, parse_plan, read_plan_with_notes
 from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.preflight import plan_of_sources
@@ -55,7 +55,7 @@ async def send(run: StoredRun, change: Change) -> None:
             await run.keep_brought_work()
 
 
-async def add(run: StoredRun, request: Addition) -> Add:
+async def add(run: StoredRun, request: Addition, warn: Warn) -> Add:
     given = [request.prompt, request.command, request.source, request.plan]
     if given.count(None) != 3 or (request.id is None) == (request.plan is None):
         raise UserError(
@@ -68,7 +68,10 @@ async def add(run: StoredRun, request: Addition) -> Add:
         return Add(planned)
     ids = _with_pending(run).tasks
     if isinstance(request.plan, str | Path):
-        plan, where = read_plan(_locate(run, request.plan), ids), str(request.plan)
+        plan, notes = read_plan_with_notes(_locate(run, request.plan), ids)
+        where = str(request.plan)
+        for note in notes:
+            warn(note)
     else:
         texts = {"prompt": request.prompt, "command": request.command}
         document = request.plan or {"tasks": [{"id": request.id, "needs": request.needs, **texts}]}

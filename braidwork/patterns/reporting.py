@@ -20,6 +20,9 @@ def announcer(ctx: Context) -> Callable[[Verdict], None]:
 
     def announce(v: Verdict) -> None:
         nonlocal has_warned
+        if v.setup_failed:
+            ctx.emit(Notice(ctx.span, f"The setup command failed on {v.commit[:8]}."))
+            return
         ctx.emit(Checked(ctx.span, v.command, v.commit, v.passed, v.seconds, v.output))
         if failed := list(v.results.failed):
             ctx.emit(Notice(ctx.span, f"Failing on {v.commit[:8]}: {few(failed)}"))

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from braidwork.core.errors import UserError
 from braidwork.workspaces.merging.checks import Checker, Verdict
+from braidwork.workspaces.merging.fixer import Fixer
 from braidwork.workspaces.merging.gate import Gate
+from braidwork.workspaces.merging.generated import Generated
 from braidwork.workspaces.merging.queue import MergeQueue
 from braidwork.workspaces.refs import RunRefs
 from braidwork.workspaces.repository import Repository
@@ -40,6 +42,8 @@ class RunWorkspace:
         check_timeout: float = DEFAULT_CHECK_SECONDS,
         allow_red_base: bool = False,
         protect: Sequence[str] = (),
+        fix: str | None = None,
+        generated: Generated | None = None,
         sandbox: Sandbox | None = None,
         on_verdict: Callable[[Verdict], None] = lambda verdict: None,
     ) -> "RunWorkspace":
@@ -49,7 +53,9 @@ class RunWorkspace:
         checker = Checker(
             pool, check_timeout, on_verdict, test_report=test_report, keep_going=allow_red_base
         )
-        queue = MergeQueue(Gate(checker, check, quick_check, allow_red_base), names, protect)
+        gate = Gate(checker, check, quick_check, allow_red_base)
+        fixer = Fixer(pool, fix, check_timeout, protect)
+        queue = MergeQueue(gate, names, protect, fixer, generated or {})
         await queue.open(base)
         return cls(repo, names, pool, checker, queue)
 

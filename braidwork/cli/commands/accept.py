@@ -73,10 +73,12 @@ async def accept(
 
 def resolutions(done: Accepted) -> list[str]:
     """A sentence for each file whose conflict `accept` resolved."""
-    return [
-        f"A conflict in {one.path} was resolved {RESOLVERS[one.resolved_by]}."
-        for one in done.conflicts
-    ]
+    sentences = []
+    for one in done.conflicts:
+        doubts = f" That is only plausible: {'; '.join(one.doubts)}." if one.doubts else ""
+        how = RESOLVERS[one.resolved_by]
+        sentences.append(f"A conflict in {one.path} was resolved {how}.{doubts}")
+    return sentences
 
 
 async def _confirm(run: StoredRun, proposal: Accepted, *, ask: bool) -> None:

@@ -180,10 +180,10 @@ async def resume(
         retry_failed: Also run again the tasks that failed or were held.
     """
     opened = await common.open_run(run)
-    await opened.prepare(flags.settings(), retry_failed=retry_failed)
+    ask = not yes and is_attended()  # a goal may have stopped before its plan was agreed
+    await opened.prepare(flags.settings(), AtTerminal(ask), retry_failed=retry_failed)
     if detach:
         return await _detach(opened, common, retry_failed=retry_failed)
-    ask = not yes and is_attended()  # a goal may have stopped before its plan was agreed
     return await attach.execute(opened, common, ask=ask, retry_failed=retry_failed)
 
 

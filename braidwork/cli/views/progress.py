@@ -46,6 +46,8 @@ def describe(entry: Record) -> Text | None:
 
 
 def check_line(check: Verdict) -> Text:
+    if check.setup_failed:
+        return line("setup ", ("failed", "red"), f" on {check.commit[:8]}")
     return _verdict(check.passed, check.commit, check.seconds)
 
 

@@ -50,6 +50,8 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
     yield command("check", settings.check, "none, so the branch will be unchecked")
     if settings.setup:
         yield command("setup", settings.setup, "")
+    if settings.fix:
+        yield command("fix", settings.fix, "")
     if settings.protect:
         yield _field("Protect", ", ".join(settings.protect))
     limits = [plural(settings.jobs, "job"), duration(settings.timeout or 0)]

@@ -22,7 +22,7 @@ _SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 _ARGUMENTS = {
     "command", "check", "quick_check", "setup", "acp", "for_each", "model", "keys", "planner_model",
     "allow", "ask", "deny", "state", "sandbox_writable", "protect", "test_report", "verifier",
-    "notify",
+    "notify", "fix",
 }  # fmt: skip
 """The keys whose values become arguments, paths or variables."""
 
@@ -36,7 +36,7 @@ def ensure_runnable(model: pydantic.BaseModel, source: str, hint: str = "") -> N
         if found := _SURROGATE.search(text):
             cause = f"{where} has {found[0]!a}, which is not valid Unicode."
             raise UserError(cause, hint="Write the character itself, in UTF-8.")
-        if location[-1] not in _ARGUMENTS:
+        if location[-1] not in _ARGUMENTS and location[0] != "generated":
             continue
         if "\0" in text:
             raise UserError(f"{where} has a NUL character.", hint="Remove it.")

@@ -53,6 +53,12 @@ def _shell_command(command: str) -> str:
     return command if command.strip() else ""
 
 
+def _not_empty(command: str) -> str:
+    if not command:
+        raise ValueError("write the command that makes those files")
+    return command
+
+
 def _glob(glob: str) -> str:
     if not glob.strip() or glob.startswith("/") or ".." in glob.split("/"):
         raise ValueError("write a glob from the repository's root, such as tests/**")
@@ -81,8 +87,9 @@ Rules = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v
 Paths = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: v.split(os.pathsep) if isinstance(v, str) else v)
 ]
+Glob = Annotated[str, AfterValidator(_glob)]
 Globs = Annotated[
-    tuple[Annotated[str, AfterValidator(_glob)], ...],
+    tuple[Glob, ...],
     BeforeValidator(lambda v: v.split(os.pathsep) if isinstance(v, str) else v),
 ]
 
@@ -139,6 +146,8 @@ class Settings(Strict):
     protect: Globs = ()
     """Existing files that no task may change or delete."""
     setup: ShellCommand | None = None
+    fix: ShellCommand | None = None
+    """Runs on each task's work before the check. An empty string means that none is proposed."""
     jobs: Annotated[int, Field(ge=1, le=1024)] = 4
     model: ModelName | None = None
     planner_model: ModelName | None = None
@@ -168,6 +177,10 @@ class Settings(Strict):
     """Gets the JSON report on stdin when a run ends, or starts to wait for a person."""
     otel: bool = False
     """Whether to send spans to an OpenTelemetry collector."""
+    generated: dict[Glob, Annotated[ShellCommand, AfterValidator(_not_empty)]] = Field(
+        default_factory=dict
+    )
+    """For each glob, the command that makes those files again if they conflict."""
     prices: dict[str, Price] = Field(default_factory=dict)
     workers: dict[str, NamedWorker] = Field(default_factory=dict)
 
@@ -199,7 +212,7 @@ class Settings(Strict):
         return Settings(**(mine | theirs | tables))
 
 
-TABLES = {"prices", "workers"}
+TABLES = {"generated", "prices", "workers"}
 
 
 def from_file(root: Path, folder: Path = Path()) -> Settings:
@@ -208,19 +221,24 @@ def from_file(root: Path, folder: Path = Path()) -> Settings:
     for place in (*reversed(folder.parents), folder):
         if (path := root / place / FILE_NAME).exists():
             found = validate(Settings, read_document(path), str(path))
-            found = _from_root(found, place) if place.parts else found
+            found = from_root(found, place)
             if settings.protect:  # a subfolder adds to what is protected
                 found = found.under(Settings(protect=(*settings.protect, *found.protect)))
             settings = settings.under(found)
     return settings
 
 
-def _from_root(settings: Settings, folder: Path) -> Settings:
+def from_root(settings: Settings, folder: Path) -> Settings:
     """Rewrite a subfolder's commands and globs, since all are used from the repository's root."""
+    if not folder.parts:
+        return settings
     given, prefix = settings.given(), globs.escape(str(folder))
-    for name in ("check", "quick_check", "setup"):
+    enter = f"cd {shlex.quote(f'./{folder}')} || exit; "
+    for name in ("check", "quick_check", "setup", "fix"):
         if given.get(name):
-            given[name] = f"cd {shlex.quote(f'./{folder}')} || exit; {given[name]}"
+            given[name] = enter + given[name]
+    if table := settings.generated:
+        given["generated"] = {f"{prefix}/{glob}": enter + table[glob] for glob in table}
     if settings.test_report:
         given["test_report"] = f"{prefix}/{settings.test_report}"
     if settings.protect:

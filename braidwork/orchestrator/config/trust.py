@@ -8,7 +8,7 @@ from braidwork.agents.external import VENDORS
 from braidwork.orchestrator.config.settings import Settings, from_file
 from braidwork.workspaces.repository import Repository
 
-EXECUTED = ("check", "quick_check", "setup", "notify", "sandbox_writable")
+EXECUTED = ("check", "quick_check", "setup", "fix", "notify", "sandbox_writable")
 """The settings that run a command, or that widen what a command can do."""
 EXECUTED_BY_WORKERS = ("agent", "command", "acp", "state", "keys")
 
@@ -33,6 +33,7 @@ def confirm(repo: Repository, shown: dict[str, object]) -> None:
 def _executed(settings: Settings) -> dict[str, object]:
     values = settings.model_dump(mode="json")
     found = {name: values[name] for name in EXECUTED}
+    found |= {f"generated.{glob}": command for glob, command in settings.generated.items()}
     found |= {name: values[name] for name in ("worker", "planner") if values[name] in VENDORS}
     for name, worker in values["workers"].items():
         found |= {f"workers.{name}.{key}": worker.get(key) for key in EXECUTED_BY_WORKERS}

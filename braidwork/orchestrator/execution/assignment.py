@@ -18,7 +18,6 @@ from braidwork.orchestrator.scheduling import policy
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, AttemptStarted
 from braidwork.orchestrator.scheduling.state import State, TaskState
 from braidwork.orchestrator.storage.journal import Journal
-from braidwork.workspaces.merging.conflicts import combine
 from braidwork.workspaces.run_workspace import RunWorkspace
 
 STARTED_OVER = "Its worktree was lost before its files were saved, so it started over."
@@ -73,15 +72,13 @@ class Assigner:
         self, state: State, held: TaskState, begun: AttemptStarted, brief: str
     ) -> tuple[AttemptStarted, str]:
         """Start from the head with a held task's work merged in, and say what was wrong with it."""
-        repo, head, checked = self.workspace.repo, begun.base, bool(self.registry.settings.check)
+        repo, head = self.workspace.repo, begun.base
         work = held.work.commit if held.work and not held.spec.read_only else None
-        merged = await combine(
-            repo, head, work or head, checked=checked, since=work and held.own_base
-        )
+        merged = await self.workspace.queue.combine(head, work or head, work and held.own_base)
         conflicts = tuple(
             replace(c, resolved_by=c.resolved_by or "repair") for c in merged.conflicts
         )
-        begun = replace(begun, start=merged.tree, conflicts=conflicts, lock_files=merged.lock_files)
+        begun = replace(begun, start=merged.tree, conflicts=conflicts, lock_files=merged.stale)
         return begun, await repair_brief(repo, state, held, head, merged, brief)
 
     async def _files_are_lost(self, task: TaskState) -> bool:

@@ -14,7 +14,6 @@ from braidwork.orchestrator.execution.attempts import Attempts
 from braidwork.orchestrator.execution.prompts import hunk_warning
 from braidwork.workspaces.git import GitError
 from braidwork.workspaces.merging.conflict_hunks import ConflictHunk, conflict_hunks
-from braidwork.workspaces.merging.conflicts import combine
 
 LEAST_PAUSE = 1.0
 SHARE_OF_TIME = 0.05
@@ -56,10 +55,10 @@ class _Watch:
         if (ours, theirs) in self._tried:
             return []
         self._tried.add((ours, theirs))
-        repo, checked = self.attempts.workspace.repo, bool(self.attempts.registry.settings.check)
-        merged = await combine(repo, ours, theirs, checked=checked)
+        workspace = self.attempts.workspace
+        merged = await workspace.queue.combine(ours, theirs)
         unresolved = (one for one in merged.conflicts if not one.resolved_by)
-        found = await conflict_hunks(repo, dict.fromkeys(unresolved))
+        found = await conflict_hunks(workspace.repo, dict.fromkeys(unresolved))
         return [(one.path, hunk) for one, hunks in found.items() for hunk in hunks or [None]]
 
     def _warn(self, path: str, hunk: ConflictHunk | None, id: str, other: str) -> None:

@@ -124,8 +124,10 @@ class _Checked:
             return None
         if await protect.violation(repo, workspace.queue.protected, slot.base, tree):
             return None
-        commit = await repo.commit(tree, [slot.base], "An attempt, to be checked")
+        fixed, _ = await workspace.queue.fixer.apply(slot.base, tree)
+        commit = await repo.commit(fixed, [slot.base], "An attempt, to be checked")
         for command, owner in ((self.race.check, None), (spec.check, spec.id)):
             if command and not (await workspace.checker.run(command, commit, task=owner)).passed:
                 return None
-        return commit
+        # A verdict is kept by the attempt's own tree.
+        return commit if fixed == tree else await repo.commit(tree, [slot.base], "An attempt")

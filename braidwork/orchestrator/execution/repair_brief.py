@@ -46,10 +46,8 @@ async def repair_brief(
             text = (await repo.read_file(merged.tree, path) or b"").decode(errors="replace")
             hunks += _hunks(path, text, few(authors) or "the branch", id)
         parts += [CONFLICTS.format(paths=", ".join(merged.unresolved)), fit(hunks, HUNK_TOKENS)]
-    if merged.lock_files:
-        parts.append(
-            f"Leave {', '.join(merged.lock_files)} alone: its own tool will make it again."
-        )
+    if merged.stale:
+        parts.append(f"Leave {', '.join(merged.stale)} alone: its own tool will make it again.")
     is_replaced = held is not state.tasks[id]
     reports = [report_line(state.tasks[other]) for other in others if other in state.tasks]
     sections = {

@@ -42,7 +42,9 @@ class Runtime:
         raise_open_file_limit(settings.jobs)
 
         def on_verdict(verdict: Verdict) -> None:
-            journal.note_check(Check.of(verdict, settings.setup))
+            # Only with a red base can the branch move to a commit whose setup fails.
+            if settings.allow_red_base or not verdict.setup_failed:
+                journal.note_check(Check.of(verdict, registry.settings.setup))
             announce(verdict)
 
         workspace = await RunWorkspace.open(
@@ -56,6 +58,8 @@ class Runtime:
             check_timeout=settings.check_timeout,
             allow_red_base=settings.allow_red_base,
             protect=settings.protect,
+            fix=settings.fix,
+            generated=settings.generated,
             sandbox=await Sandbox.choose(run.repo, settings.policy),
             on_verdict=on_verdict,
         )

@@ -35,7 +35,7 @@ Kind = Literal[
 """In order of severity."""
 
 HELD = ("conflict", "check_failed", "rejected", "failed")
-RESOLVERS = {"rule": "by rule", "tool": "by the lock file's own tool", "repair": "by a repair"}
+RESOLVERS = {"rule": "by rule", "tool": "by the file's own tool", "repair": "by a repair"}
 _TEST = re.compile(
     r"""\s*(?:(?:async )?(?:def|func|fn) ([tT]est\w*)|x?(?:it|test)[.\w]*[( ]\s*["'`](.+?)["'`])"""
 )

@@ -69,6 +69,7 @@ class AttemptStarted:
     conflicts: tuple[Conflict, ...] = ()
     """The conflicts that a repair starts with."""
     lock_files: tuple[str, ...] = ()
+    """Those of them that are to be made again: lock files, and any `generated` ones."""
     kind: Literal["begun"] = "begun"
 
 

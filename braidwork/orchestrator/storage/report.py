@@ -221,7 +221,8 @@ def _warnings(run: StoredRun, state: State, tree: str) -> Iterator[str]:
     if state.answer and state.answer.error:
         yield f"The planner stopped before it said whether the goal is met: {state.answer.error}"
     for id, task in state.tasks.items():
-        yield from (f"Task {id}: {warning}" for warning in task.warnings)
+        in_queue = task.landing.warnings if task.landing else ()
+        yield from (f"Task {id}: {warning}" for warning in (*task.warnings, *in_queue))
         if task.landing and task.status == "merged":
             yield from (flag_warning(id, flag) for flag in task.landing.flags)
 

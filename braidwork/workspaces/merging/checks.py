@@ -48,6 +48,11 @@ class Verdict:
     unhooked: bool = False
     """Whether it ran without the hooks that read results, because they make it fail."""
 
+    @property
+    def setup_failed(self) -> bool:
+        """Whether the check never ran. `output` then says how the setup command ended."""
+        return self.ending == NOT_SET_UP
+
 
 @dataclass(frozen=True)
 class _Request:
@@ -164,7 +169,7 @@ class Checker:
 
     async def ensure_setup_works(self, failure: Verdict, head: str) -> None:
         """Raise SetupFailed if setup also fails without the change, as when the network is down."""
-        if failure.ending == NOT_SET_UP:
+        if failure.setup_failed:
             async with self.pool.lease(head, role="check"):
                 pass
 
@@ -211,7 +216,7 @@ class Checker:
             if results.recovered and await self._was_retry(request):
                 results = results.after_retries()
         except SetupFailed as error:  # the change is at fault if it broke setup, say in a manifest
-            verdict = replace(verdict, ending=NOT_SET_UP, output=str(error))
+            verdict = replace(verdict, ending=NOT_SET_UP, output=error.cause)
         except Vanished as error:
             verdict = replace(verdict, ending="lost its worktree", output=str(error))
         else:

@@ -7,6 +7,7 @@ from typing import Literal
 import anyio.to_thread
 
 from braidwork.workspaces.git import readable
+from braidwork.workspaces.merging.generated import Generated, commands_in
 from braidwork.workspaces.merging.lock_files import is_lock_file
 from braidwork.workspaces.merging.trees import (
     FILE_MODES,
@@ -39,8 +40,8 @@ class Combined:
     tree: str
     """The merged tree, with conflict markers in the unresolved files."""
     conflicts: tuple[Conflict, ...] = ()
-    lock_files: tuple[str, ...] = ()
-    """Conflicting lock files. The tree has our version of each; they must still be regenerated."""
+    stale: tuple[str, ...] = ()
+    """Conflicting lock files and generated files. The tree has our version, to be made again."""
 
     @property
     def unresolved(self) -> list[str]:
@@ -48,7 +49,13 @@ class Combined:
 
 
 async def combine(
-    repo: Repository, ours: str, theirs: str, *, checked: bool, since: str | None = None
+    repo: Repository,
+    ours: str,
+    theirs: str,
+    *,
+    checked: bool,
+    generated: Generated,
+    since: str | None = None,
 ) -> Combined:
     """Merge two commits, resolving conflicts by rule. A plausible merge needs `checked`.
 
@@ -59,20 +66,20 @@ async def combine(
     else:
         merged = await merge(repo, ours, theirs)
     files: dict[str, Version] = {}
-    conflicts, lock_files = [], []
+    conflicts, stale = [], []
+    declared = {} if merged.clean else await commands_in(repo, merged.tree, generated)
     for entry in merged.unmerged:
         conflict = partial(Conflict, readable(entry.path), ours, theirs)
-        if is_lock_file(entry.path) and entry.ours and entry.theirs:
+        if (entry.path in declared or is_lock_file(entry.path)) and entry.ours and entry.theirs:
             files[entry.path] = entry.ours
-            lock_files.append(entry.path)
+            stale.append(entry.path)
             conflicts.append(conflict("tool"))
         elif resolved := await _merge_by_syntax(repo, entry, checked):
             files[entry.path], doubts = resolved
             conflicts.append(conflict("rule", doubts))
         else:
             conflicts.append(conflict())
-    tree = await with_files(repo, merged.tree, files) if files else merged.tree
-    return Combined(tree, tuple(conflicts), tuple(lock_files))
+    return Combined(await with_files(repo, merged.tree, files), tuple(conflicts), tuple(stale))
 
 
 async def _merge_by_syntax(

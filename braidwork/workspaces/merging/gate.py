@@ -29,10 +29,14 @@ class Gate:
         self.green = False
         """Whether the check is known to pass on the head."""
         self._quick_check, self._allow_red_base = quick_check, allow_red_base
-        self._repo, self._kept = checker.pool.repo, KeptResults(checker, self.check)
+        self._repo = checker.pool.repo
         self._head_check_lock = anyio.Lock()
         self._red_base: RedBase | None = None
         self._is_fitted = False
+
+    @property
+    def _kept(self) -> KeptResults:
+        return KeptResults(self.checker, self.check)
 
     async def check_head(self, head: str, *, resumed: bool) -> None:
         """Check the head. Raises RedBase if it fails before any task could have caused that."""
@@ -124,13 +128,14 @@ class Gate:
 
 
 def _red_base(verdict: Verdict, outside: str, *, resumed: bool) -> RedBase:
+    if verdict.setup_failed:
+        hint = "The check has not run. Fix the setup command, or give another with --setup."
+        return RedBase(verdict.output, hint=hint)
     when = "on the run's branch as it stands" if resumed else "before any task had merged"
     details, hint = (
         Objection.to(verdict).details,
         "If the goal is to make it pass, add --allow-red-base.",
     )
-    if outside in details:  # a failed setup has said it
-        outside = ""
     if verdict.results.failed:
         hint = "Or add --allow-red-base: these tests may then fail, and no others."
     elif verdict.exited_ok:

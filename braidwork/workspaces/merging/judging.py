@@ -54,10 +54,11 @@ class Objection:
     def landing(self, id: str, what: str, conflicts: tuple[Conflict, ...]) -> Landing:
         names = tuple(test.name for test in self.tests[:MOST_NAMES])
         failing = f" Failing: {few(names)}." if names else ""
+        reason = f"{what} `{self.verdict.command}` {self.ending}.{failing}"
         return Landing(
             id,
             "check_failed",
-            reason=f"{what} `{self.verdict.command}` {self.ending}.{failing}",
+            reason="It makes the setup command fail." if self.verdict.setup_failed else reason,
             output=self.verdict.output,
             conflicts=conflicts,
             failing_tests=names,

@@ -21,12 +21,12 @@ class Candidate:
     """The task's own check, which runs in addition to the queue's."""
     own_history: bool = False
     """Whether to keep its commits under a merge commit, instead of squashing them into one."""
-    lock_files: tuple[str, ...] = ()
-    """Lock files that conflicted before a repair, and must still be regenerated."""
+    stale: tuple[str, ...] = ()
+    """Lock files and generated files that conflicted before a repair, and must be made again."""
     base: str | None = None
     """The commit that its work starts from. Earlier commits never land with it."""
     exempt: bool = False
-    """Whether it may change protected files, as the target's own commits and a revert may."""
+    """Whether `protect` and `fix` leave it alone, as they do the target's commits and a revert."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ class Landing:
     flags: tuple[Flag, ...] = ()
     accounted_for: tuple[str, ...] = ()
     """The titles of tests that it removed, and that are either flagged or only renamed."""
+    warnings: tuple[str, ...] = ()
 
 
 def revert_id(task: str) -> str:

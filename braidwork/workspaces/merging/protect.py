@@ -7,12 +7,16 @@ from braidwork.workspaces.git import readable
 from braidwork.workspaces.repository import Repository
 
 
-async def violation(repo: Repository, globs: Sequence[str], old: str, new: str) -> str | None:
-    """Say which protected files of `old` differ in `new`, if any. A rename is a deletion."""
+async def changed(repo: Repository, globs: Sequence[str], old: str, new: str) -> list[str]:
+    """List the protected files of `old` that differ in `new`. A rename is a deletion."""
     if not globs:
-        return None
+        return []
     listing = ("diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=a", old, new)
-    paths = await repo.git.records(*listing, "--", *(f":(glob){glob}" for glob in globs))
-    if not paths:
+    return await repo.git.records(*listing, "--", *(f":(glob){glob}" for glob in globs))
+
+
+async def violation(repo: Repository, globs: Sequence[str], old: str, new: str) -> str | None:
+    """Say which protected files have changed, if any."""
+    if not (paths := await changed(repo, globs, old, new)):
         return None
     return f"It changes or deletes protected files: {few([readable(path) for path in paths])}."

@@ -13,10 +13,11 @@ from braidwork.core.text import few
 from braidwork.workspaces.git import GitError
 from braidwork.workspaces.merging import blame, protect
 from braidwork.workspaces.merging.conflicts import Combined, Conflict, combine
+from braidwork.workspaces.merging.fixer import Fixer
 from braidwork.workspaces.merging.gate import Gate
+from braidwork.workspaces.merging.generated import Generated, NotGenerated, regenerate
 from braidwork.workspaces.merging.judging import Objection
 from braidwork.workspaces.merging.landing import Candidate, Landing, landed_on, note_landing
-from braidwork.workspaces.merging.lock_files import LockFailed, relock
 from braidwork.workspaces.merging.trees import files_with_new_markers
 from braidwork.workspaces.refs import RunRefs, trailer_value
 
@@ -28,6 +29,7 @@ class _Step:
     candidate: Candidate
     commit: str
     conflicts: tuple[Conflict, ...]
+    warnings: tuple[str, ...]
 
 
 @dataclass(eq=False)
@@ -40,10 +42,17 @@ class _Batch:
 
 
 class MergeQueue:
-    def __init__(self, gate: Gate, names: RunRefs, protected: Sequence[str]) -> None:
+    def __init__(
+        self,
+        gate: Gate,
+        names: RunRefs,
+        protected: Sequence[str],
+        fixer: Fixer,
+        generated: Generated,
+    ) -> None:
         self.head = ""
         self.gate, self.protected, self._refs = gate, protected, names
-        self._checker, self._check = gate.checker, gate.check
+        self.fixer, self.generated, self._checker = fixer, generated, gate.checker
         self._pool, self._repo = gate.checker.pool, gate.checker.pool.repo
         self._ref = names.branch_ref
         self._landed: dict[str, str] = {}
@@ -116,6 +125,13 @@ class MergeQueue:
             if is_affected := is_affected or any(one.id == id for one in batch.waiting):
                 batch.scope.cancel()
 
+    async def combine(self, ours: str, theirs: str, since: str | None = None) -> Combined:
+        """Merge two commits as the queue would."""
+        checked, generated = bool(self.gate.check), self.generated
+        return await combine(
+            self._repo, ours, theirs, checked=checked, generated=generated, since=since
+        )
+
     def _commit_of(self, candidate: Candidate) -> str | None:
         return self._landed.get(trailer_value(candidate.id))
 
@@ -123,8 +139,8 @@ class MergeQueue:
         """Check all waiting candidates together. If those ahead land, the results are reused."""
         waiting = (one for batch in self._batches for one in batch.waiting)
         candidates = [one for one in waiting if one.id not in self._withdrawn]
-        if (stack := await self._stack(candidates, lambda landing: None)) and self._check:
-            await self._checker.run(self._check, stack[-1].commit)
+        if (stack := await self._stack(candidates, lambda landing: None)) and self.gate.check:
+            await self._checker.run(self.gate.check, stack[-1].commit)
 
     async def _stack(
         self, waiting: list[Candidate], report: Callable[[Landing], None]
@@ -207,7 +223,7 @@ class MergeQueue:
         for step, audit in zip(steps, audits, strict=True):
             note_landing(self._landed, trailer_value(step.candidate.id), step.commit)
             landing = Landing(step.candidate.id, "merged", step.commit, conflicts=step.conflicts)
-            report(audit.added_to(landing))
+            report(audit.added_to(replace(landing, warnings=step.warnings)))
 
     async def _merge(self, candidate: Candidate, onto: str) -> _Step | Landing:
         repo, id = self._repo, candidate.id
@@ -223,15 +239,16 @@ class MergeQueue:
         tree = combined.tree
         if paths := await files_with_new_markers(repo, onto, tree):
             return replace(failed, reason=f"It leaves conflict markers in {few(paths)}.")
-        if lock_files := sorted({*combined.lock_files, *candidate.lock_files}):
+        if stale := sorted({*combined.stale, *candidate.stale}):
             try:
-                tree = await relock(self._pool, onto, tree, lock_files)
-            except LockFailed as error:
-                reason = f"Its lock file conflicts, and could not be made again: {few(lock_files)}."
+                tree = await regenerate(self._pool, onto, tree, stale, self.generated)
+            except NotGenerated as error:
+                reason = f"It conflicts in {few(stale)}, which could not be made again."
                 return replace(failed, reason=reason, output=str(error), repairable=False)
         protected = () if candidate.exempt else self.protected
         if refusal := await protect.violation(repo, protected, onto, tree):
             return replace(failed, status="rejected", reason=refusal)
+        tree, warnings = (tree, ()) if candidate.exempt else await self.fixer.apply(onto, tree)
 
         commit = onto
         if tree != await repo.tree_of(onto):
@@ -243,16 +260,16 @@ class MergeQueue:
             )
             if not verdict.passed:
                 await self._checker.ensure_setup_works(verdict, self.head)
-                return Objection.to(verdict).landing(id, "Its own check", combined.conflicts)
-        return (
-            Landing(id, "empty") if commit == onto else _Step(candidate, commit, combined.conflicts)
-        )
+                held = Objection.to(verdict).landing(id, "Its own check", combined.conflicts)
+                return replace(held, warnings=warnings)
+        if commit == onto:
+            return Landing(id, "empty")
+        return _Step(candidate, commit, combined.conflicts, warnings)
 
     async def _combine(self, onto: str, candidate: Candidate) -> Combined:
         # Only work started before `open` can be based on a commit that was since removed.
         since = None if candidate.base in self._heads else candidate.base
-        checked = bool(self._check)
-        return await combine(self._repo, onto, candidate.commit, checked=checked, since=since)
+        return await self.combine(onto, candidate.commit, since)
 
     async def _conflicting_tasks(self, candidate: Candidate, paths: list[str]) -> tuple[str, ...]:
         async def conflicts_on(head: str) -> list[str]:
@@ -264,14 +281,16 @@ class MergeQueue:
     async def _reject_failing(self, step: _Step, objection: Objection) -> Landing:
         await self._checker.ensure_setup_works(objection.verdict, self.head)
         landing = objection.landing(step.candidate.id, "The check", step.conflicts)
+        landing = replace(landing, warnings=step.warnings)
         probe = await self.gate.reproducing(objection, step.commit, self.head)
 
         async def passes_on(head: str) -> bool:
             combined = await self._combine(head, step.candidate)
-            commit = await self._repo.commit(combined.tree, [head], step.candidate.message)
+            tree, _ = await self.fixer.apply(head, combined.tree)
+            commit = await self._repo.commit(tree, [head], step.candidate.message)
             if probe:
                 return await probe.passes(commit)
-            return not objection.applies_to(await self._checker.run(self._check or "", commit))
+            return not objection.applies_to(await self._checker.run(self.gate.check, commit))
 
         if other := await blame.fails_with(
             self._repo, self._landed, step.candidate.commit, passes_on

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few
 from braidwork.workspaces.git import GitError
-from braidwork.workspaces.merging.conflicts import combine
-from braidwork.workspaces.merging.lock_files import relock
+from braidwork.workspaces.merging.conflicts import Conflict, combine
+from braidwork.workspaces.merging.generated import Generated, regenerate
 from braidwork.workspaces.merging.trees import sides
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.pool import Pool
@@ -19,14 +19,15 @@ FIELDS = "%P%x00%an%x00%ae%x00%ad%x00%s%x00%B"
 class Rebuilder:
     pool: Pool
     checked: bool
+    generated: Generated
     sign: bool
-    resolved: dict[str, str] = field(default_factory=dict)
-    """The files whose conflicts were resolved so far, and how: "rule" or "tool"."""
+    resolved: list[Conflict] = field(default_factory=list)
+    """The conflicts that were resolved so far."""
 
     @classmethod
-    async def of(cls, pool: Pool, *, checked: bool) -> "Rebuilder":
+    async def of(cls, pool: Pool, *, checked: bool, generated: Generated) -> "Rebuilder":
         signs = await pool.repo.git.maybe("config", "--type=bool", "commit.gpgSign")
-        return cls(pool, checked, signs == "true")
+        return cls(pool, checked, generated, signs == "true")
 
     async def replay(self, base: str, head: str, tip: str, dropped: Mapping[str, str]) -> str:
         """Replay `base..head` onto `tip`, without the `dropped` commits, signing if configured."""
@@ -65,14 +66,16 @@ class Rebuilder:
         return await self._commit(repo, tree, [target] if squash else [target, tip], message)
 
     async def _merge(self, ours: str, theirs: str, problem: str, hint: str) -> str:
-        combined = await combine(self.pool.repo, ours, theirs, checked=self.checked)
+        combined = await combine(
+            self.pool.repo, ours, theirs, checked=self.checked, generated=self.generated
+        )
         if combined.unresolved:
             raise FatalError(
                 f"{problem}: {few(combined.unresolved)}.", hint=f"Nothing was changed. {hint}"
             )
-        self.resolved.update({c.path: c.resolved_by for c in combined.conflicts if c.resolved_by})
-        if combined.lock_files:
-            return await relock(self.pool, ours, combined.tree, combined.lock_files)
+        self.resolved.extend(combined.conflicts)
+        if combined.stale:
+            return await regenerate(self.pool, ours, combined.tree, combined.stale, self.generated)
         return combined.tree
 
     async def _commit(

@@ -84,7 +84,9 @@ async def sides(repo: Repository, old: str, new: str, *, onto: str) -> tuple[str
 
 
 async def with_files(repo: Repository, tree: str, files: Mapping[str, Version]) -> str:
-    """Return a copy of a tree with some of its files replaced."""
+    """Return a copy of a tree with some of its files replaced. A mode of zeros deletes one."""
+    if not files:
+        return tree
     entries = (f"{version.mode} {version.blob}\t{path}" for path, version in files.items())
     with repo.git.scratch_index() as (git, _):
         await git("read-tree", tree)
