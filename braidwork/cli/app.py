@@ -15,6 +15,7 @@ import cyclopts
 
 COMMANDS = {
     "Start": {
+        "init:init": "Try the project's setup and check, and write braidwork.toml.",
         "run:run": "Plan a goal, work on it in parallel, and land it on one checked branch.",
         "run:plan": "Only write a plan, for you to edit and run.",
         "run:merge": "Put branches or worktrees through the merge queue.",

@@ -32,6 +32,7 @@ async def execute(run: Run, common: Common, *, ask: bool, retry_failed: bool = F
             on_event,
             on_plan=lambda tasks: show("", *plan_lines(tasks), "", stderr=True),
             confirm=partial(confirm.confirm_plan, run) if ask else None,
+            confirm_check=confirm.confirm_check if ask else None,
             interview=confirm.interview if ask else None,
             attended=is_attended(),
             interrupt=signals.scope,

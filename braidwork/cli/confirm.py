@@ -19,6 +19,7 @@ from braidwork.orchestrator.config.plan import Plan, Tasks, write_plan
 from braidwork.orchestrator.config.settings import FILE_NAME
 from braidwork.orchestrator.preflight import Consent, Launch
 from braidwork.orchestrator.run import Run
+from braidwork.orchestrator.storage.header import LateCheck
 from braidwork.orchestrator.storage.journal import POLL_SECONDS, Question
 
 CHOICES = {True: "Y/n/e", False: "n/E"}
@@ -58,6 +59,16 @@ async def interview(question: str) -> str | None:
     forget_typing()
     show("", line(("The planner asks: ", "bold"), question), stderr=True)
     return await ask(">")
+
+
+async def confirm_check(proposal: LateCheck) -> bool:
+    async with aside():
+        forget_typing()
+        show("", "The project has tests now. This is proposed:", stderr=True)
+        for name, command in (("Setup", proposal.setup), ("Check", proposal.check)):
+            if command:
+                show(line((f"{name:<8}", "bold"), command), stderr=True)
+        return await agree("Use that? If not, the branch stays unchecked.")
 
 
 async def confirm_plan(run: Run, tasks: Tasks) -> Tasks | None:

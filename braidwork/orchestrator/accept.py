@@ -5,15 +5,21 @@ from dataclasses import dataclass, replace
 
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few, plural
-from braidwork.orchestrator import recheck
+from braidwork.orchestrator import recheck, starting_point
 from braidwork.orchestrator.leaving_out import Selection, already_accepted, last_merged, select
 from braidwork.orchestrator.storage import acceptances
 from braidwork.orchestrator.storage.acceptances import Acceptance
 from braidwork.orchestrator.storage.report import report_of
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces import checkouts
+from braidwork.workspaces.fast_forward import Move
 from braidwork.workspaces.merging.checks import Verdict, rewrite_warning
 from braidwork.workspaces.merging.conflicts import Conflict
+
+PUT_AWAY = (
+    "The run started with your uncommitted changes to {files}. "
+    "Your checkout no longer has them, so they were left out."
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class Accepted:
     warnings: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     """The tasks that were accepted earlier and then dropped, and that the target no longer has."""
+    committed: tuple[str, ...] = ()
+    """The files whose uncommitted changes the run started from, and that are now committed."""
 
 
 Confirm = Callable[[Accepted], Awaitable[None]]
@@ -89,23 +97,30 @@ async def accept(
 
         rebuilder = await recheck.rebuilder_for(run)
         pool, check = rebuilder.pool, header.settings.check
+        footing = starting_point.Footing(old)
+        if not earlier and equivalent == old:
+            footing = await starting_point.for_accept(repo, header, old, target)
+            equivalent = footing.commit
         new = await chosen.rebuild(rebuilder, equivalent)
         if not (squash or await repo.contains(new, old)):
             await _ensure_merge_is_allowed(run)
         text = message.strip() + "\n" if message else _message(run, kept, squash)
         new = await rebuilder.onto(old, new, text, squash=squash, hint=_sync_hint(run))
-        await forward.ensure_possible(target, old, new)  # before the user waits for the check
+        move = Move(target, old, new, footing.commit, is_first=old == header.empty_root)
+        await forward.ensure_possible(move)  # before the user waits for the check
 
         checking = new != old and await recheck.is_due(run, new)
         conflicts = _by_file(rebuilder.resolved)
         accepted = Accepted(
-            target, old, new, kept, left_out, checking, conflicts, removed=chosen.removed
+            target, old, new, kept, left_out, checking, conflicts, (), chosen.removed, footing.taken
         )
         if conflicts and confirm and new != old:
             await confirm(accepted)
         last = run.journal.last_check(await repo.tree_of(new))
         changed, warnings = last.changed if last else (), await _upstream_warnings(run, target)
         warnings += await _goal_warnings(run)
+        if footing.missing:
+            warnings += (PUT_AWAY.format(files=few(footing.missing)),)
         if checking:
             verdict = await recheck.ensure_green(run, pool, new, old, target or "HEAD", on_verdict)
             changed = verdict.changed
@@ -117,7 +132,7 @@ async def accept(
         if header.discarded:
             run.journal.update(discarded=False)
         acceptances.record(run, Acceptance(head, new, left_out, old), after=earlier)
-        await forward.move(target, old, new)
+        await forward.move(move)
         return accepted
 
 
@@ -175,6 +190,8 @@ async def discard(run: StoredRun) -> str:
 async def _commit_of(run: StoredRun, target: str | None) -> str:
     if commit := await run.repo.resolve(f"refs/heads/{target}" if target else "HEAD"):
         return commit
+    if root := run.journal.header.empty_root:
+        return root
     hint = f"Merge it where you want it: `git merge {run.names.branch}`."
     raise UserError(f"The run started from {target}, and that branch is gone.", hint=hint)
 

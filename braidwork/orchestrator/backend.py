@@ -13,6 +13,7 @@ from braidwork.core.events import Event
 from braidwork.core.worker import Result
 from braidwork.orchestrator.config.plan import Tasks
 from braidwork.orchestrator.config.settings import Settings
+from braidwork.orchestrator.execution.late_check import ConfirmCheck
 from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.orchestrator.preflight import Consent, Launch
 from braidwork.orchestrator.storage.runs import StoredRun
@@ -32,6 +33,8 @@ class Observer:
     """Is shown the planner's first plan, if there is no `confirm`."""
     confirm: Callable[[Tasks], Awaitable[Tasks | None]] | None = None
     """Gets the planner's first plan, and returns the one to run, if any."""
+    confirm_check: ConfirmCheck | None = None
+    """Gets the check that is proposed during a run that started with no commits."""
     interview: Callable[[str], Awaitable[str | None]] | None = None
     """Answers the planner's questions."""
     attended: bool = False

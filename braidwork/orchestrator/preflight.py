@@ -12,6 +12,7 @@ from typing import Any
 from braidwork.agents.external.worker import ExternalAgent
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
+from braidwork.orchestrator import starting_point
 from braidwork.orchestrator.config import trust
 from braidwork.orchestrator.config.claude_settings import unbound_rules
 from braidwork.orchestrator.config.plan import (
@@ -34,10 +35,11 @@ from braidwork.orchestrator.scheduling.policy import is_verified
 from braidwork.orchestrator.storage.header import Cluster, Header
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces.detect_checks import propose
+from braidwork.workspaces.detectors.commit_hooks import hooks_of, propose_fix
+from braidwork.workspaces.detectors.linters import linters_of
 from braidwork.workspaces.git import readable
 from braidwork.workspaces.merge_sources import MergeSource, read_sources
 from braidwork.workspaces.repository import Repository
-from braidwork.workspaces.run_workspace import ensure_room_for_branches
 from braidwork.workspaces.sandbox.policy import Sandbox
 
 log = logging.getLogger("braidwork")
@@ -57,6 +59,7 @@ class RunRequest:
     remote: str | None = None
     settings: Settings = field(default_factory=Settings)
     objects: PythonObjects = field(default_factory=PythonObjects)
+    include_uncommitted: bool = False
 
 
 @dataclass(frozen=True)
@@ -176,23 +179,34 @@ async def for_request(
     ensure_runnable(Plan(goal=goal, tasks=(), **settings.given()), "The settings")
     kind = "plan" if plan else "goal" if goal else "merge"
     values = {"kind": kind, "goal": goal, "settings": settings, "cluster": cluster}
-    start = await _starting_point(repo, request.base or "HEAD")
+    start = await starting_point.choose(repo, request.base, uncommitted=request.include_uncommitted)
+    if "empty_root" in start:  # no check can be expected to pass before there is a project
+        values["settings"] = Settings(allow_red_base=True).under(settings)
     header = Header.model_validate(values | start | request.objects.names)
     launch = Launch(repo, header, objects=request.objects, plan_notes=notes)
 
     if request.branches is not None:
+        await repo.require_commit(request.base or "HEAD")
         launch = await _with_sources(launch, request.branches)
-    elif files := [readable(path) for path in await repo.uncommitted()]:
-        warning = f"Workers will not see your uncommitted changes to {few(files)}."
-        launch = launch.with_warning(warning)
+    elif note := await starting_point.note_on_uncommitted(repo, header):
+        launch = launch.with_warning(note)
     if plan:
         tasks = await expanded_tasks(launch, plan, source)
         launch = replace(launch, tasks=select(request.only, plan, tasks))
     else:
         launch.registry.ensure_known((), source)
-        launch = await _with_proposed_check(launch)
+        launch = await _with_proposals(launch)
     if kind == "goal" or (not launch.sources and any(task.prompt for task in launch.tasks)):
         launch = replace(launch, warnings=(*launch.warnings, *unbound_rules(repo.root)))
+        linters = await linters_of(repo, header.base, launch.header.settings.check or "")
+        launch = replace(launch, header=launch.header.model_copy(update={"linters": linters}))
+    if hooks := await hooks_of(repo, header.base):
+        remedy = (
+            "" if launch.header.settings.fix else " To run a formatter on each task, set `fix`."
+        )
+        launch = launch.with_warning(
+            f"Git hooks do not run on a run's commits: {few(hooks)}.{remedy}"
+        )
     for glob in settings.protect:
         if not await repo.files(header.base, glob):
             launch = launch.with_warning(
@@ -226,14 +240,6 @@ async def expanded_tasks(launch: Launch, plan: Plan, source: str) -> tuple[PlanT
     return tasks
 
 
-async def _starting_point(repo: Repository, base: str) -> dict[str, object]:
-    await ensure_room_for_branches(repo)
-    commit = await repo.require_commit(base)
-    target = await repo.branch_named(base) or await repo.branch_named("HEAD")
-    on_target = await repo.contains(f"refs/heads/{target}" if target else "HEAD", commit)
-    return {"base": commit, "target": target, "on_target": on_target}
-
-
 async def _with_sources(launch: Launch, names: Mapping[str, Path]) -> Launch:
     sources = await read_sources(launch.repo, names, launch.header.base, launch.header.target)
     places = {source.name: readable(str(source.place)) for source in sources if source.place}
@@ -241,13 +247,16 @@ async def _with_sources(launch: Launch, names: Mapping[str, Path]) -> Launch:
     return replace(launch, header=header, tasks=plan_of_sources(sources).tasks, sources=sources)
 
 
-async def _with_proposed_check(launch: Launch) -> Launch:
-    settings = launch.header.settings
-    if settings.check is not None:
-        return launch
-    proposal = await propose(launch.repo, launch.header.base)
-    offered = {"check": proposal.check, "setup": proposal.setup if settings.setup is None else None}
-    taken = {name: value for name, value in offered.items() if value}
+async def _with_proposals(launch: Launch) -> Launch:
+    repo, base, settings = launch.repo, launch.header.base, launch.header.settings
+    offered: dict[str, str | None] = {}
+    if settings.check is None:
+        proposal = await propose(repo, base)
+        offered = {"check": proposal.check, "setup": proposal.setup}
+    # `merge --check` asks nothing. And pre-commit fetches its hooks when it first runs.
+    if (offered or not launch.sources) and settings.sandbox_network:
+        offered["fix"] = await propose_fix(repo, base)
+    taken = {name: one for name, one in offered.items() if one and getattr(settings, name) is None}
     header = launch.header.model_copy(update={"setup_proposed": "setup" in taken})
     launch = replace(launch, header=header, proposed=tuple(taken))
     return launch.with_settings(Settings.model_validate(taken))

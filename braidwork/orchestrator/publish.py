@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from braidwork.core import redaction
 from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few, one_line
-from braidwork.orchestrator import leaving_out, recheck
+from braidwork.orchestrator import leaving_out, recheck, starting_point
 from braidwork.orchestrator.backend import Warn
 from braidwork.orchestrator.leaving_out import Selection
 from braidwork.orchestrator.review.findings import added_secrets
@@ -21,6 +21,10 @@ from braidwork.workspaces.refs import ref_name
 
 LONGEST_BODY = 60_000
 """GitHub refuses a description of over 65,536 characters."""
+LEFT_OUT = (
+    "The run started with your uncommitted changes to {files}, which are not pushed. "
+    "If its work needs them, commit them and run `pr` again."
+)
 PART = "This is one task of a run. The check and the verdict below are for all of them together."
 
 
@@ -48,6 +52,7 @@ async def publish(run: StoredRun, request: Request, warn: Warn) -> list[PullRequ
     if not header.target:
         cause = "The run started on a detached HEAD, so a pull request would have no base."
         raise UserError(cause, hint=f"Push it yourself: `git push REMOTE {run.names.branch}`.")
+    footing = await starting_point.for_pull_request(run.repo, header)
     forge = await Forge.of(run.repo, request.remote, header.target)
     theirs = await run.repo.resolve(f"refs/remotes/{forge.remote}/{header.target}")
     since = await leaving_out.last_merged(run, header.base, head, theirs or header.base)
@@ -60,18 +65,27 @@ async def publish(run: StoredRun, request: Request, warn: Warn) -> list[PullRequ
     rebuilder = await recheck.rebuilder_for(replace(run, repo=replace(run.repo, git=git)))
     pool = rebuilder.pool
     whole = PullRequest(forge.remote, run.names.branch, header.target, "", tuple(selection.kept))
-    whole = replace(whole, commit=await selection.rebuild(rebuilder, since))
+    if footing.missing:
+        warn(LEFT_OUT.format(files=few(footing.missing)))
+    onto = footing.commit if since == header.base else since
+    whole = replace(whole, commit=await selection.rebuild(rebuilder, onto))
+    if onto != since and await run.repo.contains(whole.commit, header.base):
+        cause = "A branch in this run has your uncommitted work in its history."
+        raise UserError(cause, hint="Nothing was pushed. Accept the run, and push your branch.")
     if await recheck.is_due(run, whole.commit):
-        await recheck.ensure_green(run, pool, whole.commit, header.base, "the pull request")
+        await recheck.ensure_green(run, pool, whole.commit, footing.commit, "the pull request")
     if request.per_task and selection.removed:
         cause = f"{few(selection.removed)} must be taken out of {header.target} again."
         raise UserError(cause, hint="Leave out --per-task.")
-    requests = await _stacked(run, whole, selection, rebuilder) if request.per_task else [whole]
+    requests = [whole]
+    if request.per_task:
+        start = await _newest_sync(run) if footing.commit == header.base else footing.commit
+        requests = await _stacked(run, whole, selection, rebuilder, start)
 
     # All that can be refused is refused before the first push.
     await _ensure_no_secret(run, forge, [one.commit for one in requests])
     tips = [await _replaceable_tip(run, forge, one) for one in requests]
-    if theirs and not await run.repo.contains(theirs, header.base):
+    if theirs and not await run.repo.contains(theirs, footing.commit):
         warn(f"The run is built on commits that {forge.remote}/{header.target} lacks. They go too.")
     review, opened = await review_of(run, in_full=()), []
     for one, tip in zip(requests, tips, strict=True):
@@ -97,7 +111,7 @@ async def _still_left_out(run: StoredRun, since: str) -> list[str]:
 
 
 async def _stacked(
-    run: StoredRun, whole: PullRequest, selection: Selection, rebuilder: Rebuilder
+    run: StoredRun, whole: PullRequest, selection: Selection, rebuilder: Rebuilder, start: str
 ) -> list[PullRequest]:
     """A request for each task, on the branch of its last need. Any other needs come along."""
     state, made = run.state(), dict[str, PullRequest]()
@@ -106,7 +120,7 @@ async def _stacked(
         needs = [need for need in made if id in state.needing(need)]
         under = made[needs[-1]] if needs else None
         has = contents[needs[-1]] if needs else set()
-        tip = under.commit if under else await _newest_sync(run)
+        tip = under.commit if under else start
         tasks = tuple(one for one in (*needs, id) if one not in has)
         for commit in (selection.kept[one] for one in tasks):
             parent = await run.repo.require_commit(f"{commit}^")
@@ -133,8 +147,9 @@ async def _newest_sync(run: StoredRun) -> str:
 async def _ensure_no_secret(run: StoredRun, forge: Forge, tips: Sequence[str]) -> None:
     """Search each commit that the remote lacks. A secret that was removed later is still pushed."""
     repo, known = run.repo, known_secrets(run)
-    unpushed = (*tips, "--not", run.journal.header.base, f"--remotes={forge.remote}")
-    commits = (await repo.git("rev-list", *unpushed)).split()
+    header = run.journal.header
+    unpushed = (*tips, "--not", header.committed or header.base, f"--remotes={forge.remote}")
+    commits = (await repo.git("rev-list", "--min-parents=1", *unpushed)).split()
     changes = await patches(repo, {commit: (f"{commit}^", commit) for commit in commits})
     for commit in commits:
         places = [

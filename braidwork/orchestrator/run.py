@@ -21,8 +21,9 @@ from braidwork.orchestrator import accept, by_hand, preflight, publish, steering
 from braidwork.orchestrator.accept import Accepted, Confirm
 from braidwork.orchestrator.backend import Backend, Observer, Warn, log_warning
 from braidwork.orchestrator.config.plan import Tasks, read_plan
-from braidwork.orchestrator.config.settings import Settings
+from braidwork.orchestrator.config.settings import Settings, from_flags
 from braidwork.orchestrator.execution.python_objects import PythonObjects, split_arguments
+from braidwork.orchestrator.first_settings import Initialized, initialize
 from braidwork.orchestrator.local.backend import LocalBackend
 from braidwork.orchestrator.local.plan_only import plan_only
 from braidwork.orchestrator.notify import notifying
@@ -69,6 +70,7 @@ class Run:
         branches: Sequence[str | Path] | None = None,
         only: Sequence[str] = (),
         base: str | None = None,
+        include_uncommitted: bool = False,
         temporal: str | None = None,
         remote: str | Path | None = None,
         **settings: Any,
@@ -80,6 +82,8 @@ class Run:
         """
         if [goal, plan, branches].count(None) != 2 or (only and plan is None):
             raise TypeError("Give one of `goal`, `plan` and `branches`. `only` goes with a plan.")
+        if include_uncommitted and branches is not None:
+            raise TypeError("`include_uncommitted` goes with a goal or a plan.")
 
         def locate(path: str | Path) -> Path:
             return Path(path) if Path(path).exists() else Path(repo, path)
@@ -93,6 +97,7 @@ class Run:
             temporal,
             str(remote) if remote else None,
             *split_arguments(settings, "Run.create"),
+            include_uncommitted=include_uncommitted,
         )
         return await cls.start(await preview(await Repository.discover(Path(repo)), request))
 
@@ -103,6 +108,21 @@ class Run:
         opened = cls(load_run(await Repository.discover(Path(repo)), run))
         opened._changes, opened._objects = changes, objects
         return opened
+
+    @staticmethod
+    async def init(
+        repo: str | Path = ".",
+        *,
+        check: str | None = None,
+        setup: str | None = None,
+        fix: str | None = None,
+        sandbox: str | None = None,
+    ) -> Initialized:
+        """Try the proposed commands, or those given, and write them to a new braidwork.toml."""
+        given = {"check": check, "setup": setup, "fix": fix, "sandbox": sandbox}
+        flags = from_flags({name: one for name, one in given.items() if one is not None})
+        with _ungrouped():
+            return await initialize(await Repository.discover(Path(repo)), flags, Consent())
 
     async def execute(
         self, on_event: Callable[[Event], None] | None = None, *, retry_failed: bool = False

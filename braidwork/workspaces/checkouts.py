@@ -44,13 +44,18 @@ async def work_in(repo: Repository, checkout: Checkout) -> tuple[str, tuple[str,
         return clean, ()
     other = await Repository.discover(checkout.path)
     head = await other.require_commit("HEAD")
-    nested = (one.path for one in await checkouts(repo) if checkout.path in one.path.parents)
-    private = {f"{path.relative_to(checkout.path)}/" for path in nested}
-    private.update(await included_files(other))
-    tree = await snapshot(other.git, head, other.git.git_dir / "index", private, is_users=True)
+    tree = await files_of(other, head)
     if not (files := await repo.changed(head, tree)):
         return head, ()
     return await other.commit(tree, [head], f"Uncommitted work in {checkout.path.name}"), files
+
+
+async def files_of(repo: Repository, head: str) -> str:
+    """Write a tree of a checkout's files, without its included files and worktrees inside it."""
+    nested = (one.path for one in await checkouts(repo) if repo.root in one.path.parents)
+    private = {f"{path.relative_to(repo.root)}/" for path in nested}
+    private.update(await included_files(repo))
+    return await snapshot(repo.git, head, repo.git.git_dir / "index", private, is_users=True)
 
 
 async def _head_if_clean(repo: Repository, checkout: Checkout) -> str | None:

@@ -32,7 +32,7 @@ READ_FILES = {
 }
 
 
-async def propose(repo: Repository, commit: str) -> Proposal:
+async def propose(repo: Repository, commit: str, part: str = "") -> Proposal:
     """Propose commands for each language and part that has tests.
 
     If nothing is found at the root, its Makefile is taken to test the parts.
@@ -45,6 +45,8 @@ async def propose(repo: Repository, commit: str) -> Proposal:
     }
     project = Project(files, texts, PythonEnv.find(repo.root, repo.git.env))
     found = [pair for detector in DETECTORS for pair in _by_folder(project, detector)]
+    if part:  # only that subfolder's own commands, to be run in it
+        return Proposal.of_all([proposal for folder, proposal in found if folder == part])
     whole = Proposal.of_all([proposal.inside(folder) for folder, proposal in found])
     if all(folder for folder, _ in found) and (make := others.make(project)):
         return make

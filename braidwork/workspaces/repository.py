@@ -39,8 +39,6 @@ class Repository:
             root = Path(found.working_dir).resolve()
             git_dir, common_dir = Path(found.git_dir).resolve(), Path(found.common_dir).resolve()
         runner = Git(git_dir, root, env)
-        if not await runner.maybe("rev-parse", "--verify", "--quiet", "HEAD"):
-            raise UserError(f"{root} has no commit yet.", hint="Commit something to start from.")
         here = start.resolve()
         folder = here.relative_to(root) if here.is_relative_to(root) else Path()
         return cls(root, common_dir, await with_identity(runner), folder)
@@ -70,14 +68,22 @@ class Repository:
     async def require_commit(self, revision: str) -> str:
         if commit := await self.resolve(revision):
             return commit
+        if revision == "HEAD":
+            raise UserError(f"{self.root} has no commit yet.", hint="Commit something first.")
         hint = "Name a branch, a tag or a commit."
         raise UserError(f"There is no commit {revision!r} in {self.root}.", hint=hint)
 
     async def branch_named(self, revision: str) -> str | None:
         """Return the local branch that a revision names, if any. HEAD names the current one."""
-        ref = await self.git.maybe(
-            "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision
+        query: tuple[str, ...] = (
+            "rev-parse",
+            "--verify",
+            "--symbolic-full-name",
+            "--end-of-options",
         )
+        if revision == "HEAD":  # its branch may have no commit yet
+            query = ("symbolic-ref", "--quiet", "--")
+        ref = await self.git.maybe(*query, revision)
         return ref.removeprefix("refs/heads/") if ref and ref.startswith("refs/heads/") else None
 
     async def tree_of(self, commit: str) -> str:
@@ -102,6 +108,13 @@ class Repository:
         listing = ("diff-tree", "-r", "-z", "--name-only", empty_tree, commit)
         listed = await self.git.run(*listing, "--", f":(glob){glob}")
         return os.fsdecode(listed.stdout).split("\0")[:-1]
+
+    async def subjects(self, commit: str, count: int) -> list[str]:
+        """List the subjects of the latest commits that are neither merges nor a run's."""
+        others = ("--no-merges", "--invert-grep", "--grep=^Braidwork-Run: ")
+        listing = (f"--max-count={count}", "--no-commit-header", "--format=%s")
+        log = await self.git.read("rev-list", *others, *listing, commit)
+        return log.decode(errors="replace").splitlines()
 
     async def read_file(self, commit: str, path: str) -> bytes | None:
         shown = await self.git.run("cat-file", "blob", f"{commit}:{path}")
@@ -234,7 +247,7 @@ async def _ensure_usable(start: Path, env: dict[str, str]) -> None:
         ["git", "rev-parse", "--show-toplevel"], cwd=start, env=env | VARIABLES, trusted=True
     )
     if "not a git repository" in found.output:
-        hint = "Go to one, name one with -C, or run `git init` and commit."
+        hint = "Go to one, name one with -C, or run `git init`."
         raise UserError(f"{start.resolve()} is not in a git repository.", hint=hint)
     if not found.ok:
         detail = one_line(found.output.removeprefix("fatal:"), 300)

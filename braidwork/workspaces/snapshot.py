@@ -46,7 +46,7 @@ async def snapshot(
     honoured only with `is_users`; otherwise the changes they hide are included. If the index
     is known to match `base`, pass `known_gitlinks` to save two reads of it.
     """
-    with _copy_of(own_index, git) as (scratch, index):
+    with copy_of_index(own_index, git) as (scratch, index):
         try:
             changes = await _update(
                 scratch, base, rebuild=not index.exists(), is_users=is_users, links=known_gitlinks
@@ -70,7 +70,7 @@ async def snapshot(
 
 async def tracked_files(git: Git, base: str, index: Path) -> str | None:
     """Write a tree of the files that an index of `base` tracks. Returns None if none changed."""
-    with _copy_of(index, git) as (scratch, _):
+    with copy_of_index(index, git) as (scratch, _):
         if (await scratch.run("diff-files", "--quiet", "--ignore-submodules")).ok:
             return None
         await _update(scratch, base, rebuild=False, is_users=False)
@@ -78,7 +78,7 @@ async def tracked_files(git: Git, base: str, index: Path) -> str | None:
 
 
 @contextmanager
-def _copy_of(index: Path | None, git: Git) -> Iterator[tuple[Git, Path]]:
+def copy_of_index(index: Path | None, git: Git) -> Iterator[tuple[Git, Path]]:
     with git.scratch_index() as (scratch, copy):
         if index and index.is_file():
             shutil.copy2(index, copy)  # with its times, so that git can trust what it cached

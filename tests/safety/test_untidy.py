@@ -156,12 +156,10 @@ def test_large_files_are_real_in_slots_and_pointers_in_commits(cli, repo, need, 
 
 @pytest.mark.parametrize(
     ("case", "cause"),
-    [("unborn", "has no commit yet"), ("plain", "is not in a git"), ("old", "2.30.1 is too old")],
+    [("plain", "is not in a git"), ("old", "2.30.1 is too old")],
 )
 def test_what_cannot_be_worked_in_is_refused_briefly(cli, repo, tmp_path, monkeypatch, case, cause):
     (place := tmp_path / case).mkdir()
-    if case == "unborn":
-        repo.git("init", "-q", place)
     if case == "old":
         repo.write({place / "git": "#!/bin/sh\necho git version 2.30.1\n"})
         (place / "git").chmod(0o755)

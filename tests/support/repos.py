@@ -12,12 +12,17 @@ class Repo:
 
     @classmethod
     def make(cls, path, files=None):
+        repo = cls.empty(path)
+        repo.commit(files or {"README.md": "hello\n"}, "Start")
+        return repo
+
+    @classmethod
+    def empty(cls, path):
         path.mkdir(parents=True, exist_ok=True)
         repo = cls(path.resolve())
         repo.git("init", "-q", "-b", "main", "--template=")
         repo.git("config", "user.name", "Test User")
         repo.git("config", "user.email", "test@example.com")
-        repo.commit(files or {"README.md": "hello\n"}, "Start")
         return repo
 
     def git(self, *args):

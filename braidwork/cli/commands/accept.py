@@ -100,6 +100,8 @@ def _show_outcome(done: Accepted, report: Report) -> None:
     else:
         tasks = plural(len(done.tasks), "task")
         show(f"{target} now has {tasks} of run {report.run}, at {done.new[:8]}.")
+        if done.committed:
+            show(f"Your changes that it started from are committed too: {few(done.committed)}.")
         if done.removed:
             show(f"Dropped, and so taken out again: {', '.join(done.removed)}.")
         if done.conflicts:

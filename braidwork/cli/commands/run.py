@@ -43,6 +43,7 @@ async def run(
     goal_file: GoalFile = None,
     only: Annotated[tuple[str, ...], Parameter(metavar="ID")] = (),
     base: Base = None,
+    include_uncommitted: bool = False,
     dry_run: bool = False,
     yes: Yes = False,
     detach: Detach = False,
@@ -59,6 +60,7 @@ async def run(
         goal: What you want done.
         plan: Run this plan (TOML, JSON, YAML or Markdown) in place of a goal.
         only: Run just this task of the plan, and those it needs. May be repeated.
+        include_uncommitted: Start from your files as they are now, and not from HEAD.
         dry_run: Only validate and print. Needs no key.
         temporal: Have the workers of this Temporal server do it, on many machines.
         remote: For --temporal: a repository that you and they can push to. It may be empty.
@@ -73,6 +75,7 @@ async def run(
         remote = str(common.locate(remote))
     path = common.locate(plan) if plan else None
     request = RunRequest(goal, path, None, only, base, temporal, remote, flags.settings())
+    request = replace(request, include_uncommitted=include_uncommitted)
     launch = await preview(await common.repository(), request)
     if dry_run:
         if common.as_json:

@@ -46,12 +46,19 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
     if header.goal:
         yield _field("Goal", one_line(header.goal, 200))
     yield from (_field("Plan", note) for note in launch.plan_notes)
-    yield _field("Base", f"{header.base[:8]}, for {header.target or 'a detached HEAD'}")
-    yield command("check", settings.check, "none, so the branch will be unchecked")
+    base = "no commit yet" if header.empty_root else (header.committed or header.base)[:8]
+    base += " and your uncommitted work" if header.committed else ""
+    yield _field("Base", f"{base}, for {header.target or 'a detached HEAD'}")
+    none = "none, so the branch will be unchecked"
+    if header.awaits_check:
+        none = "none yet. One is proposed once there are tests"
+    yield command("check", settings.check, none)
     if settings.setup:
         yield command("setup", settings.setup, "")
     if settings.fix:
         yield command("fix", settings.fix, "")
+    if header.linters:
+        yield _field("Lint", ", ".join(header.linters)) + line(("  (told to workers)", "dim"))
     if settings.protect:
         yield _field("Protect", ", ".join(settings.protect))
     limits = [plural(settings.jobs, "job"), duration(settings.timeout or 0)]

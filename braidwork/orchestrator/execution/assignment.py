@@ -51,7 +51,9 @@ class Assigner:
         spec, head = task.spec, workspace.queue.head
         saved = await workspace.repo.resolve(workspace.names.ref(id))
         begun = AttemptStarted(id, head, None, saved)
-        brief = prompts.task_brief(self.goal, state, id, workspace.queue.protected)
+        brief = prompts.task_brief(
+            self.goal, state, id, workspace.queue.protected, self.registry.linters
+        )
         if task.repair == "coder":
             speaker, history = self.journal.conversation(id)
             begun, brief = await self._carry_over(state, task, begun, "" if history else brief)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 from braidwork.agents.external import VENDORS, adapter_for
@@ -72,6 +73,7 @@ def external_agent(
     model: str | None = None,
     effort: Effort | None = None,
     checks: Sequence[str] = (),
+    linters: Sequence[str] = (),
     read_only: bool = False,
     callers: Sequence[Permissions] = (),
 ) -> ExternalAgent:
@@ -93,4 +95,5 @@ def external_agent(
         **settings.model_options(NamedWorker(effort=effort), named),
     )
     instructions = briefing(options, named.instructions)
+    options = replace(options, checks=[*checks, *linters])  # permitted, but no condition of merging
     return ExternalAgent(name, adapter, options, instructions, settings.prices)

@@ -24,6 +24,10 @@ PROTECTED = (
     "Your work is rejected if it changes, renames or deletes an existing file that matches one of "
     "these globs. You may add new files. `git checkout HEAD -- FILE` restores one"
 )
+LINTERS = (
+    "The project has these linters. Before you finish, run those that are installed, and fix what "
+    "they find in your own changes"
+)
 VERDICTS = {True: "It is verified.", False: "", None: "The verifier gave no verdict."}
 """A false verdict is in the task's reason already."""
 BY_TIMING = (
@@ -34,7 +38,9 @@ BY_TIMING = (
 """Patterns for what a worker is told in one run and not in the next, which a replay ignores."""
 
 
-def task_brief(goal: str, state: State, id: str, protect: Sequence[str] = ()) -> str:
+def task_brief(
+    goal: str, state: State, id: str, protect: Sequence[str] = (), linters: Sequence[str] = ()
+) -> str:
     """The goal, the task, what those it needs reported, and what runs beside it."""
     spec = state.tasks[id].spec
     needs = [report_line(state.tasks[need]) for need in dict.fromkeys(spec.needs)]
@@ -49,6 +55,7 @@ def task_brief(goal: str, state: State, id: str, protect: Sequence[str] = ()) ->
         or f"Make the change that this command makes:\n{spec.text}",
         "It is done when all of this is true": bullets(spec.done_when),
         PROTECTED: bullets(protect),
+        LINTERS: "" if spec.read_only else bullets(linters),
         "Done already, and in your worktree": fit(needs, NEEDS_TOKENS),
         MERGED: fit([_digest(task) for task in newest], DIGEST_TOKENS),
         BESIDE: fit(beside, 1_000),

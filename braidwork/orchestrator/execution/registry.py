@@ -31,12 +31,14 @@ Requirement = str | Model | ExternalAgent | Missing
 """Something that a run may call on. A string names a model."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class WorkerRegistry:
     settings: Settings
+    """Its check and setup can change during a run that started with no commits."""
     objects: PythonObjects = field(default_factory=PythonObjects)
     model_override: Model | None = None
     """Takes the place of every model, in a replay."""
+    linters: Sequence[str] = ()
 
     @cached_property
     def workers(self) -> dict[str, NamedWorker]:
@@ -146,6 +148,7 @@ class WorkerRegistry:
             model=task.model if own else None,
             effort=task.effort,
             checks=self._checks(task),
+            linters=self.linters,
             read_only=task.read_only,
             callers=callers,
         )

@@ -24,6 +24,7 @@ from braidwork.orchestrator.storage.runs import StoredRun, open_run
 
 PATIENCE_SECONDS = 10
 UNDER_WAY = ("running", "waiting", "stopped")
+SAME_AT_START = ("kind", "goal", "base", "target", "committed", "empty_root", "settings", "linters")
 
 
 class RunReplay(Replay):
@@ -123,9 +124,12 @@ def header_of_replay(run: StoredRun, ignore: Sequence[str]) -> tuple[Header, Pla
     if others := sorted(worked & external):
         cause = f"Run {run.id} used {few(others)}, whose model calls are not in the record."
         raise UserError(cause, hint="`braidwork trace --content` shows what was said.")
-    start = {name: getattr(was, name) for name in ("kind", "goal", "base", "target", "settings")}
+    start = {name: getattr(was, name) for name in SAME_AT_START}
+    if late := was.late_check:  # it is proposed again, unless it was declined
+        proposed = {name: None for name in ("check", "setup") if getattr(late, name)}
+        start["settings"] = was.settings.under(Settings.model_validate(proposed))
     if VERIFIER not in worked:  # the record has no answers for a verifier
-        start["settings"] = was.settings.under(Settings(verify="off"))
+        start["settings"] = start["settings"].under(Settings(verify="off"))
     continues = any(isinstance(fact, Planned) and fact.continued for fact in run.journal.facts())
     replayed = Replayed(run=run.id, ignore=tuple(ignore), continues=continues)
     header = Header(**start, replayed=replayed)

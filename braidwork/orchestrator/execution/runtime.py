@@ -1,12 +1,17 @@
 """Attempting, landing and checking in this process. Both backends get those from here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+import anyio
+
 from braidwork.core.context import Context
+from braidwork.core.events import Notice
 from braidwork.core.processes.open_files import raise_open_file_limit
+from braidwork.orchestrator.execution import late_check
 from braidwork.orchestrator.execution.attempts import Attempts
+from braidwork.orchestrator.execution.late_check import ConfirmCheck
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.execution.verifier import Verifier
 from braidwork.orchestrator.scheduling.facts import Fact, Landed
@@ -31,10 +36,18 @@ class Runtime:
     registry: WorkerRegistry
     workspace: RunWorkspace
     attempts: Attempts
+    ctx: Context
+    confirm_check: ConfirmCheck | None
+    _settling: anyio.Lock = field(default_factory=anyio.Lock)
 
     @classmethod
     async def open(
-        cls, run: StoredRun, registry: WorkerRegistry, recorder: Recorder, ctx: Context
+        cls,
+        run: StoredRun,
+        registry: WorkerRegistry,
+        recorder: Recorder,
+        ctx: Context,
+        confirm_check: ConfirmCheck | None,
     ) -> "Runtime":
         """Open the run's worktrees and queue, and route the approvals under `ctx` to it."""
         journal, header, announce = run.journal, run.journal.header, announcer(ctx)
@@ -67,9 +80,45 @@ class Runtime:
         attempts = Attempts(workspace, registry, journal, recorder, verifier, header.goal)
         ctx.tree.approver = ctx.tree.approver or JournalApprover(journal, attempts.paused)
         ctx.tree.may_wait = partial(attempts.may_wait, deadline=ctx.deadline)
-        return cls(journal, recorder, registry, workspace, attempts)
+        runtime = cls(journal, recorder, registry, workspace, attempts, ctx, confirm_check)
+        runtime._use_late_check()
+        return runtime
+
+    async def settle_check(self) -> None:
+        """If the run started with no commits and now has a project, give it a check."""
+        repo, queue = self.workspace.repo, self.workspace.queue
+        late = await late_check.settle(repo, self.journal, queue.head, self.confirm_check)
+        if not (late and late.check):
+            return
+        self._use_late_check()
+        setup = f", after the setup `{late.setup}`" if late.setup else ""
+        self.ctx.emit(Notice(self.ctx.span, f"The check is now `{late.check}`{setup}."))
+        await queue.check_head()
+        checker = self.workspace.checker
+        await checker.ensure_setup_works(await checker.run(late.check, queue.head), queue.head)
+
+    def _use_late_check(self) -> None:
+        header, pool = self.journal.header, self.workspace.pool
+        if late := header.late_check:
+            self.registry.settings = settings = header.settings
+            self.workspace.queue.gate.check = settings.check or ""
+            pool.provision = replace(pool.provision, setup=settings.setup, since=late.since)
 
     async def land(self, tasks: Sequence[TaskState], tell: Callable[[Fact], None]) -> None:
+        if not (self.journal.header.awaits_check or self._settling.locked()):
+            await self._land(tasks, tell)
+            return
+        # Neither a later batch nor a task that needs these may start before the new check does.
+        landed: list[Fact] = []
+        async with self._settling:
+            try:
+                await self._land(tasks, landed.append)
+                await self.settle_check()
+            finally:
+                for fact in landed:
+                    tell(fact)
+
+    async def _land(self, tasks: Sequence[TaskState], tell: Callable[[Fact], None]) -> None:
         queue, ids = self.workspace.queue, {}
         batch = [self._candidate(task) for task in tasks if not task.commit]
         for task in tasks:

@@ -52,7 +52,7 @@ async def execute(
     run.repo.unlock(run.names.prefixes)
     journal.update(ended=None, stopped=False, reason="")
     observer.on_start()
-    registry = WorkerRegistry(settings, objects, replay)
+    registry = WorkerRegistry(settings, objects, replay, journal.header.linters)
     try:
         async with (
             exporting(settings, on_event) as listener,
@@ -102,12 +102,13 @@ class _RunWorker:
 
     async def run(self, task: Task, ctx: Context) -> Result:
         run, observer, header = self.stored, self.observer, self.stored.journal.header
-        runtime = await Runtime.open(run, self.registry, self.recorder, ctx)
+        runtime = await Runtime.open(run, self.registry, self.recorder, ctx, observer.confirm_check)
         pool, settings = runtime.workspace.pool, header.settings
         if not pool.sandbox.backend:
             await note_how_things_are(run.repo, run.folder / BEFORE)
         await pool.rescue()
         await run.keep_brought_work()
+        await runtime.settle_check()  # the run may have stopped at that question
         dispatcher = Dispatcher(runtime, run, check_base=header.kind != "merge")
         opened = RunOpened(
             settings.jobs,

@@ -57,7 +57,12 @@ VERIFIED = {
     "tasks": "A verifier tries each task before it merges, and the goal after you answer.",
     "off": "Nobody else verifies the goal, so read the result before you answer.",
 }
-FILE_LIST_TOKENS = 3_000
+NEW_PROJECT = (
+    "There is no project here yet. Make the first task set one up, with a .gitignore, the "
+    "language's usual test runner and a passing test, and make the other tasks need it."
+)
+TITLES = "Give each task a title in the style of the repository's latest commit subjects:"
+FILE_LIST_TOKENS, SUBJECTS = 3_000, 10
 
 
 class Step(Strict):
@@ -132,7 +137,9 @@ class Planner:
 
     async def _instructions(self) -> str:
         settings, workers = self.registry.settings, self.registry.offered
-        files = "\n".join(map(readable, await self.slot.pool.repo.files(self.start or self.head())))
+        repo, start = self.slot.pool.repo, self.start or self.head()
+        files = "\n".join(map(readable, await repo.files(start)))
+        subjects = [f"- {one_line(one, 100)}" for one in await repo.subjects(start, SUBJECTS)]
         named = [
             f"- {name}: {one_line(worker.description, 600)}" for name, worker in workers.items()
         ]
@@ -144,7 +151,8 @@ class Planner:
             VERIFIED[settings.verify],
             "\n".join([f"Workers (the default is {settings.worker}):", *named]),
             "" if self.registry.planner else read_guide(self.slot.root),  # others read it
-            f"The repository's files:\n{clip(files, FILE_LIST_TOKENS)}",
+            "\n".join([TITLES, *subjects]) if len(subjects) > 2 else "",
+            f"The repository's files:\n{clip(files, FILE_LIST_TOKENS)}" if files else NEW_PROJECT,
         ]
         return "\n\n".join(filter(None, parts))
 

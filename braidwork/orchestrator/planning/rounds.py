@@ -142,4 +142,7 @@ class Planning:
 
     def _summary(self) -> str:
         closing = NO_MORE_PLANS if self._out_of_plans else ""
+        gate = self.runtime.workspace.queue.gate
+        if self.runtime.journal.header.empty_root and gate.check and not gate.green:
+            closing = f"The check `{gate.check}` fails on the branch. {closing}".strip()
         return run_summary(self.orchestrator.state, closing)

@@ -27,6 +27,16 @@ class Cluster(pydantic.BaseModel, frozen=True):
     remote: str
 
 
+class LateCheck(pydantic.BaseModel, frozen=True):
+    """The commands proposed during a run that started with no commits."""
+
+    check: str
+    """Empty if the user declined them."""
+    setup: str | None = None
+    since: str
+    """The commit that they were proposed for."""
+
+
 class Header(pydantic.BaseModel, frozen=True):
     kind: Literal["goal", "plan", "merge"]
     goal: str = ""
@@ -35,7 +45,14 @@ class Header(pydantic.BaseModel, frozen=True):
     """The branch that `accept` brings the work into. None if HEAD was detached."""
     on_target: bool = True
     """Whether the target had the base in its history when the run started."""
+    committed: str | None = None
+    """If the base is a commit of the user's uncommitted work, the commit under it."""
+    empty_root: str | None = None
+    """If the target had no commit, the empty one that was made to start from."""
     settings: Settings
+    late_check: LateCheck | None = None
+    linters: tuple[str, ...] = ()
+    """The project's own, which workers are told of."""
     places: dict[str, str] = {}
     """For `merge`: by task, the worktree without which its work cannot be read again."""
     setup_proposed: bool = False
@@ -70,6 +87,15 @@ class Header(pydantic.BaseModel, frozen=True):
     def needs_planning(self, state: State) -> bool:
         """Whether the planner, or the goal's verifier, has more to do."""
         return self.kind == "goal" and (self.answer is None or state.reopened)
+
+    @property
+    def awaits_check(self) -> bool:
+        return bool(self.empty_root) and self.kind == "goal" and self.settings.check is None
+
+    def changes_for(self, late: LateCheck) -> dict[str, Any]:
+        """The fields that change when the run takes these commands."""
+        commands = Settings(**late.model_dump(exclude={"since"}, exclude_none=True))
+        return {"late_check": late, "settings": self.settings.under(commands)}
 
     def as_document(self) -> dict[str, Any]:
         return self.model_dump() | {"settings": self.settings.model_dump(exclude_unset=True)}

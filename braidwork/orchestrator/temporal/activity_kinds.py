@@ -80,7 +80,11 @@ class ActivityWork:
             self.standing.green = queue.green
         landing = self.state.landing
         batch = [task for id, task in self.state.tasks.items() if id in landing]
-        await self.runtime.land(batch, self._tell)
+        try:
+            await self.runtime.land(batch, self._tell)
+        finally:
+            if (late := self.runtime.journal.header.late_check) != self.log.header.late_check:
+                self.standing.late_check, self.standing.green = late, queue.green
 
     async def _plan(self, ctx: Context) -> None:
         async def confirm(tasks: Tasks) -> Tasks | None:
@@ -88,6 +92,7 @@ class ActivityWork:
                 self.standing.proposal = tasks
             return None if self.standing.proposal else tasks
 
+        self.runtime.workspace.queue.gate.green = bool(self.log.green)
         verifying = self.state.awaits_verdict
         await self._ensure_usable([], planning=not verifying, verifying=verifying)
         planning = Planning(self.runtime, self, confirm, None, "Your plan has been carried out.")

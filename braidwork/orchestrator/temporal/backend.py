@@ -13,6 +13,7 @@ from braidwork.core.text import few
 from braidwork.core.worker import Result
 from braidwork.orchestrator.backend import Observer, Warn
 from braidwork.orchestrator.config.settings import Settings
+from braidwork.orchestrator.execution import late_check
 from braidwork.orchestrator.execution.python_objects import PythonObjects
 from braidwork.orchestrator.preflight import Consent, Launch
 from braidwork.orchestrator.scheduling.commands import Stop
@@ -79,13 +80,16 @@ class TemporalBackend:
         """If the caller is cancelled, the run goes on without it."""
         async with _client_for(run) as client:
             seen = len(run.events())
-            await _submit(client, retry_failed=retry_failed, confirm=bool(observer.confirm))
+            await _submit(client, observer, retry_failed=retry_failed)
             observer.on_start()
             async with _syncing(client, observer.warn):
                 with observer.interrupt:
                     await _wait(client, observer, seen)
                     if observer.confirm and not run.is_remote and client.log.proposal:
                         await _run_if_agreed(client, observer)
+                    if observer.confirm and run.journal.header.reason == late_check.AWAITS_CHECK:
+                        await _submit(client, observer, retry_failed=False)
+                        await _wait(client, observer, len(run.events()))
                 if observer.interrupt.cancel_called and run.is_remote and not observer.is_leaving():
                     seen = len(run.events())
                     await _send_stop(client)
@@ -98,7 +102,7 @@ class TemporalBackend:
         self, run: StoredRun, program: Sequence[str], warn: Warn, *, retry_failed: bool
     ) -> dict[str, object]:
         async with _client_for(run) as client:
-            await _submit(client, retry_failed=retry_failed)
+            await _submit(client, Observer(), retry_failed=retry_failed)
             if not await client.has_workers():
                 warn(str(_no_workers(client)))
         return {}
@@ -135,11 +139,13 @@ async def _client_for(run: StoredRun) -> AsyncIterator["RunClient"]:
         yield client
 
 
-async def _submit(client: "RunClient", *, retry_failed: bool, confirm: bool = False) -> None:
+async def _submit(client: "RunClient", observer: Observer, *, retry_failed: bool) -> None:
     """Start a workflow for the run, unless one has it already."""
-    if not client.run.is_remote:
-        async with client.run.held():
-            await client.submit(retry_failed=retry_failed, confirm=confirm)
+    if not (run := client.run).is_remote:
+        async with run.held():
+            if head := await run.repo.resolve(run.names.branch_ref):
+                await late_check.settle(run.repo, run.journal, head, observer.confirm_check)
+            await client.submit(retry_failed=retry_failed, confirm=bool(observer.confirm))
 
 
 async def _wait(client: "RunClient", observer: Observer, seen: int) -> None:
@@ -166,7 +172,7 @@ async def _run_if_agreed(client: "RunClient", observer: Observer) -> None:
         return
     async with run.held():
         run.journal.append(Planned(proposal).edited(agreed))
-        await client.submit()
+        await client.submit(confirm=True)
     await _wait(client, observer, len(run.events()))
 
 

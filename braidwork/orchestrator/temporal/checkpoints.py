@@ -11,6 +11,7 @@ from braidwork.core.messages import Message
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.scheduling.facts import AttemptEnded, Fact
+from braidwork.orchestrator.storage.header import LateCheck
 from braidwork.orchestrator.storage.journal import Check
 from braidwork.orchestrator.temporal.payloads import Ending
 from braidwork.workspaces import record_log
@@ -39,6 +40,7 @@ class ActivityState(pydantic.BaseModel):
     """The planner's final answer."""
     proposal: tuple[PlanTask, ...] | None = None
     """Its first plan, if the user is to see that first."""
+    late_check: LateCheck | None = None
     ending: Ending | None = None
     """Why the whole run cannot go on."""
     final: bool = False

@@ -123,7 +123,7 @@ def _add_completion(
         _tell(entry, outcome)
     if standing.head and standing.head != log.head:
         entry.head = standing.head
-    for name in ("green", "answer", "proposal"):
+    for name in ("green", "answer", "proposal", "late_check"):
         if (value := getattr(standing, name)) is not None:
             setattr(entry, name, value)
     if (ending := standing.ending) and (completion.last or ending.stop != "budget"):

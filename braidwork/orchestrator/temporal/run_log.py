@@ -15,7 +15,7 @@ from braidwork.orchestrator.scheduling.commands import Change, brought_by
 from braidwork.orchestrator.scheduling.facts import Fact
 from braidwork.orchestrator.scheduling.scheduler import replay
 from braidwork.orchestrator.scheduling.state import State
-from braidwork.orchestrator.storage.header import Header
+from braidwork.orchestrator.storage.header import Header, LateCheck
 from braidwork.orchestrator.temporal.checkpoints import SavedWork, decode, encode
 from braidwork.orchestrator.temporal.payloads import Amount, Ending
 from braidwork.workspaces import record_log
@@ -31,7 +31,7 @@ class Submission(pydantic.BaseModel):
     author: dict[str, str]
     """Git's variables for the user's name, so that the commits are theirs."""
     confirm: bool
-    """Whether they want to see the planner's first plan before it runs."""
+    """Whether they want to see the planner's first plan, and any late check, before it runs."""
 
 
 class LostActivity(pydantic.BaseModel):
@@ -63,6 +63,7 @@ class LogEntry(pydantic.BaseModel):
     """By activity: what one that seemed lost turned out not to have spent."""
     answer: str | None = None
     proposal: tuple[PlanTask, ...] | None = None
+    late_check: LateCheck | None = None
     ending: Ending | None = None
     closed: bool = False
 
@@ -156,6 +157,8 @@ class RunLog:
             self.refunded = Amount()
         if entry.answer is not None:
             self.header = self.header.model_copy(update={"answer": entry.answer})
+        if entry.late_check:
+            self.header = self.header.model_copy(update=self.header.changes_for(entry.late_check))
         if entry.green is not None:
             self.green = entry.green
         for name, task, command in list(self.questions()):

@@ -111,6 +111,8 @@ class LocalCopy:
             journal.mark_applied(number)
         if entry.answer is not None:
             journal.update(answer=entry.answer)
+        if entry.late_check:
+            journal.update(**journal.header.changes_for(entry.late_check))
         if entry.closed:
             self.close(self._ending, entry.time)
 

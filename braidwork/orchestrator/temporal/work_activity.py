@@ -11,15 +11,16 @@ import anyio
 
 from braidwork.core.budget import Account
 from braidwork.core.context import Context, RunScope
-from braidwork.core.errors import BraidworkError, innermost
+from braidwork.core.errors import BraidworkError, UserError, innermost
 from braidwork.core.events import Event
 from braidwork.core.usage import Usage
 from braidwork.orchestrator.config.settings import Settings, from_environment
+from braidwork.orchestrator.execution.late_check import AWAITS_CHECK
 from braidwork.orchestrator.execution.otel import exporting
 from braidwork.orchestrator.execution.registry import WorkerRegistry
 from braidwork.orchestrator.execution.runtime import Runtime
 from braidwork.orchestrator.scheduling.facts import AttemptEnded
-from braidwork.orchestrator.storage.header import Header
+from braidwork.orchestrator.storage.header import Header, LateCheck
 from braidwork.orchestrator.storage.journal import Journal
 from braidwork.orchestrator.storage.recorder import Recorder
 from braidwork.orchestrator.storage.runs import StoredRun
@@ -137,8 +138,10 @@ class ActivityRun:
             if self.activity.duty == "land":  # this clone's branch is only the queue's scratch pad
                 await repo.put(log.names.branch_ref, head)
             run = StoredRun(repo, log.names.run, self.journal)
-            registry = WorkerRegistry(self.journal.header.settings)
-            runtime = await Runtime.open(run, registry, recorder, ctx)
+            header = self.journal.header
+            registry = WorkerRegistry(header.settings, linters=header.linters)
+            confirm = _stop_to_ask if log.opening.confirm else None
+            runtime = await Runtime.open(run, registry, recorder, ctx, confirm)
         runtime.workspace.queue.head = head
         if self.activity.duty == "attempt":  # the run log has the files of its conversation
             runtime.workspace.pool.mark_saved(log.names.ref(self.activity.task))
@@ -191,6 +194,11 @@ class ActivityRun:
         own = f"{self.log.names.archive(self.activity.task)}/{self.activity.page}"
         refs = {own: work} if work else {}
         return refs | {f"{own}.{number}": commit for number, commit in enumerate(others, 1)}
+
+
+async def _stop_to_ask(proposal: LateCheck) -> bool:
+    """The user is at another machine, so the workflow ends, and their client starts another."""
+    raise UserError(AWAITS_CHECK)
 
 
 async def _with_retries(send: Callable[[], Awaitable[None]]) -> None:

@@ -63,6 +63,8 @@ class Provision:
     included: list[str]
     python: PythonEnv | None
     conversions: str
+    since: str | None = None
+    """The commit that brought what setup needs. Setup is skipped on those before it."""
 
     @classmethod
     async def read(cls, repo: Repository, setup: str | None) -> Provision:
@@ -94,7 +96,7 @@ class Provision:
             await anyio.to_thread.run_sync(self._copy_included, slot.root)
         if self.python:
             await anyio.to_thread.run_sync(self.python.create_thin_copy, slot.thin_venv, slot.root)
-        if self.setup:
+        if self.setup and (not self.since or await slot.pool.repo.contains(slot.base, self.since)):
             await self._run_setup(slot, self.setup)
         if self.python and not os.path.lexists(slot.root / self.python.name):
             alias(slot.thin_venv, slot.root / self.python.name)

@@ -36,7 +36,7 @@ def cleaned(cli):
 @pytest.mark.parametrize("flags", [[], ["--squash"]], ids=str)
 def test_with_nobody_to_ask_a_resolved_conflict_is_reported(cli, mine, flags):
     ran = cli("accept", "--json", *flags)
-    assert ran.json["conflicts"] == [{"path": "settings.py", "resolved_by": "rule"}]
+    assert ran.json["conflicts"] == [{"path": "settings.py", "resolved_by": "rule", "doubts": []}]
     assert RESOLVED in ran.err
 
 
