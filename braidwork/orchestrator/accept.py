@@ -190,7 +190,8 @@ async def discard(run: StoredRun) -> str:
 async def _commit_of(run: StoredRun, target: str | None) -> str:
     if commit := await run.repo.resolve(f"refs/heads/{target}" if target else "HEAD"):
         return commit
-    if root := run.journal.header.empty_root:
+    root = run.journal.header.empty_root
+    if root and target and await checkouts.holder_of(run.repo, target):  # it has no commit yet
         return root
     hint = f"Merge it where you want it: `git merge {run.names.branch}`."
     raise UserError(f"The run started from {target}, and that branch is gone.", hint=hint)

@@ -12,6 +12,7 @@ from braidwork.orchestrator.config.runnable import ensure_runnable
 from braidwork.orchestrator.config.settings import (
     FILE_NAME,
     Settings,
+    from_file,
     from_root,
     resolve_settings,
 )
@@ -97,11 +98,10 @@ async def _project_folder(repo: Repository, base: str) -> Path:
 
 async def _proposed(repo: Repository, base: str, flags: Settings) -> dict[str, str]:
     """Commands for what is not set yet. A new subfolder's file does not take the check above."""
-    known, folder = resolve_settings(repo.root, flags, folder=repo.folder), repo.folder
+    known, folder = flags, repo.folder
+    if (repo.root / folder / FILE_NAME).exists():
+        known = from_file(repo.root, folder).under(flags)
     found: dict[str, str | None] = {}
-    is_new_part = folder.parts and not (repo.root / folder / FILE_NAME).exists()
-    if is_new_part:
-        known = flags
     if known.check is None:
         proposal = await propose(repo, base, part=str(folder) if folder.parts else "")
         found = {"check": proposal.check, "setup": proposal.setup}

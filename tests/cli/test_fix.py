@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from braidwork.orchestrator.config.settings import Settings
+from braidwork.orchestrator.execution.registry import ANY_TASK, WorkerRegistry
 from tests.support.anthropic_server import prompt_of, use
 from tests.support.cli import Terminal, by_task
 
@@ -87,7 +89,7 @@ def test_pre_commit_is_proposed_where_it_can_run(cli, repo, tmp_path, monkeypatc
     repo.commit({".pre-commit-config.yaml": "repos: []\n"})
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
     assert "pre-commit run  (proposed)" in start() and "hooks do not run" in start()
-    monkeypatch.setenv("BRAIDWORK_FIX", " ")
+    repo.commit({"braidwork.toml": 'fix = ""\n'})
     assert "pre-commit run" not in start() and "set `fix`" in start()
 
 
@@ -103,3 +105,8 @@ def test_models_hear_of_the_linters_and_of_the_commit_convention(cli, repo, anth
     assert "- feat(ui): add a page\n- chore: configure" in planner["system"][0]["text"]
     assert "changes:\n- ruff check .\n- npm run lint" in prompt_of(coder)
     assert repo.git("log", "-1", "--format=%s", ran.json["head"]) == "feat: a"
+
+
+def test_another_agent_may_run_the_linters():
+    agent = WorkerRegistry(Settings(), linters=["make lint"]).external(ANY_TASK, "claude-code")
+    assert "make lint" in agent.options.allowed and "make lint" not in agent.instructions

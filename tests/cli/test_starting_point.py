@@ -67,6 +67,14 @@ def test_pr_pushes_only_what_the_user_has_committed(cli, repo, github):
     assert remote.git("log", "--format=%s", branch).split("\n") == ["a", "Mine", "Start"]
 
 
+def test_a_setup_may_fail_until_there_are_files(cli, tmp_path):
+    new = Repo.empty(tmp_path / "new")
+    ran = cli.run({"a": "touch a"}, "-C", new.path, setup="cp a built", check="test -e built")
+    assert (ran.code, ran.json["check"]) == (0, "passed")
+    new.git("branch", "-M", "trunk")
+    assert "that branch is gone" in cli("accept", "-C", new.path).err
+
+
 @pytest.mark.parametrize("meanwhile", [False, True])
 def test_a_new_repository_can_accept(cli, tmp_path, meanwhile):
     new = Repo.empty(tmp_path / "new")

@@ -77,7 +77,8 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
     if needed:
         limits += [f"{settings.max_turns} turns an agent", f"{settings.max_tokens:,} tokens"]
         limits.append(dollars(usd) if usd else "no dollar limit")
-    yield _field("Limits", ", ".join(limits))
+    if launch.planned or header.goal:  # `init` has no work to limit
+        yield _field("Limits", ", ".join(limits))
     if cluster := header.cluster:
         yield _field("Workers", f"on the queue {cluster.queue} at {cluster.address}")
         yield _field("Remote", cluster.remote)

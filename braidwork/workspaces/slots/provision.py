@@ -132,7 +132,7 @@ class Provision:
     async def _run_setup(self, slot: Worktree, command: str) -> None:
         with slot.private_git.disposable_settings() if slot.sandboxed else nullcontext():
             ran = await run_shell(slot, command, SETUP_SECONDS)
-        if not ran.ok:
+        if not ran.ok and await slot.git("ls-tree", slot.base):  # no files, nothing to set up
             cause = f"The setup command `{command}` {ran.ending}:\n{tail(ran.output, 2000)}\n"
             cause += await outside_paths.explain(slot.pool.repo, slot.base)
             raise SetupFailed(cause, hint="Mend it, or give another with --setup.")

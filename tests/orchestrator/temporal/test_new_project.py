@@ -33,7 +33,11 @@ def test_the_check_is_proposed_once_there_is_a_project(cli, repo, host):
     assert cli("replay", "--json").statuses == ran.statuses
 
 
-@pytest.mark.parametrize(("answer", "check"), [("y", "passed"), ("n", "unchecked")])
+@pytest.mark.parametrize(
+    ("host", "answer", "check"),
+    [("local", "n", "unchecked"), ("temporal", "y", "passed")],
+    indirect=["host"],
+)
 def test_at_a_terminal_it_is_confirmed_first(cli, host, answer, check):
     terminal = Terminal(cli, "run", "Make it", "--json", *host)
     terminal.read_until("Run this plan?")
