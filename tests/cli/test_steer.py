@@ -295,3 +295,10 @@ def test_notify_gets_the_report_when_the_run_waits_and_when_it_ends(cli, anthrop
     assert (ran.code, "The notify command exited 7" in ran.err) == (0, True)
     waiting, done = map(json.loads, log.read_text().splitlines())
     assert (waiting["questions"][0]["command"], done["status"]) == ("touch a", "done")
+
+
+def test_an_added_plan_is_described_as_in_a_dry_run(cli, repo):
+    cli.run({"a": "touch a"})
+    repo.write({"more.md": "# More\n\n### Task 1: One\n\nDo one.\n\n### Task 2: Two\n\nDo two.\n"})
+    dry = cli("run", "--plan", "more.md", "--dry-run", "--json").err
+    assert "Read as" in dry and dry in cli("add", "--plan", "more.md").err

@@ -187,3 +187,13 @@ def test_the_advice_for_a_held_task_does_not_bring_back_what_was_left_out(cli, r
     # It needs `tax`, or has its commits, so it stays out with that.
     assert "nothing left to accept" in cli("accept").err
     assert repo.files("main") == ["README.md"] and repo.read("main", "README.md") == "a"
+
+
+def test_the_doubts_about_a_plausible_merge_are_shown(cli, repo):
+    repo.commit({"a.py": "def f(): ...\n"})
+    repo.branch("theirs", {"a.py": "def f(b=2): ...\n"})
+    cli("merge", "theirs", "--check", "true")
+    repo.commit({"a.py": "def f(a=1): ...\n"})
+    ran = cli("accept", "--json")
+    (doubt,) = ran.json["conflicts"][0]["doubts"]
+    assert "both sides added parameters" in doubt and f"only plausible: {doubt}" in ran.err
