@@ -196,17 +196,7 @@ async def for_request(
     else:
         launch.registry.ensure_known((), source)
         launch = await _with_proposals(launch)
-    if kind == "goal" or (not launch.sources and any(task.prompt for task in launch.tasks)):
-        launch = replace(launch, warnings=(*launch.warnings, *unbound_rules(repo.root)))
-        linters = await linters_of(repo, header.base, launch.header.settings.check or "")
-        launch = replace(launch, header=launch.header.model_copy(update={"linters": linters}))
-    if hooks := await hooks_of(repo, header.base):
-        remedy = (
-            "" if launch.header.settings.fix else " To run a formatter on each task, set `fix`."
-        )
-        launch = launch.with_warning(
-            f"Git hooks do not run on a run's commits: {few(hooks)}.{remedy}"
-        )
+    launch = await _with_project_rules(launch)
     for glob in settings.protect:
         if not await repo.files(header.base, glob):
             launch = launch.with_warning(
@@ -260,6 +250,22 @@ async def _with_proposals(launch: Launch) -> Launch:
     header = launch.header.model_copy(update={"setup_proposed": "setup" in taken})
     launch = replace(launch, header=header, proposed=tuple(taken))
     return launch.with_settings(Settings.model_validate(taken))
+
+
+async def _with_project_rules(launch: Launch) -> Launch:
+    """Add the project's linters, and warn of its rules and hooks that will not apply."""
+    repo, header, settings = launch.repo, launch.header, launch.header.settings
+    if header.kind == "goal" or (not launch.sources and any(task.prompt for task in launch.tasks)):
+        linters = await linters_of(repo, header.base, settings.check or "")
+        header = header.model_copy(update={"linters": linters})
+        launch = replace(
+            launch, header=header, warnings=(*launch.warnings, *unbound_rules(repo.root))
+        )
+    if hooks := await hooks_of(repo, header.base):
+        warning = f"Git hooks do not run on a run's commits: {few(hooks)}."
+        remedy = "" if settings.fix else " To run a formatter on each task, set `fix`."
+        launch = launch.with_warning(warning + remedy)
+    return launch
 
 
 async def _ensure_programs_are_committed(launch: Launch) -> None:
