@@ -20,10 +20,10 @@ from braidwork.core.worker import Result
 from braidwork.orchestrator import accept, by_hand, preflight, publish, steering
 from braidwork.orchestrator.accept import Accepted, Confirm
 from braidwork.orchestrator.backend import Backend, Observer, Warn, log_warning
-from braidwork.orchestrator.config import trust
 from braidwork.orchestrator.config.plan import Tasks, read_plan
-from braidwork.orchestrator.config.settings import Settings
+from braidwork.orchestrator.config.settings import Settings, from_flags
 from braidwork.orchestrator.execution.python_objects import PythonObjects, split_arguments
+from braidwork.orchestrator.first_settings import Initialized, initialize
 from braidwork.orchestrator.local.backend import LocalBackend
 from braidwork.orchestrator.local.plan_only import plan_only
 from braidwork.orchestrator.notify import notifying
@@ -70,6 +70,7 @@ class Run:
         branches: Sequence[str | Path] | None = None,
         only: Sequence[str] = (),
         base: str | None = None,
+        include_uncommitted: bool = False,
         temporal: str | None = None,
         remote: str | Path | None = None,
         **settings: Any,
@@ -81,6 +82,8 @@ class Run:
         """
         if [goal, plan, branches].count(None) != 2 or (only and plan is None):
             raise TypeError("Give one of `goal`, `plan` and `branches`. `only` goes with a plan.")
+        if include_uncommitted and branches is not None:
+            raise TypeError("`include_uncommitted` goes with a goal or a plan.")
 
         def locate(path: str | Path) -> Path:
             return Path(path) if Path(path).exists() else Path(repo, path)
@@ -94,6 +97,7 @@ class Run:
             temporal,
             str(remote) if remote else None,
             *split_arguments(settings, "Run.create"),
+            include_uncommitted=include_uncommitted,
         )
         return await cls.start(await preview(await Repository.discover(Path(repo)), request))
 
@@ -104,6 +108,21 @@ class Run:
         opened = cls(load_run(await Repository.discover(Path(repo)), run))
         opened._changes, opened._objects = changes, objects
         return opened
+
+    @staticmethod
+    async def init(
+        repo: str | Path = ".",
+        *,
+        check: str | None = None,
+        setup: str | None = None,
+        fix: str | None = None,
+        sandbox: str | None = None,
+    ) -> Initialized:
+        """Try the proposed commands, or those given, and write them to a new braidwork.toml."""
+        given = {"check": check, "setup": setup, "fix": fix, "sandbox": sandbox}
+        flags = from_flags({name: one for name, one in given.items() if one is not None})
+        with _ungrouped():
+            return await initialize(await Repository.discover(Path(repo)), flags, Consent())
 
     async def execute(
         self, on_event: Callable[[Event], None] | None = None, *, retry_failed: bool = False
@@ -147,7 +166,7 @@ class Run:
     ) -> Report:
         """Add a task with a prompt, a command or a branch's work; or add a plan's tasks."""
         request = steering.Addition(task, prompt, command, source, _many(needs), plan)
-        return await self._change(partial(steering.add, request=request))
+        return await self._change(partial(steering.add, request=request, warn=self._warn))
 
     async def tell(self, task: str, message: str) -> Report:
         """Give a task a message. One that has ended is sent back with it."""
@@ -233,7 +252,13 @@ class Run:
             async with self._backend.connected(self.stored, None if strict else self._warn):
                 yield self.stored
 
-    async def prepare(self, changes: Settings | None = None, *, retry_failed: bool = False) -> None:
+    async def prepare(
+        self,
+        changes: Settings | None = None,
+        consent: Consent | None = None,
+        *,
+        retry_failed: bool = False,
+    ) -> None:
         """Do the preflight of a resume. Raises UserError if the run cannot go on."""
         stored, changes = self.stored, self._changes.under(changes or Settings())
         async with self.connected(strict=True):
@@ -243,7 +268,12 @@ class Run:
             async with stored.held():
                 objects = self._objects.resuming(stored.journal.header, changes)
                 await prepare_resume(
-                    stored, self._backend, changes, objects, retry_failed=retry_failed
+                    stored,
+                    self._backend,
+                    changes,
+                    objects,
+                    consent or Consent(),
+                    retry_failed=retry_failed,
                 )
         self._changes, self._is_prepared = Settings(), True
 
@@ -357,9 +387,7 @@ async def approved(launch: Launch, consent: Consent, *, only_planning: bool = Fa
     """The rest of the preflight: keys, programs, trust in the repository, and the user's word."""
     launch = await _backend_for(launch.header.cluster).prepare(launch, consent)
     if launch.registry.planner or not only_planning:  # a planner may be the repository's command
-        commands = trust.unconfirmed(launch.repo, launch.header.settings)
-        if commands and await consent.confirm_commands(commands):
-            trust.confirm(launch.repo, commands)
+        await consent.ensure_trusted(launch.repo, launch.header.settings)
     await consent.confirm_start(launch)
     return launch
 

@@ -65,6 +65,8 @@ class Provision:
     conversions: str
     untracked: frozenset[Path]
     """The checkout's untracked and ignored paths. A folder stands for all that it holds."""
+    since: str | None = None
+    """The commit that brought what setup needs. Setup is skipped on those before it."""
 
     @classmethod
     async def read(cls, repo: Repository, setup: str | None) -> Provision:
@@ -98,7 +100,7 @@ class Provision:
             await anyio.to_thread.run_sync(self._copy_included, slot.root)
         if self.python:
             await anyio.to_thread.run_sync(self.python.create_thin_copy, slot.thin_venv, slot.root)
-        if self.setup:
+        if self.setup and (not self.since or await slot.pool.repo.contains(slot.base, self.since)):
             await self._run_setup(slot, self.setup)
         if self.python and not os.path.lexists(slot.root / self.python.name):
             alias(slot.thin_venv, slot.root / self.python.name)
@@ -134,7 +136,7 @@ class Provision:
     async def _run_setup(self, slot: Worktree, command: str) -> None:
         with slot.private_git.disposable_settings() if slot.sandboxed else nullcontext():
             ran = await run_shell(slot, command, SETUP_SECONDS)
-        if not ran.ok:
+        if not ran.ok and await slot.git("ls-tree", slot.base):  # no files, nothing to set up
             cause = f"The setup command `{command}` {ran.ending}:\n{tail(ran.output, 2000)}\n"
             cause += await outside_paths.explain(slot.pool.repo, slot.base)
             raise SetupFailed(cause, hint="Mend it, or give another with --setup.")
