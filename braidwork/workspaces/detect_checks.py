@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from braidwork.workspaces.detectors import node, others, python
-from braidwork.workspaces.detectors.project import Project, Proposal, is_manifest
+from braidwork.workspaces.detectors.project import Project, Proposal, could_be_part
+from braidwork.workspaces.manifests import MANIFESTS, matcher
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.python_env import PythonEnv
 
@@ -26,10 +27,7 @@ DETECTORS = (
     _Detector(others.jvm, ("pom.xml", *others.GRADLE)),
     _Detector(others.bundler, ("Gemfile",)),
 )
-READ_FILES = {
-    *("pyproject.toml", "poetry.lock", "pdm.lock", "manage.py", "requirements.txt"),
-    *("requirements-dev.txt", "package.json", "Cargo.toml", "CMakeLists.txt", "Gemfile"),
-}
+_is_read = matcher([*MANIFESTS, "poetry.lock", "pdm.lock", "yarn.lock"])
 
 
 async def propose(repo: Repository, commit: str) -> Proposal:
@@ -41,7 +39,7 @@ async def propose(repo: Repository, commit: str) -> Proposal:
     texts = {
         path: (await repo.read_file(commit, path) or b"").decode("utf-8-sig", errors="replace")
         for path in files
-        if path == "Makefile" or is_manifest(path, READ_FILES)
+        if _is_read(path) and (could_be_part(path) or path in others.CMAKE_TESTS)
     }
     project = Project(files, texts, PythonEnv.find(repo.root, repo.git.env))
     found = [pair for detector in DETECTORS for pair in _by_folder(project, detector)]

@@ -5,20 +5,16 @@ import re
 
 from braidwork.core.text import few
 from braidwork.workspaces.git import readable
+from braidwork.workspaces.manifests import MANIFESTS, matcher
 from braidwork.workspaces.repository import Repository
 
-MANIFEST = re.compile(
-    r"(^|/)(package\.json|pnpm-workspace\.yaml|composer\.json|Cargo\.toml|go\.(mod|work)|Gemfile"
-    r"|pyproject\.toml|Pipfile|[^/]*requirements[^/]*\.txt|pom\.xml|settings\.gradle(\.kts)?"
-    r"|CMakeLists\.txt)$"
-)
 UPWARD_PATH = re.compile(r"(?<![\w./])(?:\./)?\.\./[\w./@+-]*")
 MOST_MANIFESTS = 200
 
 
 async def explain(repo: Repository, commit: str) -> str:
     """Return a line that names such folders as a likely cause of a failure, or else nothing."""
-    manifests = sorted(filter(MANIFEST.search, await repo.files(commit)), key=len)
+    manifests = sorted(filter(matcher(MANIFESTS), await repo.files(commit)), key=len)
     found = []
     for manifest in manifests[:MOST_MANIFESTS]:
         text = (await repo.read_file(commit, manifest) or b"").decode(errors="replace")

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from braidwork.workspaces.detectors.npm_scripts import Scripts
 from tests.support.programs import require
 
 PYTEST = "python -m pytest -q"
@@ -20,11 +21,21 @@ GROUPS = """[dependency-groups]
 test = ["a>=1", {include-group = "more"}]
 more = ["b", {include-group = "test"}]"""
 CMAKE = "project(x NONE)\nenable_testing()\nadd_test(t test ! -e ${CMAKE_SOURCE_DIR}/bad)\n"
+BUNDLE = "(bundle check || (bundle config set --local path vendor/bundle && bundle install))"
+TOX = "[testenv]\nextras = more\ndeps =\n  a>=1  # why\n  py27: mock\n  {[base]deps}\n"
 JAVA = {"src/test/java/ATest.java": ""}
 
 
 def script(test, **fields):
     return json.dumps({"scripts": {"test": test}, **fields})
+
+
+def scripts(**texts):
+    return {"package.json": json.dumps({"scripts": texts})}
+
+
+def pinned(manager):
+    return {"package.json": script("jest", packageManager=manager, devDependencies={})}
 
 
 def pyproject(text):
@@ -35,7 +46,9 @@ def pyproject(text):
 def propose(cli, repo, monkeypatch):
     def propose(files, installed=None):
         real = shutil.which
-        tools = {name: name if name == installed else None for name in ("uv", "poetry", "pdm")}
+        optional = ("uv", "poetry", "pdm", "pnpm", "yarn")
+        tools = {name: name if name == installed else None for name in optional}
+        tools["corepack"] = "corepack"
         monkeypatch.setattr(shutil, "which", lambda name, **kw: tools.get(name, real(name, **kw)))
         repo.commit(files)
         proposed = cli("run", "A goal", "--dry-run", "--json").json
@@ -63,7 +76,57 @@ def propose(cli, repo, monkeypatch):
         (
             {"Gemfile": "", "spec/a_spec.rb": ""},
             "bundle exec rspec",
-            "bundle config set --local path vendor/bundle && bundle install",
+            BUNDLE,
+        ),
+        (
+            {"Gemfile": "minitest", "spec/a_spec.rb": "", "Rakefile": "Rake::TestTask.new(:spec)"},
+            "bundle exec rake spec",
+            BUNDLE,
+        ),
+        (
+            TESTS | {"setup.py": "", "requirements-dev.txt": "stale", "tox.ini": TOX},
+            PYTEST,
+            PIP + "pytest -e '.[more]' 'a>=1'",
+        ),
+        (
+            TESTS
+            | {"setup.py": "setup(extras_require={'tests': []})", "requirements/test.txt": ""},
+            PYTEST,
+            PIP + "pytest -e '.[tests]' -r requirements/test.txt",
+        ),
+        (
+            {"setup.cfg": "", "tests.py": "", "tox.ini": "["},
+            f"{PYTEST} tests.py",
+            PIP + "pytest",
+        ),
+        (
+            {
+                "CMakeLists.txt": 'option(X_FUZZ_TESTS "" OFF)\noption(X_TESTS "Build them" OFF)',
+                "test/CMakeLists.txt": "enable_testing()",
+            },
+            "cmake -S . -B build -DX_TESTS=ON && cmake --build build && "
+            "ctest --test-dir build/test --output-on-failure --no-tests=error",
+            "mkdir -p build",
+        ),
+        (
+            pinned("pnpm@9.1.0+sha512.ab"),
+            "npx --yes pnpm@9.1.0 test",
+            "npx --yes pnpm@9.1.0 install --no-lockfile",
+        ),
+        (
+            pinned("yarn@4.1.0") | {"yarn.lock": ""},
+            "corepack yarn test",
+            "corepack yarn install --immutable",
+        ),
+        (scripts(test="nodemon -x mocha", **{"test:ci": "mocha"}), "npm run test:ci", None),
+        (scripts(test="run-s unit:*", **{"unit:a": "jest --watch"}), None, None),
+        (
+            {
+                "package.json": script("npm test --workspaces", workspaces=["a"]),
+                "a/package.json": script("jest --watch"),
+            },
+            "(cd a && CI=true npm exec -c jest)",
+            "npm install --no-package-lock",
         ),
         ({"Gemfile": "", "examples/a/package.json": script("jest")}, None, None),
         (
@@ -110,6 +173,34 @@ def test_the_projects_own_tool_is_used_if_it_is_installed(propose, tool, files, 
     assert proposed.endswith(setup)
 
 
+@pytest.mark.parametrize(
+    ("texts", "once"),
+    [
+        ({"test": "ng test --watch && x"}, "ng test --watch=false && x"),
+        ({"test": "karma start k.js --no-single-run"}, "karma start k.js --single-run"),
+        ({"test": "karma start && x --single-run"}, "karma start --single-run && x --single-run"),
+        ({"test": "yarn a && npm run b", "a": "x", "b": "jest --watch"}, "yarn a && (jest)"),
+        ({"test": "npm run a -- --watch", "a": "jest"}, "npm run a --"),
+        (
+            {"test": "A=1 pnpm a -i", "a": "npm run -s b --", "b": "mocha -w"},
+            "(export A=1 && (mocha -i))",
+        ),
+        ({"test": "jest --watchAll", "pretest": "tsc"}, "(tsc) && (jest)"),
+        ({"test": "npm run a", "a": "npm test && jest --watch"}, None),
+    ],
+)
+def test_watch_mode_is_taken_out_at_any_depth(texts, once):
+    assert Scripts(texts).watches("test")
+    assert Scripts(texts).without_watching("test") == once
+
+
+@pytest.mark.parametrize(
+    "test", ["jest -w 2 --watchAll=false", "ng test --no-watch", "karma start --single-run"]
+)
+def test_a_script_that_runs_once_is_left_alone(test):
+    assert not Scripts({"test": test, "watch": "npm test -- --watch"}).watches("test")
+
+
 WATCHER = """
 if (require('fs').existsSync('bad')) process.exit(1)
 if (process.argv.includes('--watch') || !process.env.CI) setInterval(() => {}, 1000)
@@ -122,7 +213,7 @@ NODE = {"runner.js": WATCHER, ".npmrc": "update-notifier=false"}
     [
         ("ctest", {"CMakeLists.txt": CMAKE, "Makefile": "test:\n\ttrue\n"}),
         ("npm", NODE | {"package.json": script("node runner.js")}),
-        ("npm", NODE | {"package.json": script("node runner.js --watch")}),
+        ("npm", NODE | scripts(test="npm run unit", unit="node runner.js --watch")),
     ],
 )
 def test_a_proposed_check_ends_and_gates(cli, repo, monkeypatch, program, files):

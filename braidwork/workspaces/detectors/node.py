@@ -2,51 +2,90 @@
 
 import re
 import shlex
+import shutil
+from dataclasses import dataclass
 
+from braidwork.workspaces.detectors.npm_scripts import Scripts
 from braidwork.workspaces.detectors.project import Project, Proposal
 
 PACKAGE = "package.json"
-BY_LOCK_FILE = {
-    "pnpm-lock.yaml": ("pnpm", "pnpm install --frozen-lockfile"),
-    "yarn.lock": ("yarn", "yarn install --frozen-lockfile"),
-    "bun.lock": ("bun run", "bun install --frozen-lockfile"),
-    "bun.lockb": ("bun run", "bun install --frozen-lockfile"),
-    "package-lock.json": ("npm", "npm ci"),
-    "pnpm-workspace.yaml": ("pnpm", "pnpm install --no-lockfile"),
+LOCK_FILES = {
+    "pnpm": ("pnpm-lock.yaml",),
+    "yarn": ("yarn.lock",),
+    "bun": ("bun.lock", "bun.lockb"),
+    "npm": ("package-lock.json", "npm-shrinkwrap.json"),
 }
+PINNED = re.compile(r"(npm|pnpm|yarn|bun)@(\d[\w.-]*)")
+TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:unit")
 RUNS_ONCE = re.compile(r"(node --test|jest|mocha|ava|vitest run)( [^&|;]*)?")
-WITHOUT_WATCHING = (
-    (r" --watch(All)?(=true)?(?= |$)", ""),
-    (r"\b((?:mocha|vitest|ava)\b[^&|;]*?) -w(?= |$)", r"\1"),
-    (r"\bvitest (watch|dev)\b", "vitest run"),
-    (r"\bng test\b(?!.*-watch)", "ng test --watch=false"),
-    (r"\b(karma start\b(?!.*single-run)[^&|;]*?)(?= *([&|;]|$))", r"\1 --single-run"),
-)
-"""Rewrites a script that watches even if CI is set."""
+RUNS_MEMBERS = re.compile(r"\b(turbo|lerna|nx|workspaces?)\b| --?(ws|r|recursive|filter|F)\b")
+
+
+@dataclass(frozen=True)
+class _Manager:
+    program: str
+    install: str
+    shell: str = "npm exec -c"
+    """Runs a command line with the package's programs on PATH."""
+
+    def run(self, script: str) -> str:
+        is_short = script == "test" and self.program != "bun"  # `bun test` is bun's own runner
+        return f"{self.program} test" if is_short else f"{self.program} run {script}"
 
 
 def detect(project: Project) -> Proposal | None:
-    package = project.table(PACKAGE)
-    unlocked = "npm", "npm install --no-package-lock"
-    runner, setup = next((v for name, v in BY_LOCK_FILE.items() if project.has(name)), unlocked)
+    package, manager = project.table(PACKAGE), _manager(project)
     is_workspace = "workspaces" in package or project.has("pnpm-workspace.yaml")
-    check = _check(project, runner)
-    if is_workspace and not check:
-        members = project.parts([PACKAGE])
-        checks = [Proposal(_check(project.part(one), runner)).inside(one) for one in members]
+    members = {one: project.part(one) for one in project.parts([PACKAGE]) if is_workspace}
+    scripts = _scripts(project)
+    check = _check(scripts, manager)
+    # A member's script cannot be rewritten if the root's script starts it.
+    would_watch = RUNS_MEMBERS.search(scripts.reached_from("test")) and any(
+        _scripts(member).watches("test") for member in members.values()
+    )
+    if would_watch or not check:
+        checks = [Proposal(_check(_scripts(m), manager)).inside(at) for at, m in members.items()]
         check = Proposal.of_all(checks).check
     installs = is_workspace or package.keys() & {"dependencies", "devDependencies"}
-    return Proposal(check, setup if installs else None) if check else None
+    setup = f"{manager.program} {manager.install}" if installs else None
+    return Proposal(check, setup) if check else None
 
 
-def _check(project: Project, runner: str) -> str | None:
-    script = project.table(PACKAGE, "scripts").get("test")
-    if not isinstance(script, str) or not script or "no test specified" in script:
-        return None
-    once = script
-    for pattern, replacement in WITHOUT_WATCHING:
-        once = re.sub(pattern, replacement, once)
-    if once != script:
-        return f"CI=true npm exec -c {shlex.quote(once)}"
-    # Runners that watch by default, such as vitest and react-scripts, run once if CI is set.
-    return f"{runner} test" if RUNS_ONCE.fullmatch(script) else f"CI=true {runner} test"
+def _manager(project: Project) -> _Manager:
+    locked = [tool for tool, files in LOCK_FILES.items() if project.has(*files)]
+    unlocked = "pnpm" if project.has("pnpm-workspace.yaml") else "npm"
+    pinned = PINNED.match(str(project.table(PACKAGE).get("packageManager")))
+    tool, version = pinned.groups() if pinned else (next(iter(locked), unlocked), "")
+    if tool == "npm":
+        return _Manager(tool, "ci" if tool in locked else "install --no-package-lock")
+    if tool == "yarn" and ("__metadata:" in project.text("yarn.lock") or version[:1] > "1"):
+        # The yarn that npm installs is version 1, which refuses a project that pins a later one.
+        program = "corepack yarn" if version and shutil.which("corepack") else tool
+        install = "install --immutable" if tool in locked else "install --no-immutable"
+        return _Manager(program, install, f"{program} exec")
+    if tool == "bun":
+        return _Manager(
+            tool, "install --frozen-lockfile" if tool in locked else "install --no-save"
+        )
+    package = f"{tool}@{version}" if version else tool
+    program = tool if shutil.which(tool) else f"npx --yes {package}"
+    return _Manager(program, f"install --{'frozen' if tool in locked else 'no'}-lockfile")
+
+
+def _scripts(project: Project) -> Scripts:
+    scripts = project.table(PACKAGE, "scripts")
+    return Scripts({name: text for name, text in scripts.items() if isinstance(text, str)})
+
+
+def _check(scripts: Scripts, manager: _Manager) -> str | None:
+    for name in TEST_SCRIPTS:
+        script = scripts.texts.get(name)
+        if not script or "no test specified" in script:
+            continue
+        if not scripts.watches(name):
+            # Runners that watch by default, such as vitest and react-scripts, stop if CI is set.
+            run = manager.run(name)
+            return run if RUNS_ONCE.fullmatch(script) else f"CI=true {run}"
+        if once := scripts.without_watching(name):
+            return f"CI=true {manager.shell} {shlex.quote(once)}"
+    return None

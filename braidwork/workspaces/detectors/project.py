@@ -79,8 +79,11 @@ class Project:
 
 def is_manifest(path: str, names: Collection[str]) -> bool:
     """Check whether a file has one of these names, in a folder that could be a part."""
-    if path.rpartition("/")[2] not in names:
-        return False
+    return path.rpartition("/")[2] in names and could_be_part(path)
+
+
+def could_be_part(path: str) -> bool:
+    """Check whether a file's folder could be the project's root or one of its parts."""
     folders = PurePosixPath(path).parts[:-1]
     skipped = any(name.lower() in NOT_PARTS or name.startswith((".", "_", "{")) for name in folders)
     return len(folders) <= DEEPEST_PART and not skipped

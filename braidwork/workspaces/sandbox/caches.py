@@ -12,8 +12,11 @@ BY_PROGRAM = {
     "poetry": ["{cache}/pypoetry"],
     "pdm": ["{cache}/pdm"],
     "pre-commit": ["{cache}/pre-commit"],
-    "node": ["{home}/.npm", "{cache}/node", "{cache}/node-gyp", "{cache}/pnpm", "{pnpm}"],
-    "yarn": ["{cache}/yarn", "{home}/.yarn/berry"],
+    "node": [
+        *("{home}/.npm", "{cache}/node", "{cache}/node-gyp", "{cache}/yarn", "{home}/.yarn/berry"),
+        # pnpm puts the version of itself that a project pins in `.tools`.
+        *("{cache}/pnpm", "{pnpm}/store", "{pnpm}/.tools"),
+    ],
     "bun": ["{home}/.bun/install/cache"],
     "deno": ["{cache}/deno"],
     "cargo": ["{cargo}/registry", "{cargo}/git"],
@@ -31,6 +34,7 @@ VARIABLES = (
     "NPM_CONFIG_CACHE",
     "npm_config_store_dir",
     "pnpm_config_store_dir",
+    "COREPACK_HOME",
     "YARN_CACHE_FOLDER",
     "GOCACHE",
     "GOMODCACHE",
@@ -53,7 +57,8 @@ def cache_settings(env: Mapping[str, str], root: Path, command: str) -> dict[str
     """Make tools copy packages. With hard links, an edit in a slot would reach the user's copy."""
     settings = {"UV_LINK_MODE": "copy"}
     # If pnpm cannot link to its store, it creates a second store inside the worktree.
-    pnpm = {"store_dir": str(_base_folders(env)["pnpm"]), "package_import_method": "clone-or-copy"}
+    store = _base_folders(env)["pnpm"] / "store"
+    pnpm = {"store_dir": str(store), "package_import_method": "clone-or-copy"}
     settings |= {f"pnpm_config_{name}": value for name, value in pnpm.items()}
     # Before version 11, pnpm reads only npm's variables, but npm warns about unknown ones.
     uses_pnpm = "pnpm" in command or (root / "pnpm-lock.yaml").exists()
@@ -74,6 +79,5 @@ def _base_folders(env: Mapping[str, str]) -> dict[str, Path]:
         "cache": from_env("XDG_CACHE_HOME", home / ".cache"),
         "cargo": from_env("CARGO_HOME", home / ".cargo"),
         "go": from_env("GOPATH", home / "go"),
-        "pnpm": from_env("PNPM_HOME", from_env("XDG_DATA_HOME", home / ".local/share") / "pnpm")
-        / "store",
+        "pnpm": from_env("PNPM_HOME", from_env("XDG_DATA_HOME", home / ".local/share") / "pnpm"),
     }

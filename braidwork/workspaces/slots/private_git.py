@@ -62,16 +62,20 @@ class PrivateGit:
         link_admin(root, self.admin)
 
     @contextmanager
-    def disposable_settings(self) -> Iterator[None]:
+    def disposable_settings(self, root: Path) -> Iterator[None]:
         """Let setup change git's config and install hooks, in copies that are then thrown away."""
         shutil.copyfile(self.slot_admin.parent.parent / "config", self.admin / "config")
         (self.admin / "hooks").mkdir()
         self._link_settings("worktrees/slot")
+        # Scripts write to `.git/hooks`, which needs `.git` to be a folder and not a file.
+        remove(root / ".git")
+        (root / ".git").symlink_to(self.admin)
         try:
             yield
         finally:
             with suppress(FileNotFoundError):  # the slot was deleted meanwhile
                 self._link_settings("../../..")
+                link_admin(root, self.admin)
             for name in SETTINGS:
                 remove(self.admin / name)
 

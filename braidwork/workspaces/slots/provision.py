@@ -14,6 +14,7 @@ import anyio.to_thread
 from braidwork.core.errors import UserError
 from braidwork.core.text import tail
 from braidwork.workspaces import outside_paths
+from braidwork.workspaces.manifests import LOCK_FILES, MANIFESTS
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots import inventory, submodules
 from braidwork.workspaces.slots.python_env import USUAL_NAMES, PythonEnv, alias
@@ -23,32 +24,6 @@ from braidwork.workspaces.slots.state import remove
 from braidwork.workspaces.slots.worktree import Worktree
 
 INCLUDE_FILE = ".worktreeinclude"
-MANIFESTS = [
-    "*.lock",
-    "*.lockb",
-    "*-lock.json",
-    "*-lock.yaml",
-    "npm-shrinkwrap.json",
-    "package.json",
-    "pnpm-workspace.yaml",
-    "pyproject.toml",
-    "setup.py",
-    "setup.cfg",
-    "*requirements*.txt",
-    "requirements/*.txt",
-    "constraints*.txt",
-    "Pipfile",
-    "Cargo.toml",
-    "go.mod",
-    "go.sum",
-    "Gemfile",
-    "composer.json",
-    "pom.xml",
-    "*.gradle",
-    "*.gradle.kts",
-    "Makefile",
-]
-"""A work slot reruns setup when one of these changes, or a file that the setup command names."""
 SETUP_SECONDS = 1800
 
 
@@ -108,7 +83,7 @@ class Provision:
         manifests = ""
         if self.setup:
             words = [PurePosixPath(word.strip("'\";")).name for word in self.setup.split()]
-            names = [*MANIFESTS, *(word for word in words if word.strip("."))]
+            names = [*MANIFESTS, *LOCK_FILES, *(word for word in words if word.strip("."))]
             specs = [f":(glob)**/{name}" for name in names]
             manifests = await slot.git("ls-files", "--stage", "--", *specs)
         included = {path: _stamp(self.checkout / path) for path in self.included}
@@ -118,17 +93,28 @@ class Provision:
 
     def _copy_included(self, root: Path) -> None:
         """Copy the included files. In a clean slot, anything in the way is tracked, and stays."""
-        for path in self.included:
+        links_last = sorted(self.included, key=lambda path: (self.checkout / path).is_symlink())
+        for path in links_last:
             source, copy = self.checkout / path, root / path
             folders = (root / parent for parent in PurePosixPath(path).parents)
             blocked = any(folder.is_symlink() or folder.is_file() for folder in folders)
             if os.path.lexists(source) and not (blocked or os.path.lexists(copy)):
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                # Copy a symlink's target, which may be outside the checkout or not included.
-                shutil.copy2(source, copy, follow_symlinks=source.is_file())
+                self._copy(source, copy, root)
+
+    def _copy(self, source: Path, copy: Path, root: Path) -> None:
+        """Copy a file. A symlink leads to the slot's own copy of its target, if there is one."""
+        target, checkout = Path(os.path.realpath(source)), self.checkout.resolve()
+        own = root / target.relative_to(checkout) if target.is_relative_to(checkout) else None
+        if source.is_symlink() and own and (own.exists() or not target.exists()):
+            copy.symlink_to(os.path.relpath(own, copy.parent))
+        elif source.is_file():
+            shutil.copy2(source, copy)
+        else:
+            copy.symlink_to(target)
 
     async def _run_setup(self, slot: Worktree, command: str) -> None:
-        with slot.private_git.disposable_settings() if slot.sandboxed else nullcontext():
+        with slot.private_git.disposable_settings(slot.root) if slot.sandboxed else nullcontext():
             ran = await run_shell(slot, command, SETUP_SECONDS)
         if not ran.ok:
             cause = f"The setup command `{command}` {ran.ending}:\n{tail(ran.output, 2000)}\n"

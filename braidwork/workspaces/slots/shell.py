@@ -32,6 +32,11 @@ auto = false
 """Config for a worker's git: signing may ask for a passphrase, and gc disturbs other workers."""
 GIT_LOG = "git.log"
 """Without a sandbox, git's trace of the commands that a task ran goes to this file."""
+LITERAL_HOOKS = re.compile(rb"(?im)^(?=.*(not a directory|ENOTDIR|dangling)).*\.git(/hooks|\W*:)")
+HOOKS_NOTE = (
+    "\n[worktree] In a worktree, `.git` is not an ordinary folder. Leave out the step that installs "
+    "hooks, or have it find their folder with `git rev-parse --git-path hooks`."
+)
 FALLBACK_IDENTITY = "[user]\nname = braidwork\nemail = braidwork@localhost\n"
 
 
@@ -59,9 +64,10 @@ async def run_shell(
         )
     if not ran.ok or NO_SPACE.search(ran.output):
         slot.pool.ensure_writable(ran.output)
-    if sandbox.backend:
-        return replace(ran, stdout=ran.stdout + sandbox.explain(command, ran).encode())
-    return ran
+    notes = sandbox.explain(command, ran) if sandbox.backend else ""
+    if not ran.ok and LITERAL_HOOKS.search(ran.stdout):
+        notes += HOOKS_NOTE
+    return replace(ran, stdout=ran.stdout + notes.encode())
 
 
 async def run_program(
