@@ -22,7 +22,7 @@ test = ["a>=1", {include-group = "more"}]
 more = ["b", {include-group = "test"}]"""
 CMAKE = "project(x NONE)\nenable_testing()\nadd_test(t test ! -e ${CMAKE_SOURCE_DIR}/bad)\n"
 BUNDLE = "(bundle check || (bundle config set --local path vendor/bundle && bundle install))"
-TOX = "[testenv]\nextras = more\ndeps =\n  a>=1  # why\n  py27: mock\n  {[base]deps}\n"
+TOX = "[testenv]\nextras = more\ndeps =\n  a>=1  # why\n  py27: mock\n  b: b\n  {[base]deps}\n"
 JAVA = {"src/test/java/ATest.java": ""}
 
 
@@ -86,7 +86,7 @@ def propose(cli, repo, monkeypatch):
         (
             TESTS | {"setup.py": "", "requirements-dev.txt": "stale", "tox.ini": TOX},
             PYTEST,
-            PIP + "pytest -e '.[more]' 'a>=1'",
+            PIP + "pytest -e '.[more]' 'a>=1' b",
         ),
         (
             TESTS

@@ -53,7 +53,7 @@ class Scripts:
         return _once(line)
 
     def _written_out(self, name: str, arguments: str, callers: frozenset[str]) -> str:
-        """Return what npm runs for a script, with the text of each watching script that it calls."""
+        """Return what npm runs for a script, with each watching script that it calls inlined."""
 
         def replace(call: re.Match[str]) -> str:
             called = call["name"]

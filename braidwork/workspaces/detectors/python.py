@@ -52,7 +52,7 @@ def detect(project: Project) -> Proposal | None:
 
     wanted = pip_arguments(project)
     if not (is_django and wanted):
-        wanted.insert(0, runner)
+        wanted = list(dict.fromkeys([runner, *wanted]))
     install = f"python -m pip install -q {' '.join(wanted)}"
     if project.python and project.python.has("pip"):
         return Proposal(check, install)

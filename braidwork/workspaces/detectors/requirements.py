@@ -39,7 +39,8 @@ def pip_arguments(project: Project) -> list[str]:
     """Install what the project's own tool would, for a machine that does not have that tool."""
     hatch, tox = _hatch_environment(project), _tox_environment(project)
     wanted = [*strings(hatch.get("dependencies")), *strings(hatch.get("extra-dependencies"))]
-    wanted += tox.get("deps", [])
+    # A condition named after its package, as in `pytz: pytz`, marks an optional dependency.
+    wanted += [re.sub(r"^([\w-]+): *(?=\1$)", "", one) for one in tox.get("deps", [])]
     arguments = []
     if project.table(PYPROJECT, "tool", "poetry").get("package-mode") is False:
         wanted += _from_poetry(project, "dependencies")

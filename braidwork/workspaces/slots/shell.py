@@ -34,8 +34,8 @@ GIT_LOG = "git.log"
 """Without a sandbox, git's trace of the commands that a task ran goes to this file."""
 LITERAL_HOOKS = re.compile(rb"(?im)^(?=.*(not a directory|ENOTDIR|dangling)).*\.git(/hooks|\W*:)")
 HOOKS_NOTE = (
-    "\n[worktree] In a worktree, `.git` is not an ordinary folder. Leave out the step that installs "
-    "hooks, or have it find their folder with `git rev-parse --git-path hooks`."
+    "\n[worktree] In a worktree, `.git` is not an ordinary folder. Leave out the step that "
+    "installs hooks, or have it find their folder with `git rev-parse --git-path hooks`."
 )
 FALLBACK_IDENTITY = "[user]\nname = braidwork\nemail = braidwork@localhost\n"
 
