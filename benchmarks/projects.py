@@ -39,15 +39,18 @@ INLINE_TESTS = "#[cfg(test)]\nmod "
 COMMENT = re.compile(r"\s*(#|//|/?\*|>>>)")
 CONDITION = re.compile(r"\b(if|elif|elsif|unless|return)\b")
 EQUALITY = re.compile(r"(?<= )[=!]==?(?= )")
-RETURNED = re.compile(r"(?<=\breturn )[^;{(\[\n]+(?=;?$)")
+RETURNED = re.compile(r"(?<=\breturn )[^;{(\[\n]+(\([^()]*\))?(?=;?$)")
 NOTHING = {"Python": "None", "Ruby": "nil", "JavaScript": "null", "TypeScript": "null"}
 
 
 def invert(line, language):
-    """Swap == and != in a condition or a result. The types stay as they are."""
-    if not CONDITION.search(line):
-        return line
+    """Swap == and !=. The types stay as they are."""
     return EQUALITY.sub(lambda sign: {"=": "!", "!": "="}[sign[0][0]] + sign[0][1:], line)
+
+
+def invert_conditions(line, language):
+    """Leave loops alone, since a bug that hangs would show nothing about the tests."""
+    return invert(line, language) if CONDITION.search(line) else line
 
 
 def return_nothing(line, language):
@@ -70,14 +73,26 @@ def plant(texts):
     """Choose the file with the most lines to change, weighted by the words it shares with tests."""
     tests = (t if TEST.search(path) else t.partition(INLINE_TESTS)[2] for path, t in texts.items())
     tested = words("\n".join(tests))
-    sources = [path for path in texts if not (TEST.search(path) or NOT_SOURCE.search(path))]
-    for change in (invert, return_nothing):
-        bugs = {path: mutate(texts[path], language_of(path), change) for path in sources}
-        scores = {path: bugs[path][1] * len(words(texts[path]) & tested) for path in sources}
+    for change in (invert_conditions, return_nothing, invert):
+        bugs = {path: mutate(texts[path], language_of(path), change) for path in sources(texts)}
+        scores = {path: bugs[path][1] * len(words(texts[path]) & tested) for path in bugs}
         if any(scores.values()):
             path = max(sorted(scores), key=scores.get)
             return path, bugs[path][0]
     return None
+
+
+def plant_widely(texts):
+    """Make both kinds of bug in every source file."""
+    for path in sources(texts):
+        text = texts[path]
+        for change in (invert_conditions, return_nothing):
+            text, _ = mutate(text, language_of(path), change)
+        yield path, text
+
+
+def sources(texts):
+    return [path for path in texts if not (TEST.search(path) or NOT_SOURCE.search(path))]
 
 
 def language_of(path):
@@ -92,7 +107,7 @@ def git(folder, *args):
     return os.fsdecode(ran.stdout).strip()
 
 
-def make_branches(repo):
+def make_branches(repo, wide):
     """Make the branches `sound` and `bug`, and return the file that they edit, if there is one."""
     files = [repo / path for path in git(repo, "ls-files", "-z").split("\0") if language_of(path)]
     texts = {
@@ -107,9 +122,11 @@ def make_branches(repo):
     comment = "/* {} */" if language_of(path) == "C" else mark + " {}"
     gap = "\n\n" if language_of(path) == "Python" else "\n"
     sound = texts[path] + gap + comment.format("This comment changes nothing.") + "\n"
-    for branch, text in {"sound": sound, "bug": bug}.items():
+    bugs = dict(plant_widely(texts)) if wide else {}
+    for branch, edits in {"sound": {path: sound}, "bug": bugs | {path: bug}}.items():
         git(repo, "checkout", "-q", "-b", branch, "trial")
-        (repo / path).write_bytes(os.fsencode(text))
+        for name, text in edits.items():
+            (repo / name).write_bytes(os.fsencode(text))
         git(repo, "commit", "-qam", f"Edit {path}")
     git(repo, "checkout", "-q", "trial")
     return path
@@ -129,12 +146,12 @@ def judge(report):
     return True, f"Right ({failing} failed)" if failing else "Right"
 
 
-def try_clone(clone, logs):
+def try_clone(clone, logs, wide):
     with tempfile.TemporaryDirectory() as scratch:
         repo = Path(scratch, "project")
         git(scratch, "clone", "-q", str(clone), str(repo))
         git(repo, "checkout", "-q", "-B", "trial")
-        commit, path = git(repo, "rev-parse", "--short=7", "HEAD"), make_branches(repo)
+        commit, path = git(repo, "rev-parse", "--short=7", "HEAD"), make_branches(repo, wide)
         if not path:
             return False, [clone.name, commit, "", "", "No place for a bug"]
         # An active environment would be taken for the project's own.
@@ -159,6 +176,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clones", nargs="+", type=Path, help="each is tried at its HEAD")
     parser.add_argument("--logs", type=Path, help="a folder for each report, output and bug")
+    parser.add_argument(
+        "--wide", action="store_true", help="plant bugs in every source file, for sparse tests"
+    )
     options = parser.parse_args()
     if options.logs:
         options.logs.mkdir(parents=True, exist_ok=True)
@@ -166,7 +186,7 @@ def main():
     for clone in options.clones:
         if not clone.is_dir():
             sys.exit(f"There is no folder {clone}. Give the path of a local clone.")
-        right, cells = try_clone(clone.resolve(), options.logs)
+        right, cells = try_clone(clone.resolve(), options.logs, options.wide)
         print(f"| {' | '.join(cells)} |", flush=True)
         wrong += not right
     return 1 if wrong else 0

@@ -27,7 +27,7 @@ DETECTORS = (
     _Detector(others.jvm, ("pom.xml", *others.GRADLE)),
     _Detector(others.bundler, ("Gemfile",)),
 )
-_is_read = matcher([*MANIFESTS, "poetry.lock", "pdm.lock", "yarn.lock"])
+_is_read = matcher([*MANIFESTS, *python.ALSO_READ, "yarn.lock"])
 
 
 async def propose(repo: Repository, commit: str) -> Proposal:

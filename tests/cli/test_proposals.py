@@ -46,7 +46,7 @@ def pyproject(text):
 def propose(cli, repo, monkeypatch):
     def propose(files, installed=None):
         real = shutil.which
-        optional = ("uv", "poetry", "pdm", "pnpm", "yarn")
+        optional = ("uv", "poetry", "pdm", "pnpm", "yarn", "python3.99")
         tools = {name: name if name == installed else None for name in optional}
         tools["corepack"] = "corepack"
         monkeypatch.setattr(shutil, "which", lambda name, **kw: tools.get(name, real(name, **kw)))
@@ -65,6 +65,11 @@ def propose(cli, repo, monkeypatch):
             DJANGO | TESTS | {"requirements.txt": "pytest-django"},
             PYTEST,
             PIP + "pytest -r requirements.txt",
+        ),
+        (
+            DJANGO | {"shop/settings.py": "B = 'whitenoise.storage.ManifestStaticFilesStorage'"},
+            "python manage.py test --noinput",
+            PIP + "-r requirements.txt && .venv/bin/python manage.py collectstatic --noinput",
         ),
         (POETRY, PYTEST, PIP + "pytest -e . pytest-mock==3.1"),
         (pyproject(GROUPS), PYTEST, PIP + "pytest 'a>=1' b"),
@@ -171,6 +176,12 @@ def test_the_projects_own_tool_is_used_if_it_is_installed(propose, tool, files, 
     check, proposed = propose(files, installed=tool)
     assert check.startswith(f"{tool} run ")
     assert proposed.endswith(setup)
+
+
+@pytest.mark.parametrize("installed", ["python3.99", None])
+def test_the_pinned_python_makes_the_environment_if_it_is_installed(propose, installed):
+    _, setup = propose(pyproject("") | {".python-version": "# Why.\n3.99.1\n"}, installed)
+    assert setup.startswith(f"{installed or 'python3'} -m venv ")
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,15 @@ def test_uv_uses_its_cache_and_an_edit_does_not_reach_it(cli, backend, need, whe
     assert {file.read_text() for file in home.glob(".cache/uv/**/tiny.py")} == {"ANSWER = 42\n"}
 
 
+def test_pdm_may_write_its_log(cli, backend, home, tmp_path, monkeypatch):
+    """PDM fails if it cannot. This stand-in makes the folder that PDM 2 makes."""
+    (tmp_path / "pdm").write_text("#!/bin/sh\nmkdir -p ~/.local/state/pdm/log\n")
+    (tmp_path / "pdm").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    done(cli, "pdm install")
+    assert (home / ".local/state/pdm/log").is_dir()
+
+
 @pytest.mark.parametrize(
     ("tool", "lock", "cache"),
     [

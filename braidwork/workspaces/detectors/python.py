@@ -20,6 +20,9 @@ LONE_TESTS = ("tests.py", "test.py", "tests/tests.py", "tests/test.py")
 """pytest collects these only if it is given their names."""
 PYTEST_SETTINGS = (PYPROJECT, "setup.cfg", "tox.ini")
 OTHER_LANGUAGES = ("package.json", "Cargo.toml", "go.mod", "pom.xml", "CMakeLists.txt", "Gemfile")
+ALSO_READ = ("poetry.lock", "pdm.lock", ".python-version", "settings.py", "settings/base.py")
+STATIC_MANIFEST = re.compile(r"(?m)^[^#\n]*ManifestStaticFilesStorage")
+"""With this storage, Django cannot render a page until the static files have been collected."""
 INSTALLERS = {
     "poetry": "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction",
     "pdm": "pdm install --frozen-lockfile",
@@ -27,38 +30,56 @@ INSTALLERS = {
 
 
 def detect(project: Project) -> Proposal | None:
-    is_django = _uses_djangos_runner(project)
     declared = project.has(*MANIFESTS_AND_DJANGO)
-    if is_django:
-        runner, check = "django", "python manage.py test --noinput"
+    if _uses_djangos_runner(project):
+        runner, arguments = "django", "manage.py test --noinput"
     elif _has_tests(project, declared):
-        runner, check = "pytest", "python -m pytest -q"
+        runner, arguments = "pytest", "-m pytest -q"
     elif declared and (lone := next(filter(project.has, LONE_TESTS), None)):
-        runner, check = "pytest", f"python -m pytest -q {lone}"
+        runner, arguments = "pytest", f"-m pytest -q {lone}"
     else:
         return None
-    if project.python and project.python.has(runner):
-        return Proposal(check)
-    if project.has("uv.lock") and shutil.which("uv"):
-        added = "" if is_django else "--with pytest "
-        return Proposal(f"uv run --frozen {added}{check}", _uv_sync(project))
-    for tool, install in INSTALLERS.items():
-        if f'name = "{runner}"' in project.text(f"{tool}.lock").lower() and shutil.which(tool):
-            optional = _poetry_options(project) if tool == "poetry" else _pdm_options(project)
-            return Proposal(f"{tool} run {check}", install + optional)
-    if not declared and shutil.which("pytest"):
+    if found := _own_environment(project, runner):
+        python, setup = found
+    elif not declared and shutil.which("pytest"):
         source = "src" if any(name.startswith("src/") for name in project.files) else "."
         return Proposal(f"PYTHONPATH={source} pytest -q")
+    else:
+        python, setup = _pip_environment(project, runner)
+    steps = [Proposal(f"{python} {arguments}", setup)]
+    if project.has("manage.py") and any(map(STATIC_MANIFEST.search, project.texts.values())):
+        # Setup's own shell has not activated the environment that it makes.
+        python = ".venv/bin/python" if setup and " -m venv " in setup else python
+        steps.append(Proposal(setup=f"{python} manage.py collectstatic --noinput"))
+    return Proposal.of_all(steps)
 
+
+def _own_environment(project: Project, runner: str) -> tuple[str, str | None] | None:
+    """Return the python and the setup of the user's environment, or of the project's own tool."""
+    if project.python and project.python.has(runner):
+        return "python", None
+    if project.has("uv.lock") and shutil.which("uv"):
+        added = "--with pytest " if runner == "pytest" else ""
+        return f"uv run --frozen {added}python", _uv_sync(project)
+    for tool, install in INSTALLERS.items():
+        if f'name = "{runner}"' in project.text(f"{tool}.lock").lower() and shutil.which(tool):
+            options = _poetry_options(project) if tool == "poetry" else _pdm_options(project)
+            return f"{tool} run python", install + options
+    return None
+
+
+def _pip_environment(project: Project, runner: str) -> tuple[str, str]:
     wanted = pip_arguments(project)
-    if not (is_django and wanted):
+    if runner == "pytest" or not wanted:
         wanted = list(dict.fromkeys([runner, *wanted]))
     install = f"python -m pip install -q {' '.join(wanted)}"
     if project.python and project.python.has("pip"):
-        return Proposal(check, install)
+        return "python", install
+    pinned = re.search(r"(?m)^3\.\d+", project.text(".python-version"))
+    base = f"python{pinned[0]}" if pinned and shutil.which(f"python{pinned[0]}") else "python3"
     # Only the environment at the worktree's root is activated.
-    check = check if project.is_root else f".venv/bin/{check}"
-    return Proposal(check, f"python3 -m venv .venv && .venv/bin/{install}")
+    python = "python" if project.is_root else ".venv/bin/python"
+    return python, f"{base} -m venv .venv && .venv/bin/{install}"
 
 
 def _uses_djangos_runner(project: Project) -> bool:

@@ -10,12 +10,12 @@ BY_PROGRAM = {
     "python3": ["{cache}/pip"],
     "uv": ["{cache}/uv"],
     "poetry": ["{cache}/pypoetry"],
-    "pdm": ["{cache}/pdm"],
+    "pdm": ["{cache}/pdm", "{state}/pdm"],
     "pre-commit": ["{cache}/pre-commit"],
     "node": [
         *("{home}/.npm", "{cache}/node", "{cache}/node-gyp", "{cache}/yarn", "{home}/.yarn/berry"),
         # pnpm puts the version of itself that a project pins in `.tools`.
-        *("{cache}/pnpm", "{pnpm}/store", "{pnpm}/.tools"),
+        *("{cache}/pnpm", "{pnpm}/store", "{pnpm}/.tools", "{state}/pnpm"),
     ],
     "bun": ["{home}/.bun/install/cache"],
     "deno": ["{cache}/deno"],
@@ -77,6 +77,7 @@ def _base_folders(env: Mapping[str, str]) -> dict[str, Path]:
     return {
         "home": home,
         "cache": from_env("XDG_CACHE_HOME", home / ".cache"),
+        "state": from_env("XDG_STATE_HOME", home / ".local/state"),
         "cargo": from_env("CARGO_HOME", home / ".cargo"),
         "go": from_env("GOPATH", home / "go"),
         "pnpm": from_env("PNPM_HOME", from_env("XDG_DATA_HOME", home / ".local/share") / "pnpm"),
