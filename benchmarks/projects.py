@@ -30,10 +30,10 @@ LANGUAGES = {
     "Kotlin": ".kt",
 }
 LANGUAGE = {suffix: name for name, suffixes in LANGUAGES.items() for suffix in suffixes.split()}
-TEST = re.compile(r"(?i)(^|[/_.-])(tests?|specs?|testing|unittests?)([/_.-]|$)")
+TEST = re.compile(r"(?i)(^|[/_.-])(tests?|specs?|testing|unittests?)([/_.-]|$)|tests?\.\w+$")
 NOT_SOURCE = re.compile(
     r"(?i)(^|/)(\.[^/]*|bench\w*|demos?|dist|docs?|examples?|extern\w*|fuzz\w*|migrations|samples?"
-    r"|scripts|third.?party|tools|vendor|setup\.py|[^/]*\.(d|min|config)\.\w+)(/|$)"
+    r"|scripts|third.?party|tools|vendor|(setup|manage)\.py|[^/]*\.(d|min|conf|config)\.\w+)(/|$)"
 )
 INLINE_TESTS = "#[cfg(test)]\nmod "
 COMMENT = re.compile(r"\s*(#|//|/?\*|>>>)")
