@@ -26,6 +26,18 @@ def test_setup_may_install_hooks_and_nothing_of_it_lasts(cli, repo, backend):
     assert not {"pre-push", "pre-commit"} & {f.name for f in repo.path.glob(".git/hooks/*")}
 
 
+def test_setup_may_fetch_a_submodule(cli, repo, backend, tmp_path):
+    repo.git("clone", "-q", ".", str(tmp_path / "library"))
+    modules = f'[submodule "lib"]\npath = lib\nurl = {tmp_path}/library\n'
+    repo.commit({".gitmodules": modules})
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{repo.git('rev-parse', 'HEAD~')},lib")
+    repo.git("commit", "-qm", "Add a submodule")
+    setup = "git -c protocol.file.allow=always submodule update --init"
+    task = "git -C lib log -1 && cp lib/README.md a"
+    ran = cli.run({"a": task}, setup=setup, check="test -e lib/README.md")
+    assert (ran.statuses, ran.tasks["a"]["files"]) == ({"a": "merged"}, ["a"])
+
+
 def test_without_a_sandbox_a_literal_hooks_folder_is_named_as_the_cause(cli, repo):
     ran = cli.run({"a": "touch a"}, setup=INSTALL_HOOK, check="true")
     assert "`git rev-parse --git-path hooks`" in ran.json["reason"]
