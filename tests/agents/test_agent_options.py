@@ -127,13 +127,12 @@ async def test_azures_own_client_gets_the_deployment_in_its_path(openai):
         assert (await run(Agent("a", model=model("openai-chat:mine", client=client)), "Go.")).ok
 
 
-def test_a_client_from_an_earlier_event_loop_is_explained(route):
-    name, server = route
-    sdk = anthropic_sdk if "claude" in name else openai_sdk
-    client = sdk.AsyncAnthropic() if "claude" in name else sdk.AsyncOpenAI()
-    with pytest.raises(sdk.NotFoundError):  # it leaves a connection open
-        asyncio.run(client.get(f"{server.url}/nothing", cast_to=object))
-    assert "a new client" in run_sync(Agent("a", model=model(name, client=client)), "Go.").error
+def test_a_client_from_an_earlier_event_loop_is_explained(openai):
+    client = openai_sdk.AsyncOpenAI()
+    with pytest.raises(openai_sdk.NotFoundError):  # it leaves a connection open
+        asyncio.run(client.post("/nothing", body={"model": "m"}, cast_to=object))
+    result = run_sync(Agent("a", model=model("openai:gpt-5.5", client=client)), "Go.")
+    assert result.stop == "blocked" and "a new client" in result.error
 
 
 def test_a_sync_client_is_refused():
