@@ -300,3 +300,16 @@ def test_the_sdks_own_helpers_read_the_stand_ins_streams(anthropic, openai):
         with client.responses.stream(model="m", input=said) as stream:
             response = stream.get_final_response()
         assert (response.output_text, response.output[2].arguments) == ("Hi.", arguments)
+
+
+def test_a_server_may_reject_stream_options_and_send_arguments_as_an_object(openai):
+    def script(body):
+        if "stream_options" in body:
+            return Rejection(400, "invalid_request_error", "Unknown field: stream_options")
+        function = {"name": "note", "arguments": {"words": "Kept."}}
+        results = [one["content"] for one in body["messages"] if one["role"] == "tool"]
+        return results or own(tool_calls=[{"index": 0, "id": "a", "function": function}])
+
+    openai.script = script
+    result = ask("openai:qwen3:8b")
+    assert (result.output, result.usage.estimated, len(openai.requests)) == ("Kept.", True, 3)

@@ -86,8 +86,10 @@ class Call:
             "messages": self._encode_messages(),
             cap_name: self.sent.cap,
             "stream": True,
-            "stream_options": {"include_usage": True},
         }
+        if "stream_options" not in quirks.unwanted_fields:
+            self.body["stream_options"] = {"include_usage": True}
+            self.sent.fields.add("stream_options")
         if self.sent.effort:
             self.body["reasoning_effort"] = self.sent.effort
         if request.tools:
