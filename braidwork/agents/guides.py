@@ -35,6 +35,11 @@ class Worktree(Protocol):
     async def committed(self, glob: str) -> list[str]: ...
 
 
+def is_guide(path: str) -> bool:
+    is_rule = "/.claude/rules/" in f"/{path}" and path.endswith(".md")
+    return is_rule or Path(path).name in (*AGENTS, *CLAUDE)
+
+
 def read_guide(workspace: Folder, loaded: Loaded = "nothing") -> str:
     """The guides at the root and the untracked ones, with their imports, ready for a prompt."""
     root = workspace.root.resolve()

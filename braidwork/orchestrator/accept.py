@@ -18,7 +18,7 @@ from braidwork.workspaces.merging.conflicts import Conflict
 
 PUT_AWAY = (
     "The run started with your uncommitted changes to {files}. "
-    "Your checkout no longer has them, so they were left out."
+    "They were left out, since the checkout of {target} no longer has them as they were."
 )
 
 
@@ -105,7 +105,9 @@ async def accept(
         if not (squash or await repo.contains(new, old)):
             await _ensure_merge_is_allowed(run)
         text = message.strip() + "\n" if message else _message(run, kept, squash)
-        new = await rebuilder.onto(old, new, text, squash=squash, hint=_sync_hint(run))
+        # A task may have overwritten the included work, so a squash must not swallow its commit.
+        below = footing.commit if squash else old
+        new = await rebuilder.onto(below, new, text, squash=squash, hint=_sync_hint(run))
         move = Move(target, old, new, footing.commit, is_first=old == header.empty_root)
         await forward.ensure_possible(move)  # before the user waits for the check
 
@@ -120,7 +122,7 @@ async def accept(
         changed, warnings = last.changed if last else (), await _upstream_warnings(run, target)
         warnings += await _goal_warnings(run)
         if footing.missing:
-            warnings += (PUT_AWAY.format(files=few(footing.missing)),)
+            warnings += (PUT_AWAY.format(files=few(footing.missing), target=target or "HEAD"),)
         if checking:
             verdict = await recheck.ensure_green(run, pool, new, old, target or "HEAD", on_verdict)
             changed = verdict.changed

@@ -3,10 +3,14 @@
 Such a base is a commit of ours. This makes it, and says what stands for it when the work goes out.
 """
 
+from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
+from braidwork.agents.guides import is_guide
 from braidwork.core.errors import UserError
 from braidwork.core.text import few
+from braidwork.orchestrator.config.settings import FILE_NAME
 from braidwork.orchestrator.storage.header import Header
 from braidwork.workspaces.checkouts import files_of, holder_of
 from braidwork.workspaces.git import readable
@@ -48,12 +52,22 @@ async def note_on_uncommitted(repo: Repository, header: Header) -> str | None:
         files = few(await repo.changed(header.committed, header.base))
         pushed = " They are pushed to the run's remote." if header.cluster else ""
         return f"Workers get your uncommitted changes to {files}. `accept` commits them.{pushed}"
-    if paths := [readable(path) for path in await repo.uncommitted()]:
+    if paths := [
+        readable(path)
+        for path in await repo.uncommitted()
+        if not await _is_read_from_checkout(repo, header.base, path)
+    ]:
         return (
             f"Workers will not see your uncommitted changes to {few(paths)}. "
             "`run --include-uncommitted` starts from them."
         )
     return None
+
+
+async def _is_read_from_checkout(repo: Repository, base: str, path: str) -> bool:
+    """Settings are, and so are guides that were never committed."""
+    is_new_guide = is_guide(path) and await repo.read_file(base, path) is None
+    return is_new_guide or Path(path).name == FILE_NAME
 
 
 @dataclass(frozen=True)
@@ -72,17 +86,36 @@ async def for_accept(repo: Repository, header: Header, tip: str, target: str | N
 
     What the user has committed since is there already, and what they have put away stays away.
     """
-    if not (lacking := await _lacking(repo, header, tip)):
+    if not header.committed:
         return Footing(tip)
     holder = await holder_of(repo, target) if target else None
     local = await Repository.discover(holder.path) if holder else None if target else repo
-    dirty = set(await local.uncommitted()) if local else set()
-    taken = {one.path: Version(*one.new) for one in lacking if one.path in dirty}
-    missing = tuple(readable(one.path) for one in lacking if one.path not in dirty)
+    now = await files_of(local, tip) if local else tip
+    dirty = {one.path for one in await changes_between(repo.git, tip, now)}
+    edited = {one.path for one in await changes_between(repo.git, header.base, now)}
+    lacking = {one.path for one in await _lacking(repo, header, tip)}
+    taken = {}
+    for one in await changes_between(repo.git, header.committed, header.base):
+        if one.path in dirty and (
+            one.path not in edited
+            or (one.path in lacking and await _still_has(repo, header, now, one.path))
+        ):
+            taken[one.path] = Version(*one.new)
+    missing = tuple(map(readable, sorted(lacking - taken.keys())))
     commit = header.base if tip == header.committed and not missing else tip
     if taken and commit == tip:
         commit = await repo.commit(await with_files(repo, tip, taken), [tip], UNCOMMITTED)
     return Footing(commit, tuple(map(readable, taken)), missing)
+
+
+async def _still_has(repo: Repository, header: Header, now: str, path: str) -> bool:
+    """Whether a file that was edited again has kept each line of its included change."""
+    trees = header.committed or "", header.base, now
+    texts = [await repo.read_file(tree, path) for tree in trees]
+    before, included, later = (Counter((text or b"").splitlines()) for text in texts)
+    if None in texts[1:]:  # a deletion was undone, or the file has been deleted since
+        return False
+    return included - before <= later - before and before - included <= before - later
 
 
 async def for_pull_request(repo: Repository, header: Header) -> Footing:

@@ -23,7 +23,7 @@ from braidwork.workspaces.checkouts import checkouts, ensure_at_rest, holder_of
 from braidwork.workspaces.git import Git, GitError, failure, nul_separated, readable
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.snapshot import copy_of_index
-from braidwork.workspaces.staged import changes_between
+from braidwork.workspaces.staged import changes_between, staged
 
 PRIVATE_INDEX = "index.braidwork"
 
@@ -164,9 +164,9 @@ class FastForward:
         await backup.restore(paths)
         paths |= {one.path for one in await changes_between(local.git, old, move.files)} - in_head
         not_new = await local.git.records("diff-index", "--cached", "-z", "--name-only", new, "--")
-        if staged := paths.difference(not_new):
+        if changed := paths.difference(not_new):
             with self._editing_index(local) as git:
-                await _reset(git, index, staged)
+                await _reset(git, index, changed)
 
     async def _backup(self, local: Repository, move: Move) -> Backup:
         changes = await changes_between(local.git, move.files, move.new)
@@ -246,6 +246,18 @@ async def _ensure_on_branch(local: Repository, branch: str | None) -> None:
         raise UserError(cause, hint="Switch back to it.")
 
 
+async def _ensure_nothing_is_only_staged(git: Git, move: Move) -> None:
+    """Staging the work would overwrite a staged version that is in no file and no commit."""
+    await git.run("update-index", "-q", "--refresh")
+    paths = {change.path for change in await changes_between(git, move.old, move.files)}
+    paths &= {*await git.records("diff-files", "-z", "--name-only")}
+    for commit in (move.old, move.files):
+        paths &= {change.path for change in await staged(git, commit) if change.new.is_blob}
+    if names := sorted(map(readable, paths)):
+        cause = f"You have staged a version of {few(names)} that is neither committed nor on disk."
+        raise UserError(cause, hint="Commit it, or replace it with `git add`, then accept again.")
+
+
 async def _ensure_no_local_changes(local: Repository, move: Move) -> None:
     """Raise UserError if the move would disturb the user's uncommitted work."""
     if any((local.git.git_dir / name).exists() for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD")):
@@ -257,6 +269,7 @@ async def _ensure_no_local_changes(local: Repository, move: Move) -> None:
     dirty = set(await local.uncommitted())
     if move.files != move.old:  # those files count only if they have been edited again
         with copy_of_index(local.git.git_dir / "index", local.git) as (git, _):
+            await _ensure_nothing_is_only_staged(git, move)
             dirty -= await _stage(git, move)
             dirty.update(await git.records("diff-files", "-z", "--name-only"))
     dirty &= {change.path for change in changes}

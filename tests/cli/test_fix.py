@@ -46,6 +46,19 @@ def test_a_fixer_that_fails_is_reported_and_holds_nothing(cli, repo, fix, text, 
     assert warning in ran.json["warnings"][0]
 
 
+def test_a_fixer_that_undoes_or_breaks_a_task_is_named(cli):
+    tasks = {"a": "touch scrap", "b": "echo ugly > b"}
+    ran = cli.run(tasks, fix="rm -f scrap; sed -i s/ugly/bad/ b; true", check="! grep -s bad b")
+    assert "undid all" in str(ran.json) and "fix command had changed" in ran.tasks["b"]["reason"]
+
+
+def test_a_generator_that_deletes_its_file_holds_the_task(cli, repo):
+    repo.commit({"out": ""})
+    tasks = {"a": "echo a > out", "b": "echo b > out"}
+    ran = cli.run(tasks, "--jobs", "2", generated={"out": "rm out"})
+    assert sorted(ran.statuses.values()) == ["conflict", "merged"]
+
+
 def test_a_repository_has_to_be_trusted_for_both(cli, repo):
     repo.commit({"sub/braidwork.toml": 'fix = "tidy"\n[generated]\n"out/*" = "make"\n'})
     terminal = Terminal(cli, "run", "--plan", cli.plan({"a": "touch a"}), "-C", "sub")

@@ -25,9 +25,9 @@ def started(cli, repo):
 
 
 def test_accept_commits_that_work_and_leaves_later_edits(cli, repo, started):
-    repo.write({"new": "later\n"})
+    repo.write({"new": "new\nlater\n"})
     assert "The run changes new" in cli("accept").err
-    repo.write({"new": "new\n", "README.md": "later\n", "other": "later\n"})
+    repo.write({"new": "new\n", "README.md": "edited\nlater\n", "other": "later\n"})
     assert cli("accept", "--json").json["committed"] == ["README.md", "gone", "new"]
     assert repo.git("rev-parse", "main") == started["head"]
     assert repo.files("main") == [".gitignore", "README.md", "both", "new", "other"]
@@ -52,6 +52,34 @@ def test_a_failed_accept_leaves_that_work_as_it_was(cli, repo, started):
     assert status(repo) == before and (repo.path / "new").read_text() == "new\n"
     lock.unlink()
     assert cli("accept", "--squash").code == 0 and repo.git("status", "--short") == ""
+    assert (repo.read("main~", "new"), repo.read("main", "new")) == ("new", "new\nrun")
+
+
+def test_accept_loses_nothing_staged_and_commits_nothing_discarded(cli, repo):
+    repo.commit({"env": "a\n", "half": "a\n"})
+    repo.write({"half": "a\nstaged\n"})
+    repo.git("add", "half")
+    repo.write({"env": "a\npassword\n", "half": "a\nrest\n"})
+    assert cli.run({"a": "echo run >> half"}, "--include-uncommitted").code == 0
+    repo.write({"env": "a\nunrelated\n"})
+    assert "staged a version of half" in cli("accept").err
+    repo.git("commit", "-qm", "Mine")
+    done = cli("accept", "--json").json
+    assert done["committed"] == ["half"] and "changes to env" in done["warnings"][0]
+    assert (repo.read("main", "env"), repo.read("main", "half")) == ("a", "a\nrest\nrun")
+    assert repo.git("status", "--short") == " M env"
+
+
+def test_settings_and_new_guides_are_not_called_unseen(cli, repo):
+    repo.commit({"AGENTS.md": "Old."})
+    repo.write({"AGENTS.md": "New.", "CLAUDE.local.md": "Mine.", "braidwork.toml": ""})
+    assert "uncommitted changes to AGENTS.md. " in cli.run({"a": "true"}).err
+
+
+def test_a_new_projects_failing_check_shows_its_output(cli, tmp_path):
+    new = Repo.empty(tmp_path / "new")
+    ran = cli.run({"a": "echo 'No such name.' > a"}, "-C", new.path, check="cat a; false")
+    assert ran.code == 1 and "No such name." in ran.json["warnings"][0]
 
 
 def test_pr_pushes_only_what_the_user_has_committed(cli, repo, github):

@@ -144,5 +144,5 @@ class Planning:
         closing = NO_MORE_PLANS if self._out_of_plans else ""
         gate = self.runtime.workspace.queue.gate
         if self.runtime.journal.header.empty_root and gate.check and not gate.green:
-            closing = f"The check `{gate.check}` fails on the branch. {closing}".strip()
+            closing = f"{gate.failure}\n\n{closing}".strip()
         return run_summary(self.orchestrator.state, closing)

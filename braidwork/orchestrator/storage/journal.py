@@ -17,7 +17,7 @@ import pydantic
 
 from braidwork.core.errors import UserError, describe
 from braidwork.core.messages import Message
-from braidwork.core.text import one_line
+from braidwork.core.text import one_line, tail
 from braidwork.core.usage import Usage
 from braidwork.core.worker import Result
 from braidwork.orchestrator.scheduling.commands import Change, Command, Stop
@@ -55,6 +55,8 @@ class Check(pydantic.BaseModel, frozen=True):
     failing: tuple[str, ...] = ()
     unhooked: bool = False
     """Whether it ran without the hooks that read results, because they make it fail."""
+    output: str = ""
+    """The end of what it printed, if it failed."""
 
     @classmethod
     def of(cls, verdict: Verdict, setup: str | None) -> "Check":
@@ -62,7 +64,8 @@ class Check(pydantic.BaseModel, frozen=True):
             "counts": Counter(case.outcome for case in verdict.results.cases.values()),
             "failing": list(verdict.results.failed)[:MOST_NAMES],
         }
-        return cls.model_validate(vars(verdict) | tests | {"setup": setup})
+        output = "" if verdict.passed else tail(verdict.output, 1500)
+        return cls.model_validate(vars(verdict) | tests | {"setup": setup, "output": output})
 
 
 @dataclass(frozen=True)

@@ -218,6 +218,9 @@ def _warnings(run: StoredRun, state: State, tree: str) -> Iterator[str]:
             yield whose + rewrite_warning(check.command, check.changed)
     if (check := run.journal.last_check(tree)) and check.unhooked:
         yield unhooked_warning(check.command)
+    # A new project holds no task until its check first passes, so no task shows why it fails.
+    if check and check.output and run.journal.header.empty_root:
+        yield f"The check fails on the branch:\n{run.redactor(check.output)}"
     if state.answer and state.answer.error:
         yield f"The planner stopped before it said whether the goal is met: {state.answer.error}"
     for id, task in state.tasks.items():

@@ -15,6 +15,8 @@ from braidwork.workspaces.staged import ABSENT, changes_between
 
 LONGEST_SECONDS = 600
 """The queue waits for the command, so it may not take as long as a check."""
+CHANGED_BY_FIX = "The fix command had changed its files first."
+UNDONE_BY_FIX = "The fix command undid all of its changes."
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import anyio
 
 from braidwork.core.errors import UserError
+from braidwork.core.text import tail
 from braidwork.workspaces import outside_paths
 from braidwork.workspaces.merging import judging
 from braidwork.workspaces.merging.checks import Checker, Verdict
@@ -33,6 +34,8 @@ class Gate:
         self._head_check_lock = anyio.Lock()
         self._red_base: RedBase | None = None
         self._is_fitted = False
+        self.head_output = ""
+        """What the check printed on the head."""
 
     @property
     def _kept(self) -> KeptResults:
@@ -56,9 +59,14 @@ class Gate:
                 self._red_base = _red_base(verdict, outside, resumed=resumed)
                 raise self._red_base
 
+    @property
+    def failure(self) -> str:
+        return f"The check `{self.check}` fails on the branch.\n{tail(self.head_output, 3000)}"
+
     def note_head(self, tree: str) -> None:
         """Take note of the head's tree, after it has been checked."""
         verdict = self.checker.cached(self.check, tree)
+        self.head_output = verdict.output if verdict else ""
         if verdict and verdict.passed:
             self.green, self.checker.keep_going = True, False
             self._kept.store(tree, verdict.results)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from braidwork.core.errors import FatalError
 from braidwork.core.text import few, tail
@@ -58,11 +59,12 @@ async def _run(
     # A project's generator needs its setup. A lock file's tool does not, and comes before that.
     async with pool.lease(head, role="work" if own else "bare", start=tree) as slot:
         files = [slot.root / path for path in stale]
-        for file in filter(os.path.lexists, files):  # or `make` could find it up to date
+        existing = list(filter(os.path.lexists, files))
+        for file in existing:  # or `make` could find it up to date
             os.utime(file, (LONG_AGO, LONG_AGO), follow_symlinks=False)
         ran = await slot.run(command, timeout=COMMAND_SECONDS)
         ending = "" if ran.ok else ran.ending
-        if own and any(file.exists() and file.lstat().st_mtime == LONG_AGO for file in files):
+        if own and not all(map(_was_written, existing)):
             ending = ending or "wrote nothing"  # to go on would lose the task's side in silence
         if not (own or all(file.is_file() for file in files)):
             ending = ending or "wrote nothing"
@@ -76,3 +78,7 @@ async def _run(
     return await with_files(
         repo, tree, {c.path: Version(*c.new) for c in changes if c.path in wanted}
     )
+
+
+def _was_written(file: Path) -> bool:
+    return os.path.lexists(file) and file.lstat().st_mtime != LONG_AGO

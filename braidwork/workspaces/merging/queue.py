@@ -13,7 +13,7 @@ from braidwork.core.text import few
 from braidwork.workspaces.git import GitError
 from braidwork.workspaces.merging import blame, protect
 from braidwork.workspaces.merging.conflicts import Combined, Conflict, combine
-from braidwork.workspaces.merging.fixer import Fixer
+from braidwork.workspaces.merging.fixer import CHANGED_BY_FIX, UNDONE_BY_FIX, Fixer
 from braidwork.workspaces.merging.gate import Gate
 from braidwork.workspaces.merging.generated import Generated, NotGenerated, regenerate
 from braidwork.workspaces.merging.judging import Objection
@@ -30,6 +30,7 @@ class _Step:
     commit: str
     conflicts: tuple[Conflict, ...]
     warnings: tuple[str, ...]
+    was_fixed: bool
 
 
 @dataclass(eq=False)
@@ -248,6 +249,7 @@ class MergeQueue:
         protected = () if candidate.exempt else self.protected
         if refusal := await protect.violation(repo, protected, onto, tree):
             return replace(failed, status="rejected", reason=refusal)
+        unfixed = tree
         tree, warnings = (tree, ()) if candidate.exempt else await self.fixer.apply(onto, tree)
 
         commit = onto
@@ -263,8 +265,8 @@ class MergeQueue:
                 held = Objection.to(verdict).landing(id, "Its own check", combined.conflicts)
                 return replace(held, warnings=warnings)
         if commit == onto:
-            return Landing(id, "empty")
-        return _Step(candidate, commit, combined.conflicts, warnings)
+            return Landing(id, "empty", warnings=() if tree == unfixed else (UNDONE_BY_FIX,))
+        return _Step(candidate, commit, combined.conflicts, warnings, was_fixed=tree != unfixed)
 
     async def _combine(self, onto: str, candidate: Candidate) -> Combined:
         # Only work started before `open` can be based on a commit that was since removed.
@@ -281,7 +283,8 @@ class MergeQueue:
     async def _reject_failing(self, step: _Step, objection: Objection) -> Landing:
         await self._checker.ensure_setup_works(objection.verdict, self.head)
         landing = objection.landing(step.candidate.id, "The check", step.conflicts)
-        landing = replace(landing, warnings=step.warnings)
+        reason = f"{landing.reason} {CHANGED_BY_FIX}" if step.was_fixed else landing.reason
+        landing = replace(landing, reason=reason, warnings=step.warnings)
         probe = await self.gate.reproducing(objection, step.commit, self.head)
 
         async def passes_on(head: str) -> bool:

@@ -7,7 +7,7 @@ from braidwork.core.errors import FatalError, UserError
 from braidwork.core.text import few
 from braidwork.workspaces.git import GitError
 from braidwork.workspaces.merging.conflicts import Conflict, combine
-from braidwork.workspaces.merging.generated import Generated, regenerate
+from braidwork.workspaces.merging.generated import Generated, NotGenerated, regenerate
 from braidwork.workspaces.merging.trees import sides
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.pool import Pool
@@ -74,9 +74,13 @@ class Rebuilder:
                 f"{problem}: {few(combined.unresolved)}.", hint=f"Nothing was changed. {hint}"
             )
         self.resolved.extend(combined.conflicts)
-        if combined.stale:
+        if not combined.stale:
+            return combined.tree
+        try:
             return await regenerate(self.pool, ours, combined.tree, combined.stale, self.generated)
-        return combined.tree
+        except NotGenerated as error:
+            cause = f"{problem}, in a file that could not be made again. {error}\n"
+            raise NotGenerated(cause, hint=f"Nothing was changed. {hint}") from None
 
     async def _commit(
         self, repo: Repository, tree: str, parents: Sequence[str], message: str

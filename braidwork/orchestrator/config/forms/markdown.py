@@ -28,7 +28,7 @@ def _read_checklist(outline: Outline) -> Reading:
     text = [n for n, line in enumerate(outline.lines) if line.strip() and line[0] != "#"]
     rest = [n for n in text if n not in owned]
     if not items:
-        cause = "there are no tasks written as checkboxes, a numbered list or numbered headings"
+        cause = "there are no tasks written as checkboxes, a numbered list or task headings"
         raise UserError(f"{outline.source}: {cause}.", hint=GIVE_HEADINGS)
     _ensure_is_the_work(outline, items, share=1 - len(rest) / len(text))
     _ensure_is_one_list(outline, items)
