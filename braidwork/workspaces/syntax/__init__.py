@@ -29,7 +29,12 @@ from braidwork.workspaces.syntax.go_mod import parse_go_mod
 from braidwork.workspaces.syntax.languages import LANGUAGES
 from braidwork.workspaces.syntax.merge import Merger
 from braidwork.workspaces.syntax.moves import Carried
-from braidwork.workspaces.syntax.scopes import check_indirect, check_names, check_redefined
+from braidwork.workspaces.syntax.scopes import (
+    check_indirect,
+    check_iterated,
+    check_names,
+    check_redefined,
+)
 from braidwork.workspaces.syntax.sweeps import check_sweeps
 from braidwork.workspaces.syntax.tree import CannotMerge, Doubt, Node
 
@@ -100,7 +105,9 @@ def _merge(parse: Parser, base: bytes, ours: bytes, theirs: bytes) -> Merged:
     _verify(parse, files, merged, doubts)
     if swapped.text != merged.text:
         _verify(parse, files, swapped, swapped_doubts)
-    doubts += (*swapped_doubts, *check_redefined(*files), *check_indirect(*files))
+    doubts += swapped_doubts
+    for check in (check_redefined, check_iterated, check_indirect):
+        doubts += check(*files)
     return Merged(merged.text, tuple(doubt.value for doubt in Doubt if doubt in doubts))
 
 

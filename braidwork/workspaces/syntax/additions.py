@@ -66,10 +66,16 @@ def _split(run: Run) -> tuple[Run, Run, Run]:
     return run[:size], imports, run[size + len(imports) :]
 
 
-def _rank(run: Run) -> tuple[bool, Role]:
-    """Return a run's sort key. A run that ends in a comment must stay next to what follows."""
-    last = max(_roles(run), default=Role.COMMENT)
-    return bool(run) and run[-1].role is Role.COMMENT, last
+def _rank(run: Run) -> tuple[bool, Role, bool]:
+    """Return a run's sort key. A run that ends in a comment must stay next to what follows.
+
+    Keys under a new comment or blank line go last, or the other side's would seem to be of them.
+    """
+    if not run:
+        return False, Role.COMMENT, False
+    last = max(_roles(run))
+    opens_group = last <= Role.ENTRY and (run[0].role is Role.COMMENT or _opens_paragraph(run[0]))
+    return run[-1].role is Role.COMMENT, last, opens_group
 
 
 def _import_order(child: Child) -> tuple[bool, bool, bool, bool, bool, bytes]:

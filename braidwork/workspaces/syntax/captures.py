@@ -2,10 +2,8 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import starmap
 from operator import itemgetter
 
 import tree_sitter
@@ -20,16 +18,17 @@ _ROLES = {role.name.lower(): role for role in Role}
 _VERBS = {verb.value: verb for verb in Verb}
 _SCOPES = {"scope", "function", "namespace"}
 _MARKS = {"set", "prefix", "label", "named", "awaited", "quiet", "constant"}
+_NAMING = {Verb.USES, Verb.MENTIONS}
 _VALUES = {Verb.HOLDS, Verb.REGISTERS, Verb.CLAIMS}
 _DETAILED = {Verb.REQUIRED, Verb.OPTIONAL, Verb.PROMISES, Verb.RETURNS, *_VALUES}
 _MAJOR_VERSION = re.compile(rb"[./]v\d+$")
 _FIELD = re.compile(rb"(?<!\{)\{([A-Za-z_]\w*)[:}]")
 _START = itemgetter(0)
 _QUOTES = b"'\"`"
-_CONTEXT_BYTES = 300
+_CONTEXT_BYTES = 600
 
 
-@dataclass
+@dataclass(slots=True)
 class _Scope:
     kind: str
     start: int
@@ -49,7 +48,7 @@ class Captures:
         self, source: bytes, language: Language, root: tree_sitter.Node, matches: list[Match]
     ) -> None:
         self._source, self._variables = source, language.variables
-        self.roles: dict[int, tuple[Role, bytes | None]] = {}
+        self.roles: dict[int, tuple[Role, Match]] = {}
         self.marked: dict[str, set[int]] = {mark: set() for mark in _MARKS}
         found: list[tuple[int, Verb, Match]] = []
         opened: dict[tree_sitter.Node, str] = {}
@@ -58,8 +57,7 @@ class Captures:
                 if capture in _VERBS:
                     found.append((nodes[0].start_byte, _VERBS[capture], match))
                 elif capture in _ROLES:
-                    name = self._words(match.get("name", ())) or None
-                    self.roles.setdefault(nodes[0].id, (_ROLES[capture], name))
+                    self.roles.setdefault(nodes[0].id, (_ROLES[capture], match))
                 elif capture in _MARKS:
                     self.marked[capture].update(node.id for node in nodes)
                 elif capture in _SCOPES:
@@ -77,13 +75,20 @@ class Captures:
             elif "takes" in match:
                 self._take(match)
         self._found = sorted(found, key=_START)
-        self._squeeze = cache(squeeze)
+        self._facts: dict[int, Fact | None] = {}
+        self._last_line = range(0), b""
+
+    def role(self, id: int, default: Role) -> tuple[Role, bytes | None]:
+        """Return a node's role and name."""
+        role, match = self.roles.get(id, (default, {}))
+        return role, self._words(match.get("name", ())) or None
 
     def facts_between(self, start: int, end: int) -> Sequence[Fact]:
         first, last = (bisect_left(self._found, offset, key=_START) for offset in (start, end))
-        return [
-            fact for fact in dict.fromkeys(starmap(self._fact, self._found[first:last])) if fact
-        ]
+        for index in range(first, last):
+            if index not in self._facts:
+                self._facts[index] = self._fact(*self._found[index])
+        return list(filter(None, dict.fromkeys(map(self._facts.get, range(first, last)))))
 
     def _nest_scopes(
         self, root: tree_sitter.Node, found: dict[tree_sitter.Node, str]
@@ -141,14 +146,13 @@ class Captures:
 
     def _fact(self, start: int, verb: Verb, match: Match) -> Fact | None:
         node, scope = match[verb][0], self._scope_at(start)
-        name = self._text(node).strip(_QUOTES)
+        name = self._source[start : node.end_byte].strip(_QUOTES)
         if start > node.start_byte:  # It is a field of a format string.
-            name = WORD.findall(self._source, start, node.end_byte)[0]
-        if verb is Verb.USES and node.id not in self.marked["label"]:
-            return Fact(
-                start, verb, name, _resolve(name, start, scope), self._line(start), scope.function
-            )
-        if verb in (Verb.USES, Verb.MENTIONS):
+            name = WORD.findall(name)[0]
+        if verb in _NAMING:
+            if verb == "uses" and node.id not in self.marked["label"]:
+                detail = _resolve(name, start, scope)
+                return Fact(start, verb, name, detail, self._line(start), scope.function)
             return Fact(start, Verb.MENTIONS, name, b"", self._line(start), scope.function)
         if verb in _DETAILED:
             owner = match["of"][0]
@@ -177,20 +181,23 @@ class Captures:
         return b"." * len(arguments) + (b"await" if is_awaited else b"")
 
     def _line(self, offset: int) -> bytes:
-        first, last = max(offset - _CONTEXT_BYTES, 0), offset + _CONTEXT_BYTES
-        start, end = (
-            self._source.rfind(b"\n", first, offset),
-            self._source.find(b"\n", offset, last),
-        )
-        line = self._source[max(start, first) : last if end < 0 else end]
-        return self._squeeze(line).rstrip(b",")
+        """Return the line around an offset, or the part of it if it is very long."""
+        if offset not in self._last_line[0]:
+            source = self._source
+            start = source.rfind(b"\n", 0, offset) + 1
+            start += (offset - start) // _CONTEXT_BYTES * _CONTEXT_BYTES
+            line = source[start : start + _CONTEXT_BYTES].partition(b"\n")[0]
+            self._last_line = range(start, start + len(line)), squeeze(line).rstrip(b",")
+        return self._last_line[1]
 
     def _text(self, node: tree_sitter.Node) -> bytes:
         return self._source[node.start_byte : node.end_byte]
 
-    def _words(self, nodes: Iterable[tree_sitter.Node]) -> bytes:
+    def _words(self, nodes: Sequence[tree_sitter.Node]) -> bytes:
         """Join the nodes' text without quotes, so that `a`, `'a'` and `"a"` are the same key."""
-        return b" ".join(self._text(node).strip(_QUOTES) or b'""' for node in nodes)
+        if len(nodes) == 1:
+            return self._text(nodes[0]).strip(_QUOTES) or b'""'
+        return b" ".join(self._words([node]) for node in nodes)
 
 
 def _resolve(name: bytes, offset: int, scope: _Scope) -> bytes:

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from braidwork.workspaces.syntax.facts import Fact, Verb
 from braidwork.workspaces.syntax.tree import Binding, Body, Child, Node, Role, squeeze
+from braidwork.workspaces.syntax.vocabulary import announces_steps
 
 _CHANGELOGS = {"changelog", "changes", "history", "news"}
 _DOCUMENTS = {".md", ".markdown", ".rst"}
@@ -79,6 +80,7 @@ def _parse(text: bytes, is_changelog: bool) -> Node:
 
 
 def _blocks(text: bytes, position: int, end: int, is_changelog: bool) -> Iterator[Child]:
+    are_steps = False
     while match := _BLOCK.match(text, position, end):
         start, position = match.end("gap"), match.end()
         kind = next(kind for kind in _KINDS if match[kind])
@@ -91,12 +93,15 @@ def _blocks(text: bytes, position: int, end: int, is_changelog: bool) -> Iterato
             node = replace(node, role=Role.KEY, name=_name(node.text.partition(b": ")[0]))
         elif kind == "entry":
             node = _entry(text, node, is_changelog)
+            node = replace(node, role=role) if are_steps else node
         elif kind == "directive":
             node = _directive(text, node)
         elif kind == "table":
             node = _table(node)
         elif kind == "code":
             node = _code(node)
+        if kind != "entry":
+            are_steps = not is_changelog and announces_steps(node.text)
         yield Child(match["gap"], node)
 
 

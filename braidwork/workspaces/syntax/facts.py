@@ -32,6 +32,8 @@ class Verb(StrEnum):
     """A function's name. The detail has a dot for each positional argument, and any `await`."""
     INDEXES = auto()
     """A use of a sequence by position."""
+    ITERATES = auto()
+    """The name of a collection that a loop goes through in order."""
     REQUIRED = auto()
     """A parameter or field with no default. The name is its owner's, and the detail is its own."""
     OPTIONAL = auto()

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import tree_sitter
@@ -36,7 +37,7 @@ def parser(language: Language) -> Callable[[bytes], Node]:
             raise CannotMerge("the text does not parse")
         if _is_deeper(root, _MAX_DEPTH):
             raise CannotMerge("the text is nested too deeply")
-        matches = sorted(tree_sitter.QueryCursor(query).matches(root), key=lambda match: match[0])
+        matches = sorted(tree_sitter.QueryCursor(query).matches(root), key=itemgetter(0))
         captures = Captures(source, language, root, [match for _, match in matches])
         reader = _Reader(source, language, captures)
         children = [reader.span(child) for child in root.children]
@@ -75,7 +76,7 @@ class _Reader:
 
     def node(self, span: _Span, owners: tuple[bytes, ...], default: Role = Role.POSITIONAL) -> Node:
         """Build a node. `owners` are the names of the keys and variables that it is a value of."""
-        role, name = self.captures.roles.get(span.id, (default, None))
+        role, name = self.captures.role(span.id, default)
         text = self.source[span.start : span.end]
         if span.kind in self.language.comments:
             role = Role.COMMENT

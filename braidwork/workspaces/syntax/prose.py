@@ -13,12 +13,13 @@ Lines = Sequence[bytes]
 
 _LINE = re.compile(rb"(?:\r?\n|\A)(?:[^\r\n]|\r(?!\n))*")
 _CLOSERS = (b'"""', b"'''", b"*/")
+_PROMPT = re.compile(rb"\s*>>> ")
 # Matches the label of a documented item: `:param x:`, `@param {T} x`, `x (int):` or `Args:`.
 _LABEL = re.compile(rb"[\s*]*(:\w[^:]*:(?!`)|@param (?:\{.*\} )?\S+|\w+(?= ?(?:\(.*\))?:(?:\s|$)))")
 
 
 def merge_text(base: Node, ours: Node, theirs: Node) -> bytes:
-    """Merge a leaf. Only in documentation may both sides add lines at the same place."""
+    """Merge a leaf. Only in prose may both sides add lines at the same place."""
     is_documentation = base.role is Role.DOCSTRING or base.text.startswith(b"/**")
     (old, old_end), (our, our_end), (their, their_end) = (
         _split(node.text) for node in (base, ours, theirs)
@@ -26,7 +27,8 @@ def merge_text(base: Node, ours: Node, theirs: Node) -> bytes:
     our_edits = edits(pair_equal(old, our), old, our)
     their_edits = edits(pair_equal(old, their), old, their)
     for a, b in touching_edits(our_edits, their_edits):
-        if a != b and (a.overlaps(b) or not is_documentation):
+        are_code = all(any(map(_PROMPT.match, edit.added)) for edit in (a, b))
+        if a != b and (a.overlaps(b) or are_code or not is_documentation):
             raise CannotMerge("both sides rewrote the same text")
     merged = _apply(old, our_edits, their_edits)
     if _labels(merged) - (_labels(our) | _labels(their)) and is_documentation:

@@ -40,6 +40,14 @@ def check_redefined(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
             yield Doubt.REDEFINED
 
 
+def check_iterated(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
+    """Doubt two changes to a collection that a loop goes through, as that gives it an order."""
+    old, our, their = ({*(file.bindings or ()), *_members(file)} for file in (base, ours, theirs))
+    changed = {name for name, _ in our - old - their} & {name for name, _ in their - old - our}
+    if changed & names([*ours.facts, *theirs.facts], Verb.ITERATES):
+        yield Doubt.ITEMS
+
+
 def check_indirect(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
     """Check each side's new code against what the other changed, where scopes cannot link them."""
     for changed, user in (ours, theirs), (theirs, ours):

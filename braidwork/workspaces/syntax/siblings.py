@@ -6,7 +6,7 @@ Each check raises `CannotMerge`, or yields the reasons why the merge is only pla
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, product
+from itertools import accumulate, product, starmap
 
 from braidwork.workspaces.syntax.additions import JOINED, KEPT_ONCE, is_alphabetical
 from braidwork.workspaces.syntax.align import any_alike, touching_edits
@@ -14,6 +14,7 @@ from braidwork.workspaces.syntax.changes import Change
 from braidwork.workspaces.syntax.statements import check_distant, check_effects, check_neighbours
 from braidwork.workspaces.syntax.tree import Body, CannotMerge, Child, Doubt, Role
 from braidwork.workspaces.syntax.values import check_numbers, check_values
+from braidwork.workspaces.syntax.vocabulary import are_opposites
 
 _UNNAMED = {Role.POSITIONAL, Role.ITEM}
 # Fewer items than this are too often in alphabetical order by chance.
@@ -167,6 +168,9 @@ def _check_order(bodies: Sequence[Body], our: Change, their: Change) -> Iterator
     patterns = (c.key for c in _added([our, their]) if c.role in (Role.KEY, Role.MEMBER))
     if any(map(_ORDERED_PATTERN.match, patterns)):
         raise CannotMerge("a negated or catch-all pattern depends on its place")
+    keys = ([c.key for c in change.added if c.role is Role.KEY] for change in (our, their))
+    if any(starmap(are_opposites, product(*keys))):
+        yield Doubt.OPPOSITES
     if Role.CASE in roles:
         cases = _added([our, their])
         subjects = {case.key.rpartition(b" ")[0] for case in cases}

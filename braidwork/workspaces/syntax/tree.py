@@ -14,7 +14,7 @@ from braidwork.workspaces.syntax.facts import Fact
 T = TypeVar("T")
 
 WORD = re.compile(rb"[\w\x80-\xff]+")
-_LAYOUT = re.compile(rb"\s+|,(?=\s*[)\]}])")
+_ONE_QUOTE = bytes.maketrans(b"'", b'"')
 
 
 class CannotMerge(Exception):
@@ -26,6 +26,7 @@ class Doubt(StrEnum):
 
     STATEMENTS = "both sides changed neighbouring statements"
     NEIGHBOURS = "both sides changed neighbouring values"
+    OPPOSITES = "the two sides added keys that may contradict each other"
     SLOTS = "both sides added parameters or fields, which other code may use by position"
     ITEMS = "both sides changed a list whose order may have meaning"
     SORTED = "both sides added to a sorted list, whose order is taken to have no other meaning"
@@ -49,7 +50,8 @@ def pick(base: T, ours: T, theirs: T) -> T:
 
 def squeeze(text: bytes) -> bytes:
     """Drop what a formatter changes, to find the same code again. It does not prove equality."""
-    return _LAYOUT.sub(b"", text).replace(b"'", b'"')
+    text = text.translate(_ONE_QUOTE, b" \t\n\r\f\v")
+    return text.replace(b",)", b")").replace(b",]", b"]").replace(b",}", b"}")
 
 
 class Role(IntEnum):

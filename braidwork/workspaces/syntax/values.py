@@ -19,7 +19,8 @@ _CONSTRUCTED = re.compile(rb"[\w.:]*[(\[{]\W*[)\]}]")
 _REQUIREMENT = re.compile(
     rb"""(?:- *)?["']?([\w.-]+)(?:\[.*\])? *(?:\(?[<>=!~]=|\(?[<>]|[@;]|["']?$)"""
 )
-_PORT = re.compile(rb"""(?:- *)?["']?(?:[\d.]+:)?(\d+):\d+(/udp)?""")
+_PORT = re.compile(rb"""(?:^|- |\[|, )["']?(?:[\d.]+:)?(\d{2,5}):\d{2,5}(/udp)?(?![\d:])""")
+_INTEGER_TYPE = re.compile(rb"(?<=[\da-fA-F])(_?[iu](\d+|size)|n)\b")
 _NUMBERED = re.compile(rb"(?:[a-z]+ )?\d[\d.]*(?=[:.)] )")
 _WILDCARD = re.compile(rb"\{[^}]*\}|<[^>]*>|:\w+|\*+")
 _NUMBER = re.compile(rb"""[=:]["']?-?\d[\w.]*["']?;?$""")
@@ -88,7 +89,7 @@ def _claims(child: Child) -> Iterator[_Claim]:
     node = child.node
     if node.role is Role.MEMBER and (requirement := _REQUIREMENT.match(node.text)):
         yield _Claim(b"package", re.sub(rb"[-_.]+", b"-", requirement[1].lower()))
-    if node.role is Role.MEMBER and (port := _PORT.match(node.text)):
+    for port in _PORT.finditer(node.text):
         yield _Claim(b"port", port[1] + (port[2] or b""))
     if node.role is Role.SECTION and (number := _NUMBERED.match(child.key)):
         yield _Claim(b"number", number[0])
@@ -132,7 +133,7 @@ def _shadows(pattern: bytes, path: bytes) -> bool:
 
 
 def _evaluate(value: bytes) -> bytes:
-    """Write an integer in one way, so that `1 << 1`, `0x2` and `2` are equal."""
+    """Write an integer in one way, so that `1 << 1`, `0x2` and `2u8` are equal."""
 
     def number(node: ast.expr) -> int:
         match node:
@@ -142,9 +143,10 @@ def _evaluate(value: bytes) -> bytes:
                 return _OPERATORS[type(op)](number(left), number(right))
         raise ValueError
 
-    if not re.fullmatch(rb"\(?\d[\da-fA-FxXoO_ <|*+()]{0,60}", value):
+    untyped = _INTEGER_TYPE.sub(b"", value)
+    if not re.fullmatch(rb"\(?\d[\da-fA-FxXoO_ <|*+()]{0,60}", untyped):
         return squeeze(value)
     try:
-        return b"%d" % number(ast.parse(value, mode="eval").body)
+        return b"%d" % number(ast.parse(untyped, mode="eval").body)
     except (SyntaxError, ValueError):
         return squeeze(value)

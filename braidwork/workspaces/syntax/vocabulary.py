@@ -39,6 +39,12 @@ _STANDARD_DECORATORS = re.compile(
 _HOOKS = frozenset(b"before after teardown middleware".split())
 """Words in the names of decorators whose subjects run in the order of their definitions."""
 
+_SEQUENCE = re.compile(
+    rb"(?i)\b(order(?! to\b)|steps|procedure|checklist|precedence|priority|sequence)\b"
+)
+_POLARITY = frozenset(b"no not ignore exclude include enable disable allow deny skip only".split())
+"""Words that turn a setting into its opposite."""
+
 _QUERIES = frozenset(
     b"""
     is has get len isinstance issubclass getattr hasattr callable str int float bool bytes repr
@@ -67,6 +73,17 @@ def are_related(first: bytes, second: bytes) -> bool:
     """Check whether two numbers are likely to make sense only together."""
     one, other = set(_words(first)), set(_words(second))
     return bool(one & other) or any(one & family and other & family for family in _RELATED)
+
+
+def are_opposites(first: bytes, second: bytes) -> bool:
+    """Check whether two keys set one thing in two ways, as `paths` and `paths-ignore` do."""
+    difference = set(_words(first)) ^ set(_words(second))
+    return bool(difference) and difference <= _POLARITY
+
+
+def announces_steps(introduction: bytes) -> bool:
+    """Check whether a heading or a paragraph says that the list after it has an order."""
+    return bool(_SEQUENCE.search(introduction))
 
 
 def is_identifier(key: bytes) -> bool:

@@ -98,6 +98,9 @@ _EFFECTS = r"""
       arguments: (arguments) @arguments) @step
     (await_expression (call_expression) @awaited)
     [(subscript_expression index: (number)) (variable_declarator name: (array_pattern))] @indexes
+    (for_in_statement right: (identifier) @iterates)
+    (call_expression function: (_) @_function arguments: (arguments (identifier) @iterates)
+      (#any-of? @_function "Object.entries" "Object.keys" "Object.values"))
 
     (_ "async" @promises name: (_) @of)
     (method_definition ["get" "static"] @promises name: (_) @of)

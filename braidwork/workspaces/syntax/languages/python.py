@@ -114,6 +114,9 @@ _EFFECTS = r"""
     (subscript subscript: [(integer) (unary_operator) (slice)]) @indexes
     (assignment left: [(pattern_list) (tuple_pattern)] right: (identifier)) @indexes
     (call function: (_) @_function (#eq? @_function "zip")) @indexes
+    (for_statement right: [(identifier) @iterates (attribute attribute: (_) @iterates)
+      (call function: (attribute
+        object: [(identifier) @iterates (attribute attribute: (_) @iterates)]))])
 """
 
 _PARAMETERS = """
