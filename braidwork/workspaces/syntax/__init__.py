@@ -1,7 +1,7 @@
 """A syntax-aware merge for files that git cannot merge by line. When in doubt, it gives up.
 
-1. Read. `parse` (with a table from `languages`), `documents` or `go_mod` turns each version into a
-   `tree`. `captures` finds the `facts` about it: what it defines, uses and does.
+1. Read. `parse` (with a table from `languages`), `documents`, `lines` or `go_mod` turns each
+   version into a `tree`. `captures` finds the `facts` about it: what it defines, uses and does.
 2. Compare. `merge` walks the three trees. `align` and `changes` find what each side did to a list
    of siblings, and `moves` follows code that one side wrapped or moved.
 3. Judge. `siblings`, `statements` and `values` refuse changes that interfere, and name the doubts
@@ -27,6 +27,7 @@ from braidwork.workspaces.syntax.documents import document_parser
 from braidwork.workspaces.syntax.facts import Verb, new_facts, only
 from braidwork.workspaces.syntax.go_mod import parse_go_mod
 from braidwork.workspaces.syntax.languages import LANGUAGES
+from braidwork.workspaces.syntax.lines import line_parser
 from braidwork.workspaces.syntax.merge import Merger
 from braidwork.workspaces.syntax.moves import Carried
 from braidwork.workspaces.syntax.scopes import (
@@ -69,7 +70,9 @@ def merge_file(path: str, base: bytes, ours: bytes, theirs: bytes) -> Merged:
             if not language.accepts(merged.text):
                 raise CannotMerge("the merged text is not valid")
             return merged
-        if parse := parse_go_mod if file.name in ("go.mod", "go.work") else document_parser(file):
+        if file.name in ("go.mod", "go.work"):
+            return _merge(parse_go_mod, base, ours, theirs)
+        if parse := document_parser(file) or line_parser(file):
             return _merge(parse, base, ours, theirs)
     except RecursionError:
         raise CannotMerge("the text is nested too deeply") from None

@@ -2,12 +2,12 @@
 
 import heapq
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
 from braidwork.workspaces.syntax.align import Edit
 from braidwork.workspaces.syntax.layout import Versions
-from braidwork.workspaces.syntax.tree import NAMED, Body, CannotMerge, Child, Role
+from braidwork.workspaces.syntax.tree import NAMED, Body, CannotMerge, Child, Doubt, Role
 
 Run = Sequence[Child]
 """The consecutive children that one side added at one place."""
@@ -27,7 +27,8 @@ def interleave(
     """Insert both sides' additions among the children that both kept."""
     our_runs = {(edit.start, edit.end): edit.added for edit in our_edits}
     their_runs = {(edit.start, edit.end): edit.added for edit in their_edits}
-    is_sorted = is_alphabetical(ours) and is_alphabetical(theirs)
+    # A long list that is sorted by hand has a few slips.
+    is_sorted = all(is_alphabetical(body, slips=len(body.code) // 10) for body in (ours, theirs))
     from_ours = set(ours.children)
     places = {(index, index + 1): [row] for index, row in kept.items()}
     for place in our_runs.keys() | their_runs.keys():
@@ -39,12 +40,28 @@ def interleave(
     return _join_duplicates(row for place in sorted(places) for row in places[place])
 
 
+def check_releases(base: Body, rows: Sequence[Versions]) -> Iterator[Doubt]:
+    """Check that if each side added a release of its own, the newest still comes first."""
+    releases = [row for row in rows if row.either.node.release]
+    if all(row.ours for row in releases) or all(row.theirs for row in releases):
+        return
+    before, after = (
+        sum(a < b for a, b in pairwise(filter(None, (child.node.release for child in children))))
+        for children in (base.children, [row.either for row in releases])
+    )
+    if after > before:
+        raise CannotMerge("both sides added a release, and their order is not clear")
+    yield Doubt.RELEASES
+
+
 def _order(ours: Run, theirs: Run, is_sorted: bool) -> Run:
     """Order both sides' additions at one place. Ours go first unless a rule says otherwise."""
     if not (ours and theirs):
         return ours or theirs
     if _roles([*ours, *theirs]) <= {Role.KEY, Role.MEMBER, Role.ITEM, Role.ENTRY} and is_sorted:
         return list(heapq.merge(ours, theirs, key=_alphabetical))
+    if all(child.node.release for child in (*ours, *theirs)):
+        return list(heapq.merge(ours, theirs, key=lambda child: child.node.release, reverse=True))
     (our_header, our_imports, our_rest) = _split(ours)
     (their_header, their_imports, their_rest) = _split(theirs)
     our_contents = {child.content for child in our_header}
@@ -125,9 +142,9 @@ def _is_same_comment(first: Versions, second: Versions) -> bool:
     return is_new_comment and first.either.content == second.either.content
 
 
-def is_alphabetical(body: Body) -> bool:
+def is_alphabetical(body: Body, slips: int = 0) -> bool:
     keys = [_alphabetical(child) for child in body.code]
-    return len(keys) > 2 and all(a <= b for a, b in pairwise(keys))
+    return len(keys) > 2 and sum(a > b for a, b in pairwise(keys)) <= slips
 
 
 def _alphabetical(child: Child) -> bytes:

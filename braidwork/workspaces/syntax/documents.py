@@ -1,5 +1,6 @@
 """Parses Markdown, reST and changelogs into sections that hold paragraphs, lists and tables."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -59,6 +60,8 @@ _RULED = re.compile(rb"[\s|+:]*[-=][-=\s|+:]*")
 _SUBLIST = re.compile(rb"\s*\n[ \t]+%(bullet)b" % _PARTS)
 _TERM = re.compile(rb"\s*[-*+]\s+(`+[^`]+`+|\*\*[^*]+\*\*)(?::|\s+(?:-|\xe2\x80[\x93\x94])\s)")
 _RELEASE = re.compile(rb"v?\d+\.\d|\d{4}-\d\d|unreleased")
+_DESCRIBES = re.compile(rb"(auto\w+|function|class|method|option|data|confval|envvar|attribute)::")
+_VERSION = re.compile(rb"(?<![\d.])(\d{1,9}(?:\.\d{1,9})+)([-.]?[a-z])?")
 _MENTION = re.compile(rb"`([^`\s]+)`|\]\(#([\w-]+)\)|\]\[([^\]\n]+)\]")
 
 
@@ -88,7 +91,8 @@ def _blocks(text: bytes, position: int, end: int, is_changelog: bool) -> Iterato
         role = Role.POSITIONAL if is_changelog or kind == "step" else Role.ITEM
         node = Node(kind, match[kind], role, start=start)
         if kind == "heading":
-            node = replace(node, role=Role.SECTION, name=_name(node.text))
+            release = _release(node.text) if is_changelog else ()
+            node = replace(node, role=Role.SECTION, name=_name(node.text), release=release)
         elif kind == "link":
             node = replace(node, role=Role.KEY, name=_name(node.text.partition(b": ")[0]))
         elif kind == "entry":
@@ -125,7 +129,7 @@ def _entry(text: bytes, node: Node, is_changelog: bool) -> Node:
 
 def _directive(text: bytes, node: Node) -> Node:
     first = node.text.splitlines()[0]
-    if b":: " in first and re.search(rb"auto\w+::|(function|class|method|option|data)::", first):
+    if b":: " in first and _DESCRIBES.search(first):
         return replace(node, role=Role.DEFINITION, name=_name(first))
     if b"toctree::" in first or b"autosummary::" in first:
         lines = _rows(node, _LINES, len(first), _name)
@@ -177,6 +181,13 @@ def _code(node: Node) -> Node:
     return _with_children(node, len(first), [Child(b"", content)])
 
 
+def _release(heading: bytes) -> tuple[float, ...]:
+    if version := _VERSION.search(heading):
+        numbers = [*map(int, version[1].split(b".")), 0, 0][:4]
+        return *numbers, not version[2]  # A candidate comes before its release.
+    return (math.inf,) if b"unreleased" in heading.lower() else ()
+
+
 def _name(text: bytes) -> bytes:
     return b" ".join(text.lower().split()).strip(b'#=-~^*+[]. "')
 
@@ -215,8 +226,10 @@ def _bindings(blocks: list[Child], is_changelog: bool) -> Iterator[Binding]:
             yield Binding(b"[" + block.key, block.node.text)
         elif is_changelog and block.role is Role.ENTRY:
             yield Binding(b"- " + block.key, b"")
+        elif block.node.release:
+            yield Binding(b"# %r" % (block.node.release[:4],), block.key)
         elif block.role is Role.SECTION and find_release(block.key):
-            # If both sides add a release, it must be the same release.
+            # With no version to put them in order by, two new releases must be the same release.
             yield Binding(b"# release", block.key)
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from braidwork.workspaces.syntax.additions import interleave
-from braidwork.workspaces.syntax.align import Edit, Pairs, pair_children
+from braidwork.workspaces.syntax.additions import check_releases, interleave
+from braidwork.workspaces.syntax.align import Edit, Pairs, pair_children, touching_edits
 from braidwork.workspaces.syntax.calls import check_body
 from braidwork.workspaces.syntax.changes import Change, changes
 from braidwork.workspaces.syntax.layout import Versions, lay_out
@@ -84,8 +84,7 @@ class Merger:
         old, our, their = (body.children for body in bodies)
         our_pairs, their_pairs = pair_children(old, our), pair_children(old, their)
         our_changes, their_changes = changes(old, our, our_pairs), changes(old, their, their_pairs)
-        our_own = _unshared(our_changes, their_changes)
-        their_own = _unshared(their_changes, our_changes)
+        our_own, their_own, shared = self._share_out(our_changes, their_changes)
         if not nodes[0].rebuilt:
             self._follow_moves(0, nodes[0], nodes[2], our_own, their_pairs)
             self._follow_moves(1, nodes[0], nodes[1], their_own, our_pairs)
@@ -103,13 +102,26 @@ class Merger:
             self.doubts += check_siblings(bodies, our_own, their_own)
             if _are_parts(our_own, their_own):
                 self.doubts.append(Doubt.PARTS)
-        their_edits = _edits(their_own)
-        our_edits = _edits([*our_own, *_shared(our_changes, our_own, their_own)])
-        if len(their_changes) - len(their_own) != len(our_changes) - len(our_own):
-            self.doubts.append(Doubt.INCLUDED)
+        our_edits, their_edits = _edits([*our_own, *shared]), _edits(their_own)
         rows = interleave(kept, our_edits, their_edits, bodies[1], bodies[2])
         _check_unique(rows, our, their)
+        self.doubts += check_releases(bodies[0], rows)
         return rows
+
+    def _share_out(
+        self, ours: list[Change], theirs: list[Change]
+    ) -> tuple[list[Change], list[Change], list[Change]]:
+        """Return the changes that only we made, that only they made, and that both made."""
+        shared, covered = [], set[int]()
+        for our, their in touching_edits(ours, theirs):
+            within = [a for a, b in ((our, their), (their, our)) if _includes(b, a)]
+            covered.update(map(id, within))
+            if len(within) == 2:
+                shared.append(our)
+            elif within and within[0].added:
+                self.doubts.append(Doubt.INCLUDED)
+        our_own, their_own = ([c for c in side if id(c) not in covered] for side in (ours, theirs))
+        return our_own, their_own, shared
 
     def _follow_moves(
         self, editor: int, base: Node, mover: Node, edits: list[Change], mover_pairs: Pairs
@@ -183,37 +195,25 @@ def _common_part(ours: Node, theirs: Node) -> Node:
     return replace(ours.with_body(replace(plainer, children=children)), read_facts=tuple)
 
 
-def _unshared(own: list[Change], other: list[Change]) -> list[Change]:
-    """Return the changes of one side that the other side did not also make."""
-    places = {(change.start, change.end, change.is_inside): change for change in other}
-    return [
-        change
-        for change in own
-        if not _includes(places.get((change.start, change.end, change.is_inside)), change)
-    ]
-
-
-def _includes(larger: Change | None, change: Change) -> bool:
-    """Check whether one side added all that the other did at this place, and perhaps more."""
-    if not larger or not change.added:
-        return larger is not None and not larger.added
+def _includes(larger: Change, change: Change) -> bool:
+    """Check whether one side did all that the other did at this place, and perhaps more."""
+    before, after = change.start - larger.start, larger.end - change.end
     size, extra = len(change.added), len(larger.added) - len(change.added)
-    if extra < 0 or (extra and Role.POSITIONAL in larger.roles):
+    if min(before, after, extra) < 0 or larger.is_inside != change.is_inside:
         return False
+    if (before or after or extra) and Role.POSITIONAL in larger.roles:
+        return False
+    if not change.added:
+        return not larger.added
     # An item that one side added must keep the index that it has there.
+    places = [0] * (not before) + [extra] * (not after and Role.ITEM not in larger.roles)
     return any(
         all(
             a.node.reads_as(b.node) and a.comment.split() == b.comment.split()
             for a, b in zip(larger.added[first : first + size], change.added, strict=True)
         )
-        for first in ({0} if Role.ITEM in larger.roles else {0, extra})
+        for first in places
     )
-
-
-def _shared(ours: list[Change], our_own: list[Change], their_own: list[Change]) -> list[Change]:
-    """Return the changes that both sides made, but for those to which theirs added more."""
-    taken = {(change.start, change.end, change.is_inside) for change in (*our_own, *their_own)}
-    return [change for change in ours if (change.start, change.end, change.is_inside) not in taken]
 
 
 def _check_unique(rows: list[Versions], ours: Sequence[Child], theirs: Sequence[Child]) -> None:

@@ -230,6 +230,7 @@ def _lines(change: Change, starts: Sequence[int]) -> tuple[int, int]:
     old, new = (children[0].node.text.split(b"\n") for children in (change.removed, change.added))
     head = _common_start(old, new)
     tail = _common_start(old[head:][::-1], new[head:][::-1])
+    head = min(head, len(old) - 1)  # Lines that are added at the end count as a change to the last.
     return first + head, first + max(head, len(old) - 1 - tail)
 
 

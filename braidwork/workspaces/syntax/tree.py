@@ -27,6 +27,7 @@ class Doubt(StrEnum):
     STATEMENTS = "both sides changed neighbouring statements"
     NEIGHBOURS = "both sides changed neighbouring values"
     OPPOSITES = "the two sides added keys that may contradict each other"
+    RELEASES = "each side added a release of its own"
     SLOTS = "both sides added parameters or fields, which other code may use by position"
     ITEMS = "both sides changed a list whose order may have meaning"
     SORTED = "both sides added to a sorted list, whose order is taken to have no other meaning"
@@ -156,6 +157,8 @@ class Node:
     """Its offset in the version that it was parsed from."""
     read_facts: Callable[[], Sequence[Fact]] = tuple
     rebuilt: bool = False
+    release: tuple[float, ...] = ()
+    """The version that a changelog's section is about. Newer ones compare as greater."""
 
     @cached_property
     def body(self) -> Body | None:

@@ -19,7 +19,7 @@ _CONSTRUCTED = re.compile(rb"[\w.:]*[(\[{]\W*[)\]}]")
 _REQUIREMENT = re.compile(
     rb"""(?:- *)?["']?([\w.-]+)(?:\[.*\])? *(?:\(?[<>=!~]=|\(?[<>]|[@;]|["']?$)"""
 )
-_PORT = re.compile(rb"""(?:^|- |\[|, )["']?(?:[\d.]+:)?(\d{2,5}):\d{2,5}(/udp)?(?![\d:])""")
+_PORT = re.compile(rb"""(?:^|- |\[|, )["']?(?:[\d.]+:)?(\d+):\d+(/udp)?(?![\d:])""")
 _INTEGER_TYPE = re.compile(rb"(?<=[\da-fA-F])(_?[iu](\d+|size)|n)\b")
 _NUMBERED = re.compile(rb"(?:[a-z]+ )?\d[\d.]*(?=[:.)] )")
 _WILDCARD = re.compile(rb"\{[^}]*\}|<[^>]*>|:\w+|\*+")
@@ -75,6 +75,12 @@ def check_numbers(our: Change, their: Change) -> None:
             raise CannotMerge("each side changed one of two numbers that belong together")
 
 
+def package_of(requirement: bytes) -> bytes | None:
+    """Return the normalised name of the package, if the text is a requirement."""
+    match = _REQUIREMENT.match(requirement)
+    return re.sub(rb"[-_.]+", b"-", match[1].lower()) if match else None
+
+
 def _new_claims(changes: Sequence[Change]) -> dict[_Claim, set[bytes]]:
     """Map each claim that a side's changes make to the children that make it."""
     old = {claim for change in changes for child in change.removed for claim in _claims(child)}
@@ -87,10 +93,10 @@ def _new_claims(changes: Sequence[Change]) -> dict[_Claim, set[bytes]]:
 
 def _claims(child: Child) -> Iterator[_Claim]:
     node = child.node
-    if node.role is Role.MEMBER and (requirement := _REQUIREMENT.match(node.text)):
-        yield _Claim(b"package", re.sub(rb"[-_.]+", b"-", requirement[1].lower()))
-    for port in _PORT.finditer(node.text):
-        yield _Claim(b"port", port[1] + (port[2] or b""))
+    if node.role is Role.MEMBER and (package := package_of(node.text)):
+        yield _Claim(b"package", package)
+    if node.role is Role.MEMBER or b"ports:" in node.text:
+        yield from (_Claim(b"port", port + udp) for port, udp in _PORT.findall(node.text))
     if node.role is Role.SECTION and (number := _NUMBERED.match(child.key)):
         yield _Claim(b"number", number[0])
     for fact in only(node.facts, Verb.CLAIMS):

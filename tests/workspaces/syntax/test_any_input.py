@@ -23,6 +23,7 @@ SAMPLES = {
     "a.rs": b"use m::{a, b};\n/// c\n#[derive(A, B)]\nstruct S<T: A + B> {\n    #[x]\n"
     b"    y: T,\n}\nfn f(k: u8) {\n    g!(k); // d\n}\n",
     "go.mod": b"module m\n\ngo 1.22\n\nrequire (\n\ta v1 // indirect\n\t// c\n\tb v2\n)\n",
+    "requirements.txt": b"# c\n-r a.txt\nb==1 \\\n  --hash=x\n\nc[d]>=2; e == 'f'  # g\nh\n",
     "a.toml": b'a = 1 # c\n\n[t]\nb = [1, "x"]\nc = { d = 1 }\n# e\n[[u]]\nf = 2\n',
     "a.yml": b"# c\na: &x 1\nb:\n  - k: [1, 2]\n    j: *x\n  # d\n  - 2\nc: |\n  t\n",
     "a.rst": b"T\n===\n\n.. toctree::\n\n   a\n\n- b\n  - c\n\n"

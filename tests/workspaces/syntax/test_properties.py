@@ -61,6 +61,7 @@ FILES = {
         Place("module m\n\nrequire (\n", "\tk{k} v{v}\n", ")\n"),
         Place("", "\nreplace k{k} => ./v{v}\n"),
     ],
+    "requirements.txt": [Place("# c\n", "k{k}==v{v}  # c\n")],
     "a.json": [
         Place('{"o": {\n', '  "k{k}": "v{v}"', "\n},\n", ",\n"),
         Place('"a": [', '{{"k{k}": "v{v}"}}', "]}\n", ", "),

@@ -6,6 +6,15 @@ from tests.support.merge_cases import cases, merged_or_none, versions
 GO = "package p\n\n"
 
 SURE = {
+    "requirements": ("requirements/dev.txt", "a\n«¦c==1  # Why.\n¦b\n¦c==1  # Why.\nb\n»"),
+    "authors": ("AUTHORS", "A a\nB b\n«¦D d\n¦C c\n¦C c\nD d\n»E e\n"),
+    "paths to ignore": (".gitignore", "z/\n«¦*.log\n¦.env\n¦*.log\n.env\n»"),
+    "embedded interfaces": ("a.go", GO + "type I interface {\n\tZ\n«¦\tB\n¦\tA\n¦\tB\n\tA\n»}\n"),
+    "a key, and a group of keys under a comment": (
+        "a.toml",
+        "a = 1\n«¦\n# For wasm\nw = 2\n¦b = 3\n¦b = 3\n\n# For wasm\nw = 2\n»",
+    ),
+    "a deleted step among deleted steps": ("a.py", "z()\n«a()\nb()\n¦b()\n¦¦»"),
     "imports, sorted": ("a.py", "import a\n«¦import z\n¦import m\n¦import m\nimport z\n»\nx = 1\n"),
     "imports at the very top": (
         "a.py",
@@ -208,6 +217,12 @@ SURE = {
 }
 
 PLAUSIBLE = {
+    "two new releases, newest first": (
+        "CHANGES.md",
+        "«¦## 1.9\n- a\n\n¦## 1.10\n- b\n\n¦## 1.10\n- b\n\n## 1.9\n- a\n\n»## 1.0\n- z\n",
+    ),
+    "a rewrite within a larger one": ("a.md", "- «a¦x¦a¦x»\n- «b¦y¦y¦y»\n"),
+    "neighbouring requirements": ("requirements.txt", "a==«1¦2¦1¦2»\nb==«1¦1¦3¦3»\n"),
     "keyword parameters": ("a.py", "def f(a«¦, x=1¦, y: int = 2¦, x=1, y: int = 2», **k): ...\n"),
     "fields with docstrings": (
         "a.py",
@@ -325,7 +340,15 @@ CONFLICTS = {
     "statements that would run together": ("a.js", "a();\n«¦(b)()\n¦[1].map(c)\n»"),
     "one key, two objects": ("a.json", '{"a": 1«¦, "k": {"x": 1}¦, "k": {"y": 1}»}'),
     "two versions": ("package.json", '{"version": "«1¦2¦3»"}'),
-    "two new releases": ("CHANGES.md", "«¦## 1.1\n- a\n\n¦## 2.0\n- b\n\n»## 1.0\n- z\n"),
+    "one release on two days": ("NEWS", "«¦## 1.1 (May)\n- a\n\n¦## v1.1.0\n- b\n\n»## 1.0\n"),
+    "two releases, oldest first": ("NEWS", "## 1.0\n- z\n«¦\n## 1.1\n- a\n¦\n## 2.0\n- b\n»"),
+    "one package, required twice": ("requirements.txt", "«¦a_b==1\n¦»m\n«¦¦A.B>=2\n»"),
+    "two indexes": ("requirements.txt", "«¦-i https://a\n¦-i https://b\n»m\n"),
+    "an exception to what is ignored": (".gitignore", "a\n«¦*.log\n¦!keep.log\n»"),
+    "a step that was deleted, and replaced with its neighbour": (
+        "a.py",
+        "z()\n«a()\nb()\n¦b()\n¦x = 1\n»",
+    ),
     "an entry for what was released": (
         "CHANGES.md",
         "## «Unreleased¦1.0¦Unreleased»\n- a\n«¦¦- b\n»",

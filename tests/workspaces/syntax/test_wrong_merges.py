@@ -126,6 +126,8 @@ CALLS = {
 }
 
 ORDER = {
+    "the lines of a doctest": ("a.py", '"""Do.\n\n>>> x = []\n«¦>>> x.pop()\n¦>>> x\n[]\n»"""\n'),
+    "bullets that are steps": ("a.md", "Do these in order:\n\n- Tag\n«¦- Publish\n¦- Test\n»"),
     "a version in a tuple": ("a.py", "V = (1, «2, 0¦2, 1¦3, 0»)\n"),
     "a version in a list": ("a.ts", "const V = [1, «2, 0¦2, 1¦3, 0»];\n"),
     "a version in JSON": ("a.json", "[\n«1¦2¦1»,\n5,\n«0¦0¦7»\n]"),
@@ -223,6 +225,11 @@ ORDER = {
 }
 
 VALUES = {
+    "a number with its type": ("a.rs", "«¦const B: u8 = 0b10;\n¦const C: u8 = 2u8;\n»fn f() {}\n"),
+    "two services on one port": (
+        "a.yml",
+        "z: 1\n«¦a:\n  ports:\n    - 8080:80\n¦b:\n  ports: ['8080:90']\n»",
+    ),
     "one number, written two ways": ("a.py", "class F:\n  A = 1\n«¦  B = 1 << 1\n¦  C = 0x2\n»"),
     "one count for two additions": ("a.py", "N = «1¦2¦2»\nS = {a«¦, b¦, c»}\n"),
     "one number that an unrelated constant has": ("a.py", "TRIES = 3\n«¦E_A = 3\n¦E_B = 3\n»"),
@@ -349,6 +356,15 @@ MEMBERS = {
 }
 
 UNKNOWABLE = {
+    "keys that a loop applies": (
+        "a.py",
+        "E = {«¦'>': 1, ¦'&': 2, »'<': 3}\nfor a, b in E.items():\n  f(a, b)\n",
+    ),
+    "the same loop in TypeScript": (
+        "a.ts",
+        "const e = { «¦b: 1, ¦c: 2, »a: 3 };\nObject.entries(e).forEach(f);\n",
+    ),
+    "a key and its opposite": ("a.yml", "z: 1\n«¦paths: [a]\n¦paths-ignore: [b]\n»"),
     "two registered functions": routes("command()", "command()"),
     "an attribute of another type": (
         "a.py",

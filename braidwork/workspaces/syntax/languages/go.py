@@ -18,6 +18,7 @@ _ROLES = """
     [(const_spec . (_) @name) (var_spec . (_) @name)] @key
     (field_declaration . (_) @name) @slot
     (keyed_element . (_) @name) @key
+    (interface_type (type_elem) @member)
     (_ parameters: (_) @part)
     (_ result: (_) @part)
     (_ parameters: (_) body: (_) @part)
