@@ -1,6 +1,6 @@
 """Replay a clone's conflicted merges, and compare the results with its maintainers'.
 
-python benchmarks/syntax_merge.py CLONE [--diff]
+python benchmarks/syntax_merge.py CLONE [--newest N] [--diff]
 """
 
 import argparse
@@ -10,10 +10,14 @@ import re
 import subprocess
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from braidwork.workspaces.merging.lock_files import is_lock_file
 from braidwork.workspaces.syntax import CannotMerge, Merged, merge_file
+
+# One long-lived branch can conflict in hundreds of files, which would crowd out the other merges.
+FILES_PER_MERGE = 10
 
 
 def git(clone: Path, *arguments: str | Path) -> bytes:
@@ -30,6 +34,14 @@ def conflicts(clone: Path, ours: str, theirs: str) -> Iterator[tuple[str, list[b
     for path, blobs in stages.items():
         if "2" in blobs and "3" in blobs:
             yield path, [blobs.get(stage, b"") for stage in "123"]
+
+
+def history(clone: Path) -> Iterator[tuple[str, str, list[bytes]]]:
+    """Yield the commit, path and versions of the files in conflict, newest first."""
+    log = git(clone, "rev-list", "--parents", "--min-parents=2", "--max-parents=2", "HEAD")
+    for commit, *parents in map(str.split, log.decode().splitlines()):
+        for path, versions in islice(conflicts(clone, *parents), FILES_PER_MERGE):
+            yield commit, path, versions
 
 
 def merge(path: str, versions: list[bytes]) -> Merged | None:
@@ -60,16 +72,15 @@ def show_difference(label: str, resolved: bytes, merged: bytes) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clone", type=Path)
+    parser.add_argument("--newest", type=int, metavar="N", help="stop after this many files")
     parser.add_argument("--diff", action="store_true", help="show the results that differ")
     options = parser.parse_args()
     counts: Counter[str] = Counter()
-    log = git(options.clone, "rev-list", "--parents", "--min-parents=2", "--max-parents=2", "HEAD")
-    for commit, *parents in map(str.split, log.decode().splitlines()):
-        for path, versions in conflicts(options.clone, *parents):
-            merged, resolved = merge(path, versions), git(options.clone, "show", f"{commit}:{path}")
-            counts[result := verdict(merged, resolved)] += 1
-            if options.diff and merged and result.startswith("different"):
-                show_difference(f"{commit[:8]}:{path}", resolved, merged.text)
+    for commit, path, versions in islice(history(options.clone), options.newest):
+        merged, resolved = merge(path, versions), git(options.clone, "show", f"{commit}:{path}")
+        counts[result := verdict(merged, resolved)] += 1
+        if options.diff and merged and result.startswith("different"):
+            show_difference(f"{commit[:8]}:{path}", resolved, merged.text)
     for result, count in sorted(counts.items()):
         print(f"{result:24} {count:5}")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from braidwork.workspaces.syntax.facts import Fact, Verb, new_facts, only
+from braidwork.workspaces.syntax.facts import Fact, Verb, identity, new_facts, only
 from braidwork.workspaces.syntax.tree import CannotMerge, Node, Role
 
 
@@ -26,13 +26,13 @@ def check_calls(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
     ours_have, theirs_have, final = (_signatures(file.facts) for file in (ours, theirs, merged))
     old, kept = (
         only(base.facts, Verb.CALLS),
-        {call.identity for call in only(merged.facts, Verb.CALLS)},
+        set(map(identity, only(merged.facts, Verb.CALLS))),
     )
     for side, other, known in (ours, theirs, ours_have), (theirs, ours, theirs_have):
         others = only(other.facts, Verb.CALLS)
         given_up = _given_up(old, others)
         for call in new_facts(others, new_facts(old, only(side.facts, Verb.CALLS))):
-            is_kept = call.identity in kept
+            is_kept = identity(call) in kept
             if is_kept and (call.name, call.detail) in given_up:
                 raise CannotMerge("one side changed how a function is called, but for a new call")
             for meant, found in _changed(known[call.name], final[call.name]):

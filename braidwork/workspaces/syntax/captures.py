@@ -18,6 +18,7 @@ _ROLES = {role.name.lower(): role for role in Role}
 _VERBS = {verb.value: verb for verb in Verb}
 _SCOPES = {"scope", "function", "namespace"}
 _MARKS = {"set", "prefix", "label", "named", "awaited", "quiet", "constant"}
+_USES = Verb.USES  # Looking up an enum's member is slow, and most facts are uses.
 _NAMING = {Verb.USES, Verb.MENTIONS}
 _VALUES = {Verb.HOLDS, Verb.REGISTERS, Verb.CLAIMS}
 _DETAILED = {Verb.REQUIRED, Verb.OPTIONAL, Verb.PROMISES, Verb.RETURNS, *_VALUES}
@@ -150,7 +151,7 @@ class Captures:
         if start > node.start_byte:  # It is a field of a format string.
             name = WORD.findall(name)[0]
         if verb in _NAMING:
-            if verb == "uses" and node.id not in self.marked["label"]:
+            if verb is _USES and node.id not in self.marked["label"]:
                 detail = _resolve(name, start, scope)
                 return Fact(start, verb, name, detail, self._line(start), scope.function)
             return Fact(start, Verb.MENTIONS, name, b"", self._line(start), scope.function)

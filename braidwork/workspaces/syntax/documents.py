@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from braidwork.workspaces.syntax.facts import Fact, Verb
-from braidwork.workspaces.syntax.tree import Binding, Body, Child, Node, Role, squeeze
+from braidwork.workspaces.syntax.tree import WORD, Binding, Body, Child, Node, Role, squeeze
 from braidwork.workspaces.syntax.vocabulary import announces_steps
 
 _CHANGELOGS = {"changelog", "changes", "history", "news"}
@@ -62,6 +62,7 @@ _TERM = re.compile(rb"\s*[-*+]\s+(`+[^`]+`+|\*\*[^*]+\*\*)(?::|\s+(?:-|\xe2\x80[
 _RELEASE = re.compile(rb"v?\d+\.\d|\d{4}-\d\d|unreleased")
 _DESCRIBES = re.compile(rb"(auto\w+|function|class|method|option|data|confval|envvar|attribute)::")
 _VERSION = re.compile(rb"(?<![\d.])(\d{1,9}(?:\.\d{1,9})+)([-.]?[a-z])?")
+_DATE = re.compile(rb"(\d{4}-\d\d(?:-\d\d)?)()")
 _MENTION = re.compile(rb"`([^`\s]+)`|\]\(#([\w-]+)\)|\]\[([^\]\n]+)\]")
 
 
@@ -182,9 +183,9 @@ def _code(node: Node) -> Node:
 
 
 def _release(heading: bytes) -> tuple[float, ...]:
-    if version := _VERSION.search(heading):
-        numbers = [*map(int, version[1].split(b".")), 0, 0][:4]
-        return *numbers, not version[2]  # A candidate comes before its release.
+    if version := _VERSION.search(heading) or _DATE.search(heading):
+        numbers = [*map(int, WORD.findall(version[1])), 0, 0][:4]
+        return *numbers, not version[2]  # A candidate is older than its release.
     return (math.inf,) if b"unreleased" in heading.lower() else ()
 
 
@@ -220,7 +221,6 @@ def _style(heading: Node) -> bytes:
 
 
 def _bindings(blocks: list[Child], is_changelog: bool) -> Iterator[Binding]:
-    find_release = _RELEASE.search if is_changelog else _RELEASE.match
     for block in blocks:
         if block.node.kind == "link":
             yield Binding(b"[" + block.key, block.node.text)
@@ -228,8 +228,10 @@ def _bindings(blocks: list[Child], is_changelog: bool) -> Iterator[Binding]:
             yield Binding(b"- " + block.key, b"")
         elif block.node.release:
             yield Binding(b"# %r" % (block.node.release[:4],), block.key)
-        elif block.role is Role.SECTION and find_release(block.key):
-            # With no version to put them in order by, two new releases must be the same release.
+            if b"unreleased" in block.key:
+                yield Binding(b"# unreleased", block.key)
+        elif block.role is Role.SECTION and _RELEASE.match(block.key):
+            # Outside a changelog, nothing says in which order two new releases go.
             yield Binding(b"# release", block.key)
 
 

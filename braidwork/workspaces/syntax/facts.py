@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from enum import StrEnum, auto
+from operator import attrgetter
 from typing import NamedTuple
 
 FILE = b"file"
@@ -66,25 +67,27 @@ class Fact(NamedTuple):
     function: int = -1
     """The offset of the innermost function that it is in, or of the name whose signature it is."""
 
-    @property
-    def identity(self) -> tuple[Verb, bytes, bytes, bytes]:
-        return self.verb, self.name, self.detail, self.context
+
+identity = attrgetter("verb", "name", "detail", "context")
+"""Returns what a fact has in common with its counterpart in another version."""
 
 
 def only(facts: Iterable[Fact], *verbs: Verb) -> list[Fact]:
-    return [fact for fact in facts if fact.verb in verbs]
+    wanted = set(verbs)
+    return [fact for fact in facts if fact.verb in wanted]
 
 
 def names(facts: Iterable[Fact], *verbs: Verb) -> set[bytes]:
-    return {fact.name for fact in facts if fact.verb in verbs}
+    return {fact.name for fact in only(facts, *verbs)}
 
 
 def new_facts(old: Iterable[Fact], new: Iterable[Fact]) -> list[Fact]:
     """Return the facts of `new` that have no counterpart in `old`."""
-    unmatched = Counter(fact.identity for fact in old)
+    unmatched = Counter(map(identity, old))
     found = []
     for fact in new:
-        unmatched[fact.identity] -= 1
-        if unmatched[fact.identity] < 0:
+        key = identity(fact)
+        left = unmatched[key] = unmatched.get(key, 0) - 1
+        if left < 0:
             found.append(fact)
     return found

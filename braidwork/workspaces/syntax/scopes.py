@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter
 
-from braidwork.workspaces.syntax.facts import FILE, Fact, Verb, names, new_facts, only
+from braidwork.workspaces.syntax.facts import FILE, Verb, names, new_facts, only
 from braidwork.workspaces.syntax.tree import Binding, CannotMerge, Doubt, Node
 
 
@@ -87,12 +88,14 @@ def _check_duplicates(ours: Node, theirs: Node, merged: Node) -> None:
 def _check_resolution(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
     """Check that each use is resolved in the same kind of scope as on a side that has it."""
     old, our, their, new = (
-        Counter(_resolved(use) for use in only(file.facts, Verb.USES))
+        Counter(map(attrgetter("name", "context", "detail"), only(file.facts, Verb.USES)))
         for file in (base, ours, theirs, merged)
     )
+    if not (unvouched := new.items() - our.items() - their.items()):
+        return
     written = {(name, line) for name, line, _ in (*our, *their)}
     known = {(name, scope) for name, _, scope in (*our, *their)}
-    for use, count in new.items():
+    for use, count in unvouched:
         name, line, scope = use
         if (name, line) in written:
             is_as_meant = count <= max(our[use], their[use], our[use] + their[use] - old[use])
@@ -100,10 +103,6 @@ def _check_resolution(base: Node, ours: Node, theirs: Node, merged: Node) -> Non
             is_as_meant = (name, scope) in known
         if not is_as_meant:
             raise CannotMerge("one side removed, renamed or hid a name that the other began to use")
-
-
-def _resolved(use: Fact) -> tuple[bytes, bytes, bytes]:
-    return use.name, use.context, use.detail
 
 
 def _new_meanings(base: Node, side: Node) -> dict[bytes, set[bytes]]:

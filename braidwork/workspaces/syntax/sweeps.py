@@ -54,10 +54,12 @@ def _were_rewritten(
     phrases: set[tuple[bytes, bytes]], lines: set[bytes], old: list[Fact], side: list[Fact]
 ) -> bool:
     """Check whether a side has none of some phrase or line, but has something in its place."""
-    new_phrases = set(_phrases(side)) - set(_phrases(old))
-    replaced = {first for first, _ in new_phrases}
-    if any(first in replaced for first, _ in phrases.difference(_phrases(side))):
+    has = set(_phrases(side))
+    lacked = {first for first, _ in phrases - has}
+    if lacked and any(first in lacked for first, _ in has.difference(_phrases(old))):
         return True
+    if lines <= _lines(side):
+        return False
     before, after = _by_line(old), _by_line(side)
     gone = [before[line] for line in lines - after.keys()]
     new = [after[line] for line in after.keys() - before.keys()]
@@ -65,8 +67,11 @@ def _were_rewritten(
 
 
 def _reached_only_some(old: list[Fact], side: list[Fact], merged: list[Fact]) -> bool:
-    old_lines, kept = _lines(old), Counter((fact.name, fact.context) for fact in merged)
-    added = Counter((fact.name, fact.context) for fact in side if fact.context not in old_lines)
+    lines = _lines(side) - _lines(old)
+    added, kept = (
+        Counter((fact.name, fact.context) for fact in facts if fact.context in lines)
+        for facts in (side, merged)
+    )
     return any(0 < kept[key] < count for key, count in added.items())
 
 

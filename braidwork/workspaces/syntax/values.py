@@ -55,9 +55,10 @@ def check_values(base: Body, ours: list[Change], theirs: list[Change]) -> None:
         if _COUNTED in one and (_STATED in other or has_number):
             raise CannotMerge("one side's counted member may get its value from the other's")
     # A value that two of the siblings already share does not tell them apart.
-    old = Counter(claim for child in base.code for claim in set(_claims(child)))
-    for claim in our_claims.keys() & their_claims.keys() - {_COUNTED, _STATED}:
-        if our_claims[claim] != their_claims[claim] and old[claim] < 2:
+    shared = our_claims.keys() & their_claims.keys() - {_COUNTED, _STATED}
+    if clashes := [claim for claim in shared if our_claims[claim] != their_claims[claim]]:
+        old = Counter(claim for child in base.code for claim in set(_claims(child)))
+        if any(old[claim] < 2 for claim in clashes):
             raise CannotMerge("both sides added a member with the same value")
     routes = ([c for c in claims if c.kind == b"route"] for claims in (our_claims, their_claims))
     for our, their in product(*routes):

@@ -341,6 +341,7 @@ CONFLICTS = {
     "one key, two objects": ("a.json", '{"a": 1«¦, "k": {"x": 1}¦, "k": {"y": 1}»}'),
     "two versions": ("package.json", '{"version": "«1¦2¦3»"}'),
     "one release on two days": ("NEWS", "«¦## 1.1 (May)\n- a\n\n¦## v1.1.0\n- b\n\n»## 1.0\n"),
+    "two next releases": ("NEWS", "«¦## Unreleased\n\n¦## 1.1 (unreleased)\n\n»## 1.0\n"),
     "two releases, oldest first": ("NEWS", "## 1.0\n- z\n«¦\n## 1.1\n- a\n¦\n## 2.0\n- b\n»"),
     "one package, required twice": ("requirements.txt", "«¦a_b==1\n¦»m\n«¦¦A.B>=2\n»"),
     "two indexes": ("requirements.txt", "«¦-i https://a\n¦-i https://b\n»m\n"),
