@@ -175,7 +175,8 @@ class Captures:
     def _shape(self, match: Match) -> bytes:
         arguments = [
             node
-            for node in match["arguments"][0].named_children
+            for node in match["arguments"][0].children
+            if node.is_named or node.type == "_"
             if not node.is_extra and node.id not in self.marked["named"]
         ]
         is_awaited = match["step"][0].id in self.marked["awaited"]

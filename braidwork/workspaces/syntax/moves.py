@@ -70,7 +70,9 @@ class Carrier:
         for source, place in places:
             copies = list(find(place, old))
             if len(copies) == 1 and len(list(find(source, old))) <= 1:
-                if copies[0][0].role is old[0].role:
+                # If the mover sets a variable in more places, each of them may need the edit.
+                was_copied = _writes(place, old) > _writes(source, old)
+                if copies[0][0].role is old[0].role and not was_copied:
                     self.replace(old, new, copies[0], self._text(new))
                 return
 
@@ -99,6 +101,12 @@ class Carrier:
             for run in (old, new)
         )
         return after <= before
+
+
+def _writes(root: Node, run: Run) -> int:
+    """Count the places below `root` that set what the run's statements assign to."""
+    targets = {node.name for node in run if node.role is Role.STATEMENT}
+    return sum(write.name in targets for write in only(root.facts, Verb.WRITES))
 
 
 def has_statements(node: Node) -> bool:

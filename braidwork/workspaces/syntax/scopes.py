@@ -63,6 +63,9 @@ def check_indirect(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
         removed -= names(changed.facts, Verb.ENABLES)
         if any(b"." in name and name + b"." in use.context for name in removed for use in new):
             raise CannotMerge("one side removed the import of a module that the other began to use")
+        if any(name.endswith(b" as _") for name in removed) and only(own, Verb.CALLS):
+            # An import with no name is there only for the methods that it brings.
+            raise CannotMerge("one side removed an import that the other's new call may need")
         rules = new_facts(only(user.facts, Verb.RESTRICTS), only(changed.facts, Verb.RESTRICTS))
         if (removed and new) or (rules and only(own, Verb.DEFINES)):
             yield Doubt.IMPLICIT

@@ -5,7 +5,7 @@ Each check raises `CannotMerge`, or yields the reasons why the merge is only pla
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, product, starmap
 
 from braidwork.workspaces.syntax.additions import JOINED, KEPT_ONCE, is_alphabetical
@@ -21,6 +21,7 @@ _UNNAMED = {Role.POSITIONAL, Role.ITEM}
 _SORTED_ON_PURPOSE = 5
 _DISTINCT_COMMENT_BYTES = 20
 _ORDERED_PATTERN = re.compile(rb"""-?"?!|r?["']?[\^/]*\.?\*\$?"?$""")
+_CONTENT = re.compile(rb'"[^"]*"|[^"()\[\]{},]+')
 _PLAIN_ITEM = re.compile(rb"""(- )?["']?[\w@][\w@./-]*["']?""")
 
 
@@ -33,6 +34,7 @@ def check_siblings(
     _check_comments(ours, theirs)
     _check_something_is_left(base, ours, theirs)
     yield from _check_positions(ours, theirs)
+    _check_shapes(bodies, ours, theirs)
     yield from _check_swept(base, ours, theirs)
     _check_lines(base, ours, theirs)
     check_values(base, ours, theirs)
@@ -42,6 +44,8 @@ def check_siblings(
             continue  # That child is merged in its turn.
         if our.overlaps(their):
             _check_overlap(our, their)
+        if _strands_comment(our, their) or _strands_comment(their, our):
+            raise CannotMerge("one side commented on what the other moved or deleted")
         if not (our.roles or their.roles) and our.is_insertion and their.is_insertion:
             raise CannotMerge("both sides added a comment on the same code")
         if not (our.roles and their.roles):
@@ -90,6 +94,12 @@ def _check_comments(ours: list[Change], theirs: list[Change]) -> None:
             raise CannotMerge("both sides added the same comment, in different places")
 
 
+def _strands_comment(one: Change, other: Change) -> bool:
+    ends_in_comment = any(child.role is Role.COMMENT for child in one.added[-1:])
+    deletes_code = bool(other.roles) and not other.added
+    return ends_in_comment and deletes_code and other.start <= one.end < other.end
+
+
 def _check_something_is_left(base: Body, ours: list[Change], theirs: list[Change]) -> None:
     everything = {child for child in base.code if child.role is not Role.DOCSTRING}
     our_left, their_left = everything - set(_removed(ours)), everything - set(_removed(theirs))
@@ -110,6 +120,20 @@ def _check_positions(ours: list[Change], theirs: list[Change]) -> Iterator[Doubt
         yield Doubt.ITEMS
     if Role.SLOT in our_roles & their_roles:
         yield Doubt.SLOTS
+
+
+def _check_shapes(bodies: Sequence[Body], ours: list[Change], theirs: list[Change]) -> None:
+    """Refuse a new member in a shape, such as a tuple's length, that the other side gave up."""
+    for side, one, other in (bodies[1], ours, theirs), (bodies[2], theirs, ours):
+        changed = _shapes(child for c in one if c.added for child in c.removed)
+        stale = {shape for shape in _shapes(_added(other)) if changed[shape] > 1}
+        if stale and stale - _shapes(side.code).keys():
+            raise CannotMerge("one side rewrote all code of one form, and the other added more")
+
+
+def _shapes(children: Iterable[Child]) -> Counter[bytes]:
+    values = (child.node for child in children if child.role in (Role.KEY, Role.MEMBER, Role.ITEM))
+    return Counter(_CONTENT.sub(b"", node.squeezed) for node in values)
 
 
 def _check_swept(base: Body, ours: list[Change], theirs: list[Change]) -> Iterator[Doubt]:

@@ -96,6 +96,14 @@ NAMES = {
 }
 
 CALLS = {
+    "a pattern of the old length": (
+        "a.rs",
+        "fn f() {\n  match e {\n«¦¦    E::W(K::A) => 1,\n»    E::W(«¦_, ¦»K::B) => 2,\n  }\n}\n",
+    ),
+    "a method of a trait that is no longer imported": (
+        "a.rs",
+        "«use t::T as _;\n¦¦use t::T as _;\n»fn f() {}\n«¦¦fn g(a: A) { a.m(); }\n»",
+    ),
     "an optional parameter passed by position": (
         "a.py",
         "def f(a«¦, b=0¦, c=0»): ...\n«¦¦def g(): f(1, 2)\n»",
@@ -225,6 +233,14 @@ ORDER = {
 }
 
 VALUES = {
+    "a value in the old shape": (
+        "a.py",
+        "D = {\n  'a': «1¦(1, 0)¦1»,\n  'b': «2¦(2, 0)¦2»,\n«¦¦  'c': 3,\n»}\n",
+    ),
+    "a test case of the old length": (
+        "a.py",
+        "cases = [\n  (a, «0, 1¦1¦0, 1»),\n  (b, «0, 2¦2¦0, 2»),\n«¦¦  (c, 0, 3),\n»]\n",
+    ),
     "a number with its type": ("a.rs", "«¦const B: u8 = 0b10;\n¦const C: u8 = 2u8;\n»fn f() {}\n"),
     "two services on one port": (
         "a.yml",
@@ -261,6 +277,15 @@ VALUES = {
 }
 
 DELETIONS = {
+    "a comment on a field that moved": (
+        "a.go",
+        GO + "type T struct {\n«\ta A\n¦\t// Of a.\n\ta A\n¦»\tb B\n\tc C\n«¦¦\ta A\n»}\n",
+    ),
+    "a step for a block that became two branches": (
+        "a.py",
+        "«a = f(1)\nb = f(2)¦if p:\n  a = f(1)\n  b = f(2)\nelse:\n  a = 3\n  b = 4"
+        "¦a = f(1)\nc = f(5)\nb = f(2)»\n",
+    ),
     "each guard": ("a.js", "function f() {\n«a();\nb();¦b();¦a();»\nc();\n}\n"),
     "each condition": ("a.py", "if «a and b and ¦b and ¦a and »c: f()\n"),
     "each decorator": ("a.py", "«@a\n@b¦@b¦@a»\ndef f(): ...\n"),
@@ -398,9 +423,9 @@ UNKNOWABLE = {
     ),
     "fields with a layout": ("a.rs", "#[repr(C)]\nstruct S { z: Z«¦, a: A¦, b: B» }\n"),
     "a derive and a field": ("a.rs", "#[derive(Debug«¦, Copy¦»)]\nstruct S { z: Z«¦¦, a: A» }\n"),
-    "a value in the old shape": (
+    "a value in the old unit": (
         "a.py",
-        "D = {\n  'a': «1¦(1, 0)¦1»,\n  'b': «2¦(2, 0)¦2»,\n«¦¦  'c': 3,\n»}\n",
+        "D = {\n  'a': «1¦1000¦1»,\n  'b': «2¦2000¦2»,\n«¦¦  'c': 3,\n»}\n",
     ),
     "an attribute with no slot": (
         "a.py",

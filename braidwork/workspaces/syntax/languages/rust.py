@@ -111,6 +111,8 @@ _EFFECTS = r"""
         (scoped_identifier name: (_) @calls)]
       arguments: (_) @arguments) @step
     (struct_expression name: (type_identifier) @calls body: (_) @arguments) @step
+    (tuple_struct_pattern
+      type: [(identifier) @calls (scoped_identifier name: (_) @calls)] @named) @arguments @step
     (field_initializer_list (_) @named)
     [(await_expression (call_expression) @awaited) (try_expression (call_expression) @awaited)]
     (index_expression (integer_literal) .) @indexes
