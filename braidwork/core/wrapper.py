@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+import inspect
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING
 
 from braidwork.core.messages import ToolCall
@@ -24,3 +25,14 @@ class Wrapper:
     async def tool(self, call: ToolCall, ctx: Context, proceed: Use) -> object:
         """Give the tool's value. Raise `ToolError` to give the model an error result."""
         return await proceed(call)
+
+
+def require_wrappers(wrappers: Iterable[Wrapper]) -> None:
+    for one in wrappers:
+        if isinstance(one, type) or not (hasattr(one, "model") and hasattr(one, "tool")):
+            raise TypeError(f"{one!r} is not a wrapper. Pass an instance of a subclass of Wrapper.")
+        for method in (one.model, one.tool):
+            try:
+                inspect.signature(method).bind(None, ctx=None, proceed=None)
+            except TypeError:
+                raise TypeError(f"{method!r} must take a value, `ctx` and `proceed`.") from None
