@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 
@@ -26,6 +26,7 @@ _MAJOR_VERSION = re.compile(rb"[./]v\d+$")
 _FIELD = re.compile(rb"(?<!\{)\{([A-Za-z_]\w*)[:}]")
 _START = itemgetter(0)
 _QUOTES = b"'\"`"
+_LATER = b", later"
 _CONTEXT_BYTES = 600
 
 
@@ -43,7 +44,7 @@ class _Scope:
 
 
 class Captures:
-    """What the query says about one file. Nodes are given by their tree-sitter id."""
+    """What the query says about one chunk of a file. Nodes are given by their tree-sitter id."""
 
     def __init__(
         self, source: bytes, language: Language, root: tree_sitter.Node, matches: list[Match]
@@ -68,6 +69,7 @@ class Captures:
                     found += ((field.start(1), Verb.USES, {Verb.USES: nodes}) for field in fields)
         scopes = self._nest_scopes(root, opened)
         self.bindings = {id: scope.bindings for id, scope in scopes.items()}
+        self.first_bound = scopes[root.id].first_bound
         self._scopes = list(scopes.values())
         self._scope_starts = [scope.start for scope in self._scopes]
         for match in matches:
@@ -202,12 +204,23 @@ class Captures:
         return b" ".join(self._words([node]) for node in nodes)
 
 
+def place_in_file(
+    facts: Iterable[Fact], offset: int, first_bound: dict[bytes, int]
+) -> Iterator[Fact]:
+    """Move a chunk's facts to its offset, and resolve their uses of the file's top-level names."""
+    for start, verb, name, detail, context, function in facts:
+        if verb is _USES and not detail and name in first_bound:
+            is_early = function < 0 and first_bound[name] > offset + start
+            detail = FILE + _LATER if is_early else FILE
+        yield Fact(offset + start, verb, name, detail, context, function + offset * (function >= 0))
+
+
 def _resolve(name: bytes, offset: int, scope: _Scope) -> bytes:
-    """Describe the definition that a use refers to, in words that hold across versions."""
-    outer: _Scope | None = scope
-    while outer:
+    """Describe the local definition that a use refers to, in words that hold across versions."""
+    outer = scope
+    while outer.parent:
         if name in outer.first_bound and (outer.is_inherited or outer is scope):
             is_early = outer.first_bound[name] > offset and outer.function == scope.function
-            return outer.kind.encode() + (b", later" if is_early else b"")
+            return outer.kind.encode() + (_LATER if is_early else b"")
         outer = outer.parent
     return b""

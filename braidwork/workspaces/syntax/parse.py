@@ -5,14 +5,17 @@ from __future__ import annotations
 import pkgutil
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple
+from zlib import crc32
 
 import tree_sitter
 
-from braidwork.workspaces.syntax.captures import Captures
+from braidwork.workspaces.syntax.captures import Captures, place_in_file
+from braidwork.workspaces.syntax.facts import Fact
 from braidwork.workspaces.syntax.languages.table import Language
 from braidwork.workspaces.syntax.tree import Body, CannotMerge, Child, Node, Role
 from braidwork.workspaces.syntax.vocabulary import is_unordered
@@ -20,30 +23,80 @@ from braidwork.workspaces.syntax.vocabulary import is_unordered
 _BRACKETS = {("(", ")"), ("[", "]"), ("{", "}")}
 # Query time is quadratic in depth, so a file that is nested deeper than this stays a conflict.
 _MAX_DEPTH = 150
+_CHUNK_BYTES = 2000
+_LINE_BREAK = re.compile(rb"(?<=\S)\r?\n")
+
+
+def parser(language: Language) -> Callable[[bytes], Node]:
+    """Return a function that parses the language, and raises `CannotMerge` on syntax errors.
+
+    The versions of a file have most definitions in common, and the query is what takes the time.
+    So a file is cut into chunks, and the function runs the query once for each different chunk.
+    """
+    analyse = cache(partial(_analyse, language))
+
+    def parse(source: bytes) -> Node:
+        root = _syntax_tree(language, source)
+        if _is_deeper(root, _MAX_DEPTH):
+            raise CannotMerge("the text is nested too deeply")
+        first_bound: dict[bytes, int] = {}
+        chunks = []
+        for start, end in pairwise([0, *_cuts(language, root, source), len(source)]):
+            tree, captures = analyse(source[start:end])
+            for name, offset in captures.first_bound.items():
+                first_bound.setdefault(name, start + offset)
+            reader = _Reader(source[start:end], language, captures, start, first_bound)
+            chunks.append(reader.root(tree))
+        return _concatenate(chunks)
+
+    return parse
 
 
 @cache
-def parser(language: Language) -> Callable[[bytes], Node]:
-    """Return a function that parses the language, and raises `CannotMerge` on syntax errors."""
+def _load(language: Language) -> tuple[tree_sitter.Language, tree_sitter.Query]:
     grammar = tree_sitter.Language(pkgutil.resolve_name(language.grammar)())
-    query = tree_sitter.Query(grammar, language.query)
+    return grammar, tree_sitter.Query(grammar, language.query)
 
-    def parse(source: bytes) -> Node:
-        root = tree_sitter.Parser(grammar).parse(source).root_node
-        if root.has_error and not source.endswith(b"\n"):
-            # Go's grammar needs a line break after a last declaration, but the language does not.
-            root = tree_sitter.Parser(grammar).parse(source + b"\n").root_node
-        if root.has_error:
-            raise CannotMerge("the text does not parse")
-        if _is_deeper(root, _MAX_DEPTH):
-            raise CannotMerge("the text is nested too deeply")
-        matches = sorted(tree_sitter.QueryCursor(query).matches(root), key=itemgetter(0))
-        captures = Captures(source, language, root, [match for _, match in matches])
-        reader = _Reader(source, language, captures)
-        children = [reader.span(child) for child in root.children]
-        return reader.node(_Span(root.type, 0, len(source), root.id, lambda: children), owners=())
 
-    return parse
+def _syntax_tree(language: Language, source: bytes) -> tree_sitter.Node:
+    parse = tree_sitter.Parser(_load(language)[0]).parse
+    root = parse(source).root_node
+    if root.has_error and not source.endswith(b"\n"):
+        # Go's grammar needs a line break after a last declaration, but the language does not.
+        root = parse(source + b"\n").root_node
+    if root.has_error:
+        raise CannotMerge("the text does not parse")
+    return root
+
+
+def _analyse(language: Language, source: bytes) -> tuple[tree_sitter.Node, Captures]:
+    root = _syntax_tree(language, source)
+    matches = sorted(tree_sitter.QueryCursor(_load(language)[1]).matches(root), key=itemgetter(0))
+    return root, Captures(source, language, root, [match for _, match in matches])
+
+
+def _cuts(language: Language, root: tree_sitter.Node, source: bytes) -> Iterator[int]:
+    """Yield where chunks end. That depends only on the code there, so an edit moves no other."""
+    for node in root.children[:-1]:
+        if node.type in language.standalone and _LINE_BREAK.match(source, node.end_byte):
+            text = source[node.start_byte : node.end_byte]
+            if crc32(text) % _CHUNK_BYTES < len(text):
+                yield node.end_byte
+
+
+def _concatenate(chunks: list[Node]) -> Node:
+    def read_body() -> Body:
+        bodies = [chunk.body for chunk in chunks if chunk.body]
+        children = [child for body in bodies for child in body.children]
+        return replace(bodies[-1], opening=bodies[0].opening, children=children)
+
+    return replace(
+        chunks[0],
+        text=b"".join(chunk.text for chunk in chunks),
+        bindings=[binding for chunk in chunks for binding in chunk.bindings or ()],
+        read_body=read_body,
+        read_facts=lambda: [fact for chunk in chunks for fact in chunk.facts],
+    )
 
 
 def _is_deeper(node: tree_sitter.Node, depth: int) -> bool:
@@ -70,9 +123,21 @@ def _inside(span: _Span) -> list[_Span]:
     return span.children() if span.children else [span]
 
 
+@dataclass
 class _Reader:
-    def __init__(self, source: bytes, language: Language, captures: Captures) -> None:
-        self.source, self.language, self.captures = source, language, captures
+    """Builds the nodes of one chunk."""
+
+    source: bytes
+    language: Language
+    captures: Captures
+    offset: int
+    """Where the chunk starts in its file."""
+    first_bound: dict[bytes, int]
+    """Where the file first defines each of its top-level names."""
+
+    def root(self, root: tree_sitter.Node) -> Node:
+        children = [self.span(child) for child in root.children]
+        return self.node(_Span(root.type, 0, len(self.source), root.id, lambda: children), ())
 
     def node(self, span: _Span, owners: tuple[bytes, ...], default: Role = Role.POSITIONAL) -> Node:
         """Build a node. `owners` are the names of the keys and variables that it is a value of."""
@@ -94,9 +159,13 @@ class _Reader:
             name,
             self.captures.bindings.get(span.id),
             partial(self._body, span, owners) if span.children and not is_leaf else None,
-            span.start,
-            partial(self.captures.facts_between, span.start, span.end),
+            self.offset + span.start,
+            partial(self._facts, span),
         )
+
+    def _facts(self, span: _Span) -> list[Fact]:
+        facts = self.captures.facts_between(span.start, span.end)
+        return list(place_in_file(facts, self.offset, self.first_bound))
 
     def _body(self, span: _Span, owners: tuple[bytes, ...]) -> Body:
         spans, position = self._regroup(span), span.start
@@ -130,7 +199,8 @@ class _Reader:
                 children[-1] = replace(last, separator=text)
             else:
                 node = self.node(inner, owners, Role.MEMBER if is_set else Role.POSITIONAL)
-                if node.role is Role.DOCSTRING and all(c.role is Role.COMMENT for c in children):
+                is_first = all(c.role is Role.COMMENT for c in children)
+                if node.role is Role.DOCSTRING and is_first and (span.start or not self.offset):
                     node = replace(node, name=b"__doc__")  # Later ones document attributes.
                 children.append(Child(gap, node))
         before = self.source[self.source.rfind(b"\n", 0, span.start) + 1 : span.start]

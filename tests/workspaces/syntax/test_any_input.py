@@ -109,6 +109,15 @@ def test_the_work_grows_in_step_with_the_file(path, line):
     assert calls_for(2_000) < 11 * calls_for(200)
 
 
+def test_names_are_resolved_across_a_long_file():
+    middle = b"".join(b"def f%d(): return %d\n" % (n, n) for n in range(500))
+    base, use = b"import a\n" + middle, b"def g(): return a\n"
+    assert merged_or_none("a.py", base, middle, base + use) is None
+    assert merged_or_none("a.py", base, b"import b\n" + base, base + use) == (
+        b"import b\n" + base + use
+    )
+
+
 def test_a_huge_file_stays_a_conflict():
     base = b"- " + b"a" * MAX_BYTES + b"\n"
     assert merged_or_none("NEWS", base, base + b"- b\n", base + b"- c\n") is None

@@ -100,5 +100,6 @@ GO = Language(
     leaves={"interpreted_string_literal", "raw_string_literal"},
     delimiters=commas("argument_list parameter_list literal_value"),
     lists={"literal_value"},
+    standalone={"function_declaration", "method_declaration"},
     inlined={"statement_list"},
 )

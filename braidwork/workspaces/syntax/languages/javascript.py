@@ -170,6 +170,7 @@ JAVASCRIPT = Language(
     lists={"array"},
     variables={"identifier", "shorthand_property_identifier_pattern", "type_identifier"},
     optional_separators={"class_body", "interface_body", "object_type"},
+    standalone={"function_declaration", "export_statement", "expression_statement"},
     chains={"union_type"},
 )
 TYPESCRIPT = replace(

@@ -174,6 +174,7 @@ PYTHON = Language(
     lists={"list", "tuple"},
     blank={"line_continuation"},
     wrappers={"decorated_definition"},
+    standalone={"function_definition", "class_definition", "decorated_definition"},
     indented={"block"},
     tails=dict.fromkeys(
         ["import_from_statement", "future_import_statement"], Tail("import", "imported_names")

@@ -136,6 +136,7 @@ RUST = Language(
         "trait_bounds": " +",
     },
     lists={"array_expression"},
+    standalone={"function_item", "impl_item"},
     comments={"line_comment", "block_comment"},
     variables={"identifier", "shorthand_field_identifier"},
 )

@@ -70,6 +70,8 @@ class Language:
     """Nodes whose children all start in the column of the first."""
     open_ended: Collection[str] = ()
     """Nodes to which the grammar gives the comments and blank lines that follow them."""
+    standalone: Collection[str] = ()
+    """Top-level nodes after which a file can be cut into parts that each parse alone."""
     tails: Mapping[str, Tail] = field(default_factory=dict)
     empty: bytes = b""
     """The text to use as the base of a file that both sides added."""
