@@ -71,7 +71,7 @@ class Coder:
         workspace = require_workspace(ctx)
         before = f"{PROMPT}\n\n{TEMPORARY}" if workspace.sandboxed else PROMPT
         check = READ_ONLY if self.read_only else self.check and CHECK.format(check=self.check)
-        after = "\n\n".join(filter(None, [read_guide(workspace.root), check]))
+        after = "\n\n".join(filter(None, [read_guide(workspace), check]))
         own = [READ, SEARCH, BASH] if self.read_only else [READ, WRITE, EDIT, SEARCH, BASH]
         allowed = [one for one in own if self.tools is None or one.name in self.tools]
         agent = replace(

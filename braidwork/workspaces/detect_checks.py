@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from braidwork.workspaces.detectors import node, others, python
-from braidwork.workspaces.detectors.project import Project, Proposal, is_manifest
+from braidwork.workspaces.detectors.project import Project, Proposal, could_be_part
+from braidwork.workspaces.manifests import MANIFESTS, matcher
 from braidwork.workspaces.repository import Repository
 from braidwork.workspaces.slots.python_env import PythonEnv
 
@@ -26,13 +27,10 @@ DETECTORS = (
     _Detector(others.jvm, ("pom.xml", *others.GRADLE)),
     _Detector(others.bundler, ("Gemfile",)),
 )
-READ_FILES = {
-    *("pyproject.toml", "poetry.lock", "pdm.lock", "manage.py", "requirements.txt"),
-    *("requirements-dev.txt", "package.json", "Cargo.toml", "CMakeLists.txt", "Gemfile"),
-}
+_is_read = matcher([*MANIFESTS, *python.ALSO_READ, "yarn.lock"])
 
 
-async def propose(repo: Repository, commit: str) -> Proposal:
+async def propose(repo: Repository, commit: str, part: str = "") -> Proposal:
     """Propose commands for each language and part that has tests.
 
     If nothing is found at the root, its Makefile is taken to test the parts.
@@ -41,10 +39,12 @@ async def propose(repo: Repository, commit: str) -> Proposal:
     texts = {
         path: (await repo.read_file(commit, path) or b"").decode("utf-8-sig", errors="replace")
         for path in files
-        if path == "Makefile" or is_manifest(path, READ_FILES)
+        if _is_read(path) and (could_be_part(path) or path in others.CMAKE_TESTS)
     }
     project = Project(files, texts, PythonEnv.find(repo.root, repo.git.env))
     found = [pair for detector in DETECTORS for pair in _by_folder(project, detector)]
+    if part:  # only that subfolder's own commands, to be run in it
+        return Proposal.of_all([proposal for folder, proposal in found if folder == part])
     whole = Proposal.of_all([proposal.inside(folder) for folder, proposal in found])
     if all(folder for folder, _ in found) and (make := others.make(project)):
         return make

@@ -1,5 +1,7 @@
 """Instructions and tools from a function, tool_choice, extra, clients, and streamed answers."""
 
+import asyncio
+
 import anthropic as anthropic_sdk
 import openai as openai_sdk
 import pytest
@@ -125,11 +127,12 @@ async def test_azures_own_client_gets_the_deployment_in_its_path(openai):
         assert (await run(Agent("a", model=model("openai-chat:mine", client=client)), "Go.")).ok
 
 
-def test_a_client_from_an_earlier_event_loop_is_explained(route):
-    name, _ = route
-    client = anthropic_sdk.AsyncAnthropic() if "claude" in name else openai_sdk.AsyncOpenAI()
-    agent = Agent("a", model=model(name, client=client))
-    assert run_sync(agent, "Go.").ok and "a new client" in run_sync(agent, "Go.").error
+def test_a_client_from_an_earlier_event_loop_is_explained(openai):
+    client = openai_sdk.AsyncOpenAI()
+    with pytest.raises(openai_sdk.NotFoundError):  # it leaves a connection open
+        asyncio.run(client.post("/nothing", body={"model": "m"}, cast_to=object))
+    result = run_sync(Agent("a", model=model("openai:gpt-5.5", client=client)), "Go.")
+    assert result.stop == "blocked" and "a new client" in result.error
 
 
 def test_a_sync_client_is_refused():

@@ -73,10 +73,12 @@ async def accept(
 
 def resolutions(done: Accepted) -> list[str]:
     """A sentence for each file whose conflict `accept` resolved."""
-    return [
-        f"A conflict in {one.path} was resolved {RESOLVERS[one.resolved_by]}."
-        for one in done.conflicts
-    ]
+    sentences = []
+    for one in done.conflicts:
+        doubts = f" That is only plausible: {'; '.join(one.doubts)}." if one.doubts else ""
+        how = RESOLVERS[one.resolved_by]
+        sentences.append(f"A conflict in {one.path} was resolved {how}.{doubts}")
+    return sentences
 
 
 async def _confirm(run: StoredRun, proposal: Accepted, *, ask: bool) -> None:
@@ -98,6 +100,8 @@ def _show_outcome(done: Accepted, report: Report) -> None:
     else:
         tasks = plural(len(done.tasks), "task")
         show(f"{target} now has {tasks} of run {report.run}, at {done.new[:8]}.")
+        if done.committed:
+            show(f"Your changes that it started from are committed too: {few(done.committed)}.")
         if done.removed:
             show(f"Dropped, and so taken out again: {', '.join(done.removed)}.")
         if done.conflicts:
