@@ -1,5 +1,6 @@
 """Parses Markdown, reST and changelogs into sections that hold paragraphs, lists and tables."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -7,7 +8,8 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from braidwork.workspaces.syntax.facts import Fact, Verb
-from braidwork.workspaces.syntax.tree import Binding, Body, Child, Node, Role, squeeze
+from braidwork.workspaces.syntax.tree import WORD, Binding, Body, Child, Node, Role, squeeze
+from braidwork.workspaces.syntax.vocabulary import announces_steps
 
 _CHANGELOGS = {"changelog", "changes", "history", "news"}
 _DOCUMENTS = {".md", ".markdown", ".rst"}
@@ -58,6 +60,9 @@ _RULED = re.compile(rb"[\s|+:]*[-=][-=\s|+:]*")
 _SUBLIST = re.compile(rb"\s*\n[ \t]+%(bullet)b" % _PARTS)
 _TERM = re.compile(rb"\s*[-*+]\s+(`+[^`]+`+|\*\*[^*]+\*\*)(?::|\s+(?:-|\xe2\x80[\x93\x94])\s)")
 _RELEASE = re.compile(rb"v?\d+\.\d|\d{4}-\d\d|unreleased")
+_DESCRIBES = re.compile(rb"(auto\w+|function|class|method|option|data|confval|envvar|attribute)::")
+_VERSION = re.compile(rb"(?<![\d.])(\d{1,9}(?:\.\d{1,9})+)([-.]?[a-z])?")
+_DATE = re.compile(rb"(\d{4}-\d\d(?:-\d\d)?)()")
 _MENTION = re.compile(rb"`([^`\s]+)`|\]\(#([\w-]+)\)|\]\[([^\]\n]+)\]")
 
 
@@ -79,6 +84,7 @@ def _parse(text: bytes, is_changelog: bool) -> Node:
 
 
 def _blocks(text: bytes, position: int, end: int, is_changelog: bool) -> Iterator[Child]:
+    are_steps = False
     while match := _BLOCK.match(text, position, end):
         start, position = match.end("gap"), match.end()
         kind = next(kind for kind in _KINDS if match[kind])
@@ -86,17 +92,21 @@ def _blocks(text: bytes, position: int, end: int, is_changelog: bool) -> Iterato
         role = Role.POSITIONAL if is_changelog or kind == "step" else Role.ITEM
         node = Node(kind, match[kind], role, start=start)
         if kind == "heading":
-            node = replace(node, role=Role.SECTION, name=_name(node.text))
+            release = _release(node.text) if is_changelog else ()
+            node = replace(node, role=Role.SECTION, name=_name(node.text), release=release)
         elif kind == "link":
             node = replace(node, role=Role.KEY, name=_name(node.text.partition(b": ")[0]))
         elif kind == "entry":
             node = _entry(text, node, is_changelog)
+            node = replace(node, role=role) if are_steps else node
         elif kind == "directive":
             node = _directive(text, node)
         elif kind == "table":
             node = _table(node)
         elif kind == "code":
             node = _code(node)
+        if kind != "entry":
+            are_steps = not is_changelog and announces_steps(node.text)
         yield Child(match["gap"], node)
 
 
@@ -120,7 +130,7 @@ def _entry(text: bytes, node: Node, is_changelog: bool) -> Node:
 
 def _directive(text: bytes, node: Node) -> Node:
     first = node.text.splitlines()[0]
-    if b":: " in first and re.search(rb"auto\w+::|(function|class|method|option|data)::", first):
+    if b":: " in first and _DESCRIBES.search(first):
         return replace(node, role=Role.DEFINITION, name=_name(first))
     if b"toctree::" in first or b"autosummary::" in first:
         lines = _rows(node, _LINES, len(first), _name)
@@ -172,6 +182,13 @@ def _code(node: Node) -> Node:
     return _with_children(node, len(first), [Child(b"", content)])
 
 
+def _release(heading: bytes) -> tuple[float, ...]:
+    if version := _VERSION.search(heading) or _DATE.search(heading):
+        numbers = [*map(int, WORD.findall(version[1])), 0, 0][:4]
+        return *numbers, not version[2]  # A candidate is older than its release.
+    return (math.inf,) if b"unreleased" in heading.lower() else ()
+
+
 def _name(text: bytes) -> bytes:
     return b" ".join(text.lower().split()).strip(b'#=-~^*+[]. "')
 
@@ -204,14 +221,17 @@ def _style(heading: Node) -> bytes:
 
 
 def _bindings(blocks: list[Child], is_changelog: bool) -> Iterator[Binding]:
-    find_release = _RELEASE.search if is_changelog else _RELEASE.match
     for block in blocks:
         if block.node.kind == "link":
             yield Binding(b"[" + block.key, block.node.text)
         elif is_changelog and block.role is Role.ENTRY:
             yield Binding(b"- " + block.key, b"")
-        elif block.role is Role.SECTION and find_release(block.key):
-            # If both sides add a release, it must be the same release.
+        elif block.node.release:
+            yield Binding(b"# %r" % (block.node.release[:4],), block.key)
+            if b"unreleased" in block.key:
+                yield Binding(b"# unreleased", block.key)
+        elif block.role is Role.SECTION and _RELEASE.match(block.key):
+            # Outside a changelog, nothing says in which order two new releases go.
             yield Binding(b"# release", block.key)
 
 

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter
 
-from braidwork.workspaces.syntax.facts import FILE, Fact, Verb, names, new_facts, only
+from braidwork.workspaces.syntax.facts import FILE, Verb, names, new_facts, only
 from braidwork.workspaces.syntax.tree import Binding, CannotMerge, Doubt, Node
 
 
@@ -40,6 +41,14 @@ def check_redefined(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
             yield Doubt.REDEFINED
 
 
+def check_iterated(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
+    """Doubt two changes to a collection that a loop goes through, as that gives it an order."""
+    old, our, their = ({*(file.bindings or ()), *_members(file)} for file in (base, ours, theirs))
+    changed = {name for name, _ in our - old - their} & {name for name, _ in their - old - our}
+    if changed & names([*ours.facts, *theirs.facts], Verb.ITERATES):
+        yield Doubt.ITEMS
+
+
 def check_indirect(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
     """Check each side's new code against what the other changed, where scopes cannot link them."""
     for changed, user in (ours, theirs), (theirs, ours):
@@ -54,6 +63,9 @@ def check_indirect(base: Node, ours: Node, theirs: Node) -> Iterator[Doubt]:
         removed -= names(changed.facts, Verb.ENABLES)
         if any(b"." in name and name + b"." in use.context for name in removed for use in new):
             raise CannotMerge("one side removed the import of a module that the other began to use")
+        if any(name.endswith(b" as _") for name in removed) and only(own, Verb.CALLS):
+            # An import with no name is there only for the methods that it brings.
+            raise CannotMerge("one side removed an import that the other's new call may need")
         rules = new_facts(only(user.facts, Verb.RESTRICTS), only(changed.facts, Verb.RESTRICTS))
         if (removed and new) or (rules and only(own, Verb.DEFINES)):
             yield Doubt.IMPLICIT
@@ -79,12 +91,14 @@ def _check_duplicates(ours: Node, theirs: Node, merged: Node) -> None:
 def _check_resolution(base: Node, ours: Node, theirs: Node, merged: Node) -> None:
     """Check that each use is resolved in the same kind of scope as on a side that has it."""
     old, our, their, new = (
-        Counter(_resolved(use) for use in only(file.facts, Verb.USES))
+        Counter(map(attrgetter("name", "context", "detail"), only(file.facts, Verb.USES)))
         for file in (base, ours, theirs, merged)
     )
+    if not (unvouched := new.items() - our.items() - their.items()):
+        return
     written = {(name, line) for name, line, _ in (*our, *their)}
     known = {(name, scope) for name, _, scope in (*our, *their)}
-    for use, count in new.items():
+    for use, count in unvouched:
         name, line, scope = use
         if (name, line) in written:
             is_as_meant = count <= max(our[use], their[use], our[use] + their[use] - old[use])
@@ -92,10 +106,6 @@ def _check_resolution(base: Node, ours: Node, theirs: Node, merged: Node) -> Non
             is_as_meant = (name, scope) in known
         if not is_as_meant:
             raise CannotMerge("one side removed, renamed or hid a name that the other began to use")
-
-
-def _resolved(use: Fact) -> tuple[bytes, bytes, bytes]:
-    return use.name, use.context, use.detail
 
 
 def _new_meanings(base: Node, side: Node) -> dict[bytes, set[bytes]]:

@@ -19,7 +19,8 @@ _CONSTRUCTED = re.compile(rb"[\w.:]*[(\[{]\W*[)\]}]")
 _REQUIREMENT = re.compile(
     rb"""(?:- *)?["']?([\w.-]+)(?:\[.*\])? *(?:\(?[<>=!~]=|\(?[<>]|[@;]|["']?$)"""
 )
-_PORT = re.compile(rb"""(?:- *)?["']?(?:[\d.]+:)?(\d+):\d+(/udp)?""")
+_PORT = re.compile(rb"""(?:^|- |\[|, )["']?(?:[\d.]+:)?(\d+):\d+(/udp)?(?![\d:])""")
+_INTEGER_TYPE = re.compile(rb"(?<=[\da-fA-F])(_?[iu](\d+|size)|n)\b")
 _NUMBERED = re.compile(rb"(?:[a-z]+ )?\d[\d.]*(?=[:.)] )")
 _WILDCARD = re.compile(rb"\{[^}]*\}|<[^>]*>|:\w+|\*+")
 _NUMBER = re.compile(rb"""[=:]["']?-?\d[\w.]*["']?;?$""")
@@ -54,9 +55,10 @@ def check_values(base: Body, ours: list[Change], theirs: list[Change]) -> None:
         if _COUNTED in one and (_STATED in other or has_number):
             raise CannotMerge("one side's counted member may get its value from the other's")
     # A value that two of the siblings already share does not tell them apart.
-    old = Counter(claim for child in base.code for claim in set(_claims(child)))
-    for claim in our_claims.keys() & their_claims.keys() - {_COUNTED, _STATED}:
-        if our_claims[claim] != their_claims[claim] and old[claim] < 2:
+    shared = our_claims.keys() & their_claims.keys() - {_COUNTED, _STATED}
+    if clashes := [claim for claim in shared if our_claims[claim] != their_claims[claim]]:
+        old = Counter(claim for child in base.code for claim in set(_claims(child)))
+        if any(old[claim] < 2 for claim in clashes):
             raise CannotMerge("both sides added a member with the same value")
     routes = ([c for c in claims if c.kind == b"route"] for claims in (our_claims, their_claims))
     for our, their in product(*routes):
@@ -74,6 +76,12 @@ def check_numbers(our: Change, their: Change) -> None:
             raise CannotMerge("each side changed one of two numbers that belong together")
 
 
+def package_of(requirement: bytes) -> bytes | None:
+    """Return the normalised name of the package, if the text is a requirement."""
+    match = _REQUIREMENT.match(requirement)
+    return re.sub(rb"[-_.]+", b"-", match[1].lower()) if match else None
+
+
 def _new_claims(changes: Sequence[Change]) -> dict[_Claim, set[bytes]]:
     """Map each claim that a side's changes make to the children that make it."""
     old = {claim for change in changes for child in change.removed for claim in _claims(child)}
@@ -86,10 +94,10 @@ def _new_claims(changes: Sequence[Change]) -> dict[_Claim, set[bytes]]:
 
 def _claims(child: Child) -> Iterator[_Claim]:
     node = child.node
-    if node.role is Role.MEMBER and (requirement := _REQUIREMENT.match(node.text)):
-        yield _Claim(b"package", re.sub(rb"[-_.]+", b"-", requirement[1].lower()))
-    if node.role is Role.MEMBER and (port := _PORT.match(node.text)):
-        yield _Claim(b"port", port[1] + (port[2] or b""))
+    if node.role is Role.MEMBER and (package := package_of(node.text)):
+        yield _Claim(b"package", package)
+    if node.role is Role.MEMBER or b"ports:" in node.text:
+        yield from (_Claim(b"port", port + udp) for port, udp in _PORT.findall(node.text))
     if node.role is Role.SECTION and (number := _NUMBERED.match(child.key)):
         yield _Claim(b"number", number[0])
     for fact in only(node.facts, Verb.CLAIMS):
@@ -132,7 +140,7 @@ def _shadows(pattern: bytes, path: bytes) -> bool:
 
 
 def _evaluate(value: bytes) -> bytes:
-    """Write an integer in one way, so that `1 << 1`, `0x2` and `2` are equal."""
+    """Write an integer in one way, so that `1 << 1`, `0x2` and `2u8` are equal."""
 
     def number(node: ast.expr) -> int:
         match node:
@@ -142,9 +150,10 @@ def _evaluate(value: bytes) -> bytes:
                 return _OPERATORS[type(op)](number(left), number(right))
         raise ValueError
 
-    if not re.fullmatch(rb"\(?\d[\da-fA-FxXoO_ <|*+()]{0,60}", value):
+    untyped = _INTEGER_TYPE.sub(b"", value)
+    if not re.fullmatch(rb"\(?\d[\da-fA-FxXoO_ <|*+()]{0,60}", untyped):
         return squeeze(value)
     try:
-        return b"%d" % number(ast.parse(value, mode="eval").body)
+        return b"%d" % number(ast.parse(untyped, mode="eval").body)
     except (SyntaxError, ValueError):
         return squeeze(value)

@@ -23,6 +23,7 @@ SAMPLES = {
     "a.rs": b"use m::{a, b};\n/// c\n#[derive(A, B)]\nstruct S<T: A + B> {\n    #[x]\n"
     b"    y: T,\n}\nfn f(k: u8) {\n    g!(k); // d\n}\n",
     "go.mod": b"module m\n\ngo 1.22\n\nrequire (\n\ta v1 // indirect\n\t// c\n\tb v2\n)\n",
+    "requirements.txt": b"# c\n-r a.txt\nb==1 \\\n  --hash=x\n\nc[d]>=2; e == 'f'  # g\nh\n",
     "a.toml": b'a = 1 # c\n\n[t]\nb = [1, "x"]\nc = { d = 1 }\n# e\n[[u]]\nf = 2\n',
     "a.yml": b"# c\na: &x 1\nb:\n  - k: [1, 2]\n    j: *x\n  # d\n  - 2\nc: |\n  t\n",
     "a.rst": b"T\n===\n\n.. toctree::\n\n   a\n\n- b\n  - c\n\n"
@@ -106,6 +107,15 @@ def test_the_work_grows_in_step_with_the_file(path, line):
 
     calls_for(10)  # which loads the grammar
     assert calls_for(2_000) < 11 * calls_for(200)
+
+
+def test_names_are_resolved_across_a_long_file():
+    middle = b"".join(b"def f%d(): return %d\n" % (n, n) for n in range(500))
+    base, use = b"import a\n" + middle, b"def g(): return a\n"
+    assert merged_or_none("a.py", base, middle, base + use) is None
+    assert merged_or_none("a.py", base, b"import b\n" + base, base + use) == (
+        b"import b\n" + base + use
+    )
 
 
 def test_a_huge_file_stays_a_conflict():
