@@ -200,6 +200,20 @@ def test_headings_that_only_divide_a_checklist_change_nothing(read, text):
     assert notes.startswith("Read as a checklist.")
 
 
+@pytest.mark.parametrize("above", ["# Export", "# Export\n## Tasks", "## To-do\n### Soon"])
+def test_numbered_headings_after_a_checklist_do_not_replace_it(read, above):
+    release = "## Release steps\n### 1. Tag\nSign it.\nPush it.\n### 2. Publish\nUpload it.\n"
+    tasks, notes = read(f"{above}\n- [ ] A\n- [ ] B\n\n{release}")
+    assert [task.prompt for task in tasks.values()] == ["A", "B"]
+    assert "Passed over, being in no item" in notes
+
+
+def test_numbered_headings_after_a_list_of_goals_are_the_tasks(read):
+    changes = "## Changes\n### 1. Rows\nWrite them.\nQuote them.\n### 2. Command\nAdd it.\n"
+    tasks, _ = read(f"# Export\n## Goals\n- [ ] Fast\n\n{changes}")
+    assert needs(tasks) == {"1": "", "2": "1"}
+
+
 def test_a_checklist_with_ids_and_phases_keeps_the_needs_that_it_states(read):
     tasks, _ = read("## Phase 1\n- [ ] T001 A\n- [ ] T002 B\n- [ ] T003 C\n  Depends on: T001")
     assert needs(tasks) == {"T001": "", "T002": "", "T003": "T001"}

@@ -92,6 +92,8 @@ def _task_headings(outline: Outline) -> Found:
         return found | {one: match for one, match in final.items() if one.lines.start >= end}
     # A design document numbers its sections too, so a bare number is not sign enough.
     numbered = {one: it for one, it in _matching(outline, NUMBER).items() if _is_work(outline, one)}
+    if numbered and _has_checklist_before(outline, next(iter(numbered))):
+        numbered = {}
     for found in (_matching(outline, STEP), _matching(outline, PHASE), numbered):
         if len(found) > 1:
             if _groups_a_checklist(outline, found) or _are_notes_to_a_list(outline, found):
@@ -119,6 +121,17 @@ def _matching(outline: Outline, pattern: re.Pattern[str]) -> Found:
 def _is_work(outline: Outline, section: Section) -> bool:
     *above, _ = outline.around(section.lines.start) or [section]
     return any(WORK.search(one.title) and not CHECKS.match(one.title) for one in above)
+
+
+def _has_checklist_before(outline: Outline, section: Section) -> bool:
+    """Whether checkboxes come first, right under the title or in a section such as "Tasks"."""
+    return any(
+        n < section.lines.start
+        and not outline.is_among_checks(n)
+        and not set(above := outline.around(n)) & set(outline.around(section.lines.start))
+        and (not above or WORK.search(above[0].title))
+        for n in outline.boxes
+    )
 
 
 def _groups_a_checklist(outline: Outline, found: Found) -> bool:
