@@ -117,7 +117,8 @@ def _explain(raised: BaseException) -> int:
             return Exit.INTERRUPTED
         case cyclopts.CycloptsError():
             error.verbose = False
-            complain(f"{error} See `braidwork --help`.")
+            command = " ".join(["braidwork", *(error.command_chain or ())])
+            complain(f"{error} See `{command} --help`.")
             return Exit.REFUSED
         case BraidworkError() | OSError():
             complain(str(error))

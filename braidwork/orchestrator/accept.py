@@ -1,6 +1,6 @@
 """Bringing a run's branch into the user's. Nothing else in braidwork changes their checkout."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from braidwork.core.errors import FatalError, UserError
@@ -9,6 +9,7 @@ from braidwork.orchestrator import recheck, starting_point
 from braidwork.orchestrator.leaving_out import Selection, already_accepted, last_merged, select
 from braidwork.orchestrator.storage import acceptances
 from braidwork.orchestrator.storage.acceptances import Acceptance
+from braidwork.orchestrator.storage.journal import Check
 from braidwork.orchestrator.storage.report import report_of
 from braidwork.orchestrator.storage.runs import StoredRun
 from braidwork.workspaces import checkouts
@@ -96,8 +97,7 @@ async def accept(
             raise FatalError(f"Without {gone}, run {run.id} has nothing left to accept.")
 
         rebuilder = await recheck.rebuilder_for(run)
-        pool, check = rebuilder.pool, header.settings.check
-        footing = starting_point.Footing(old)
+        pool, footing = rebuilder.pool, starting_point.Footing(old)
         if not earlier and equivalent == old:
             footing = await starting_point.for_accept(repo, header, old, target)
             equivalent = footing.commit
@@ -118,17 +118,13 @@ async def accept(
         )
         if conflicts and confirm and new != old:
             await confirm(accepted)
-        last = run.journal.last_check(await repo.tree_of(new))
-        changed, warnings = last.changed if last else (), await _upstream_warnings(run, target)
-        warnings += await _goal_warnings(run)
+        warnings = await _upstream_warnings(run, target) + await _goal_warnings(run)
         if footing.missing:
             warnings += (PUT_AWAY.format(files=few(footing.missing), target=target or "HEAD"),)
+        last: Check | Verdict | None = run.journal.last_check(await repo.tree_of(new))
         if checking:
-            verdict = await recheck.ensure_green(run, pool, new, old, target or "HEAD", on_verdict)
-            changed = verdict.changed
-        if changed and check:
-            warnings = (rewrite_warning(check, changed), *warnings)
-        accepted = replace(accepted, warnings=warnings)
+            last = await recheck.ensure_green(run, pool, new, old, target or "HEAD", on_verdict)
+        accepted = replace(accepted, warnings=(*_check_warnings(last), *warnings))
 
         # Nothing is written after the move, so nothing can fail once the target has the work.
         if header.discarded:
@@ -207,6 +203,13 @@ async def _ensure_merge_is_allowed(run: StoredRun) -> None:
 
 def _sync_hint(run: StoredRun) -> str:
     return f"Run `braidwork sync {run.id}`, resume the run if it has ended, and accept again."
+
+
+def _check_warnings(check: Check | Verdict | None) -> Iterator[str]:
+    if check and check.changed:
+        yield rewrite_warning(check.command, check.changed)
+    if check and not check.passed:
+        yield f"The check `{check.command}` fails on what is accepted, which allow_red_base allows."
 
 
 async def _goal_warnings(run: StoredRun) -> tuple[str, ...]:

@@ -55,7 +55,9 @@ class Initialized:
 
 
 async def initialize(repo: Repository, flags: Settings, consent: Consent) -> Initialized:
-    base = await repo.require_commit("HEAD")
+    if not (base := await repo.resolve("HEAD")):
+        hint = "Commit the project first. To start a new one, `braidwork run` needs no settings."
+        raise UserError(f"{repo.root} has no commit yet, so no check can be tried.", hint=hint)
     folder = repo.folder if flags.check is not None else await _project_folder(repo, base)
     repo, path = replace(repo, folder=folder), repo.root / folder / FILE_NAME
     proposed = await _proposed(repo, base, flags)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from braidwork.core.context import Context
 from braidwork.core.events import Checked, Notice
-from braidwork.core.text import clip, few
+from braidwork.core.text import clip, few, plural
 from braidwork.core.worker import Result, as_text
 from braidwork.workspaces.merging.checks import Verdict, rewrite_warning, unhooked_warning
 
@@ -13,6 +13,10 @@ SUMMARY_TOKENS = 600
 
 def summary_of(result: Result) -> str:
     return "" if result.output is None else clip(as_text(result.output).strip(), SUMMARY_TOKENS)
+
+
+def announce_partial_run(ctx: Context, commit: str, tests: int) -> None:
+    ctx.emit(Notice(ctx.span, f"Taking a closer look at {plural(tests, 'test')} on {commit[:8]}."))
 
 
 def announcer(ctx: Context) -> Callable[[Verdict], None]:

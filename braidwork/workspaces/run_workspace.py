@@ -46,12 +46,18 @@ class RunWorkspace:
         generated: Generated | None = None,
         sandbox: Sandbox | None = None,
         on_verdict: Callable[[Verdict], None] = lambda verdict: None,
+        on_partial_run: Callable[[str, int], None] = lambda commit, tests: None,
     ) -> "RunWorkspace":
         await ensure_room_for_branches(repo)
         names = RunRefs(run)
         pool = Pool(repo, await Provision.read(repo, setup), run, sandbox)
         checker = Checker(
-            pool, check_timeout, on_verdict, test_report=test_report, keep_going=allow_red_base
+            pool,
+            check_timeout,
+            on_verdict,
+            test_report=test_report,
+            keep_going=allow_red_base,
+            on_partial_run=on_partial_run,
         )
         gate = Gate(checker, check, quick_check, allow_red_base)
         fixer = Fixer(pool, fix, check_timeout, protect)

@@ -43,6 +43,12 @@ def test_known_failures_excuse_nothing_else(cli, red, repo):
     assert cli("accept").code == 0 and "good" in repo.files("main")
 
 
+def test_the_search_for_a_cause_shows_its_progress(cli, green, repo):
+    for name in ("good", "bad"):
+        repo.branch(name, {name: ""})
+    assert "Taking a closer look at 1 test on" in cli("merge", "good", "bad", "--check", CHECK).err
+
+
 def test_accept_refuses_a_new_failure_on_a_red_target(cli, repo):
     repo.commit({"test_it.py": suite(guard="not (has('a') and has('b'))", old="False")})
     cli.run({"a": "touch a"}, "--allow-red-base", check=CHECK)

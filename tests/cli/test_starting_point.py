@@ -80,6 +80,14 @@ def test_a_new_projects_failing_check_shows_its_output(cli, tmp_path):
     new = Repo.empty(tmp_path / "new")
     ran = cli.run({"a": "echo 'No such name.' > a"}, "-C", new.path, check="cat a; false")
     assert ran.code == 1 and "No such name." in ran.json["warnings"][0]
+    assert "allow_red_base is on" in ran.err
+    assert "although the check fails" in cli("status", "-C", new.path).out
+    assert "fails on what is accepted" in cli("accept", "-C", new.path).err
+
+
+def test_init_says_how_to_start_a_new_project(cli, tmp_path):
+    refused = cli("init", "-C", Repo.empty(tmp_path / "new").path)
+    assert refused.code == 2 and "`braidwork run` needs no settings" in refused.err
 
 
 def test_pr_pushes_only_what_the_user_has_committed(cli, repo, github):

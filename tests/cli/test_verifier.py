@@ -85,6 +85,23 @@ def test_a_planner_that_gives_up_leaves_the_run_partial(cli, anthropic):
     assert cli("resume", "--json").json["status"] == "partial"
 
 
+def test_what_the_verifier_missed_stays_when_the_planner_gives_up(cli, anthropic):
+    anthropic.script = by_task(
+        planner=[plan("a"), "Done.", use("give_up", reason="b needs a licence.")],
+        a=[write("a"), "Done."],
+        verifier=[UNMET],
+    )
+    missing = cli("run", "Make a and b.", "--json").json["verdict"]["missing"]
+    assert missing == ["There is no file b.", "b needs a licence."]
+
+
+def test_the_verifier_is_told_that_the_check_fails(cli, anthropic):
+    anthropic.script = by_task(planner=[plan("a"), "Done."], a=[write("a"), "Done."])
+    cli("run", "Make a.", "--check", "false", "--allow-red-base")
+    (asked,) = requests_of(anthropic, "verifier")
+    assert "- The check fails on this commit." in prompt_of(asked)
+
+
 def test_a_silent_verifier_is_reminded_once_and_fails_nothing(cli, anthropic):
     anthropic.script = by_task(
         planner=[plan("a"), "Done."],

@@ -99,7 +99,7 @@ def _show_outcome(done: Accepted, report: Report) -> None:
         show(f"{target} already has the work of run {report.run}.")
     else:
         tasks = plural(len(done.tasks), "task")
-        show(f"{target} now has {tasks} of run {report.run}, at {done.new[:8]}.")
+        show(f"{target} got {tasks} of run {report.run}, and is now at {done.new[:8]}.")
         if done.committed:
             show(f"Your changes that it started from are committed too: {few(done.committed)}.")
         if done.removed:

@@ -8,6 +8,7 @@ from braidwork.cli.terminal.console import Exit, line, show, warn
 from braidwork.cli.views.report import show_report
 from braidwork.core.errors import BraidworkError
 from braidwork.core.text import few, one_line
+from braidwork.orchestrator.review.findings import is_running
 from braidwork.orchestrator.review.format import STYLES
 from braidwork.orchestrator.run import Run, refresh_all
 from braidwork.orchestrator.storage.journal import JournalError
@@ -64,7 +65,8 @@ async def _list_runs(repo: Repository) -> None:
 
 
 def _row(report: Report) -> Text:
-    fate = "discarded" if report.discarded else "accepted" if report.accepted else report.status
+    is_accepted = report.accepted and not is_running(report)
+    fate = "discarded" if report.discarded else "accepted" if is_accepted else report.status
     done = f"{sum(task.done for task in report.tasks)}/{len(report.tasks)}"
     about = one_line(report.goal or few([task.id for task in report.tasks]), 36)
     return line(f"  {report.run}  ", (f"{fate:<9}", STYLES.get(fate, "")), f" {done:>7}  {about}")

@@ -16,7 +16,7 @@ from braidwork.orchestrator.config.forms.reading import WHOLE_PLAN
 from braidwork.orchestrator.config.plan import PlanTask
 from braidwork.orchestrator.config.settings import DEFAULT_MODEL
 from braidwork.orchestrator.preflight import Launch
-from braidwork.orchestrator.review.findings import way_out
+from braidwork.orchestrator.review.findings import is_running, way_out
 from braidwork.orchestrator.review.format import (
     STYLES,
     acceptance,
@@ -53,6 +53,8 @@ def settings_lines(launch: Launch, model: str | None = None) -> Iterator[Text]:
     if header.awaits_check:
         none = "none yet. One is proposed once there are tests"
     yield command("check", settings.check, none)
+    if settings.allow_red_base and (settings.check or header.awaits_check):
+        yield _field("", "Work may land while it fails, since allow_red_base is on.")
     if settings.setup:
         yield command("setup", settings.setup, "")
     if settings.fix:
@@ -223,13 +225,14 @@ def _next_steps(report: Report) -> Iterator[tuple[str, str]]:
         return
     if report.questions:
         yield "approve", "or deny"
-    if report.seconds is None and report.status != "stopped":
+    if is_running(report):
         yield "status --watch", "see how it is going"
         return
     if report.tasks and not report.accepted:
         yield "review", "see what it did"
     if report.head != report.base and not report.accepted:
         although = ", although the goal is not met" if report.is_unmet else ""
+        although = ", although the check fails" if report.check == "failed" else although
         yield "accept", f"bring it into {report.target or 'HEAD'}{although}"
     if report.status in ("stopped", "waiting"):
         spent = any(task.stop == "budget" and task.status == "stopped" for task in report.tasks)

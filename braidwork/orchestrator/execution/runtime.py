@@ -20,7 +20,7 @@ from braidwork.orchestrator.storage.approvals import JournalApprover
 from braidwork.orchestrator.storage.journal import Check, Journal
 from braidwork.orchestrator.storage.recorder import Recorder
 from braidwork.orchestrator.storage.runs import StoredRun
-from braidwork.patterns.reporting import announcer
+from braidwork.patterns.reporting import announce_partial_run, announcer
 from braidwork.workspaces.merging.checks import Verdict
 from braidwork.workspaces.merging.landing import Candidate, Landing, revert_id
 from braidwork.workspaces.run_workspace import RunWorkspace
@@ -75,6 +75,7 @@ class Runtime:
             generated=settings.generated,
             sandbox=await Sandbox.choose(run.repo, settings.policy),
             on_verdict=on_verdict,
+            on_partial_run=partial(announce_partial_run, ctx),
         )
         verifier = Verifier(workspace, registry, journal, recorder)
         attempts = Attempts(workspace, registry, journal, recorder, verifier, header.goal)

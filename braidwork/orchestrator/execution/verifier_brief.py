@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from braidwork.core.text import few
 from braidwork.orchestrator.execution.prompts import bullets, fit, titled
 from braidwork.orchestrator.review.findings import RESOLVERS, change_concerns
 from braidwork.orchestrator.scheduling.facts import AttemptEnded
@@ -27,6 +28,10 @@ async def of_goal(repo: Repository, journal: Journal, state: State, head: str) -
     dropped = [f"- {one.spec.id}: {one.spec.headline}" for one in tasks if one.fate == "dropped"]
     flags = [flag for task in tasks if task.done for flag in _flags_of(task)]
     check, earlier = header.settings.check, state.verified and state.verified.verdict
+    last = journal.last_check(await repo.tree_of(head))
+    if last and not last.passed:
+        tests = f" These tests fail: {few(last.failing)}." if last.failing else ""
+        flags.insert(0, f"- The check fails on this commit.{tests}")
     sections = {
         "The goal to verify": header.goal,
         "What its tasks were to make true. The goal counts, even where these leave something out": (

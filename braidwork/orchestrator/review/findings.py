@@ -130,7 +130,10 @@ def way_out(task: TaskReport, report: Report) -> str:
     if task.status not in HELD or not task.ref or report.discarded:
         return ""
     place = f"{report.run} --task {shlex.quote(task.id)}"
-    return f"To finish it yourself: `braidwork open {place}`, then `braidwork submit {place}`."
+    steps = [f"open {place}", f"submit {place}"]
+    if not is_running(report):
+        steps.append(f"resume {report.run}")
+    return f"To finish it yourself: {', then '.join(f'`braidwork {one}`' for one in steps)}."
 
 
 def _head_concerns(report: Report, made: Collection[str | None]) -> Iterator[Concern]:

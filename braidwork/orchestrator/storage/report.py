@@ -186,9 +186,11 @@ async def report_of(run: StoredRun) -> Report:
 
 def _goal_verdict(state: State, head: str) -> Verification | None:
     """A model's word can take success away, and only a verdict on this very head supports it."""
+    verified = state.verified
     if state.answer and state.has_given_up:
-        return Verification(False, (state.answer.text,), "The planner gave up.")
-    if not (verified := state.verified):
+        missing = verified.verdict.missing if verified and verified.commit == head else ()
+        return Verification(False, (*missing, state.answer.text), "The planner gave up.")
+    if not verified:
         return None
     if verified.verdict.met and verified.commit != head:
         return Verification(None, (), f"It was met at {verified.commit[:8]}, but the branch moved.")

@@ -91,11 +91,12 @@ class Checker:
         *,
         test_report: str | None = None,
         keep_going: bool = False,
+        on_partial_run: Callable[[str, int], None] = lambda commit, tests: None,
     ) -> None:
         """With `keep_going`, failing tests do not keep the rest of a command from running."""
         self.pool, self.keep_going, self._test_report = pool, keep_going, test_report
         self._unhooked = False
-        self._timeout, self._on_verdict = timeout, on_verdict
+        self._timeout, self._on_verdict, self._on_partial_run = timeout, on_verdict, on_partial_run
         self._verdicts: dict[_Request, Verdict] = {}
         self._sizes: dict[_Request, int] = {}
         """The number of tests in each cached verdict that has any, in order of last use."""
@@ -120,7 +121,7 @@ class Checker:
         """Check a commit, or return the cached verdict.
 
         Checks can be flaky or interfere, so `confirm` retries an inconclusive failure on its own.
-        `only` leaves out other tests if the runner can, and such a run is not announced.
+        `only` leaves out other tests if the runner can. `on_verdict` does not hear of such a run.
         """
         tests = None if only is None or self.test_report is not None else tuple(only)
         tree = await self.pool.repo.tree_of(commit)
@@ -206,6 +207,8 @@ class Checker:
         verdict = Verdict(
             request.command, request.commit, request.tree, False, "", "", 0, False, request.task
         )
+        if request.only is not None:
+            self._on_partial_run(request.commit, len(request.only))
         try:
             async with self.pool.lease(request.commit, role="check", task=request.task) as slot:
                 before = await slot.tracked_files() if self.pool.provision.setup else request.tree

@@ -32,7 +32,8 @@ def test_a_clean_run_needs_no_attention_and_its_json_is_the_report(cli):
 def test_held_tasks_come_first_with_their_reasons(cli):
     tasks = {"good": "touch good", "bad": "touch bad", "next": {"command": "true", "needs": "bad"}}
     run = cli.run(tasks, check="test ! -e bad", max_repairs=0).json["run"]
-    hint = f"`braidwork open {run} --task bad`, then `braidwork submit {run} --task bad`."
+    hint = f"`braidwork open {run} --task bad`, then `braidwork submit {run} --task bad`"
+    hint += f", then `braidwork resume {run}`."
     reason = f"The check `test ! -e bad` exited 1.\nTo finish it yourself: {hint}"
     assert attention(cli) == [
         ("held", "bad", None, reason),

@@ -48,7 +48,7 @@ async def serve_review(run: Run, common: Common) -> None:
     with socket.create_server((LOOPBACK, 0)) as listener:
         gate = _Gate(listener.getsockname()[1], secrets.token_urlsafe(24))
         async with (
-            interruptible() as interrupt,
+            interruptible("Stopping.") as interrupt,
             RunScope() as tree,
             Bridge(tree) as bridge,
             anyio.create_task_group() as group,
@@ -176,7 +176,7 @@ class _Actions:
         left_out = f" Left out: {', '.join(done.left_out)}." if done.left_out else ""
         removed = f" Taken out again: {', '.join(done.removed)}." if done.removed else ""
         tasks = plural(len(done.tasks), "task")
-        outcome = f"{target} now has {tasks}, at {done.new[:8]}.{left_out}{removed}"
+        outcome = f"{target} got {tasks}, and is now at {done.new[:8]}.{left_out}{removed}"
         return _say("\n".join([outcome, *resolutions(done)]))
 
     async def send_back(self, body: bytes) -> Response:

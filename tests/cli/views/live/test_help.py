@@ -37,3 +37,8 @@ def test_completion_knows_other_shells_and_refuses_the_unknown(cli):
     assert "#compdef braidwork" in cli("completion", "zsh").out
     assert "complete -c braidwork" in cli("completion", "fish").out
     assert cli("completion", "csh").code == 2
+
+
+def test_a_wrong_flag_points_to_the_help_of_its_command(cli):
+    assert "See `braidwork accept --help`." in cli("accept", "--nonsense").err
+    assert "See `braidwork --help`." in cli("nonsense").err

@@ -39,7 +39,8 @@ def test_only_the_page_itself_is_let_in(cli, repo, serve):
     status, _, headers = ask(url, "/", Origin=None)
     assert status == 200
     assert headers["Content-Security-Policy"].startswith("default-src 'none'; style-src 'sha256-")
-    assert ask(url, "/accept", accept)[:2] == (200, f"main now has 1 task, at {run['head'][:8]}.")
+    outcome = f"main got 1 task, and is now at {run['head'][:8]}."
+    assert ask(url, "/accept", accept)[:2] == (200, outcome)
 
 
 def test_what_cannot_be_done_is_said_and_the_server_goes_on(cli, serve):
