@@ -1,5 +1,6 @@
 """Every test runs with an empty home, no keys and none of the machine's git configuration."""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -48,7 +49,12 @@ def path_without_agents(tmp_path_factory):
     return os.pathsep.join(map(str, folders))
 
 
+def pytest_collection_finish():
+    gc.freeze()  # the modules and tests stay to the end, so walking them again only costs time
+
+
 def pytest_configure():
+    gc.set_threshold(50_000)  # as the command line does
     # Under nohup or in the background these are ignored, and children would inherit that.
     for number in (signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(number) == signal.SIG_IGN:
