@@ -13,7 +13,12 @@ LABELS, BARS, LINE = 520, 300, 22
 
 def row(figure: Figure) -> str:
     ours, theirs = (f"{_short(value)} {figure.unit}" for value in (figure.ours, figure.theirs))
-    ratio = f"{figure.ratio:.3g}x less" if figure.rival else f"{figure.ratio:.2f}x"
+    if not figure.rival:
+        ratio = f"{figure.ratio:.2f}x"
+    elif figure.ratio >= 1:
+        ratio = f"{figure.ratio:.3g}x less"
+    else:
+        ratio = f"{1 / figure.ratio:.3g}x more"
     return f"| {figure.work} | {ours} | {figure.beside} | {theirs} | {ratio} |"
 
 

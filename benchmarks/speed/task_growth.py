@@ -1,12 +1,17 @@
 """Whether a task costs more in a plan with ten times the tasks."""
 
-import os
-import subprocess
+import sys
 
-from benchmarks.speed.figures import Figure, clean_environment
+from benchmarks.speed.figures import Figure
 from benchmarks.speed.sample import BRAIDWORK, sample, seconds, task
 
 FILES, JOBS, FEW, MANY = 1_000, 4, 100, 1_000
+# A child's peak memory starts at its parent's, and this process is large after other benchmarks.
+SMALL_PARENT = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def measure() -> list[Figure]:
@@ -21,15 +26,7 @@ def measure() -> list[Figure]:
 def _cost(count: int) -> tuple[float, float]:
     with sample(FILES) as made:
         plan = made.plan([task(number) for number in range(count)], "true")
-        process = subprocess.Popen(
-            [BRAIDWORK, "run", "--plan", plan, f"--jobs={JOBS}", "--sandbox=on"],
-            cwd=made.root,
-            env=clean_environment(made.home),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        ended = []
-        taken = seconds(lambda: ended.extend(os.wait4(process.pid, 0)))
-        _, process.returncode, usage = ended
-        assert process.returncode == 0, "not every task merged"
-    return 1000 * taken / count, usage.ru_maxrss / 1024
+        run = [BRAIDWORK, "run", "--plan", plan, f"--jobs={JOBS}", "--sandbox=on"]
+        peaks = []
+        taken = seconds(lambda: peaks.append(made.call(sys.executable, "-c", SMALL_PARENT, *run)))
+    return 1000 * taken / count, int(peaks[0]) / 1024
